@@ -1,0 +1,69 @@
+"""A case: one line of a suite."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import ConfigDict, Field, PositiveInt, StrictBool
+
+from evalkit.core.expect import Expect, Matcher, Name
+from evalkit.core.jsontext import Json, Text, digest
+from evalkit.core.model import Model
+
+FailureStatus = Literal["open", "fixed", "reopened"]
+
+
+class Turn(Model):
+    input: Json
+    expect: Expect = Expect()
+
+
+class SimulatedUser(Model):
+    goal: Name
+    max_turns: PositiveInt = Field(8, description="User messages in all, `input` included.")
+
+
+class MockRule(Model):
+    """The first rule whose `args` match, and whose `times` are not used up, answers the call."""
+
+    args: Matcher = None
+    times: PositiveInt | None = None
+    returns: Json = None
+    error: Text | None = None
+
+
+class FailureRecord(Model):
+    status: FailureStatus = "open"
+    kind: Text | None = None
+    first_seen: date | None = None
+    observed: Json = Field(None, description="What the agent did.")
+    note: Text = ""
+    count: PositiveInt = Field(1, description="How often it has been added.")
+
+
+class Case(Model):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: Name
+    input: Json = Field(None, description="Text, a list of chat messages, or any JSON that the agent takes.")
+    expect: Expect = Expect()
+    tags: tuple[Name, ...] = ()
+    metadata: Json = None
+    critical: StrictBool = Field(False, description="One failed trial is red, whatever the statistics say.")
+    turns: tuple[Turn, ...] = Field((), description="A scripted conversation, in place of `input`.")
+    user: SimulatedUser | None = Field(None, description="A simulated user who carries on after `input`.")
+    mocks: dict[Name, tuple[MockRule, ...]] = Field({}, description="Per tool, rules tried in order.")
+    setup: Json = Field(None, description="Handed to the project's fixture.")
+    failure: FailureRecord | None = Field(None, description="Marks a case of the failure library.")
+
+    @property
+    def expects(self) -> tuple[Expect, ...]:
+        """The whole conversation's expectations, then each turn's."""
+        return (self.expect, *(turn.expect for turn in self.turns))
+
+    @property
+    def task_digest(self) -> str:
+        """Changes with anything that the agent meets, so that earlier traces no longer stand for the case."""
+        task = self.model_dump(
+            mode="json", include={"input", "user", "mocks", "setup"}, exclude_defaults=True
+        )
+        return digest([task, [turn.input for turn in self.turns]])

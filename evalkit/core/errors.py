@@ -1,0 +1,16 @@
+"""The two ways in which evalkit gives up: on the whole command, or on one question."""
+
+
+class UsageError(Exception):
+    """Bad usage or input. Each problem reads `file:line: cause` where a file is at fault."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class Undecided(Exception):
+    """Something other than the agent went wrong, so the trial or check is an error and not a failure."""

@@ -1,0 +1,64 @@
+"""What a case expects of the agent. The agent never sees it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, StrictBool
+
+from evalkit.core.jsontext import Json, Text
+from evalkit.core.model import Model
+from evalkit.core.steps import call_text
+from evalkit.matching.matchers import check_matcher
+
+Matcher = Annotated[Json, AfterValidator(check_matcher)]
+Level = Literal["off", "warn", "fail"]
+Name = Annotated[Text, Field(min_length=1)]
+Count = Annotated[int, Field(ge=0, strict=True)]
+Amount = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
+
+
+class ExpectedCall(Model):
+    name: Name
+    args: Matcher = Field(None, description="A matcher on the arguments. Absent: any arguments.")
+    exact: StrictBool = Field(False, description="Allow no argument that `args` does not list.")
+
+    @property
+    def matcher(self) -> Any:
+        """The matcher for the arguments, or None where any will do."""
+        return {"$exact": self.args or {}} if self.exact else self.args
+
+    def __str__(self) -> str:
+        if isinstance(self.args, dict):
+            return call_text(self.name, self.args)
+        return self.name
+
+
+class Expect(Model):
+    """A key that is absent or null is not checked."""
+
+    tools: tuple[ExpectedCall, ...] | None = Field(
+        None, description="Calls that must happen, each paired with its own actual call. [] means no call."
+    )
+    tools_one_of: tuple[tuple[ExpectedCall, ...], ...] | None = Field(
+        None, min_length=1, description="Several lists like `tools`, of which one must hold."
+    )
+    order: Literal["in_order", "any"] = Field("in_order", description="Calls in one step have no order.")
+    extra_tools: StrictBool = Field(True, description="Whether calls beyond the expected ones are allowed.")
+    forbid: tuple[ExpectedCall, ...] = Field((), description="Tool names, or calls, that must not happen.")
+    max_calls: dict[Name, Count] = Field({}, description="At most this many calls of each tool named.")
+    before: tuple[tuple[Name, Name], ...] = Field(
+        (), description="Pairs [A, B]: every call of B needs a call of A in an earlier step."
+    )
+
+    answer: Matcher = Field(None, description="A matcher on the last assistant message that has text.")
+    state: Matcher = Field(None, description="A matcher on the end state.")
+    judge: tuple[Name, ...] = Field((), description="Criteria in plain words, each judged yes or no.")
+    rubrics: tuple[Name, ...] = Field((), description="Rubric files in judges/, by name, to be judged by.")
+    reference: Text | None = Field(None, description="A good answer, shown to the judge.")
+    format: dict[str, Any] | None = Field(None, description="A JSON Schema for the final answer.")
+
+    max_steps: Count | None = Field(None, description="A step is one model reply.")
+    max_total_tokens: Count | None = None
+    max_cost: Amount | None = Field(None, description="In US dollars.")
+    max_seconds: Amount | None = None
+
+    levels: dict[str, Level] = Field({}, description="off, warn or fail, for a dimension or a single check.")

@@ -1,0 +1,49 @@
+"""JSON as evalkit writes it: Chinese stays readable, and every string can be encoded."""
+
+import hashlib
+import json
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+
+def well_formed(value: Any) -> Any:
+    """Replace lone surrogates, which JSON can spell and UTF-8 cannot, at any depth."""
+    if isinstance(value, str):
+        return (
+            value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        )
+    if isinstance(value, dict):
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [well_formed(item) for item in value]
+    return value
+
+
+Text = Annotated[str, BeforeValidator(well_formed)]
+Json = Annotated[Any, BeforeValidator(well_formed)]
+
+
+def to_json(value: Any, *, indent: int | None = None, sort_keys: bool = False) -> str:
+    text: str = well_formed(json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=sort_keys))
+    return text
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else to_json(value)
+
+
+def digest(value: Any) -> str:
+    """A short name for a JSON value, whatever its key order. Stored files hold these, so it never changes."""
+    return hashlib.sha256(to_json(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def shorten(text: str, limit: int = 120) -> str:
+    """One line of at most `limit` characters, with any cut marked."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

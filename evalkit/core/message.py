@@ -1,0 +1,133 @@
+"""One message of a conversation: OpenAI's chat form, plus what was measured about it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, model_validator
+
+from evalkit.core.jsontext import Text, as_text, to_json, well_formed
+from evalkit.core.model import Model
+from evalkit.core.usage import Usage
+
+
+def _part_text(part: Any) -> str:
+    if not isinstance(part, dict) or "type" not in part:
+        return as_text(part)
+    text = part.get("text", part.get("refusal"))
+    if isinstance(text, str):
+        return text
+    if part["type"] in ("tool_use", "tool_result", "tool_call", "function_call"):
+        # Flattening these would hide a call, and a forbidden one would pass.
+        raise ValueError(f"a {part['type']!r} part is not in OpenAI's chat form")
+    return f"[{part['type']}]"
+
+
+def _is_part_list(content: Any) -> bool:
+    """Whether this is a list of content parts, and not a tool's own list of records."""
+    kinds = ("text", "refusal", "image", "audio", "file", "tool_", "function_call", "thinking")
+    return isinstance(content, list) and any(
+        isinstance(part, dict) and any(kind in str(part.get("type")) for kind in kinds) and _has_payload(part)
+        for part in content
+    )
+
+
+def _has_payload(part: dict[str, Any]) -> bool:
+    return not part.keys().isdisjoint(("text", "source", "input", "arguments", "tool_use_id", part["type"]))
+
+
+def _content_text(content: Any) -> Any:
+    if content is None:
+        return None
+    return well_formed("\n".join(map(_part_text, content)) if _is_part_list(content) else as_text(content))
+
+
+def _arguments_text(arguments: Any) -> Any:
+    return None if arguments is None else well_formed(as_text(arguments))
+
+
+class _WireModel(Model):
+    """Providers add keys of their own, and none of them changes a verdict."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+
+class Function(_WireModel):
+    name: Text
+    # As the model wrote them, so perhaps not JSON. None: not captured.
+    arguments: Annotated[str | None, BeforeValidator(_arguments_text)] = None
+
+
+class ToolCall(_WireModel):
+    id: Text | None = None
+    function: Function
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_spellings(cls, call: Any) -> Any:
+        if not isinstance(call, dict) or call.get("function") is not None:
+            return call
+        if isinstance(custom := call.get("custom"), dict):
+            arguments = to_json({"input": custom.get("input")})
+            return {"id": call.get("id"), "function": {"name": custom.get("name"), "arguments": arguments}}
+        arguments = call.get("arguments", call.get("args"))
+        return {"id": call.get("id"), "function": {"name": call.get("name"), "arguments": arguments}}
+
+
+class Message(_WireModel):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: Annotated[str | None, BeforeValidator(_content_text)] = None
+    # On a reply, the agent that wrote it, where there are several. On a tool result, the tool.
+    name: Text | None = None
+    seconds: float | None = None
+
+    # Replies only.
+    tool_calls: tuple[ToolCall, ...] = ()
+    reasoning: Annotated[str | None, BeforeValidator(_content_text)] = Field(
+        None, validation_alias=AliasChoices("reasoning", "reasoning_content")
+    )
+    finish_reason: Text | None = None
+    model: Text | None = None
+    usage: Usage | None = None
+    # What the model was sent, where that is not just the conversation so far.
+    request: tuple["Message", ...] | None = None
+    # Calls that the agent's code made with no model asking. They count as calls, not as a step.
+    by_code: bool = False
+
+    # Tool results only.
+    tool_call_id: Text | None = None
+    is_error: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_spellings(cls, message: Any) -> Any:
+        if not isinstance(message, dict):
+            return message
+        message = {key: value for key, value in message.items() if value is not None}
+        if message.get("role") == "developer":
+            message["role"] = "system"
+        elif message.get("role") == "function":
+            message["role"] = "tool"
+        if "function_call" in message and not message.get("tool_calls"):
+            message["tool_calls"] = [{"function": message["function_call"]}]
+        if "refusal" in message and not message.get("content"):
+            message["content"] = message["refusal"]
+        return message
+
+    @property
+    def text(self) -> str:
+        return self.content or ""
+
+    def to_chat(self) -> dict[str, Any]:
+        """The message as Chat Completions takes it, without the measurements."""
+        chat: dict[str, Any] = {"role": self.role, "content": self.content if self.tool_calls else self.text}
+        if self.tool_calls:
+            chat["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.function.name, "arguments": call.function.arguments or "{}"},
+                }
+                for call in self.tool_calls
+            ]
+        if self.tool_call_id is not None:
+            chat["tool_call_id"] = self.tool_call_id
+        return chat

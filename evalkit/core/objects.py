@@ -1,0 +1,62 @@
+"""Finds the user's own code: an agent, a scorer or a fixture, named `module:object` or `file.py:object`."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from evalkit.core.errors import UsageError
+from evalkit.core.jsontext import digest
+
+
+def load_object(name: str, root: Path, role: str) -> Any:
+    source, _, attribute = name.rpartition(":")
+    if not source or not attribute:
+        raise UsageError(f"{role} {name!r}: name it as module:object or file.py:object")
+    if source.endswith(".py") and not (root / source).is_file():
+        raise UsageError(f"{role} {name!r}: {root / source} does not exist")
+    _put_on_path(root)
+    try:
+        module = _import_file(root / source) if source.endswith(".py") else importlib.import_module(source)
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - importing runs the user's code
+        raise UsageError(f"{role} {name!r} will not import: {describe_exception(error)}") from None
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        raise UsageError(f"{role} {name!r}: {source} has no {attribute!r}") from None
+
+
+def describe_exception(error: BaseException) -> str:
+    """The exception in one line, with the last place in the user's own code that it passed."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    libraries = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
+    own = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]
+    return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text
+
+
+def _import_file(path: Path) -> ModuleType:
+    path = path.resolve()
+    _put_on_path(path.parent)
+    # Under its own name where that is free, so that the file's neighbours import this same module.
+    name = path.stem
+    if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(path):
+        name = f"{path.stem}_{digest(str(path))}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _put_on_path(folder: Path) -> None:
+    if (entry := str(folder.resolve())) not in sys.path:
+        sys.path.insert(0, entry)

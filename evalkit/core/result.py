@@ -1,0 +1,103 @@
+"""How one trial went, and how all the trials of one case went."""
+
+from dataclasses import field
+from typing import Literal
+
+from pydantic.dataclasses import dataclass
+
+from evalkit.core.case import FailureStatus
+from evalkit.core.check import Check, FailureKind, Status, worst
+from evalkit.core.usage import Usage
+
+Outcome = Literal["pass", "fail", "error"]
+
+# `extra`: one more pass over the suite, which the gate asked for. `rerun`: one more trial of a suspect.
+# Reruns are chosen by failure, so they stay out of every rate.
+Purpose = Literal["planned", "extra", "rerun"]
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    """Where a failed trial first went wrong."""
+
+    kind: FailureKind
+    reason: str
+    step: int | None = None
+    tool: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    case: str
+    trial: int
+    outcome: Outcome
+    # The worst status in each dimension that was checked.
+    dimensions: dict[str, Status]
+    # A baseline keeps none: its traces can be scored again.
+    checks: tuple[Check, ...] = ()
+    diagnosis: Diagnosis | None = None
+    purpose: Purpose = "planned"
+    # The share of the expected and actual calls whose tool was the right one, where calls were expected.
+    tool_choice: float | None = None
+    steps: int | None = None
+    seconds: float | None = None
+    usage: Usage | None = None
+    judge_usage: Usage | None = None
+    simulated_user_usage: Usage | None = None
+    replayed: bool = False
+    recording: str | None = None
+
+    @property
+    def reason(self) -> str:
+        """Why the trial failed or could not be decided; empty for a pass."""
+        if self.diagnosis:
+            return self.diagnosis.reason
+        return next((check.reason for check in self.checks if check.status == self.outcome != "pass"), "")
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+
+    @property
+    def trials(self) -> int:
+        return self.passed + self.failed + self.errors
+
+    @classmethod
+    def of(cls, results: list[Result]) -> "Tally":
+        outcomes = [result.outcome for result in results]
+        return cls(outcomes.count("pass"), outcomes.count("fail"), outcomes.count("error"))
+
+
+@dataclass(slots=True)
+class CaseResults:
+    """All that the gate needs to know of a case: one line of a baseline."""
+
+    id: str
+    # What the agent meets, and how it is scored. If either differs from the baseline's, the case is edited.
+    task_digest: str
+    scoring_digest: str
+    tags: tuple[str, ...] = ()
+    critical: bool = False
+    failure_status: FailureStatus | None = None
+    # In order of trial number.
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def samples(self) -> list[Result]:
+        """The trials that rates are taken over."""
+        return [result for result in self.results if result.purpose != "rerun"]
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.of(self.results)
+
+    @property
+    def dimensions(self) -> dict[str, Status]:
+        found: dict[str, Status] = {}
+        for result in self.results:
+            for dimension, status in result.dimensions.items():
+                found[dimension] = worst((status, found.get(dimension, "pass")))
+        return found

@@ -1,0 +1,62 @@
+"""A run or a baseline in memory: what was tested, and how each case went. Traces stay on disk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from evalkit.core.jsontext import Text
+from evalkit.core.model import Model
+from evalkit.core.result import CaseResults, Result
+from evalkit.core.settings import Mode
+from evalkit.core.trace import Trace
+
+# Gives the trace of a case's trial, or None where it was not kept.
+TraceLookup = Callable[[str, int], Trace | None]
+
+
+class JudgeSnapshot(Model):
+    models: tuple[str, ...]
+    # The text of each rubric in use, by name.
+    rubrics: dict[str, Text] = {}
+    # Its agreement with people's labels, if it has been calibrated since it last changed.
+    kappa: float | None = None
+
+
+class Snapshot(Model):
+    """What a run tested, and so what may explain a change."""
+
+    # None for recorded traces.
+    agent: str | None = None
+    model: str | None = None
+    params: dict[str, Any] = {}
+    judge: JudgeSnapshot | None = None
+    mode: Mode = "live"
+    # Planned for each case.
+    trials: int = 1
+    # Only part of the suite was asked for, so a case that is missing was not removed.
+    filtered: bool = False
+    # Which of how many, from 1.
+    shard: tuple[int, int] | None = None
+    commit: str | None = None
+    # A baseline has none.
+    started: datetime | None = None
+
+    # Read off the traces, the most used first.
+    models_seen: tuple[str, ...] = ()
+    prompts: tuple[Text, ...] = ()
+    tools: tuple[dict[str, Any], ...] = ()
+
+    # Why the run cannot pass whatever its trials say: it stopped early, or its model reached no agent.
+    doubts: tuple[Text, ...] = ()
+
+
+@dataclass
+class Run:
+    snapshot: Snapshot
+    # In the suite's order. A run that stopped early has cases with fewer trials than planned.
+    cases: dict[str, CaseResults]
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for case in self.cases.values() for result in case.results]

@@ -1,0 +1,64 @@
+"""Keeps keys out of everything that is written or shown."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from evalkit.core.errors import UsageError
+from evalkit.core.jsontext import to_json
+
+MASK = "[redacted]"
+
+_SECRET_NAME = re.compile(r"(API_?KEY|_KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SECRET_SHAPES = (r"(?<![A-Za-z0-9])sk-[A-Za-z0-9_-]{20,}", r"Bearer [A-Za-z0-9._~+/=-]{16,}")
+# Local servers take any key, so people set a word such as "ollama", which answers may well contain.
+_PLACEHOLDER = re.compile(r".{0,7}|[A-Za-z]{0,11}")
+
+
+class Redactor:
+    """Masks the values of secret-looking variables, text shaped like a key, and the user's own patterns."""
+
+    def __init__(self, patterns: Iterable[str] = (), variables: Iterable[str] = ()) -> None:
+        names = {*variables, *filter(_SECRET_NAME.search, os.environ)}
+        values = {os.environ.get(name, "").strip() for name in names}
+        self._values = sorted((v for v in values if not _PLACEHOLDER.fullmatch(v)), key=len, reverse=True)
+        self._spellings = [to_json(value)[1:-1] for value in self._values] + ["sk-", "Bearer "]
+        self._own_patterns = [_compiled(pattern) for pattern in patterns]
+        self._patterns = [*map(re.compile, _SECRET_SHAPES), *self._own_patterns]
+
+    def text(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, MASK)
+        for pattern in self._patterns:
+            text = pattern.sub(MASK, text)
+        return text
+
+    def value(self, value: Any) -> Any:
+        """A JSON value with every string in it masked."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.value(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.value(item) for item in value]
+        return value
+
+    def json(self, line: str) -> str:
+        """JSON text, masked string by string so that it stays JSON."""
+        if not self._own_patterns and not any(spelling in line for spelling in self._spellings):
+            return line
+        value = json.loads(line)
+        masked = self.value(value)
+        return line if masked == value else to_json(masked)
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise UsageError(f"redact: {pattern!r} is not a regular expression: {error}") from None
+    if compiled.search(""):
+        raise UsageError(f"redact: {pattern!r} matches empty text, so it would mask everywhere")
+    return compiled

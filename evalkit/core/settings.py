@@ -1,0 +1,137 @@
+"""Everything that can be set. An option of the command line is the key of the same name."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from evalkit.core.expect import Expect
+from evalkit.core.model import Model
+
+Mode = Literal["live", "record", "replay"]
+Risk = Literal["low", "medium", "high"]
+Measure = Literal["tokens", "cost", "steps", "latency"]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class ModelSettings(Model):
+    """A model other than the agent's. What is unset follows the agent's, `params` aside."""
+
+    model: str | None = None
+    base_url: str | None = None
+    # The name of the variable that holds the key, so that no key stands in a file.
+    api_key_env: str | None = None
+    # Further fields of each request. None is sent by default, since models disagree on which they accept.
+    params: dict[str, Any] = {}
+
+
+class JudgeSettings(ModelSettings):
+    # The rubric that frames a case's own `judge` criteria.
+    rubric: str = "completion"
+    votes: PositiveInt = 1
+    # Further models that vote too.
+    panel: tuple[ModelSettings, ...] = ()
+    # Judge each claim of the answer against the evidence.
+    claims: bool = False
+    # Judge each call, on this model.
+    steps: ModelSettings | None = None
+
+
+class Price(Model):
+    """US dollars for a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+
+class CommandSettings(Model):
+    """For a `cmd:` agent. Without `{input}` or `input_env`, the input goes in on standard input."""
+
+    input_env: str | None = None
+    # Further variables through which the program finds its model's base URL.
+    base_url_env: tuple[str, ...] = ()
+
+
+class HttpSettings(Model):
+    """For an agent at a URL. An OpenAI-compatible one needs none of these."""
+
+    # The request's JSON, with placeholders such as "{input}".
+    body: Any = None
+    # Values may name environment variables, as in "Bearer ${TOKEN}".
+    headers: dict[str, str] = {}
+    # Paths into the reply, such as "data.answer".
+    answer: str | None = None
+    messages: str | None = None
+    usage: str | None = None
+    state: str | None = None
+
+
+class GateSettings(Model):
+    gate: Literal["statistical", "exact"] = "statistical"
+    alpha: float = Field(0.05, gt=0, lt=1)
+    min_pass_rate: Share | None = None
+    min_tag_pass_rate: dict[str, Share] = {}
+    min_dimension_pass_rate: dict[str, Share] = {}
+    # 0.2 allows a fifth more than the baseline used.
+    max_growth: dict[Measure, NonNegativeFloat] = {}
+    # A cap on the reruns of suspects in one run.
+    max_reruns: NonNegativeInt | None = None
+
+
+class Settings(GateSettings):
+    # Paths are relative to `root`: the folder of the settings file, or else the current one.
+    root: Path = Path()
+    cases: tuple[Path, ...] = (Path("cases"),)
+    judges: Path = Path("judges")
+    reports: Path = Path("reports")
+    # Unset: `reports/baseline`, if it exists.
+    baseline: Path | None = None
+    defaults: Expect = Expect()
+
+    agent: str | None = None
+    model: str | None = None
+    # Unset: OPENAI_BASE_URL.
+    base_url: str | None = None
+    api_key_env: str = "OPENAI_API_KEY"
+    params: dict[str, Any] = {}
+    command: CommandSettings = CommandSettings()
+    http: HttpSettings = HttpSettings()
+    fixture: str | None = None
+    user: ModelSettings = ModelSettings()
+
+    judge: JudgeSettings = JudgeSettings()
+    scorers: tuple[str, ...] = ()
+    risk: dict[str, Risk] = {}
+    prices: dict[str, Price] = {}
+    # Regular expressions for further secrets, beside keys, that must reach no file.
+    redact: tuple[str, ...] = ()
+
+    mode: Mode = "live"
+    # Unset: 1 for a run, 5 for a baseline.
+    trials: PositiveInt | None = None
+    concurrency: PositiveInt = 8
+    timeout: PositiveFloat = 300
+    retries: NonNegativeInt = 4
+    requests_per_minute: PositiveFloat | None = None
+    max_cost: PositiveFloat | None = None
+    executor: Literal["local", "ray"] = "local"
+    # Unset: a cluster on this machine.
+    ray_address: str | None = None
+
+    @property
+    def runs_folder(self) -> Path:
+        return self.root / self.reports / "runs"
+
+    @property
+    def recordings_folder(self) -> Path:
+        return self.root / self.reports / "recordings"
+
+    @property
+    def baseline_folder(self) -> Path:
+        return self.root / (self.baseline or self.reports / "baseline")
+
+    @property
+    def judges_folder(self) -> Path:
+        return self.root / self.judges

@@ -1,0 +1,135 @@
+"""What an agent did in one trial. Every adapter and importer yields this, and every scorer reads it."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import ConfigDict, NonNegativeInt, field_validator
+
+from evalkit.core.jsontext import Json, Text, well_formed
+from evalkit.core.message import Message
+from evalkit.core.model import Model
+from evalkit.core.steps import Call, Step, read_steps
+from evalkit.core.usage import Usage
+
+
+class Ending(StrEnum):
+    """Why a trial ended. `COMPLETED` aside, `ERROR` is the only one that is not the agent's fault."""
+
+    COMPLETED = "completed"
+    MAX_STEPS = "max_steps"
+    MAX_TOKENS = "max_tokens"
+    CONTEXT_OVERFLOW = "context_overflow"
+    TIMEOUT = "timeout"
+    CRASH = "crash"
+    ERROR = "error"
+
+
+class Operation(Model):
+    """Something in an imported trace that is neither a model call nor a tool call, such as a retrieval."""
+
+    name: Text
+    kind: Text | None = None
+    after_step: int = 0
+    output: Text | None = None
+    seconds: float | None = None
+
+
+class Trace(Model):
+    """A recorded trace, as documented, is a valid `Trace`; the other fields say more where more is known."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    case: Text | None = None
+    trial: NonNegativeInt | None = None
+    messages: tuple[Message, ...]
+    # In OpenAI's chat form. None: not captured.
+    tools: tuple[dict[str, Any], ...] | None = None
+    # None: not reported.
+    state: Json = None
+    usage: Usage | None = None
+    seconds: float | None = None
+    model: Text | None = None
+
+    # False for an agent that gave only its answer: its calls were not seen, so it has not "made none".
+    calls_captured: bool = True
+    # The answer is a JSON value, which the last message spells out.
+    structured: bool = False
+    ending: Ending = Ending.COMPLETED
+    ending_detail: Text = ""
+    # Where in `messages` each scripted or simulated turn begins. Empty: at each user message.
+    turn_starts: tuple[int, ...] = ()
+    operations: tuple[Operation, ...] = ()
+    simulated_user_usage: Usage | None = None
+    # Every reply came from a recording, so this trial is not a new sample.
+    replayed: bool = False
+    # Names the first reply, where it was recorded or replayed: trials that share it are the same sample.
+    recording: str | None = None
+
+    @field_validator("tools")
+    @classmethod
+    def _in_chat_form(cls, tools: tuple[dict[str, Any], ...] | None) -> Any:
+        return None if tools is None else tuple(map(_chat_tool, tools))
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        return read_steps(self.messages)
+
+    @cached_property
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(call for step in self.steps for call in step.calls)
+
+    @cached_property
+    def answer_step(self) -> Step | None:
+        """The last assistant message that has text."""
+        return next((step for step in reversed(self.steps) if step.message.text.strip()), None)
+
+    @property
+    def answer(self) -> str | None:
+        return self.answer_step.message.text if self.answer_step else None
+
+    @property
+    def step_count(self) -> int | None:
+        """The number of model replies, which is unknown where only the answer was seen."""
+        return sum(not step.message.by_code for step in self.steps) if self.calls_captured else None
+
+    @property
+    def prompt(self) -> str | None:
+        """The system messages, or None where none was captured."""
+        return "\n\n".join(message.text for message in self.messages if message.role == "system") or None
+
+    @cached_property
+    def tool_definitions(self) -> dict[str, dict[str, Any]] | None:
+        """Each offered tool's `name`, `description` and `parameters`, by name."""
+        if not self.tools:
+            return None
+        return {tool["function"]["name"]: tool["function"] for tool in self.tools}
+
+    @property
+    def captured(self) -> list[str]:
+        seen = {
+            "calls": self.calls_captured,
+            "prompt": self.prompt is not None,
+            "tool definitions": self.tool_definitions is not None,
+            "usage": self.usage is not None,
+        }
+        return [name for name, was_seen in seen.items() if was_seen]
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        # pydantic copies cached properties too, and they would describe the old messages.
+        for cached in copy.__dict__.keys() - Trace.model_fields.keys():
+            del copy.__dict__[cached]
+        return copy
+
+
+def _chat_tool(tool: dict[str, Any]) -> dict[str, Any]:
+    function = tool.get("function") or tool.get("custom") or {k: v for k, v in tool.items() if k != "type"}
+    if not isinstance(function, dict):
+        raise ValueError("a tool's `function` must be an object")
+    # A provider's own tool, such as web search, has only a type.
+    name = function.get("name") or tool.get("type")
+    if not isinstance(name, str) or (name == "function" and "name" not in function):
+        raise ValueError("a tool definition needs a `name`")
+    return {"type": "function", "function": well_formed(function | {"name": name})}

@@ -1,0 +1,1 @@
+"""Baseline and results to verdict. Pure: no I/O."""

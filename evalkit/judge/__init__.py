@@ -1,0 +1,1 @@
+"""Prompts, verdicts and calibration of the LLM judge."""

@@ -1,0 +1,1 @@
+"""Matchers, pairing, and numbers and sentences in text. Pure."""

@@ -1,0 +1,1 @@
+"""Render a run as HTML, Markdown, JUnit, CSV or terminal text."""

@@ -1,0 +1,1 @@
+"""Schedule trials, here or on Ray."""

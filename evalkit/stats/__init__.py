@@ -1,0 +1,1 @@
+"""Intervals, tests, pass^k and agreement. Pure."""

@@ -1,0 +1,1 @@
+"""Wire and export formats to `Trace`."""
