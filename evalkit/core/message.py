@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, model_validator
 
-from evalkit.core.jsontext import Text, as_text, to_json, well_formed
+from evalkit.core.jsontext import Text, as_text, well_formed
 from evalkit.core.model import Model
 from evalkit.core.usage import Usage
 
@@ -66,10 +66,10 @@ class ToolCall(_WireModel):
         if not isinstance(call, dict) or call.get("function") is not None:
             return call
         if isinstance(custom := call.get("custom"), dict):
-            arguments = to_json({"input": custom.get("input")})
-            return {"id": call.get("id"), "function": {"name": custom.get("name"), "arguments": arguments}}
-        arguments = call.get("arguments", call.get("args"))
-        return {"id": call.get("id"), "function": {"name": call.get("name"), "arguments": arguments}}
+            function = {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
+        else:
+            function = {"name": call.get("name"), "arguments": call.get("arguments", call.get("args"))}
+        return {"id": call.get("id"), "function": function}
 
 
 class Message(_WireModel):
