@@ -78,6 +78,8 @@ class Message(_WireModel):
     # On a reply, the agent that wrote it, where there are several. On a tool result, the tool.
     name: Text | None = None
     seconds: float | None = None
+    # Earlier history that came with the case's input: evidence, but not something the agent did.
+    given: bool = False
 
     # Replies only.
     tool_calls: tuple[ToolCall, ...] = ()

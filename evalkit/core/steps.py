@@ -66,7 +66,7 @@ def read_steps(messages: Sequence[Message]) -> tuple[Step, ...]:
     turn = 0
     for index, message in enumerate(messages):
         turn += message.role == "user"
-        if message.role != "assistant":
+        if message.role != "assistant" or message.given:
             continue
         number = len(steps) + 1
         calls = tuple(
