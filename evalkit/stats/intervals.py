@@ -1,0 +1,63 @@
+"""95% intervals. None of them needs scipy, which takes longer to import than a small run does to finish."""
+
+import math
+from collections.abc import Iterable
+
+Z_95 = 1.959963984540054
+# Student's t for 1 to 4 degrees of freedom, where the series in `t_95` is not yet accurate.
+_T_95 = (12.706205, 4.302653, 3.182446, 2.776445)
+
+
+def t_95(freedom: int) -> float:
+    """The 97.5th percentile of Student's t, to three decimals, by its Cornish-Fisher series."""
+    if freedom <= len(_T_95):
+        return _T_95[freedom - 1]
+    z = Z_95
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
+def wilson(successes: float, trials: float) -> tuple[float, float]:
+    """For a share of independent trials. With no trials, it could be anything."""
+    if trials <= 0:
+        return 0.0, 1.0
+    centre = (successes + Z_95**2 / 2) / (trials + Z_95**2)
+    half = Z_95 * math.sqrt(successes * (trials - successes) / trials + Z_95**2 / 4) / (trials + Z_95**2)
+    return (0.0 if successes == 0 else centre - half), (1.0 if successes == trials else centre + half)
+
+
+def mean_and_error(values: Iterable[float]) -> tuple[float, float]:
+    """The mean and its standard error, which one value alone gives as 0."""
+    values = list(values)
+    if not values:
+        raise ValueError("there is no mean of no values")
+    count = len(values)
+    mean = math.fsum(values) / count
+    squares = math.fsum((value - mean) ** 2 for value in values)
+    return mean, math.sqrt(squares / (count * max(count - 1, 1)))
+
+
+def mean_interval(values: Iterable[float]) -> tuple[float, float, float]:
+    """The mean, low and high by Student's t. Give one value a case: a case's trials are not independent.
+
+    Equal values give no width, so for pass rates use `rate_interval`.
+    """
+    values = list(values)
+    mean, error = mean_and_error(values)
+    half = t_95(max(len(values) - 1, 1)) * error
+    return mean, mean - half, mean + half
+
+
+def rate_interval(shares: Iterable[float]) -> tuple[float, float, float]:
+    """The mean, low and high of per-case pass rates: within 0 to 1, and wide even when every case passes.
+
+    This is Wilson's interval with each case as one trial, which a share between 0 and 1 only makes safer.
+    """
+    shares = list(shares)
+    mean, _ = mean_and_error(shares)
+    return mean, *wilson(math.fsum(shares), len(shares))
