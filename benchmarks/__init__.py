@@ -1,0 +1,1 @@
+"""Measurements of evalkit. Each runs as `python -m benchmarks.NAME`."""
