@@ -1,0 +1,67 @@
+"""A user's project in a temporary folder, driven through the real command."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[2]
+COMMAND = (sys.executable, "-m", "evalkit")
+
+
+@dataclass
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self):
+        return self.stdout + self.stderr
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    def case(self, case_id):
+        return next(case for case in self.json["cases"] if case["id"] == case_id)
+
+
+@dataclass
+class Project:
+    root: Path
+    env: dict = field(default_factory=dict)
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    def cases(self, *cases, name="cases/suite.jsonl"):
+        return self.write(name, "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases))
+
+    def use(self, model):
+        """Point the project at a loopback model."""
+        self.env |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "test"}
+
+    def start(self, *args, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [*COMMAND, *map(str, args)],
+            cwd=self.root,
+            env=os.environ | {"COLUMNS": "200"} | self.env,
+            encoding="utf-8",
+            **pipes | options,
+        )
+
+    def run(self, *args, stdin="", **options):
+        with self.start(*args, **options) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, timeout=240)
+            finally:
+                process.kill()
+        return Finished(process.returncode, stdout, stderr)
