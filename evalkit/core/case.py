@@ -1,9 +1,9 @@
 """A case: one line of a suite."""
 
 from datetime import date
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveInt, StrictBool
+from pydantic import ConfigDict, Field, PositiveInt, StrictBool, model_validator
 
 from evalkit.core.expect import Expect, Matcher, Name
 from evalkit.core.jsontext import Json, Text, digest
@@ -29,6 +29,12 @@ class MockRule(Model):
     times: PositiveInt | None = None
     returns: Json = None
     error: Text | None = None
+
+    @model_validator(mode="after")
+    def _answers_one_way(self) -> Self:
+        if self.error is not None and self.returns is not None:
+            raise ValueError("give `returns` or `error`, not both")
+        return self
 
 
 class FailureRecord(Model):

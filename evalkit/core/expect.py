@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, field_validator
 
 from evalkit.core.jsontext import Json, Text
 from evalkit.core.model import Model
@@ -21,6 +21,13 @@ class ExpectedCall(Model):
     args: Matcher = Field(None, description="A matcher on the arguments. Absent: any arguments.")
     exact: StrictBool = Field(False, description="Allow no argument that `args` does not list.")
 
+    @field_validator("args")
+    @classmethod
+    def _could_match_arguments(cls, args: Any) -> Any:
+        if args is not None and not isinstance(args, dict):
+            raise ValueError('must be an object, such as {"order_id": "A-1002"}')
+        return args
+
     @property
     def matcher(self) -> Any:
         """The matcher for the arguments, or None where any will do."""
@@ -32,18 +39,27 @@ class ExpectedCall(Model):
         return self.name
 
 
+def _call_from_name(call: Any) -> Any:
+    return {"name": call} if isinstance(call, str) else call
+
+
+Calls = tuple[
+    Annotated[ExpectedCall, BeforeValidator(_call_from_name, json_schema_input_type=ExpectedCall | Name)], ...
+]
+
+
 class Expect(Model):
     """A key that is absent or null is not checked."""
 
-    tools: tuple[ExpectedCall, ...] | None = Field(
+    tools: Calls | None = Field(
         None, description="Calls that must happen, each paired with its own actual call. [] means no call."
     )
-    tools_one_of: tuple[tuple[ExpectedCall, ...], ...] | None = Field(
+    tools_one_of: tuple[Calls, ...] | None = Field(
         None, min_length=1, description="Several lists like `tools`, of which one must hold."
     )
     order: Literal["in_order", "any"] = Field("in_order", description="Calls in one step have no order.")
     extra_tools: StrictBool = Field(True, description="Whether calls beyond the expected ones are allowed.")
-    forbid: tuple[ExpectedCall, ...] = Field((), description="Tool names, or calls, that must not happen.")
+    forbid: Calls = Field((), description="Tool names, or calls, that must not happen.")
     max_calls: dict[Name, Count] = Field({}, description="At most this many calls of each tool named.")
     before: tuple[tuple[Name, Name], ...] = Field(
         (), description="Pairs [A, B]: every call of B needs a call of A in an earlier step."
@@ -62,3 +78,8 @@ class Expect(Model):
     max_seconds: Amount | None = None
 
     levels: dict[str, Level] = Field({}, description="off, warn or fail, for a dimension or a single check.")
+
+    @field_validator("forbid", "before", "judge", "rubrics", mode="before")
+    @classmethod
+    def _null_is_empty(cls, items: Any) -> Any:
+        return () if items is None else items

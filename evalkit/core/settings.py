@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from evalkit.core.expect import Expect
 from evalkit.core.model import Model
@@ -14,13 +14,23 @@ Measure = Literal["tokens", "cost", "steps", "latency"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def _variable_name(name: str) -> str:
+    # The value is left out of the message, since it is likely the key itself.
+    if not name.isidentifier():
+        raise ValueError("must be the name of the environment variable that holds the key, not the key")
+    return name
+
+
+KeyVariable = Annotated[str, AfterValidator(_variable_name)]
+
+
 class ModelSettings(Model):
     """A model other than the agent's. What is unset follows the agent's, `params` aside."""
 
     model: str | None = None
     base_url: str | None = None
     # The name of the variable that holds the key, so that no key stands in a file.
-    api_key_env: str | None = None
+    api_key_env: KeyVariable | None = None
     # Further fields of each request. None is sent by default, since models disagree on which they accept.
     params: dict[str, Any] = {}
 
@@ -94,7 +104,7 @@ class Settings(GateSettings):
     model: str | None = None
     # Unset: OPENAI_BASE_URL.
     base_url: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
+    api_key_env: KeyVariable = "OPENAI_API_KEY"
     params: dict[str, Any] = {}
     command: CommandSettings = CommandSettings()
     http: HttpSettings = HttpSettings()
@@ -112,13 +122,17 @@ class Settings(GateSettings):
     # Unset: 1 for a run, 5 for a baseline.
     trials: PositiveInt | None = None
     concurrency: PositiveInt = 8
-    timeout: PositiveFloat = 300
+    timeout: PositiveFloat = Field(300, allow_inf_nan=False)
     retries: NonNegativeInt = 4
     requests_per_minute: PositiveFloat | None = None
     max_cost: PositiveFloat | None = None
     executor: Literal["local", "ray"] = "local"
     # Unset: a cluster on this machine.
     ray_address: str | None = None
+
+    @property
+    def case_paths(self) -> tuple[Path, ...]:
+        return tuple(self.root / path for path in self.cases)
 
     @property
     def runs_folder(self) -> Path:

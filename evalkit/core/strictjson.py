@@ -1,0 +1,82 @@
+"""JSON without Python's leniencies: a repeated key or a NaN would change a verdict unseen."""
+
+import json
+import math
+from collections import Counter
+from typing import Any
+
+MAX_NESTING = 100
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels; flatten it"
+
+
+class BadJson(ValueError):
+    def __init__(self, cause: str, position: int) -> None:
+        super().__init__(cause)
+        self.position = position
+
+
+def parse_json(text: str) -> Any:
+    """The one value that `text` holds."""
+    value, end = parse_json_at(text, len(text) - len(text.lstrip()))
+    if rest := text[end:].strip():
+        cure = "remove the comma" if rest == "," else "give each value a line of its own"
+        raise BadJson(f"not valid JSON: more follows the value at column {end + 1}; {cure}", end)
+    return value
+
+
+def parse_json_at(text: str, start: int) -> tuple[Any, int]:
+    """The value that begins at `start`, and where it ends."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        raise BadJson(_explained(error), error.pos) from None
+    except RecursionError:
+        raise BadJson(TOO_DEEP, start) from None
+    except ValueError as error:
+        raise BadJson(str(error).partition("; use sys.")[0], start) from None
+    if text.count("[", start, end) + text.count("{", start, end) > MAX_NESTING and is_too_deep(value):
+        raise BadJson(TOO_DEEP, start)
+    return value, end
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+    return bool(level)
+
+
+def _explained(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + 8]
+    cure = ""
+    if not rest:
+        cure = "; it ends too soon, so a closing bracket is missing"
+    elif rest[0] in "'“”‘’":
+        cure = '; use straight double quotes (")'
+    elif rest[0] in "]}" and error.doc[: error.pos].rstrip().endswith(","):
+        cure = "; remove the comma before it"
+    elif rest.startswith(("#", "//", "/*")):
+        cure = "; JSON has no comments"
+    elif rest.startswith(("True", "False", "None")):
+        cure = "; write true, false or null"
+    elif "escape" in error.msg:
+        cure = "; write a backslash as \\\\"
+    return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}{cure}"
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"duplicate key {key!r} in one object; keep one")
+    return value
+
+
+def _finite(spelling: str) -> float:
+    if not math.isfinite(number := float(spelling)):
+        raise ValueError(f"{spelling[:20]} is not a JSON number; write a finite number, null, or text")
+    return number
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
