@@ -1,1 +1,20 @@
 """Wire and export formats to `Trace`."""
+
+from evalkit.traces.exchange import BadReply, Exchange, Request
+from evalkit.traces.returned import input_messages, trace_from
+from evalkit.traces.weave import weave
+from evalkit.traces.wire import Protocol, protocol_of, read_reply, read_request, read_usage
+
+__all__ = [
+    "BadReply",
+    "Exchange",
+    "Protocol",
+    "Request",
+    "input_messages",
+    "protocol_of",
+    "read_reply",
+    "read_request",
+    "read_usage",
+    "trace_from",
+    "weave",
+]

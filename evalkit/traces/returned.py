@@ -1,0 +1,93 @@
+"""A case's input as messages, and what a Python agent returned as a trace."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from evalkit.core.errors import Undecided
+from evalkit.core.jsontext import as_text, to_json, well_formed
+from evalkit.core.message import Message
+from evalkit.core.trace import Trace
+from evalkit.traces.formats.logs import read_log
+from evalkit.traces.messages import is_conversation, is_message, read_messages
+from evalkit.traces.parts import split_thinking
+from evalkit.traces.shapes import Misshapen, expecting_shape
+
+
+def input_messages(input: Any) -> tuple[Message, ...]:
+    """All but the last user message is earlier history, and is marked as given."""
+    if input is None:
+        return ()
+    if is_conversation(input):
+        try:
+            with expecting_shape():
+                messages = read_messages(input)
+        except Misshapen:
+            pass  # an agent may take any JSON, even some that looks a little like messages
+        else:
+            asked_at = max((i for i, message in enumerate(messages) if message.role == "user"), default=None)
+            return tuple(m if i == asked_at else _given(m) for i, m in enumerate(messages))
+    return (Message(role="user", content=as_text(input)),)
+
+
+def trace_from(returned: Any, input: Any) -> Trace:
+    """Raises Undecided for a value that is neither a readable conversation nor JSON."""
+    asked = input_messages(input)
+    try:
+        with expecting_shape():
+            trace = _as_trace(returned)
+    except Misshapen as error:
+        raise Undecided(f"what the agent returned cannot be read: {error}") from error
+    return trace.model_copy(update={"messages": _after(asked, trace.messages)})
+
+
+def _as_trace(returned: Any) -> Trace:
+    if isinstance(returned, Trace):
+        return returned
+    if returned is None:
+        return Trace(messages=(), calls_captured=False)
+    if isinstance(returned, str):
+        thought, text = split_thinking(returned)
+        answer = Message(role="assistant", content=text, reasoning=thought or None)
+        return Trace(messages=(answer,), calls_captured=False)
+    value = to_jsonable_python(well_formed(returned))
+    if is_conversation(value):
+        return read_log({"messages": value})
+    if isinstance(value, dict) and (value.get("messages") == [] or is_conversation(value.get("messages"))):
+        return read_log(value)
+    if is_message(value) and value.get("tool_calls"):
+        # As a structured answer its calls would go unseen.
+        return read_log({"messages": [value]})
+    answer = Message(role="assistant", content=to_json(value))
+    return Trace(messages=(answer,), calls_captured=False, structured=True)
+
+
+def _after(asked: Sequence[Message], messages: Sequence[Message]) -> tuple[Message, ...]:
+    """The input and then the agent's messages, which may repeat all of the input, its end, or none of it."""
+    lead = next((i for i, message in enumerate(messages) if message.role != "system"), len(messages))
+    own, rest = messages[:lead], messages[lead:]
+    prompts = [*own, *(m for m in asked if m.role == "system" and all(m.text != o.text for o in own))]
+    spoken = [message for message in asked if message.role != "system"]
+    if any(message.role == "system" for message in rest):
+        rest = [m for m in rest if m.role != "system" or all(m.text != prompt.text for prompt in prompts)]
+    for skipped in range(len(spoken)):
+        echo, wanted = rest[: len(spoken) - skipped], spoken[skipped:]
+        if len(echo) == len(wanted) and all(map(_repeats, echo, wanted)):
+            # The agent's wording of the question stays: it may hold what was retrieved for it.
+            kept = [_given(seen) if ours.given else seen for seen, ours in zip(echo, wanted, strict=True)]
+            return (*prompts, *spoken[:skipped], *kept, *rest[len(echo) :])
+    return (*prompts, *spoken, *rest)
+
+
+def _repeats(message: Message, asked: Message) -> bool:
+    if message.role != asked.role:
+        return False
+    names = [[call.function.name for call in each.tool_calls] for each in (message, asked)]
+    return message.role != "assistant" or (
+        message.text.strip() == asked.text.strip() and names[0] == names[1]
+    )
+
+
+def _given(message: Message) -> Message:
+    return message.model_copy(update={"given": True})

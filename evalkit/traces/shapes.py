@@ -1,0 +1,64 @@
+"""Looking into JSON whose shape nobody has promised."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+
+from evalkit.core.jsontext import as_text, shorten
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def first(mapping: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first of these spellings that is present and not null."""
+    for key in keys:
+        if (value := mapping.get(key)) is not None:
+            return value
+    return None
+
+
+def decoded(value: Any) -> Any:
+    """The object or list that a string spells; any other value as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def objects(value: Any, what: str) -> list[dict[str, Any]]:
+    """A list of objects, which may be absent."""
+    if value is None:
+        return []
+    if not isinstance(value, list | tuple) or not all(isinstance(item, dict) for item in value):
+        raise ValueError(f"{what} must be a list of objects, not {shorten(as_text(value), 60)}")
+    return list(value)
+
+
+class Misshapen(ValueError):
+    """The JSON is not laid out as its format says."""
+
+
+@contextmanager
+def expecting_shape() -> Iterator[None]:
+    """Readers index freely, and this is where a value of the wrong type becomes one error."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise Misshapen(f"{place}: {problem['msg']}".removeprefix(": ")) from error
+    except KeyError as error:
+        raise Misshapen(f"{error} is missing") from error
+    except ValueError as error:
+        raise Misshapen(str(error)) from error
+    except (TypeError, AttributeError, IndexError, ArithmeticError, RecursionError) as error:
+        raise Misshapen(f"a value has the wrong type ({error})") from error

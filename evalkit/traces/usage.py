@@ -1,0 +1,60 @@
+"""Token counts as each API reports them. The same key means different things in different APIs."""
+
+from typing import Any
+
+from evalkit.core.usage import Usage
+from evalkit.traces.shapes import dig, first
+
+
+def openai_usage(usage: dict[str, Any]) -> Usage | None:
+    """Chat Completions, Responses and their imitators: the input count includes the cache."""
+    inputs = first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
+    outputs = first(usage, "completion_tokens_details", "output_tokens_details", "output_token_details")
+    return counted(
+        first(usage, "prompt_tokens", "input_tokens"),
+        first(usage, "completion_tokens", "output_tokens"),
+        cached_tokens=dig(inputs, "cached_tokens")
+        or dig(inputs, "cache_read")
+        or first(usage, "prompt_cache_hit_tokens", "cached_tokens"),
+        cache_write_tokens=dig(inputs, "cache_write_tokens")
+        or dig(inputs, "cache_creation")
+        or usage.get("cache_write_tokens"),
+        reasoning_tokens=dig(outputs, "reasoning_tokens")
+        or dig(outputs, "reasoning")
+        or usage.get("reasoning_tokens"),
+    )
+
+
+def anthropic_usage(usage: dict[str, Any]) -> Usage | None:
+    """Anthropic's input count leaves out what was read from the cache or written to it."""
+    fresh = usage.get("input_tokens")
+    read = usage.get("cache_read_input_tokens") or 0
+    written = usage.get("cache_creation_input_tokens") or 0
+    return counted(
+        None if fresh is None else int(fresh) + int(read) + int(written),
+        usage.get("output_tokens"),
+        cached_tokens=read,
+        cache_write_tokens=written,
+        reasoning_tokens=dig(usage, "output_tokens_details", "thinking_tokens"),
+    )
+
+
+def any_usage(usage: Any) -> Usage | None:
+    """Usage in a log that does not say which API it came from."""
+    if usage is None or isinstance(usage, Usage):
+        return usage
+    if not isinstance(usage, dict):
+        raise ValueError("usage must be an object with input_tokens and output_tokens")
+    cache_apart = "prompt_tokens" not in usage and any(key.endswith("_input_tokens") for key in usage)
+    read = anthropic_usage(usage) if cache_apart else openai_usage(usage)
+    if read is None or usage.get("cost") is None:
+        return read
+    return Usage.model_validate(read.model_dump() | {"cost": usage["cost"]})
+
+
+def counted(inputs: Any, outputs: Any, **details: Any) -> Usage | None:
+    """Unknown unless both counts are there."""
+    if inputs is None or outputs is None:
+        return None
+    known = {name: count for name, count in details.items() if count}
+    return Usage(input_tokens=inputs, output_tokens=outputs, **known)

@@ -1,0 +1,106 @@
+"""OpenAI's Chat Completions, and the many servers that imitate it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from evalkit.core.jsontext import as_text
+from evalkit.traces.exchange import BadReply, Reply, Request
+from evalkit.traces.messages import read_message, read_messages, read_tools
+from evalkit.traces.parts import read_parts
+from evalkit.traces.shapes import decoded, first, objects
+from evalkit.traces.usage import openai_usage
+from evalkit.traces.wire.replies import CUT_OFF, reply_of
+
+
+def request(body: dict[str, Any]) -> Request:
+    tools = read_tools(first(body, "tools", "functions"))
+    return Request(tuple(read_messages(body["messages"])), tools, body.get("model"))
+
+
+def reply(body: dict[str, Any]) -> Reply:
+    if not (choices := objects(body.get("choices"), "choices")):
+        raise BadReply("the model's reply has no choices")
+    messages = read_message(choices[0]["message"] | {"role": "assistant"})
+    return reply_of(messages, body, choices[0].get("finish_reason"), openai_usage(body.get("usage") or {}))
+
+
+def assemble(chunks: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """The body that the stream stands for."""
+    body: dict[str, Any] = {}
+    message = _StreamedMessage()
+    reason = None
+    for chunk in chunks:
+        # Some servers send usage in every chunk, as a running total.
+        body |= {key: chunk[key] for key in ("id", "model", "usage") if chunk.get(key)}
+        for choice in objects(chunk.get("choices"), "choices"):
+            if not choice.get("index"):
+                message.add(choice.get("delta") or {})
+                reason = choice.get("finish_reason") or reason
+    if reason is None:
+        raise BadReply(CUT_OFF)
+    return body | {"choices": [{"message": message.whole(), "finish_reason": reason}]}
+
+
+class _StreamedCall:
+    def __init__(self) -> None:
+        self.id: str | None = None
+        self.name = ""
+        self.pieces: list[str] = []
+        self.custom = False
+
+    def is_followed_by(self, id: str | None, name: str | None, piece: str) -> bool:
+        """Whether a delta at this call's index begins another call: some servers give every call index 0."""
+        if id and self.id and id != self.id:
+            # Others give each delta a fresh id, and those have no name.
+            return bool(name)
+        if not (name and self.name):
+            return False
+        begins_anew = name != self.name or piece.lstrip().startswith("{")
+        return begins_anew and isinstance(decoded("".join(self.pieces)), dict)
+
+    def whole(self) -> dict[str, Any]:
+        text = "".join(self.pieces)
+        return {"id": self.id, "name": self.name, "arguments": {"input": text} if self.custom else text}
+
+
+class _StreamedMessage:
+    def __init__(self) -> None:
+        self.texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning": []}
+        self.calls: list[_StreamedCall] = []
+        self.at_index: dict[Any, _StreamedCall] = {}
+
+    def add(self, delta: dict[str, Any]) -> None:
+        if isinstance(delta.get("content"), list):
+            parts = read_parts(delta["content"])
+            delta = delta | {"content": "".join(parts.texts), "reasoning": "".join(parts.thoughts)}
+        for key, pieces in self.texts.items():
+            if piece := delta.get(key) or delta.get(f"{key}_content"):
+                pieces.append(piece)
+        if calls := objects(delta.get("tool_calls"), "tool_calls"):
+            for call in calls:
+                self._add_call(call)
+        elif function := delta.get("function_call"):
+            self._add_call({"function": function})
+
+    def _add_call(self, delta: dict[str, Any]) -> None:
+        function = first(delta, "function", "custom") or {}
+        id, name, index = delta.get("id"), function.get("name"), delta.get("index")
+        stated = first(function, "arguments", "input")
+        piece = "" if stated is None else as_text(stated)
+        call = self.at_index.get(index)
+        if id and call and id != call.id and not name:
+            call = next((other for other in self.calls if other.id == id), call)
+        if call is None or call.is_followed_by(id, name, piece):
+            call = _StreamedCall()
+            self.calls.append(call)
+        # A delta with no index continues the latest call.
+        self.at_index[index] = self.at_index[None] = call
+        call.id = call.id or id
+        call.custom |= delta.get("custom") is not None
+        if name and name != call.name:
+            call.name = name if name.startswith(call.name) else call.name + name
+        call.pieces.append(piece)
+
+    def whole(self) -> dict[str, Any]:
+        texts = {key: "".join(pieces) for key, pieces in self.texts.items() if pieces}
+        return texts | {"tool_calls": [call.whole() for call in self.calls]}

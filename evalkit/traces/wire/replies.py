@@ -1,0 +1,39 @@
+"""What the three APIs' replies have in common."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalkit.core.message import Message
+from evalkit.core.trace import Operation
+from evalkit.core.usage import Usage
+from evalkit.traces.exchange import BadReply, Reply
+from evalkit.traces.messages import finish_reason
+
+# The provider gave up partway, so the text is not what the model would have said.
+_ABANDONED = ("insufficient_system_resource", "aborted", "abort", "error", "failed", "cancelled")
+_UNFINISHED = ("queued", "in_progress")
+
+CUT_OFF = "the model's stream ended before it gave a finish reason"
+
+
+def reply_of(
+    messages: Sequence[Message],
+    body: dict[str, Any],
+    reason: Any,
+    usage: Usage | None,
+    operations: Sequence[Operation] = (),
+) -> Reply:
+    """The last of a body's messages is the reply; any before it are the provider's own tool calls."""
+    if reason in _ABANDONED + _UNFINISHED:
+        raise BadReply(f"the provider did not finish the reply: {reason}")
+    if not messages or messages[-1].role != "assistant":
+        messages = [*messages, Message(role="assistant")]
+    measured = {
+        "id": body.get("id"),
+        "model": body.get("model") or None,
+        "finish_reason": finish_reason(reason),
+        "usage": usage,
+        "hosted": messages[:-1],
+        "operations": operations,
+    }
+    return Reply.model_validate(vars(messages[-1]) | measured)

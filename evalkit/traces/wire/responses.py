@@ -1,0 +1,43 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from evalkit.traces.exchange import BadReply, Reply, Request
+from evalkit.traces.items import read_items
+from evalkit.traces.messages import read_messages, read_tools, system_messages
+from evalkit.traces.shapes import dig, objects
+from evalkit.traces.usage import openai_usage
+from evalkit.traces.wire.replies import CUT_OFF, reply_of
+
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+def request(body: dict[str, Any]) -> Request:
+    items = body.get("input")
+    if isinstance(items, str):
+        items = [{"role": "user", "content": items}]
+    messages = (*system_messages(body.get("instructions")), *read_messages(items))
+    held = body.get("previous_response_id") or dig(body, "conversation", "id") or body.get("conversation")
+    return Request(messages, read_tools(body.get("tools")), body.get("model"), str(held) if held else None)
+
+
+def reply(body: dict[str, Any]) -> Reply:
+    messages, unknown = read_items(objects(body["output"], "output"))
+    reason = dig(body, "incomplete_details", "reason") or body.get("status")
+    if reason == "completed" and messages and messages[-1].tool_calls:
+        reason = "tool_calls"
+    return reply_of(messages, body, reason, openai_usage(body.get("usage") or {}), unknown)
+
+
+def assemble(events: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """The body that the stream stands for."""
+    items = []
+    for event in events:
+        if event.get("type") == "response.output_item.done":
+            items.append(event["item"])
+        elif event.get("type") in _LAST_EVENTS:
+            body: dict[str, Any] = {"status": event["type"].removeprefix("response.")} | event["response"]
+            # Some servers do not repeat the items in the last event.
+            return body | {"output": body.get("output") or items}
+    raise BadReply(CUT_OFF)
