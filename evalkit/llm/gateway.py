@@ -1,0 +1,132 @@
+"""The one path to a model: recordings first, then the rate limit, the network and the retries."""
+
+import asyncio
+import random
+import time
+from functools import cached_property
+from typing import Self
+
+from evalkit.core.message import Message
+from evalkit.core.secrets import Redactor
+from evalkit.core.settings import ModelSettings, Settings
+from evalkit.llm.chat import ChatModel
+from evalkit.llm.endpoint import Endpoint
+from evalkit.llm.errors import ModelError, refusal
+from evalkit.llm.http import Connections
+from evalkit.llm.prices import Prices
+from evalkit.llm.recordings import Recordings
+from evalkit.llm.request import Answer, HttpReply, ModelRequest
+from evalkit.llm.throttle import EvenPace, Pacer, Window
+from evalkit.traces import BadReply, read_reply
+
+
+class Gateway:
+    """Belongs to one run and one event loop. Only `replay` and `accept` may be called from other threads."""
+
+    def __init__(self, settings: Settings, pacer: Pacer | None = None) -> None:
+        self.settings = settings
+        self.prices = Prices(settings.prices)
+        self.connections = Connections(settings.timeout)
+        # Why no further request is worth making: a refused key, or no quota left.
+        self.halted: str | None = None
+        self._pacer = pacer or EvenPace(settings.requests_per_minute)
+        self._window = Window()
+        self._recordings = None
+        if settings.mode != "live":
+            self._recordings = Recordings(settings.recordings_folder, self.redactor)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.connections.close()
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        judge = self.settings.judge
+        others = (self.settings.user, judge, judge.steps, *judge.panel)
+        variables = [model.api_key_env for model in others if model and model.api_key_env]
+        return Redactor(self.settings.redact, [self.settings.api_key_env, *variables])
+
+    def model(self, own: ModelSettings, role: str) -> ChatModel:
+        return ChatModel(self, own, role)
+
+    def may_go_live(self, endpoint_is_set: bool) -> bool:
+        return self.settings.mode == "live" or (self.settings.mode == "record" and endpoint_is_set)
+
+    def problems(self, endpoint: Endpoint) -> list[str]:
+        return endpoint.problems() if self.may_go_live(endpoint.is_set) else []
+
+    async def send(self, request: ModelRequest) -> Answer:
+        if answer := self.replay(request):
+            return answer
+        for retry in range(self.settings.retries):
+            try:
+                return await self._attempt(request)
+            except ModelError as error:
+                if not error.transient:
+                    raise
+                request.sent = None
+                backoff = min(8, 0.5 * 2**retry) * random.uniform(0.75, 1)
+                await asyncio.sleep(backoff if error.retry_after is None else error.retry_after)
+        return await self._attempt(request)
+
+    def replay(self, request: ModelRequest) -> Answer | None:
+        """The recorded answer, or None if the request is to go to the model."""
+        if self._recordings and (recording := self._recordings.find(request)):
+            message = self._read(request, recording.http, recording.seconds)
+            return Answer(recording.http, message, not self._recordings.is_new(recording), recording.name)
+        if self.may_go_live(request.endpoint_is_set):
+            return None
+        cure = (
+            "set OPENAI_BASE_URL or OPENAI_API_KEY" if self.settings.mode == "record" else "use --mode record"
+        )
+        raise ModelError(
+            f"no recording of this {request.role} request: a changed prompt, tool, model or case "
+            f"cannot be judged without a model; {cure}"
+        )
+
+    async def take_turn(self, request: ModelRequest) -> None:
+        """Wait until the rate limit lets the request out."""
+        if delay := await self._pacer.delay():
+            await asyncio.sleep(delay)
+        if self.halted:
+            raise ModelError(self.halted)
+        request.sent = time.monotonic()
+
+    def accept(self, request: ModelRequest, http: HttpReply) -> Answer:
+        """Read, price and record what the model sent."""
+        seconds = time.monotonic() - (request.sent or request.made)
+        try:
+            message = self._read(request, http, seconds)
+        except ModelError as error:
+            if error.fatal:
+                self.halted = self.redactor.text(error.message)
+            # An overflow is the request's own fault, so a replay must meet it too.
+            if error.overflow and self._recordings:
+                self._recordings.add(request, http, seconds)
+            raise
+        if not self._recordings or (request.keep and not request.keep(message)):
+            return Answer(http, message)
+        recording, http = self._recordings.add(request, http, seconds)
+        return Answer(http, self._read(request, http, recording.seconds), recording=recording.name)
+
+    async def _attempt(self, request: ModelRequest) -> Answer:
+        async with self._window.place():
+            await self.take_turn(request)
+            http = await self.connections.post(request.url, request.headers, request.content)
+            if http.status == 429:
+                self._window.narrow()
+            else:
+                self._window.widen()
+        return self.accept(request, http)
+
+    def _read(self, request: ModelRequest, http: HttpReply, seconds: float) -> Message:
+        if http.status >= 300:
+            raise refusal(http)
+        try:
+            message = read_reply(request.protocol, http.body)
+        except BadReply as error:
+            raise ModelError(str(error), transient=True) from None
+        usage = message.usage and self.prices.priced(message.usage, message.model, request.body.get("model"))
+        return message.model_copy(update={"usage": usage, "seconds": round(seconds, 3)})

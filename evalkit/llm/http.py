@@ -1,0 +1,81 @@
+"""The connections of one run."""
+
+import urllib.request
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from evalkit.llm.endpoint import THIS_MACHINE
+from evalkit.llm.errors import ModelError
+from evalkit.llm.request import HttpReply
+
+if TYPE_CHECKING:
+    import aiohttp
+
+# These describe one connection or one encoding of the body, so they are not handed on.
+_NOT_HANDED_ON = frozenset(
+    (
+        "host",
+        "connection",
+        "keep-alive",
+        "content-length",
+        "transfer-encoding",
+        "content-encoding",
+        "accept-encoding",
+    )
+)
+
+
+def end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): value for name, value in headers.items() if name.lower() not in _NOT_HANDED_ON}
+
+
+class Connections:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._session: aiohttp.ClientSession | None = None
+
+    async def post(self, url: str, headers: Mapping[str, str], content: bytes) -> HttpReply:
+        async with self.open(url, headers, content) as response:
+            return HttpReply(response.status, end_to_end(response.headers), await response.read())
+
+    @asynccontextmanager
+    async def open(
+        self, url: str, headers: Mapping[str, str], content: bytes, method: str = "POST"
+    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+        """A response whose body is still to be read. A fault of the network is a `ModelError`."""
+        import aiohttp
+
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=10),
+            # A cookie from one trial's reply must not reach another trial.
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        address = urlsplit(url)
+        host = address.netloc.rpartition("@")[2]
+        try:
+            proxy = _proxy_for(address.scheme, address.hostname or "")
+            async with self._session.request(
+                method, url, headers=end_to_end(headers), data=content, proxy=proxy
+            ) as response:
+                yield response
+        except aiohttp.ClientError as error:
+            cause = str(error) if isinstance(error, OSError) else type(error).__name__
+            raise ModelError(f"the connection to {host} failed: {cause}", transient=True) from error
+        except TimeoutError as error:
+            raise ModelError(f"{host} gave no whole reply within {self._timeout:g} s") from error
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+
+@lru_cache
+def _proxy_for(scheme: str, host: str) -> str | None:
+    """aiohttp can read HTTPS_PROXY itself, but at the price of a thread hop on every request."""
+    if host in THIS_MACHINE or urllib.request.proxy_bypass(host):
+        return None
+    return urllib.request.getproxies().get(scheme)

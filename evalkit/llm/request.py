@@ -1,0 +1,55 @@
+"""One call to a model, as it goes out and as it comes back."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalkit.core.message import Message
+from evalkit.traces import Protocol
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    protocol: Protocol
+    url: str
+    headers: Mapping[str, str]
+    body: dict[str, Any]
+    content: bytes
+    # Whose call this is: the agent's, the judge's or the simulated user's.
+    role: str
+    trial: int
+    # With `trial`, what a recording is found by.
+    identity: Any
+    # Without an endpoint, `record` mode can only replay.
+    endpoint_is_set: bool
+    # Whether a reply is worth recording.
+    keep: Callable[[Message], bool] | None = None
+
+    made: float = field(default_factory=time.monotonic)
+    # When the attempt now in flight went out. None while the request waits for its turn or for a retry.
+    sent: float | None = None
+
+    @property
+    def delay(self) -> float:
+        """Seconds lost to the rate limit and to failed attempts."""
+        return (self.sent or time.monotonic()) - self.made
+
+
+@dataclass(frozen=True, slots=True)
+class HttpReply:
+    status: int
+    # With lower-case names.
+    headers: Mapping[str, str]
+    # Decompressed.
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    http: HttpReply
+    message: Message
+    # An earlier run got this reply.
+    replayed: bool = False
+    # Names the recording that holds the reply.
+    recording: str | None = None

@@ -1,0 +1,54 @@
+"""Holds requests back: to a set rate, and to fewer at once while the provider says 429."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+
+class Pacer(Protocol):
+    async def delay(self) -> float:
+        """Take the next turn, and say in how many seconds it comes."""
+
+
+class EvenPace:
+    def __init__(self, requests_per_minute: float | None) -> None:
+        self._gap = 60 / requests_per_minute if requests_per_minute else 0
+        self._next = 0.0
+
+    async def delay(self) -> float:
+        now = time.monotonic()
+        turn = max(now, self._next)
+        self._next = turn + self._gap
+        return turn - now
+
+
+class Window:
+    """How many requests may be in flight: halved by a 429, and one more for each window's worth of replies."""
+
+    def __init__(self) -> None:
+        self._size = math.inf
+        self._in_flight = 0
+        self._freed = asyncio.Event()
+
+    @asynccontextmanager
+    async def place(self) -> AsyncIterator[None]:
+        while self._in_flight + 1 > self._size:
+            self._freed.clear()
+            await self._freed.wait()
+        self._in_flight += 1
+        try:
+            yield
+        finally:
+            self._in_flight -= 1
+            self._freed.set()
+
+    def narrow(self) -> None:
+        # Requests sent under a wider window are refused together, and count as one signal.
+        if self._in_flight <= self._size:
+            self._size = max(1, self._in_flight / 2)
+
+    def widen(self) -> None:
+        self._size += 1 / self._size
