@@ -1,0 +1,49 @@
+"""Remembers, in judges/calibration.json, how well each judge agreed with the labels."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import FiniteFloat, ValidationError
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import read_text, shown, write_atomically
+from evalkit.core.jsontext import digest
+from evalkit.core.model import Model
+from evalkit.judge.jury import Jury
+from evalkit.judge.rubric import Rubric
+
+FILE_NAME = "calibration.json"
+
+
+class Calibrated(Model):
+    rubric: str
+    models: tuple[str, ...]
+    labels: int
+    kappa: FiniteFloat
+
+
+class _File(Model):
+    version: Literal[1] = 1
+    judges: dict[str, Calibrated] = {}
+
+
+def judge_digest(jury: Jury, rubric: Rubric) -> str:
+    """Changes with the models, their parameters, the votes or the rubric, which voids a calibration."""
+    return digest([jury.fingerprint, rubric.text])
+
+
+def read_calibrated(folder: Path) -> dict[str, Calibrated]:
+    """By `judge_digest`."""
+    path = folder / FILE_NAME
+    if not path.exists():
+        return {}
+    try:
+        return _File.model_validate_json(read_text(path)).judges
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"]
+        raise UsageError(f"{shown(path)}:1: {cause}; delete it and run `evalkit judge calibrate`") from None
+
+
+def remember_calibrated(folder: Path, judges: dict[str, Calibrated]) -> None:
+    merged = dict(sorted((read_calibrated(folder) | judges).items()))
+    write_atomically(folder / FILE_NAME, _File(judges=merged).model_dump_json(indent=2) + "\n")

@@ -1,0 +1,120 @@
+"""Rubrics: Markdown files that tell the judge what good work is. A project's own come first."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import read_text, shown
+from evalkit.core.validation import did_you_mean
+
+if TYPE_CHECKING:
+    from markdown_it.tree import SyntaxTreeNode
+
+SHIPPED = Path(__file__).with_name("rubrics")
+
+_SECTIONS = {
+    "dimensions": ("dimensions", "dimension", "criteria", "维度", "评分维度", "标准", "评分标准"),
+    "reference": ("reference", "reference answer", "参考答案"),
+}
+_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Rubric:
+    name: str
+    text: str
+    # All but the dimensions and the reference, so examples too, as written.
+    guidance: str
+    dimensions: tuple[str, ...]
+    reference: str | None
+
+
+class Rubrics:
+    """The rubrics that a project can name, each read once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._read: dict[str, Rubric] = {}
+
+    def __getitem__(self, name: str) -> Rubric:
+        if name not in self._read:
+            self._read[name] = read_rubric(self._path(name))
+        return self._read[name]
+
+    @cached_property
+    def _paths(self) -> dict[str, Path]:
+        files = (path for folder in (SHIPPED, self._folder) for path in sorted(folder.glob("*.[mM][dD]")))
+        return {_key(path.stem): path for path in files}
+
+    def _path(self, name: str) -> Path:
+        if path := self._paths.get(_key(name)):
+            return path
+        cure = did_you_mean(name, self._paths) or f"; add {shown(self._folder / name)}.md"
+        raise UsageError(f"there is no rubric {name!r} among {', '.join(sorted(self._paths))}{cure}")
+
+
+def _key(name: str) -> str:
+    """So that Tool_Use.MD overrides tool-use.md, and is not silently passed over."""
+    return re.sub("[_ ]", "-", name.lower().removesuffix(".md"))
+
+
+def read_rubric(path: Path) -> Rubric:
+    # Comments are notes for people. Their line breaks stay, so that line numbers hold.
+    source = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), read_text(path))
+    lines = [line.rstrip() for line in source.splitlines()]
+    guidance = list(lines)
+    dimensions: list[str] = []
+    references: list[str] = []
+    for kind, heading, blocks in _sections(lines):
+        start, end = _lines_of(heading)[0], _lines_of([heading, *blocks][-1])[1]
+        if kind == "reference":
+            references.append(_tidy(lines[_lines_of(heading)[1] : end]))
+            guidance[start:end] = [""] * (end - start)
+            continue
+        lists = [block for block in blocks if block.type in ("bullet_list", "ordered_list")]
+        items = [_item_text(item) for block in lists for item in block.children]
+        if not items or not all(items):
+            raise UsageError(
+                f"{shown(path)}:{start + 1}: list each dimension here as an item: - Name: what must hold"
+            )
+        dimensions += items
+        # Prose beside the list stays as guidance.
+        for start, end in map(_lines_of, (heading, *lists)):
+            guidance[start:end] = [""] * (end - start)
+    if not _tidy(guidance) and not dimensions:
+        raise UsageError(f"{shown(path)}:1: the rubric is empty; say in it what good work is")
+    return Rubric(
+        _key(path.stem), _tidy(lines), _tidy(guidance), tuple(dimensions), _tidy(references) or None
+    )
+
+
+def _sections(lines: list[str]) -> Iterator[tuple[str, "SyntaxTreeNode", list["SyntaxTreeNode"]]]:
+    """The kind, heading and blocks of each section that has a meaning of its own."""
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+    blocks = SyntaxTreeNode(MarkdownIt().parse("\n".join(lines))).children
+    headings = [place for place, block in enumerate(blocks) if block.type == "heading"]
+    for place in headings:
+        title = blocks[place].children[0].content.lower().strip("*_:： ")
+        for kind in (kind for kind, titles in _SECTIONS.items() if title in titles):
+            peers = (later for later in headings if later > place and blocks[later].tag <= blocks[place].tag)
+            yield kind, blocks[place], blocks[place + 1 : next(peers, len(blocks))]
+
+
+def _lines_of(block: "SyntaxTreeNode") -> tuple[int, int]:
+    assert block.map
+    return block.map
+
+
+def _item_text(item: "SyntaxTreeNode") -> str:
+    texts = (node.content for node in item.walk() if node.type in ("inline", "fence", "code_block"))
+    return " ".join(" ".join(texts).replace("**", "").split())
+
+
+def _tidy(lines: list[str]) -> str:
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
