@@ -1,7 +1,193 @@
-"""One language for arguments, answers and state."""
+"""One language for arguments, answers and state. Matching raises `Undecidable` where it cannot tell."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
+from evalkit.matching.errors import Undecidable
+from evalkit.matching.numbers import numbers_in
+from evalkit.matching.pairing import pair
+from evalkit.matching.patterns import finds
+from evalkit.matching.schemas import violation
+from evalkit.matching.syntax import check_matcher, operator_of
+from evalkit.matching.values import (
+    ABSENT,
+    Path,
+    as_data,
+    at_path,
+    folded,
+    is_number,
+    same_json,
+    spell,
+    spell_path,
+    type_name,
+)
 
-def check_matcher(matcher: Any) -> Any:
-    return matcher
+__all__ = ["Mismatch", "Undecidable", "check_matcher", "distance", "matches", "mismatch"]
+
+
+@dataclass(slots=True)
+class Mismatch:
+    """Where a value departs from a matcher. It is put into words only when someone asks."""
+
+    place: Path
+    matcher: Any
+    value: Any
+    # Says what was wanted, where the matcher alone would not.
+    description: str = ""
+
+    @property
+    def path(self) -> str:
+        return spell_path(self.place)
+
+    @property
+    def wanted(self) -> str:
+        return self.description or self._with_type(self.matcher)
+
+    @property
+    def got(self) -> str:
+        return self._with_type(self.value)
+
+    def __str__(self) -> str:
+        return at_path(self.place, f"wanted {self.wanted}, got {self.got}")
+
+    def _with_type(self, side: Any) -> str:
+        """`2` beside `"2"` is easy to misread, so types are named where they differ."""
+        plain = not self.description and not (isinstance(self.matcher, dict) and operator_of(self.matcher))
+        both_there = self.matcher is not ABSENT and self.value is not ABSENT
+        if plain and both_there and side is not None and type_name(self.matcher) != type_name(self.value):
+            return f"{spell(side)} ({type_name(side)})"
+        return spell(side)
+
+
+def mismatch(matcher: Any, value: Any) -> Mismatch | None:
+    """The first place where the value departs from the matcher."""
+    return next(_compare(matcher, value, (), False), None)
+
+
+def matches(matcher: Any, value: Any) -> bool:
+    return mismatch(matcher, value) is None
+
+
+def distance(matcher: Any, value: Any) -> int:
+    """In how many places the value departs from the matcher."""
+    return sum(1 for _ in _compare(matcher, value, (), False))
+
+
+def _compare(matcher: Any, value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+    if isinstance(matcher, dict):
+        if (operator := operator_of(matcher)) is None:
+            yield from _object(matcher, as_data(value), path, exact)
+        elif operator in _COMPOUND:
+            yield from _COMPOUND[operator](matcher[operator], value, path, exact)
+        elif value is ABSENT or not _SIMPLE[operator](matcher, value):
+            yield Mismatch(path, matcher, value)
+    elif isinstance(matcher, list):
+        yield from _list(matcher, as_data(value), path, exact)
+    elif not same_json(matcher, value):
+        yield Mismatch(path, matcher, value)
+
+
+def _holds(matcher: Any, value: Any, exact: bool) -> bool:
+    return next(_compare(matcher, value, (), exact), None) is None
+
+
+def _object(matcher: dict[str, Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+    if not isinstance(value, dict):
+        yield Mismatch(path, matcher, value)
+        return
+    for key, item in matcher.items():
+        yield from _compare(item, value.get(key, ABSENT), (*path, key), exact)
+    if exact:
+        yield from (Mismatch((*path, key), ABSENT, value[key]) for key in value if key not in matcher)
+
+
+def _list(matcher: list[Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+    if not isinstance(value, list) or len(value) != len(matcher):
+        yield Mismatch(path, matcher, value)
+        return
+    for index, item in enumerate(matcher):
+        yield from _compare(item, value[index], (*path, index), exact)
+
+
+def _optional(matcher: Any, value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+    if value is not ABSENT and value is not None:
+        yield from _compare(matcher, value, path, exact)
+
+
+def _exact(matcher: Any, value: Any, path: Path, _exact: bool) -> Iterator[Mismatch]:
+    return _compare(matcher, value, path, True)
+
+
+def _one_of(matchers: list[Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+    if not any(_holds(matcher, value, exact) for matcher in matchers):
+        yield Mismatch(path, {"$one_of": matchers}, value)
+
+
+def _all(matchers: list[Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+    for matcher in matchers:
+        yield from _compare(matcher, value, path, exact)
+
+
+def _not(matcher: Any, value: Any, path: Path, _exact: bool) -> Iterator[Mismatch]:
+    # An outer `$exact` stops here. Inside, it would let an unlisted key excuse what is ruled out.
+    if _holds(matcher, value, False):
+        yield Mismatch(path, {"$not": matcher}, value)
+
+
+def _unordered(matchers: list[Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+    items = as_data(value)
+    if not isinstance(items, list) or len(items) != len(matchers):
+        yield Mismatch(path, {"$unordered": matchers}, value)
+        return
+    pairs = pair([[i for i, item in enumerate(items) if _holds(m, item, exact)] for m in matchers])
+    for index, matcher in enumerate(matchers):
+        if index not in pairs:
+            yield Mismatch(path, matcher, value, f"an item of its own for {spell(matcher)}")
+
+
+def _schema(schema: dict[str, Any], value: Any, path: Path, _exact: bool) -> Iterator[Mismatch]:
+    if schema.get("type") != "string":
+        value = as_data(value)
+    if value is ABSENT:
+        yield Mismatch(path, {"$schema": schema}, value)
+    elif found := violation(schema, value):
+        inner, message = found
+        for part in inner:
+            value = value[part]
+        yield Mismatch((*path, *inner), schema, value, f"a value that fits the schema ({message})")
+
+
+def _number(matcher: dict[str, Any], value: Any) -> bool:
+    if isinstance(value, str):
+        stated = [number.value for number in numbers_in(value)]
+    else:
+        stated = [_decimal(value)] if is_number(value) else []
+    wanted, tolerance = _decimal(matcher["$number"]), _decimal(matcher.get("$tolerance", 0))
+    return any(number.is_finite() and abs(number - wanted) <= tolerance for number in stated)
+
+
+def _decimal(number: float) -> Decimal:
+    """A fraction to the 15 digits that a float holds, so that 0.1 + 0.2 is 0.3."""
+    return Decimal(number) if isinstance(number, int) or number.is_integer() else Decimal(f"{number:.15g}")
+
+
+_COMPOUND: dict[str, Callable[[Any, Any, Path, bool], Iterator[Mismatch]]] = {
+    "$optional": _optional,
+    "$exact": _exact,
+    "$one_of": _one_of,
+    "$all": _all,
+    "$not": _not,
+    "$unordered": _unordered,
+    "$schema": _schema,
+}
+_SIMPLE: dict[str, Callable[[dict[str, Any], Any], bool]] = {
+    "$any": lambda m, v: True,
+    "$text": lambda m, v: isinstance(v, str) and folded(m["$text"]) == folded(v),
+    "$contains": lambda m, v: isinstance(v, str) and folded(m["$contains"]) in folded(v),
+    "$regex": lambda m, v: isinstance(v, str) and finds(m["$regex"], v),
+    "$number": _number,
+    "$between": lambda m, v: is_number(v) and m["$between"][0] <= v <= m["$between"][1],
+    "$literal": lambda m, v: same_json(m["$literal"], v) or same_json(m["$literal"], as_data(v)),
+}

@@ -1,0 +1,116 @@
+"""Refuses a matcher that is misspelt, or that would match everything or nothing by mistake."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from evalkit.matching.schemas import schema_fault
+from evalkit.matching.values import Path, at_path, folded, is_number, spell
+
+
+def operator_of(matcher: dict[str, Any]) -> str | None:
+    """The operator of a valid matcher, or None for a plain object."""
+    first = next(iter(matcher), "")
+    if not first.startswith("$"):
+        return None
+    return "$number" if first == "$tolerance" else first
+
+
+def check_matcher(matcher: Any) -> Any:
+    """The matcher itself, or a ValueError that lists all that is wrong with it."""
+    if faults := list(_faults(matcher, ())):
+        raise ValueError("; ".join(faults))
+    return matcher
+
+
+def _finite(value: Any) -> bool:
+    return is_number(value) and (isinstance(value, int) or math.isfinite(value))
+
+
+def _is_range(ends: Any) -> bool:
+    return isinstance(ends, list) and len(ends) == 2 and all(map(_finite, ends)) and ends[0] <= ends[1]
+
+
+_Operand = tuple[str, Callable[[Any], bool]]
+_ANYTHING: _Operand = ("any value", lambda _: True)
+_SOME_MATCHERS: _Operand = ("a list of one or more matchers", lambda v: isinstance(v, list) and bool(v))
+_OPERANDS: dict[str, _Operand] = {
+    "$any": ('true (for a key that must be absent, write {"$not": {"$any": true}})', lambda v: v is True),
+    "$optional": _ANYTHING,
+    "$exact": _ANYTHING,
+    "$not": _ANYTHING,
+    "$one_of": _SOME_MATCHERS,
+    "$all": _SOME_MATCHERS,
+    "$unordered": ("a list of matchers", lambda v: isinstance(v, list)),
+    "$text": ("text", lambda v: isinstance(v, str)),
+    "$contains": (
+        "one text that is not blank (join several with $all or $one_of)",
+        lambda v: isinstance(v, str) and bool(folded(v)),
+    ),
+    "$regex": ("a pattern", lambda v: isinstance(v, str) and bool(v)),
+    "$number": ("a number", _finite),
+    "$tolerance": ("a number of 0 or more", lambda v: _finite(v) and v >= 0),
+    "$between": ("[low, high]", _is_range),
+    "$schema": ("a JSON Schema object", lambda v: isinstance(v, dict)),
+    "$literal": _ANYTHING,
+}
+_NESTING = {"$optional", "$exact", "$not", "$one_of", "$all", "$unordered"}
+# What other matcher languages call them, where the spelling gives no hint.
+_ALIASES = {"$or": "$one_of", "$in": "$one_of", "$any_of": "$one_of", "$and": "$all", "$eq": "$literal"}
+_ALIASES |= {"$ne": "$not", "$exists": "$any", "$pattern": "$regex", "$match": "$regex"}
+_ALIASES |= dict.fromkeys(("$gt", "$gte", "$lt", "$lte", "$range"), "$between")
+
+
+def _faults(matcher: Any, path: Path) -> Iterator[str]:
+    if isinstance(matcher, list):
+        for index, item in enumerate(matcher):
+            yield from _faults(item, (*path, index))
+    elif not isinstance(matcher, dict):
+        if not (matcher is None or isinstance(matcher, str | bool) or _finite(matcher)):
+            yield at_path(path, f"{matcher!r} is not a JSON value")
+    elif not all(isinstance(key, str) for key in matcher):
+        yield at_path(path, "keys must be text")
+    elif any(key.startswith("$") for key in matcher):
+        yield from _operator_faults(matcher, path)
+    else:
+        for key, item in matcher.items():
+            yield from _faults(item, (*path, key))
+
+
+def _operator_faults(matcher: dict[str, Any], path: Path) -> Iterator[str]:
+    if unknown := [key for key in matcher if key.startswith("$") and key not in _OPERANDS]:
+        yield from (at_path(path, _unknown(key)) for key in unknown)
+    elif matcher.keys() == {"$tolerance"}:
+        yield at_path(path, "$tolerance needs a $number beside it")
+    elif len(matcher) > 1 and matcher.keys() != {"$number", "$tolerance"}:
+        cure = "join matchers with $all, or wrap data that has $ keys in $literal"
+        yield at_path(path, f"{', '.join(matcher)} cannot share one object; {cure}")
+    else:
+        for operator, operand in matcher.items():
+            if fault := _operand_fault(operator, operand):
+                yield at_path(path, fault)
+            elif operator in _NESTING:
+                yield from _faults(operand, (*path, operator))
+
+
+def _unknown(key: str) -> str:
+    nearest = _ALIASES.get(key) or next(iter(get_close_matches(key.lower(), _OPERANDS, 1)), None)
+    if nearest:
+        return f"unknown matcher {key}; did you mean {nearest}?"
+    return f"unknown matcher {key}; use one of {', '.join(_OPERANDS)}"
+
+
+def _operand_fault(operator: str, operand: Any) -> str | None:
+    description, fits = _OPERANDS[operator]
+    if not fits(operand):
+        return f"{operator} takes {description}, not {spell(operand, 60)}"
+    if operator == "$schema" and (fault := schema_fault(operand)):
+        return f"$schema: {fault}"
+    if operator == "$regex":
+        try:
+            re.compile(operand)
+        except (re.error, OverflowError) as error:
+            return f"$regex {operand!r} is not a regular expression: {error}"
+    return None
