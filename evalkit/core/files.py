@@ -68,6 +68,10 @@ def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
 
 def write_atomically(path: Path, text: str) -> None:
     """Write UTF-8 with line ends as given. If this fails or is killed, the file is as it was."""
+    if path.is_char_device() or path.is_fifo():
+        # Such as /dev/stdout, which must be written to and not replaced.
+        path.write_text(text, encoding="utf-8", newline="")
+        return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")

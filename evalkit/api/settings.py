@@ -1,0 +1,197 @@
+"""Settings from three layers: options beat the environment, which beats the settings file."""
+
+import io
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, time
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import read_text, shown
+from evalkit.core.secrets import Redactor
+from evalkit.core.settings import Settings
+from evalkit.core.strictjson import TOO_DEEP, BadJson, is_too_deep, parse_json
+from evalkit.core.validation import Location, problems_of
+
+_PATH_KEYS = ("judges", "reports", "baseline")
+_LIST_KEYS = ("cases", "scorers", "redact")
+
+
+@dataclass(frozen=True)
+class _Layer:
+    values: dict[str, Any]
+    # Names the place that set a key, for messages.
+    where: Callable[[Location], str]
+
+
+def load_settings(root: Path | None = None, **options: Any) -> Settings:
+    """Without `root`, the settings file is looked for from the current folder upwards."""
+    root = _find_root() if root is None else Path(root).absolute()
+    _load_dotenv(root / ".env")
+    layers = [*_file_layer(root), *_environment_layers(), *_option_layers(options, root)]
+    values = reduce(_merged, (layer.values for layer in layers), {})
+    for key in _LIST_KEYS:
+        if isinstance(values.get(key), str | Path):
+            values[key] = [values[key]]
+
+    def where(location: Location) -> str:
+        # `max` takes the first of equals, which is the layer that won.
+        return max(reversed(layers), key=lambda layer: _depth(layer.values, location)).where(location)
+
+    try:
+        settings = Settings.model_validate(values | {"root": root})
+    except ValidationError as error:
+        raise UsageError(*map(Redactor().text, problems_of(error, Settings, where))) from None
+    Redactor(settings.redact)  # Refuses a bad pattern before anything runs.
+    return settings
+
+
+def _find_root() -> Path:
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if any(_file_layer(folder)):
+            return folder
+        # Settings beyond a project's edge belong to another project.
+        if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
+            break
+    return Path.cwd()
+
+
+def _file_layer(root: Path) -> Iterator[_Layer]:
+    path = root / "evalkit.toml"
+    if not path.exists():
+        path = root / "pyproject.toml"
+    if not path.exists():
+        return
+    text = read_text(path)
+    if path.name == "pyproject.toml" and "evalkit" not in text:
+        return
+    document = _parse_toml(text, path)
+    section = document.get("tool", {}).get("evalkit") if isinstance(document.get("tool"), dict) else None
+    if path.name == "evalkit.toml" and (section is None or len(document) > 1):
+        section = document
+    if section is None:
+        return
+    if not isinstance(section, dict):
+        raise UsageError(f"{shown(path)}: tool.evalkit must be a table, written [tool.evalkit]")
+
+    def where(location: Location) -> str:
+        return f"{shown(path)}:{_line_of(text, location if section is document else ('evalkit', *location))}"
+
+    if "root" in section:
+        raise UsageError(f"{where(('root',))}: unknown key 'root'; paths are relative to this file's folder")
+    yield _Layer(section, where)
+
+
+def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise UsageError(f"{shown(path)}:1: {TOO_DEEP}") from None
+    except ValueError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        number = line[1] if line else len(text.splitlines())
+        cure = "; put text in quotes, and a Windows path in 'single quotes'"
+        cure = cure if re.search("Invalid (value|hex)|Unescaped", str(error)) else ""
+        raise UsageError(f"{shown(path)}:{number}: not valid TOML: {error}{cure}") from None
+    if is_too_deep(document):
+        raise UsageError(f"{shown(path)}:1: {TOO_DEEP}")
+    dated: dict[str, Any] = _dates_as_text(document)
+    return dated
+
+
+def _dates_as_text(value: Any) -> Any:
+    """Matchers and parameters are JSON, in which a date is text."""
+    if isinstance(value, dict):
+        return {key: _dates_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_dates_as_text(item) for item in value]
+    return value.isoformat() if isinstance(value, date | time) else value
+
+
+def _line_of(text: str, location: Location) -> int:
+    """tomllib keeps no positions, so follow the keys through the text."""
+    at = 0
+    for key in location:
+        spelled = rf"""^(?:[^#\n]*?[\s.,{{\[])??["']?({re.escape(str(key))})["']?\s*[=.\]]"""
+        start = text.rfind("\n", 0, at) + 1
+        if isinstance(key, str) and (found := re.compile(spelled, re.MULTILINE).search(text, start)):
+            at = found.start(1)
+    return text.count("\n", 0, at) + 1
+
+
+def _load_dotenv(path: Path) -> None:
+    if path.is_file():
+        from dotenv import load_dotenv
+
+        load_dotenv(stream=io.StringIO(read_text(path)))
+
+
+def _environment_layers() -> Iterator[_Layer]:
+    """EVALKIT_TRIALS, EVALKIT_JUDGE_MODEL and so on. Other EVALKIT_ variables are not settings."""
+    variables = {name: text for name, text in os.environ.items() if name.startswith("EVALKIT_") and text}
+    for location in _locations(Settings) if variables else ():
+        name = "_".join(("EVALKIT", *location)).upper()
+        if name in variables:
+            value: Any = variables[name]
+            # A regular expression may begin with a bracket too; validation refuses what had to be JSON.
+            with suppress(BadJson):
+                value = parse_json(value) if value.startswith(("[", "{")) else value
+            yield _layer(location, value, name)
+
+
+def _locations(model: type[BaseModel]) -> Iterator[tuple[str, ...]]:
+    for key, field in model.model_fields.items():
+        yield (key,)
+        if isinstance(field.default, BaseModel) and key != "defaults":
+            yield from ((key, *inner) for inner in _locations(type(field.default)))
+
+
+def _option_layers(options: Mapping[str, Any], root: Path) -> Iterator[_Layer]:
+    for key, value in options.items():
+        if value is not None and not (key == "cases" and not value):
+            location = ("judge", "model") if key == "judge_model" else (key,)
+            yield _layer(location, _from_here(key, value, root), f"--{key.replace('_', '-')}")
+
+
+def _from_here(key: str, value: Any, root: Path) -> Any:
+    """Paths in options are relative to the current folder, and those in settings to the root."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_unset=True)
+    if root == Path.cwd():
+        return value
+    if key == "cases":
+        return [Path(path).absolute() for path in ([value] if isinstance(value, str | Path) else value)]
+    if key in _PATH_KEYS:
+        return Path(value).absolute()
+    if key in ("agent", "fixture") and isinstance(value, str):
+        file, _, name = value.rpartition(":")
+        if file.endswith(".py") and Path(file).is_file():
+            return f"{Path(os.path.relpath(file, root)).as_posix()}:{name}"
+    return value
+
+
+def _layer(location: tuple[str, ...], value: Any, name: str) -> _Layer:
+    for key in reversed(location):
+        value = {key: value}
+    return _Layer(value, lambda _: name)
+
+
+def _merged(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key, so that --judge-model leaves the judge's other settings alone."""
+    tables = [key for key in upper if isinstance(upper[key], dict) and isinstance(lower.get(key), dict)]
+    return lower | upper | {key: _merged(lower[key], upper[key]) for key in tables}
+
+
+def _depth(values: Any, location: Location) -> int:
+    """How much of the location a layer holds."""
+    if location and isinstance(values, dict) and location[0] in values:
+        return 1 + _depth(values[location[0]], location[1:])
+    return 0

@@ -1,0 +1,62 @@
+"""The files of a run and of a baseline, and the manifest that names their format and version."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import read_text, shown, write_atomically
+from evalkit.core.jsontext import to_json
+from evalkit.core.model import Model
+from evalkit.core.run import Snapshot
+from evalkit.core.secrets import Redactor
+from evalkit.store.records import damage_at, masked, plain
+
+VERSION = 1
+
+RUN_MANIFEST = "run.json"
+PLAN = "plan.jsonl"
+CASES = "cases.jsonl"
+RESULTS = "results.jsonl"
+# Written last, so it marks a finished run.
+DECISION = "decision.json"
+LOCK = ".lock"
+
+BASELINE_MANIFEST = "baseline.json"
+SUMMARY = "summary.jsonl"
+
+TRACES = "traces.jsonl"
+SHARED = "shared.jsonl"
+
+
+class Manifest(Model):
+    format: Literal["evalkit-run", "evalkit-baseline"]
+    version: int
+    snapshot: Snapshot
+    setup: dict[str, Any] = {}
+    # What the run was compared with, relative to the run's folder so that a project can be moved.
+    baseline: str | None = None
+    headline: dict[str, Any] | None = None
+
+
+def read_manifest(path: Path) -> Manifest:
+    with damage_at(path):
+        record = json.loads(read_text(path))
+        if record["version"] > VERSION:
+            raise UsageError(
+                f"{shown(path)}: {record['format']} version {record['version']} is newer than this evalkit, "
+                f"which reads up to version {VERSION}; upgrade evalkit-agents"
+            )
+        return Manifest.model_validate(record)
+
+
+def write_manifest(path: Path, manifest: Manifest, redactor: Redactor) -> Manifest:
+    """Returns the manifest as it was written, with secrets masked."""
+    record = plain(manifest)
+    record["snapshot"] = masked(record["snapshot"], redactor, keep=("started", "commit"))
+    if manifest.setup:
+        record["setup"] = masked(record["setup"], redactor)
+    if manifest.headline:
+        record["headline"] = masked(record["headline"], redactor)
+    write_atomically(path, to_json(record, indent=2) + "\n")
+    return Manifest.model_validate(record)

@@ -1,0 +1,119 @@
+"""Stored values as lines of JSON: encoded, masked, appended, and read back one at a time."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic_core
+from pydantic import TypeAdapter, ValidationError
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import shown
+from evalkit.core.jsontext import well_formed
+from evalkit.core.secrets import Redactor
+
+Record = dict[str, Any]
+T = TypeVar("T")
+
+_adapter = cache(TypeAdapter[Any])
+
+
+def plain(value: Any, exclude: set[str] | None = None) -> Record:
+    """A model or dataclass as a dict, without its defaults."""
+    record: Record = _adapter(type(value)).dump_python(value, exclude_defaults=True, exclude=exclude)
+    return record
+
+
+def typed(kind: type[T], record: Any) -> T:
+    value: T = _adapter(kind).validate_python(record)
+    return value
+
+
+def encoded(value: Any) -> str:
+    """One line of JSON. Agents hand over anything, so what JSON cannot hold becomes null or its text."""
+    try:
+        return pydantic_core.to_json(value, inf_nan_mode="null", serialize_unknown=True).decode()
+    except ValueError:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
+        line: str = well_formed(text)
+        return line
+
+
+def masked_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> tuple[str, bool]:
+    """The record's line, and whether it held a secret. `keep` names keys that files are joined by."""
+    line = encoded(record)
+    safe = redactor.json(line)
+    if safe == line:
+        return line, False
+    return encoded(json.loads(safe) | {key: record[key] for key in keep if key in record}), True
+
+
+def masked(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> Record:
+    safe: Record = json.loads(masked_line(record, redactor, keep)[0])
+    return safe
+
+
+@contextmanager
+def damage_at(path: Path, line: int | None = None) -> Iterator[None]:
+    """Turns whatever a damaged file causes into a message that names it."""
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{shown(path)}{f':{line}' if line else ''}: {_damage(error)}") from None
+
+
+def whole_lines(path: Path, *, appended: bool = False) -> Iterator[tuple[int, int, bytes]]:
+    """Each line with its number and offset. In a file that is `appended` to, a torn last line is left out."""
+    offset = 0
+    with damage_at(path), path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.strip() and (line.endswith(b"\n") or not appended):
+                yield number, offset, line
+            offset += len(line)
+
+
+def record_at(path: Path, offset: int) -> Any:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return json.loads(file.readline())
+
+
+class Appender:
+    """Appends whole lines, unbuffered, so that each outlives the process."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("ab", buffering=0)
+        self._size = max((at + len(line) for _, at, line in whole_lines(path, appended=True)), default=0)
+        self._file.truncate(self._size)
+
+    def append(self, line: str) -> int:
+        """Returns the line's offset. If the disk fills, no part of the line stays."""
+        data = (line + "\n").encode()
+        start, written = self._size, 0
+        try:
+            while written < len(data):
+                written += self._file.write(data[written:])
+            self._size += written
+        except BaseException:
+            self._size = self._file.truncate(start)
+            raise
+        return start
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _damage(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"cannot be read: {error.strerror}"
+    if isinstance(error, json.JSONDecodeError) and "<<<<<<< " in error.doc:
+        return "holds an unresolved merge conflict; take either side, and write it again"
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+    else:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    return f"is damaged ({cause}); restore it, or write it again"

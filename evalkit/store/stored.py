@@ -1,0 +1,57 @@
+"""A run or a baseline that has been opened. Results are in memory; traces and cases are read on demand."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evalkit.core.case import Case
+from evalkit.core.decision import Decision
+from evalkit.core.run import Run, TraceLookup
+from evalkit.core.trace import Trace
+from evalkit.store.records import damage_at, record_at, whole_lines
+
+
+@dataclass
+class StoredRun:
+    folder: Path
+    run: Run
+    lookup: TraceLookup = field(repr=False)
+    # As they ran. A baseline keeps none.
+    cases: Mapping[str, Case] = field(default_factory=dict, repr=False)
+    # None for a baseline, and for a run that has not finished.
+    decision: Decision | None = None
+    # What the run was compared with.
+    baseline_folder: Path | None = None
+    is_baseline: bool = False
+    # Whatever the run's starter needs to resume it.
+    setup: dict[str, Any] = field(default_factory=dict)
+
+    def trace(self, case_id: str, trial: int) -> Trace | None:
+        return self.lookup(case_id, trial)
+
+
+class StoredCases(Mapping[str, Case]):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @cached_property
+    def _offsets(self) -> dict[str, int]:
+        with damage_at(self._path):
+            return {json.loads(line)["id"]: offset for _, offset, line in whole_lines(self._path)}
+
+    def __getitem__(self, case_id: str) -> Case:
+        offset = self._offsets[case_id]
+        with damage_at(self._path):
+            return Case.model_validate(record_at(self._path, offset))
+
+    def __contains__(self, case_id: object) -> bool:
+        return case_id in self._offsets
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._offsets)
+
+    def __len__(self) -> int:
+        return len(self._offsets)

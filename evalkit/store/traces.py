@@ -1,0 +1,125 @@
+"""Traces on disk. Each distinct prompt and tool list stands once in a shared file, and is cited by number."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from evalkit.core.jsontext import well_formed
+from evalkit.core.secrets import Redactor
+from evalkit.core.trace import Trace
+from evalkit.store.layout import SHARED, TRACES
+from evalkit.store.records import Record, damage_at, encoded, plain, record_at, whole_lines
+
+# An agent that puts the case's data in its prompt has as many prompts as cases.
+_SNAPSHOT_PROMPTS = 20
+
+
+class SharedValues:
+    """The shared file, of which only offsets and hashes are held in memory."""
+
+    def __init__(self, folder: Path, *, appended: bool) -> None:
+        self._path = folder / SHARED
+        self._offsets: list[int] = []
+        self._numbers: dict[bytes, int] = {}
+        for _, offset, line in whole_lines(self._path, appended=appended):
+            self._numbers[_hash(line.rstrip())] = len(self._offsets)
+            self._offsets.append(offset)
+
+    def __getitem__(self, number: int) -> Any:
+        with damage_at(self._path, number + 1):
+            return record_at(self._path, self._offsets[number])
+
+    def number_of(self, line: str, append: Callable[[str], int]) -> int:
+        key = _hash(line.encode())
+        if key not in self._numbers:
+            self._offsets.append(append(line))
+            self._numbers[key] = len(self._offsets) - 1
+        return self._numbers[key]
+
+    def in_fixed_order(self) -> dict[int, bytes]:
+        """A sort key for each number that does not depend on which trial finished first."""
+        return {number: key for key, number in self._numbers.items()}
+
+
+def packed(trace: Trace, shared: SharedValues, append: Callable[[str], int], redactor: Redactor) -> Record:
+    """The trace with numbers in place of its prompts and tools, which are appended if they are new."""
+
+    def number_of(value: Any) -> int:
+        return shared.number_of(redactor.json(encoded(value)), append)
+
+    record = plain(trace, exclude={"case", "trial", "tools"})
+    for message in messages_in(record["messages"]):
+        if message["role"] == "system" and "content" in message:
+            message["content"] = number_of(message["content"])
+    if trace.tools is not None:
+        record["tools"] = number_of(trace.tools)
+    return record
+
+
+def read_packed(folder: Path, offset: int, shared: SharedValues, **fields: Any) -> Trace:
+    with damage_at(folder / TRACES):
+        record = record_at(folder / TRACES, offset)
+        if record["case"] != fields["case"]:
+            raise ValueError("it changed while it was being read")
+        for message in messages_in(record["messages"]):
+            if isinstance(message.get("content"), int):
+                message["content"] = shared[message["content"]]
+        if "tools" in record:
+            record["tools"] = shared[record["tools"]]
+        return Trace.model_validate(record | fields)
+
+
+def messages_in(messages: Iterable[Record]) -> Iterator[Record]:
+    """The messages, and those of each step's own request."""
+    for message in messages:
+        yield message
+        if "request" in message:
+            yield from messages_in(message["request"])
+
+
+class Observations:
+    """Counts the models, prompts and tool lists in packed traces."""
+
+    def __init__(self) -> None:
+        self._models: Counter[str] = Counter()
+        self._prompts: Counter[tuple[int, ...]] = Counter()
+        self._tool_lists: Counter[int] = Counter()
+
+    def count(self, record: Record) -> None:
+        messages = record["messages"]
+        for model in {part["model"] for part in (record, *messages) if "model" in part}:
+            self._models[model] += 1
+        conversations = [messages, *(message["request"] for message in messages if "request" in message)]
+        for prompt in set(filter(None, map(_prompt_numbers, conversations))):
+            self._prompts[prompt] += 1
+        if "tools" in record:
+            self._tool_lists[record["tools"]] += 1
+
+    def snapshot_fields(self, shared: SharedValues) -> dict[str, Any]:
+        rank = shared.in_fixed_order()
+        prompts = sorted(self._prompts, key=lambda p: (-self._prompts[p], [rank[number] for number in p]))
+        tool_lists = sorted(self._tool_lists, key=lambda number: (-self._tool_lists[number], rank[number]))
+        tools = {encoded(tool): tool for number in tool_lists for tool in shared[number]}
+        models = sorted(self._models, key=lambda model: (-self._models[model], model))
+        return {
+            "models_seen": tuple(well_formed(models)),
+            "prompts": tuple(
+                "\n\n".join(shared[n] for n in prompt) for prompt in prompts[:_SNAPSHOT_PROMPTS]
+            ),
+            "tools": tuple(tools.values()),
+        }
+
+
+def _prompt_numbers(messages: Iterable[Record]) -> tuple[int, ...]:
+    """A system message that came with the case is not the agent's prompt."""
+    return tuple(
+        message["content"]
+        for message in messages
+        if message["role"] == "system" and "content" in message and not message.get("given")
+    )
+
+
+def _hash(line: bytes) -> bytes:
+    return hashlib.sha256(line).digest()

@@ -1,0 +1,179 @@
+"""Writes a run as it goes, so that whatever stops it, every finished trial is kept."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from evalkit.core.case import Case
+from evalkit.core.decision import Decision
+from evalkit.core.errors import UsageError
+from evalkit.core.files import shown, write_atomically
+from evalkit.core.result import Result
+from evalkit.core.run import Run, Snapshot
+from evalkit.core.secrets import Redactor
+from evalkit.core.trace import Trace
+from evalkit.store import layout
+from evalkit.store.records import Appender, encoded, masked, masked_line, plain, record_at, typed
+from evalkit.store.runs import RunTraces, lock_run, place, read_run
+from evalkit.store.stored import StoredCases, StoredRun
+from evalkit.store.traces import Observations, packed
+
+
+class RunWriter:
+    """`stored` holds what the disk holds, secrets masked, so that reports drawn from it show none.
+
+    A write that fails raises OSError and leaves the run readable and resumable.
+    """
+
+    def __init__(self, stored: StoredRun, traces: RunTraces, redactor: Redactor, held: ExitStack) -> None:
+        self.stored = stored
+        self._traces = traces
+        self._redactor = redactor
+        self._observations = Observations()
+        self._shared_file, self._trace_file, self._result_file = (
+            held.enter_context(closing(Appender(stored.folder / name)))
+            for name in (layout.SHARED, layout.TRACES, layout.RESULTS)
+        )
+        self._held = held.pop_all()
+
+    @classmethod
+    def create(
+        cls,
+        runs_folder: Path,
+        run: Run,
+        cases: Sequence[Case],
+        redactor: Redactor,
+        setup: dict[str, Any] | None = None,
+    ) -> Self:
+        """Starts a run in a folder of its own. `run` is kept up to date in place."""
+        try:
+            with ExitStack() as held:
+                folder = _new_folder(runs_folder)
+                held.callback(lock_run(folder).release)
+                plan = (encoded(plain(case, exclude={"results"})) for case in run.cases.values())
+                _write_lines(folder / layout.PLAN, plan)
+                _write_lines(folder / layout.CASES, (_case_line(case, redactor) for case in cases))
+                traces = RunTraces(folder)
+                stored = StoredRun(folder, run, traces, StoredCases(folder / layout.CASES), setup=setup or {})
+                writer = cls(stored, traces, redactor, held)
+                held.push(writer)
+                for result in run.results:
+                    writer.add(result, None)
+                # Last, since the manifest is what makes the folder a run.
+                writer.update(run.snapshot)
+                held.pop_all()
+                return writer
+        except OSError as error:
+            raise UsageError(
+                f"{shown(runs_folder)}: a run cannot be written here: {error.strerror}"
+            ) from None
+
+    @classmethod
+    def resume(cls, folder: Path, redactor: Redactor) -> Self:
+        """Opens a run to add to it. A finished run counts as unfinished again from its first new result."""
+        if not (folder / layout.RUN_MANIFEST).exists():
+            raise UsageError(f"{shown(folder)}: is not a run, so it cannot be resumed")
+        with ExitStack() as held:
+            held.callback(lock_run(folder).release)
+            traces = RunTraces(folder)
+            writer = cls(read_run(folder, traces), traces, redactor, held)
+            held.push(writer)
+            for result in writer.stored.run.results:
+                offset = traces.offsets.get((result.case, result.trial))
+                if offset is not None and result.purpose != "rerun":
+                    writer._observations.count(record_at(folder / layout.TRACES, offset))
+            held.pop_all()
+            return writer
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def add(self, result: Result, trace: Trace | None) -> None:
+        """The trace goes first, so that a result on disk always has its trace."""
+        results = self.stored.run.cases[result.case].results
+        if self.stored.decision is not None:
+            (self.stored.folder / layout.DECISION).unlink()
+            self.stored.decision = None
+        offset = None if trace is None else self._add_trace(result, trace)
+        record = plain(result)
+        keep = ("case", "recording")
+        line, held_secret = masked_line(record | {"trace_at": offset}, self._redactor, keep)
+        self._result_file.append(line)
+        place(typed(Result, masked(record, self._redactor, keep)) if held_secret else result, results)
+        if offset is None:
+            self._traces.offsets.pop((result.case, result.trial), None)
+        else:
+            self._traces.offsets[result.case, result.trial] = offset
+
+    def observed(self) -> dict[str, Any]:
+        """`models_seen`, `prompts` and `tools` for the snapshot, read off the traces."""
+        return self._observations.snapshot_fields(self._traces.shared)
+
+    def update(self, snapshot: Snapshot) -> None:
+        self._write_manifest(snapshot)
+
+    def finish(self, decision: Decision, baseline_folder: Path | None, headline: dict[str, Any]) -> None:
+        folder = self.stored.folder
+        relative = baseline_folder and Path(os.path.relpath(baseline_folder.resolve(), folder.resolve()))
+        self._write_manifest(
+            self.stored.run.snapshot, baseline=relative and relative.as_posix(), headline=headline
+        )
+        line, held_secret = masked_line(plain(decision), self._redactor)
+        if held_secret:
+            decision = _masked_decision(decision, self._redactor)
+            line = encoded(plain(decision))
+        write_atomically(folder / layout.DECISION, line + "\n")
+        self.stored.decision, self.stored.baseline_folder = decision, baseline_folder
+
+    def _add_trace(self, result: Result, trace: Trace) -> int:
+        record = {"case": result.case, "trial": result.trial}
+        record |= packed(trace, self._traces.shared, self._shared_file.append, self._redactor)
+        offset = self._trace_file.append(masked_line(record, self._redactor, ("case", "recording"))[0])
+        # Reruns are chosen by failure, so they would make one case's prompt look like the usual one.
+        if result.purpose != "rerun":
+            self._observations.count(record)
+        return offset
+
+    def _write_manifest(self, snapshot: Snapshot, **fields: Any) -> None:
+        manifest = layout.Manifest(
+            format="evalkit-run", version=layout.VERSION, snapshot=snapshot, setup=self.stored.setup, **fields
+        )
+        written = layout.write_manifest(self.stored.folder / layout.RUN_MANIFEST, manifest, self._redactor)
+        self.stored.run.snapshot, self.stored.setup = written.snapshot, written.setup
+
+
+def _new_folder(runs_folder: Path) -> Path:
+    """Named by the time in UTC, so that names sort by age. Making a folder is what claims its name."""
+    runs_folder.mkdir(parents=True, exist_ok=True)
+    while True:
+        folder = runs_folder / datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+
+
+def _write_lines(path: Path, lines: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(line + "\n" for line in lines)
+
+
+def _case_line(case: Case, redactor: Redactor) -> str:
+    record = plain(case)
+    line, held_secret = masked_line(record, redactor, keep=("id",))
+    if held_secret and "failure" in record:
+        failure = masked(record["failure"], redactor, keep=("first_seen",))
+        return encoded(masked(record, redactor, keep=("id",)) | {"failure": failure})
+    return line
+
+
+def _masked_decision(decision: Decision, redactor: Redactor) -> Decision:
+    """Case ids are keys here, and must go on matching the results."""
+    record = plain(decision)
+    cases = {case_id: masked(case, redactor) for case_id, case in record["cases"].items()}
+    return Decision.model_validate(masked(record, redactor) | {"cases": cases})

@@ -1,0 +1,177 @@
+"""Cases in a spreadsheet: a row is a case, and a column's name says how its cells are read."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from evalkit.core.case import Case
+from evalkit.core.errors import UsageError
+from evalkit.core.expect import Expect
+from evalkit.core.files import MAX_LINE_CHARACTERS, read_text, shown
+from evalkit.core.strictjson import BadJson, parse_json
+from evalkit.core.validation import did_you_mean
+
+Column = tuple[str, ...]
+
+# Excel separates with semicolons wherever the decimal mark is a comma, and may say so on the first line.
+_SEPARATOR_LINE = re.compile(r"\Asep=.$", re.MULTILINE)
+_SEPARATOR = re.compile(r"[,;\t]")
+_BETWEEN_NAMES = re.compile(r"[,;，；、\n]")
+_SCIENTIFIC = re.compile(r"\d(\.\d+)?E\+\d\d")
+
+
+def read_csv_records(path: Path) -> Iterator[tuple[int, Any]]:
+    name = shown(path)
+    problems: list[str] = []
+    try:
+        rows = _rows(read_text(path), name)
+        line, header = next(rows, (1, []))
+        columns = _columns(header, f"{name}:{line}")
+        for line, cells in rows:
+            record, causes = _record(columns, cells)
+            problems += [f"{name}:{line}: {cause}" for cause in causes]
+            if not causes:
+                yield line, record
+    except UsageError as error:
+        problems += error.problems
+    if problems:
+        raise UsageError(*problems)
+
+
+def _rows(text: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with the line that it begins on."""
+    text = _SEPARATOR_LINE.sub("", text)
+    separator = _SEPARATOR.search(text.lstrip(" \n").partition("\n")[0])
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    reader = csv.reader(io.StringIO(text), delimiter=separator[0] if separator else ",", strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UsageError(
+            f'{name}:{line}: not valid CSV: {error}; close each quoted cell, and double any quote in it'
+        ) from None
+
+
+def _columns(header: list[str], where: str) -> list[Column]:
+    columns = [_column(title) for title in header]
+    if header and ("id",) not in columns:
+        raise UsageError(
+            f"{where}: the first row must name the columns, such as id,input,answer; it has no id"
+        )
+    problems = []
+    for index, (title, column) in enumerate(zip(header, columns, strict=True)):
+        if column and column[0] not in Case.model_fields:
+            advice = did_you_mean(title.strip(), [*Case.model_fields, *Expect.model_fields])
+            keep = f"; to keep it as a note, name it metadata.{title.strip()}"
+            problems.append(f"{where}: unknown column {title!r}{advice or keep}")
+        elif column and any(_overlap(column, other) for other in columns[:index] if other):
+            problems.append(f"{where}: column {title!r} gives a key that an earlier column gives; keep one")
+    if problems:
+        raise UsageError(*problems)
+    return columns
+
+
+def _column(title: str) -> Column:
+    """`answer` and `expect.answer` are one column. Only the format's own keys ignore letter case."""
+    if not title.strip():
+        return ()
+    first, *rest = title.strip().split(".")
+    first = first.lower().replace(" ", "_")
+    return ("expect", first, *rest) if first in Expect.model_fields else (first, *rest)
+
+
+def _overlap(one: Column, other: Column) -> bool:
+    return one[: len(other)] == other[: len(one)]
+
+
+def _record(columns: list[Column], cells: list[str]) -> tuple[dict[str, Any], list[str]]:
+    record: dict[str, Any] = {}
+    if len(cells) != len(columns):
+        cure = "put quotes around a cell that holds the separator"
+        cure = cure if len(cells) > len(columns) else "end the row with its empty cells"
+        return record, [f"the row has {len(cells)} fields and the header has {len(columns)}; {cure}"]
+    causes = []
+    for position, (column, cell) in enumerate(zip(columns, cells, strict=True), 1):
+        if not cell.strip():
+            continue
+        if not column:
+            causes.append(f"column {position} holds a value but has no name; name it in the first row")
+            continue
+        holder = record
+        for key in column[:-1]:
+            holder = holder.setdefault(key, {})
+        try:
+            holder[column[-1]] = _CELL_READERS.get(".".join(column), _text_or_json)(cell)
+        except ValueError as error:
+            causes.append(f"{'.'.join(column)}: {error}")
+    if ("input",) in columns and "turns" not in record:
+        record.setdefault("input", cells[columns.index(("input",))])
+    return record, causes
+
+
+def _looks_like_json(cell: str) -> bool:
+    return cell.lstrip().startswith(("{", "["))
+
+
+def _id(cell: str) -> str:
+    if _SCIENTIFIC.fullmatch(cell.strip()):
+        raise ValueError(f"{cell} is a long number that the spreadsheet has cut; format the column as text")
+    return cell.strip()
+
+
+def _text_or_json(cell: str) -> Any:
+    return parse_json(cell) if _looks_like_json(cell) else cell
+
+
+def _input(cell: str) -> Any:
+    """Users do write things like `[urgent] where is it?`, so only what opens as JSON does must be JSON."""
+    try:
+        return _text_or_json(cell)
+    except BadJson:
+        if re.match(r'\s*(\[\s*)?\{\s*"', cell):
+            raise
+        return cell
+
+
+def _names(cell: str) -> Any:
+    if _looks_like_json(cell):
+        return parse_json(cell)
+    return [name.strip() for name in _BETWEEN_NAMES.split(cell) if name.strip()]
+
+
+def _sentences(cell: str) -> Any:
+    return parse_json(cell) if _looks_like_json(cell) else [s.strip() for s in cell.splitlines() if s.strip()]
+
+
+def _flag(cell: str) -> Any:
+    return {"true": True, "false": False}.get(cell.strip().lower(), cell)
+
+
+def _number(cell: str) -> Any:
+    # `3.000` is three thousand where the decimal mark is a comma.
+    if not re.fullmatch(r"\d+(\.\d+)?([eE][-+]?\d+)?", cell.strip()) or re.fullmatch(r"[1-9]\d*\.000", cell):
+        raise ValueError(
+            f"{cell!r} is not a plain number; write it like 3000 or 0.05, with no unit or grouping"
+        )
+    return int(number) if (number := float(cell)).is_integer() else number
+
+
+_CELL_READERS: dict[str, Callable[[str], Any]] = {
+    "id": _id,
+    "input": _input,
+    "expect.reference": str,
+    "expect.order": str.strip,
+    "expect.judge": _sentences,
+    **dict.fromkeys(("tags", "expect.tools", "expect.forbid", "expect.rubrics"), _names),
+    **dict.fromkeys(("critical", "expect.extra_tools"), _flag),
+    **dict.fromkeys(
+        ("expect.max_steps", "expect.max_total_tokens", "expect.max_cost", "expect.max_seconds"), _number
+    ),
+}

@@ -1,0 +1,126 @@
+"""From files and folders to a suite, or to the list of everything that is wrong with them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from evalkit.core.case import Case
+from evalkit.core.errors import UsageError
+from evalkit.core.expect import Expect
+from evalkit.core.files import read_json_records, shown
+from evalkit.core.validation import problems_of
+from evalkit.suite.csv_cases import read_csv_records
+from evalkit.suite.rules import case_problems, with_defaults
+from evalkit.suite.suite import Suite
+from evalkit.suite.yaml_cases import read_yaml_records
+
+CaseCheck = Callable[[Case], list[str]]
+
+# Each yields (line, record) for what it can read, and then raises UsageError for the rest.
+READERS: dict[str, Callable[[Path], Iterator[tuple[int, Any]]]] = {
+    ".jsonl": read_json_records,
+    ".ndjson": read_json_records,
+    ".json": read_json_records,
+    ".yaml": read_yaml_records,
+    ".yml": read_yaml_records,
+    ".csv": read_csv_records,
+    ".tsv": read_csv_records,
+}
+
+
+def load_suite(paths: Iterable[Path], defaults: Expect, check: CaseCheck | None = None) -> Suite:
+    """`check` sees each case with its defaults, and its problems are listed with the loader's own."""
+    paths = [Path(path) for path in paths]
+    builder = _Builder(defaults, check)
+    for file in case_files(paths):
+        name = shown(file)
+        try:
+            for line, record in read_records(file):
+                builder.add(f"{name}:{line}", record)
+        except UsageError as error:
+            builder.problems += error.problems
+    return builder.suite(", ".join(map(shown, paths)))
+
+
+def make_suite(
+    cases: Iterable[Case | dict[str, Any]], defaults: Expect, check: CaseCheck | None = None
+) -> Suite:
+    """A suite from cases in memory, under the same rules as files."""
+    builder = _Builder(defaults, check)
+    for index, case in enumerate(cases):
+        builder.add(f"cases[{index}]", case)
+    return builder.suite("cases")
+
+
+def case_files(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the case files in the folders named, each once."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        for file in _files_under(path) if path.is_dir() else [path]:
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
+
+
+def read_records(file: Path) -> Iterator[tuple[int, Any]]:
+    if reader := READERS.get(file.suffix.lower()):
+        return reader(file)
+    if not file.exists():
+        raise UsageError(f"{shown(file)}: does not exist; name a case file or a folder of them")
+    is_workbook = file.suffix.lower() in (".xlsx", ".xls", ".ods")
+    cure = 'save it as "CSV UTF-8"' if is_workbook else f"its name must end in one of {', '.join(READERS)}"
+    raise UsageError(f"{shown(file)}: is not a case file; {cure}")
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(filter(_is_visible, folders))
+        for name in sorted(filter(_is_visible, names)):
+            if Path(name).suffix.lower() in READERS and not name.lower().endswith(".schema.json"):
+                yield Path(parent, name)
+
+
+def _is_visible(name: str) -> bool:
+    # Excel keeps a `~$` file beside one that is open.
+    return not name.startswith((".", "~$"))
+
+
+class _Builder:
+    def __init__(self, defaults: Expect, check: CaseCheck | None) -> None:
+        self.problems: list[str] = []
+        self._defaults = defaults
+        self._check = check
+        self._cases: list[Case] = []
+        self._places: dict[str, str] = {}
+
+    def add(self, where: str, record: Any) -> None:
+        if not isinstance(record, dict | Case):
+            self.problems.append(f"{where}: a case must be an object with `id`, `input` and `expect`")
+            return
+        try:
+            case = with_defaults(Case.model_validate(record), self._defaults)
+        except ValidationError as error:
+            case_id = record.get("id") if isinstance(record, dict) else None
+            named = f"{where}: case {case_id!r}" if case_id and isinstance(case_id, str) else where
+            self.problems += problems_of(error, Case, named)
+            if isinstance(case_id, str):
+                self._claim(case_id, where)
+            return
+        self._claim(case.id, where)
+        self._cases.append(case)
+        causes = [*case_problems(case), *(self._check(case) if self._check else ())]
+        self.problems += [f"{where}: case {case.id!r}: {cause}" for cause in causes]
+
+    def suite(self, source: str) -> Suite:
+        if self.problems:
+            raise UsageError(*self.problems)
+        if not self._cases:
+            raise UsageError(f"{source}: holds no case, and an empty suite cannot pass; add one")
+        return Suite(tuple(self._cases), self._places)
+
+    def _claim(self, case_id: str, where: str) -> None:
+        if case_id in self._places:
+            self.problems.append(f"{where}: duplicate id {case_id!r}, first used at {self._places[case_id]}")
+        self._places.setdefault(case_id, where)

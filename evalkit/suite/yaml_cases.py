@@ -1,0 +1,141 @@
+"""Cases in YAML. A bare word is a number, a boolean or null only where JSON would read it so."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import read_text, shown
+from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
+
+# Aliases of aliases can make a few lines stand for more values than memory holds.
+MAX_VALUES = 1_000_000
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]+)?")
+_WORDS = {
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
+}
+_TEXT_TAG = "tag:yaml.org,2002:str"
+
+
+def read_yaml_records(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each document is a list of cases, or one case."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError
+    from ruamel.yaml.reader import ReaderError
+
+    text = read_text(path)
+    reader = _Reader(YAML(typ="base", pure=True).parse(text))
+    try:
+        yield from reader.records()
+    except MarkedYAMLError as error:
+        cause = f"not valid YAML: {error.problem}; indent with spaces, and quote text that holds : or #"
+        reader.problems.append((error.problem_mark.line + 1, cause))
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        reader.problems.append((line, 'not valid YAML: a control character; escape it in "double quotes"'))
+    except _PastLimit as error:
+        reader.problems.append((reader.line, str(error)))
+    if reader.problems:
+        raise UsageError(*(f"{shown(path)}:{line}: {cause}" for line, cause in reader.problems))
+
+
+class _PastLimit(Exception):
+    pass
+
+
+class _Reader:
+    """Builds values from the parser's events, since YAML's own typing is what turns `007` into 7."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self.problems: list[tuple[int, str]] = []
+        self.line = 1
+        self._events = events
+        # Each anchor's value, and how many values it holds.
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = 0
+
+    def records(self) -> Iterator[tuple[int, Any]]:
+        # Only the start and end of a list of cases, of a document and of the stream are passed over.
+        in_list = False
+        for event in self._events:
+            kind = _kind(event)
+            if kind == "SequenceEnd" or (kind == "SequenceStart" and not in_list):
+                in_list = not in_list
+            elif not kind.startswith(("Stream", "Document")):
+                self._values, known = 0, len(self.problems)
+                record = self._value(event, depth=0)
+                if isinstance(record, dict) and is_too_deep(record):
+                    raise _PastLimit(TOO_DEEP)
+                if record is not None and len(self.problems) == known:
+                    yield event.start_mark.line + 1, record
+
+    def _value(self, event: Any, depth: int, *, as_text: bool = False) -> Any:
+        self.line = event.start_mark.line + 1
+        if _kind(event) == "Alias":
+            return self._aliased(event.anchor)
+        if event.tag not in (None, _TEXT_TAG):
+            self.problems.append((self.line, f"the tag {event.tag} has no meaning in a case; remove it"))
+        before = self._values
+        self._values += 1
+        if _kind(event) == "Scalar":
+            value = event.value if as_text or event.style or event.tag else self._bare(event.value)
+        elif depth >= MAX_NESTING:
+            raise _PastLimit(TOO_DEEP)
+        elif _kind(event) == "SequenceStart":
+            value = [self._value(item, depth + 1) for item in self._until("SequenceEnd")]
+        else:
+            value = self._mapping(depth)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._values - before)
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for event in self._until("MappingEnd"):
+            key, line = self._value(event, depth + 1, as_text=True), self.line
+            value = self._value(next(self._events), depth + 1, as_text=depth == 0 and key == "id")
+            bases = value if isinstance(value, list) else [value]
+            if not isinstance(key, str):
+                self.problems.append((line, "a key must be text; quote a value that begins with { or ["))
+            elif key in own:
+                self.problems.append((line, f"duplicate key {key!r} in one object; keep one"))
+            elif key == "<<" and all(isinstance(base, dict) for base in bases):
+                for base in bases:
+                    merged = base | merged
+            else:
+                own[key] = value
+        return merged | own
+
+    def _aliased(self, anchor: str) -> Any:
+        if anchor not in self._anchors:
+            self.problems.append(
+                (self.line, f"*{anchor} names no earlier anchor; quote text that begins with *")
+            )
+            return None
+        value, size = self._anchors[anchor]
+        self._values += size
+        if self._values > MAX_VALUES:
+            raise _PastLimit(f"aliases make this case larger than the limit of {MAX_VALUES:,} values")
+        return value
+
+    def _bare(self, word: str) -> Any:
+        if not _NUMBER.fullmatch(word):
+            return _WORDS.get(word, word)
+        try:
+            return parse_json(word)
+        except BadJson as error:
+            self.problems.append((self.line, str(error)))
+            return None
+
+    def _until(self, end: str) -> Iterator[Any]:
+        while _kind(event := next(self._events)) != end:
+            yield event
+
+
+def _kind(event: Any) -> str:
+    return type(event).__name__.removesuffix("Event")
