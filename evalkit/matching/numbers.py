@@ -66,6 +66,9 @@ _NUMBER = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _HAN_TOKEN = re.compile(rf"{_DIGITS}|\S")
+_FIELD_END = re.compile(r'"(?:: ?|, ?"|)|, "|[][{}\n]')
+_PLAIN = re.compile(r"\d+(?:\.\d+)?", re.ASCII)
+_TIGHT_LIST = re.compile(r"\[(\d++(?:\.\d++)?(?:,\d++(?:\.\d++)?)++)\]", re.ASCII)
 _LETTERS = re.compile("[A-Za-z]+")
 
 
@@ -85,6 +88,16 @@ def numbers_in(text: str) -> list[Number]:
         elif number := _in_digits(match) if match["digits"] else _in_chinese(match):
             numbers.append(number._replace(value=number.value.copy_negate()) if match["minus"] else number)
     return numbers
+
+
+def values_in(text: str) -> set[float]:
+    """The size of every number, without its sign or place. Quick on a long text that repeats itself."""
+    distinct = set(_FIELD_END.split(narrow(text)))
+    plain = set(filter(_PLAIN.fullmatch, distinct))
+    # A JSON list written without spaces reads as thousands too: [120,350].
+    plain.update(item for items in _TIGHT_LIST.findall(text) for item in items.split(","))
+    rest = numbers_in("\n".join(distinct - plain))
+    return {float(item) for item in plain} | {abs(float(number.value)) for number in rest}
 
 
 def _in_digits(match: re.Match[str]) -> Number:

@@ -1,0 +1,157 @@
+"""The dates, weekdays and times of day that a text names. Each function takes text made `narrow`."""
+
+import re
+from typing import NamedTuple
+
+from evalkit.matching.numbers import numbers_in
+
+Span = tuple[int, int]
+
+
+class Day(NamedTuple):
+    """A date, with None for a part that was left out."""
+
+    year: int | None
+    month: int
+    day: int | None
+
+
+class Date(NamedTuple):
+    # Several where the spelling leaves it open: 03/04/2024.
+    readings: tuple[Day, ...]
+    span: Span
+
+
+class Time(NamedTuple):
+    # Minutes after midnight. Two where it is open whether the morning or the evening is meant.
+    readings: tuple[int, ...]
+    span: Span
+
+
+_MONTHS = "January February March April May June July August September October November December"
+_MONTH_NUMBERS = {name[:3].lower(): number for number, name in enumerate(_MONTHS.split(), 1)}
+_MONTH = rf"(?i:{'|'.join([*_MONTHS.split(), 'Sept', *_MONTH_NUMBERS])})\b"
+_HAN = "[一二两三四五六七八九十]{1,3}"
+_YEAR = r"(?:19|20)\d\d(?!\d)"
+_DAY = r"\d\d?(?![\d%]|[:.,]\d(?!\d{3}\b))"
+_SPELLINGS = [
+    re.compile(spelling, re.ASCII)
+    for spelling in (
+        r"(?<![\w-])(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?![\d-])",
+        r"(?<![\w./-])(?P<either>\d\d?)[-/.](?P<other>\d\d?)[-/.](?P<year>\d{4})(?!\d)",
+        r"(?<![\w./-])(?P<either>\d\d?)/(?P<other>\d\d?)/(?P<year>\d\d)(?![\d/])",
+        rf"(?:(?P<year>\d{{4}}|[〇零一二三四五六七八九]{{4}}) ?年 ?)?(?P<month>\d\d?|{_HAN}) ?月"
+        rf"(?: ?(?P<day>\d\d?|{_HAN}) ?[日号])?",
+        rf"\b(?P<month>{_MONTH})\.? (?:the )?(?P<day>{_DAY})(?:st|nd|rd|th)?\b(?:,? ?(?P<year>{_YEAR}))?",
+        rf"\b(?P<day>\d\d?)(?:st|nd|rd|th)?(?: of | |-)(?P<month>(?!may){_MONTH})(?:,?[ -](?P<year>{_YEAR}))?",
+        rf"\b(?P<month>{_MONTH})\.?,? (?:of )?(?P<year>{_YEAR})",
+    )
+]
+# What a text must hold for each spelling to be worth a search. These scan far faster.
+_HINTS = [re.compile(hint) for hint in (r"[-/.]\d\d?[-/.]\d", "月", "|".join(_MONTH_NUMBERS))]
+_HINT_OF_SPELLING = (0, 0, 0, 1, 2, 2, 2)
+
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_WEEKDAY = re.compile(
+    r"\b((?:mon|tues|wednes|thurs|fri|satur|sun)(?=days?\b))days?|(?:星期|周|礼拜)([一二三四五六日天])(?![次直起些般])",
+    re.ASCII,
+)
+
+_CLOCK = re.compile(
+    r"""(?<![\d:.+$]) (?P<hour>\d\d?)
+        (?: :(?P<minute>\d\d?)(?::\d\d(?:\.\d+)?)?(?!\d) | (?:\.(?P<dotted>\d\d))?(?=\ ?[ap]\.?m\b) )
+        (?:\ ?(?P<half>[ap])\.?m\b)?""",
+    re.VERBOSE | re.ASCII,
+)
+_CHINESE_CLOCK = re.compile(
+    rf"(?<![\d.])(?P<hour>\d\d?|{_HAN}) ?(?:点|时(?=\d))(?P<rest>半|钟|整|(?P<minute>\d\d?|零?{_HAN})分|\d\d)?"
+)
+_PART_OF_DAY = re.compile(r"(?:(凌晨|早上|早晨|上午|早)|中午|下午|傍晚|晚上|晚|夜里) ?\Z")
+_NOON = 12 * 60
+
+
+def dates_in(text: str) -> list[Date]:
+    lowered = text.lower()
+    hinted = [hint.search(lowered) is not None for hint in _HINTS]
+    dates: dict[int, Date] = {}
+    taken: set[int] = set()
+    for spelling, hint in zip(_SPELLINGS, _HINT_OF_SPELLING, strict=True):
+        for match in spelling.finditer(text) if hinted[hint] else ():
+            if taken.isdisjoint(range(*match.span())) and (readings := _readings(match.groupdict())):
+                dates[match.start()] = Date(readings, match.span())
+                taken.update(range(*match.span()))
+    return [dates[start] for start in sorted(dates)]
+
+
+def _readings(parts: dict[str, str | None]) -> tuple[Day, ...]:
+    numbers = {name: _number(part) for name, part in parts.items() if part}
+    year = numbers.get("year")
+    if year is not None and year < 100:
+        year += 2000
+    if "either" in numbers:
+        days = [
+            Day(year, numbers["either"], numbers["other"]),
+            Day(year, numbers["other"], numbers["either"]),
+        ]
+    else:
+        days = [Day(year, numbers["month"], numbers.get("day"))]
+    return tuple(day for day in days if 1 <= day.month <= 12 and (day.day is None or 1 <= day.day <= 31))
+
+
+def _number(part: str) -> int:
+    if part.isdecimal():
+        return int(part)
+    if part.isascii():
+        return _MONTH_NUMBERS[part[:3].lower()]
+    return next((int(number.value) for number in numbers_in(part.lstrip("零") + "号")), 0)
+
+
+def weekdays_in(text: str) -> list[tuple[int, Span]]:
+    """Monday is 0."""
+    return [
+        (
+            _WEEKDAYS.index(match[1][:3]) if match[1] else min("一二三四五六日天".index(match[2]), 6),
+            match.span(),
+        )
+        for match in _WEEKDAY.finditer(lowercase(text))
+    ]
+
+
+def times_in(text: str) -> list[Time]:
+    matches = list(_CLOCK.finditer(lowercase(text)))
+    if "点" in text or "时" in text:
+        # 一点 alone means "a little", and 三点 may be three points.
+        matches += [
+            match
+            for match in _CHINESE_CLOCK.finditer(text)
+            if match["rest"] or match["hour"].isdecimal() or _part_of_day(text, match.start())
+        ]
+    times = [Time(_minutes(text, match), match.span()) for match in matches]
+    return [time for time in times if time.readings]
+
+
+def _part_of_day(text: str, start: int) -> str | None:
+    part = None if text.isascii() else _PART_OF_DAY.search(text, max(0, start - 3), start)
+    return part and ("a" if part[1] else "p")
+
+
+def _minutes(text: str, match: re.Match[str]) -> tuple[int, ...]:
+    parts = match.groupdict()
+    hour = _number(parts["hour"])
+    rest = parts.get("rest") or ""
+    minute = _number(parts["minute"] or parts.get("dotted") or (rest if rest.isdecimal() else "0"))
+    minute += 30 * (rest == "半")
+    if hour > 24 or minute > 59:
+        return ()
+    if hour > 12 or hour == 0:
+        return (hour % 24 * 60 + minute,)
+    morning = hour % 12 * 60 + minute
+    if half := parts.get("half") or _part_of_day(text, match.start()):
+        return (morning + _NOON * (half == "p"),)
+    as_written = hour * 60 + minute
+    return (as_written,) if parts["hour"][0] == "0" else (as_written, (as_written + _NOON) % (2 * _NOON))
+
+
+def lowercase(text: str) -> str:
+    """`str.lower`, with the offsets kept: İ is the one letter that would become two."""
+    return text.replace("İ", "i").lower()

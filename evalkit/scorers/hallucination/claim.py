@@ -1,0 +1,69 @@
+"""What each rule reads, and what it gives back."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from evalkit.matching.dates import Span
+from evalkit.matching.numbers import narrow
+
+# Only the checks that are seldom wrong fail a trial unasked.
+DEFAULT_LEVELS: dict[str, Literal["fail", "warn"]] = {
+    "invented_identifier": "fail",
+    "invented_argument": "fail",
+    "false_success": "fail",
+    "unsupported_number": "warn",
+    "unsupported_date": "warn",
+    "unsupported_url": "warn",
+    "unsupported_quotation": "warn",
+}
+CHECKS = tuple(DEFAULT_LEVELS)
+
+NO_SOURCE = "is in no tool result, user message or prompt before this step"
+
+
+class Claim(NamedTuple):
+    """Something that the agent stated and a rule could check."""
+
+    check: str
+    span: Span | None
+    # Completes a sentence that begins with the agent's words. None: the claim is supported.
+    problem: str | None
+    tool: str | None = None
+
+
+# Code that the agent wrote claims nothing. A block of JSON or plain text may well be its answer.
+_CODE = re.compile(r"```(?!json|text|markdown|md|yaml|csv)[a-z][\w+#-]*+\n[^`]*+(?:`(?!``)[^`]*+)*+(?:```)?")
+_EXAMPLE = re.compile(
+    r"(?:\be\.g\b|\bfor (?:example|instance)\b|\bexample:|\bformat\b|\blooks? like\b|\bsomething like\b|例如|比如|格式|形如)"
+    r"(?:[^\n.!?。！？)]|\.(?! [A-Z][a-z]))*\Z",
+    re.IGNORECASE,
+)
+
+
+class Reply:
+    """A reply's text. Each rule blanks out what it has read, so a date's digits are not numbers too."""
+
+    def __init__(self, text: str) -> None:
+        self.unread = narrow(text)
+        if "```" in text:
+            self.mark_read(block.span() for block in _CODE.finditer(self.unread))
+        self.text = self.unread
+
+    def mark_read(self, spans: Iterable[Span]) -> None:
+        pieces, at = [], 0
+        for start, end in sorted(spans):
+            if end > at:
+                pieces += [self.unread[at:start], "\0" * (end - max(start, at))]
+                at = end
+        self.unread = "".join(pieces) + self.unread[at:]
+
+    def before(self, span: Span, length: int = 40) -> str:
+        return self.text[max(0, span[0] - length) : span[0]]
+
+    def after(self, span: Span, length: int = 24) -> str:
+        return self.text[span[1] : span[1] + length]
+
+    def is_example(self, span: Span) -> bool:
+        """Whether this only shows the user what to type: "your order number, e.g. A-1234"."""
+        return _EXAMPLE.search(self.before(span, 50)) is not None

@@ -1,0 +1,177 @@
+"""Order numbers, codes, addresses for email and the like, which can only be copied, never worked out."""
+
+import re
+import string
+from collections.abc import Iterator
+
+from evalkit.core.steps import Call
+from evalkit.matching.dates import Span, dates_in
+from evalkit.matching.numbers import narrow
+from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
+from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.scorers.hallucination.source import leaves, squash
+
+_EMAIL = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
+_PHONE = r"(?<![\w.,-])(?:\+\d{1,3}[ -]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3,4}[ .-]\d{4}(?![\w-])"
+# A word with a digit in it, or in capitals.
+_CODE = (
+    r"(?<![A-Za-z\d])(?<!\d[.,])(?:(?=[A-Za-z_-]{0,40}+\d)[A-Za-z\d]++(?:[-_][A-Za-z\d]++)*+(?![.,]\d)"
+    r"|[A-Z]{5,}+(?![\w-]))"
+)
+_TOKEN = re.compile(rf"(?P<contact>{_EMAIL}|{_PHONE})|{_CODE}", re.ASCII)
+# 17-inch, 256GB, 1080p, 3-5, 1920x1080, 2nd: a quantity and its unit.
+_QUANTITY = re.compile(
+    r"\d+(?:(?:-|x|-to-)\d+)?(?:[A-Za-z]{1,3}|[a-z]+)?(?:-[A-Za-z][a-z]*)*|(?:USD|EUR|GBP|RMB|CNY|JPY)\d+|[a-z]+-\d\d?"
+    r"|(?:mid|early|late|pre|post|top|sub)-\d+s?|\d+h\d+m(?:in)?"
+)
+_STANDARD = re.compile(r"(?:ISO|IEC|IEEE|RFC|SHA|AES|RSA|UTF|HTTP|PEP|COVID|FY|H|X)-?\d+", re.IGNORECASE)
+_LABEL = re.compile(
+    r"(?:#|(?:\b(?:id|code|no\.|(?:order|ticket|invoice|reference|confirmation|tracking|account|case|booking"
+    r"|reservation|serial|phone|card)(?: number)?)|[单编账帐卡证案票]号|号码|[证认件单踪惠]码|订单|工单)"
+    r"[\s*`\"':]*+(?:(?:is|为|是)[\s*`\"':]*+)?)\Z",
+    re.IGNORECASE | re.ASCII,
+)
+_NAMED = re.compile(
+    r"(?:#|\bid|\bcode|\bnumber|\breference|[号码])[\s*`\"':]*+(?:is|为|是)?[\s*`\"':]*+\Z", re.I
+)
+_MASKED = re.compile(
+    r"(?:\bend(?:ing|s)(?: in| with)?|\blast (?:four|4)(?: digits)?(?: are)?|尾号[为是]?|后四位[为是]?|\*{3}|[x•]{2}|\.{3}|…)"
+    r"[\s*`:#-]*+\Z",
+    re.IGNORECASE,
+)
+_MONEY_OR_UNIT = re.compile(r" ?(?:[元块万亿%个件人次]|[美欧日]元|dollars|USD|EUR|RMB|CNY)")
+_CAPITALS = string.ascii_uppercase + string.digits
+_HASH = re.compile("[0-9a-f]{7,}")
+
+_KEY_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[号码]")
+_REFERRING_KEYS = {"id", "ids", "number", "numbers", "no", "ref", "reference", "sku", "email", "号", "码"}
+# The caller is meant to make these up.
+_FREE_KEYS = {
+    "idempotency",
+    "request",
+    "nonce",
+    "new",
+    "name",
+    "title",
+    "password",
+    "path",
+    "file",
+    "filename",
+}
+_CREATING = re.compile(r"(?:create|add|insert|register|new)(?:_|(?=[A-Z]))(\w+)")
+
+
+def identifier_claims(reply: Reply, evidence: Evidence) -> list[Claim]:
+    claims = []
+    for token in _TOKEN.finditer(reply.unread):
+        span, word = token.span(), token[0]
+        if len(word) < 3 or not (token["contact"] or _is_identifier(word, reply, span, evidence)):
+            continue
+        known = _is_known(word, evidence) or _is_shortened(word, reply.before(span), evidence)
+        problem = None if known or reply.is_example(span) else NO_SOURCE
+        claims.append(Claim("invented_identifier", span, problem))
+    reply.mark_read(claim.span for claim in claims if claim.span)
+    return claims
+
+
+def argument_claims(call: Call, evidence: Evidence) -> Iterator[tuple[str, Claim]]:
+    """Each identifier among the arguments, spelled `key=value`, with its claim."""
+    created = _CREATING.match(call.name)
+    for key, value in leaves(call.args):
+        word = narrow(str(value)).lstrip("#")
+        key_words = [part.lower() for part in _KEY_WORDS.findall(key)]
+        names_new_record = created and key_words in (["id"], [created[1].lower(), "id"])
+        if type(value) in (str, int) and not names_new_record and _refers(key_words, word):
+            problem = None if _is_known(word, evidence) else NO_SOURCE
+            yield f"{key}={value}", Claim("invented_argument", None, problem, call.name)
+
+
+def _refers(key_words: list[str], word: str) -> bool:
+    """Whether an argument names something that must already exist."""
+    token = _TOKEN.fullmatch(word)
+    if token is None or len(word) < 3 or not _FREE_KEYS.isdisjoint(key_words) or _STANDARD.fullmatch(word):
+        return False
+    if token["contact"]:
+        return True
+    if dates_in(word):
+        return False
+    if key_words and key_words[-1] in _REFERRING_KEYS:
+        return not word.isdecimal() or key_words[-1] in ("id", "ids") or len(word) >= 5
+    return word.isupper() and _has_code_shape(word)
+
+
+def _has_code_shape(word: str) -> bool:
+    """Whether the spelling alone makes it an identifier."""
+    if _QUANTITY.fullmatch(word) or _STANDARD.fullmatch(word):
+        return False
+    digits = sum(map(str.isdecimal, word))
+    if word.isupper() and word.isalnum():
+        return (digits >= 1 and len(word) >= 6) or (digits >= 3 and len(word) == 5)
+    return digits >= 3 and len(word) >= 5
+
+
+def _is_identifier(word: str, reply: Reply, span: Span, evidence: Evidence) -> bool:
+    before = reply.before(span)
+    if word.isdecimal():
+        if before.rstrip().endswith(tuple("$€£¥")) or _MONEY_OR_UNIT.match(reply.after(span)):
+            return False
+        is_long = len(word) >= 8 and not word.endswith("000")
+        return is_long or bool(_MASKED.search(before) or (len(word) >= 4 and _LABEL.search(before)))
+    if _has_code_shape(word):
+        return True
+    if not word.isupper() or _STANDARD.fullmatch(word) or (word[0].isdecimal() and len(word) < 6):
+        return False
+    # B12 may be a gate or a vitamin, and TOTAL is a word. It takes a label, or a record with one like it.
+    if word.isalpha():
+        return _is_named(word, before) or (6 <= len(word) <= 12 and _has_lookalike(word, evidence))
+    return _LABEL.search(before) is not None or (len(word) <= 12 and _has_lookalike(word, evidence))
+
+
+def _is_named(word: str, before: str) -> bool:
+    return word not in ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING") and bool(
+        _NAMED.search(before)
+    )
+
+
+def _is_known(word: str, evidence: Evidence) -> bool:
+    """Whether the evidence holds it whole, whatever the case and punctuation."""
+    word = word.lower()
+    if any(_holds(source.lowered, word) for source in evidence):
+        return True
+    bare = squash(word)
+    if word.startswith("+"):
+        bare = bare[-10:]  # the country code is often left out
+    for source in evidence:
+        if bare in source.squashed:
+            spellings = re.findall(r"[ \-_./#()]{0,2}".join(map(re.escape, bare)), source.lowered)
+            if len(bare) >= 10 and bare.isdecimal() and not word.isdecimal():
+                return True
+            if any(_holds(source.lowered, spelling) for spelling in set(spellings)):
+                return True
+    return False
+
+
+def _holds(text: str, word: str) -> bool:
+    """A-100 is not in A-1002, but 1002 is."""
+    continues = "0123456789" if word.isdecimal() else "0123456789abcdefghijklmnopqrstuvwxyz"
+    at = text.find(word)
+    while at >= 0:
+        end = at + len(word)
+        if (at == 0 or text[at - 1] not in continues) and (end == len(text) or text[end] not in continues):
+            return True
+        at = text.find(word, end)
+    return False
+
+
+def _is_shortened(word: str, before: str, evidence: Evidence) -> bool:
+    """The last digits of a card, or the first of a hash."""
+    if _MASKED.search(before):
+        return any(re.search(rf"{re.escape(word.lower())}(?!\d)", source.lowered) for source in evidence)
+    is_hash = _HASH.fullmatch(word) and not word.isdecimal()
+    return bool(is_hash) and any(word in source.lowered for source in evidence)
+
+
+def _has_lookalike(word: str, evidence: Evidence) -> bool:
+    """Whether the evidence has a code that differs from this one in a single character."""
+    near = {word[:at] + other + word[at + 1 :] for at in range(len(word)) for other in _CAPITALS} - {word}
+    return any(not near.isdisjoint(source.capitals) for source in evidence)

@@ -1,0 +1,113 @@
+"""Walks a trace, and checks each step against what came before it."""
+
+from collections.abc import Iterator
+
+from evalkit.core.case import Case
+from evalkit.core.check import Check
+from evalkit.core.jsontext import plural, shorten
+from evalkit.core.steps import Step
+from evalkit.core.trace import Trace
+from evalkit.scorers.hallucination.claim import CHECKS, DEFAULT_LEVELS, Claim, Reply
+from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
+from evalkit.scorers.hallucination.moments import Moments
+from evalkit.scorers.hallucination.quantities import Quantities
+from evalkit.scorers.hallucination.success import success_claims
+from evalkit.scorers.hallucination.wording import quotation_claims, url_claims
+
+_DIMENSION = "hallucination"
+# One trial's findings of one check. More would bury the other checks, and change no verdict.
+_MOST_FINDINGS = 20
+
+
+def score_hallucination(case: Case, trace: Trace) -> list[Check]:
+    """A finding for each unsupported claim, and a pass for each check that met only supported ones."""
+    if reason := _why_not_checked(trace):
+        return _undecided(case, reason)
+    # After a call whose result was not captured, the agent may know anything.
+    blind = next((call for call in trace.calls if call.result is None), None)
+    steps = trace.steps[: blind.step] if blind else trace.steps
+    evidence = Evidence(case, trace)
+    findings: dict[str, dict[str, Check]] = {}
+    checked: dict[str, int] = {}
+    for step, words, claim in _claims(steps, trace, evidence):
+        checked[claim.check] = checked.get(claim.check, 0) + 1
+        if claim.problem and len(found := findings.setdefault(claim.check, {})) < _MOST_FINDINGS:
+            found.setdefault(words, _finding(step, words, claim))
+    checks = [check for found in findings.values() for check in found.values()]
+    checks.sort(key=lambda check: (check.step, check.span or (0, 0)))
+
+    if blind and len(steps) < len(trace.steps):
+        reason = f"the result of {blind.name} at step {blind.step} was not captured; add it as a tool message"
+        return checks + _undecided(case, reason)
+    if not evidence.has_facts:
+        return checks  # whatever else the reply says, nothing bears it out
+    if not checked:
+        return [Check("false_success", "pass", "No claim that the rules can check", _DIMENSION)]
+    return checks + [
+        Check(name, "pass", f"{plural(count, 'claim')} checked", _DIMENSION)
+        for name, count in checked.items()
+        if name not in findings
+    ]
+
+
+def _why_not_checked(trace: Trace) -> str | None:
+    if not trace.calls_captured:
+        return "the agent's tool calls were not captured; have it return its messages, or use `ctx.client`"
+    has_results = any(message.role == "tool" for message in trace.messages)
+    if not (trace.tools or trace.calls or has_results or any(each.output for each in trace.operations)):
+        return "the trace has no tool, call or retrieval to check the reply against"
+    return None
+
+
+def _undecided(case: Case, reason: str) -> list[Check]:
+    """An error for each check that the case asks for. The others are just not checked."""
+    asked = [name for name in (_DIMENSION, *CHECKS) if case.expect.levels.get(name, "off") != "off"]
+    return [Check(name, "error", f"Cannot check: {reason}.", _DIMENSION) for name in asked]
+
+
+def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim]]:
+    """Each claim, with its step and the words that make it."""
+    moments = Moments(evidence)
+    quantities = Quantities(evidence, moments)
+    offered = list(trace.tool_definitions or ())
+    seen = 0
+    for step in steps:
+        for message in trace.messages[seen : step.index]:
+            evidence.add_message(message)
+        seen = step.index + 1
+        evidence.add_request(step.message.request or ())
+        for operation in trace.operations:
+            if operation.output and operation.after_step == step.number - 1:
+                evidence.add_output(operation.output)
+
+        if text := step.message.text:
+            reply = Reply(text)
+            # In this order: each rule leaves to the next only the text that it has not read.
+            for claim in (
+                *success_claims(reply, evidence, offered),
+                *quotation_claims(reply, evidence),
+                *url_claims(reply, evidence),
+                *moments.claims(reply),
+                *identifier_claims(reply, evidence),
+                *quantities.claims(reply),
+            ):
+                yield step, f"“{shorten(text[slice(*claim.span or (0, 0))])}”", claim
+        for call in step.calls if not step.message.by_code else ():
+            for argument, claim in argument_claims(call, evidence):
+                yield step, f"{shorten(argument)} in the call of {call.name}", claim
+        for call in step.calls:
+            evidence.add_call(call)
+
+
+def _finding(step: Step, words: str, claim: Claim) -> Check:
+    return Check(
+        name=claim.check,
+        status=DEFAULT_LEVELS[claim.check],
+        reason=f"{words} {claim.problem}",
+        dimension=_DIMENSION,
+        step=step.number,
+        tool=claim.tool,
+        kind="hallucination",
+        span=claim.span,
+    )

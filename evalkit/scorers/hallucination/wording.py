@@ -1,0 +1,61 @@
+"""Links and quotations, which must stand in the evidence word for word."""
+
+import re
+from urllib.parse import unquote
+
+from evalkit.core.jsontext import as_text
+from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
+from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.scorers.hallucination.source import bare_words
+
+_URL = re.compile(r"(?:https?://|\bwww\.)[\w\-.~:/?#@!$&*+,;=%]*[\w/=]", re.ASCII)
+_SCHEME = re.compile(r"(?:https?://)?(?:www\.)?")
+_QUOTATION = re.compile(r'"([^"\n]{1,600})"|“([^“”\n]{1,600})”|「([^「」\n]{1,600})」')
+# Quotation marks also set off names, and words for the user to say. Those claim nothing.
+_ATTRIBUTION = re.compile(
+    r"(?:\b(?:sa(?:id|ys|ying)|stat(?:ed|es|ing)|wr(?:ote|ites|itten)|reads|not(?:ed|es|ing)|according to|quot\w+"
+    r"|describ(?:ed|es|ing)|call(?:ed|ing) (?:it|the|them)|mention(?:ed|s|ing)|comment(?:ed|s|ing)|replied)\b"
+    r"|写[道着明]|说|表示|指出|规定|提到|评价|原文|显示|称)[^\n.!?。]*\Z",
+    re.IGNORECASE | re.ASCII,
+)
+_OMISSION = re.compile(r"\.{3}|…|\[[^\]]*\]")
+
+
+def url_claims(reply: Reply, evidence: Evidence) -> list[Claim]:
+    if "://" not in reply.text and "www." not in reply.text:
+        return []
+    urls = list(_URL.finditer(reply.unread))
+    reply.mark_read(url.span() for url in urls)
+    return [
+        Claim("unsupported_url", url.span(), None if _is_known_url(url[0], evidence) else NO_SOURCE)
+        for url in urls
+        if not reply.is_example(url.span())
+    ]
+
+
+def _is_known_url(url: str, evidence: Evidence) -> bool:
+    """A known address, or a page above one, with any scheme or fragment."""
+    address = _SCHEME.sub("", url.lower(), count=1).partition("#")[0].rstrip("/")
+    spellings = "|".join(map(re.escape, {address, unquote(address)}))
+    whole = re.compile(rf"(?<![\w-])(?:{spellings})(?![\w-]|\.\w)", re.ASCII)
+    host = address.partition("/")[0]
+    return any(host in source.lowered and whole.search(source.lowered) for source in evidence)
+
+
+def quotation_claims(reply: Reply, evidence: Evidence) -> list[Claim]:
+    if reply.text.lstrip().startswith(("{", "[", "```")):
+        return []  # JSON's quotation marks quote nobody
+    claims = []
+    for quotation in _QUOTATION.finditer(reply.text):
+        span = quotation.span(quotation.lastindex or 0)
+        if _ATTRIBUTION.search(reply.before(span, 80)) and not reply.is_example(span):
+            parts = map(bare_words, _OMISSION.split(reply.text[span[0] : span[1]].lower()))
+            known = all(_was_said(part, evidence) for part in parts)
+            claims.append(Claim("unsupported_quotation", span, None if known else NO_SOURCE))
+    return claims
+
+
+def _was_said(words: str, evidence: Evidence) -> bool:
+    return any(words in source.words for source in evidence) or any(
+        worked and words in bare_words(as_text(call.args).lower()) for call, worked in evidence.calls
+    )
