@@ -1,1 +1,5 @@
 """Trace to checks."""
+
+from evalkit.scorers.scoring import Scoring
+
+__all__ = ["Scoring"]

@@ -1,0 +1,39 @@
+"""`expect.levels`: whether a check is off, warns or fails."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+
+from evalkit.core.check import DIMENSIONS, Check
+from evalkit.core.expect import Level
+from evalkit.core.validation import did_you_mean
+from evalkit.scorers import hallucination, judged
+from evalkit.scorers.rules import RULES
+
+BUILT_IN = frozenset((*DIMENSIONS, *(rule.name for rule in RULES), *hallucination.CHECKS, *judged.CHECKS))
+
+
+def level_of(levels: Mapping[str, Level], name: str, dimension: str) -> Level | None:
+    """None leaves the check at its default."""
+    return levels.get(name) or levels.get(dimension)
+
+
+def at_levels(checks: Iterable[Check], levels: Mapping[str, Level]) -> Iterator[Check]:
+    """An error stays an error at `warn`, since nothing was found out."""
+    for check in checks:
+        level = level_of(levels, check.name, check.dimension)
+        if level is None:
+            yield check
+        elif level != "off":
+            yield replace(check, status=level) if check.status in ("warn", "fail") else check
+
+
+def level_problems(levels: Mapping[str, Level], own_scorers: Collection[str]) -> Iterator[str]:
+    for name in levels:
+        if name in BUILT_IN or name in own_scorers:
+            continue
+        known = sorted({*BUILT_IN, *own_scorers})
+        # A user's scorer may name its checks as it likes, so then only a near miss is surely a typo.
+        if not own_scorers or get_close_matches(name, known, cutoff=0.9):
+            advice = did_you_mean(name, known) or f"; use one of {', '.join(known)}"
+            yield f"{name!r} is neither a dimension nor a check{advice}"

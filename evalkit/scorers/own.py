@@ -1,0 +1,120 @@
+"""A user's own scorer: a function or a small class, named in the settings."""
+
+import asyncio
+import inspect
+import json
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from evalkit.core.case import Case
+from evalkit.core.check import Check
+from evalkit.core.errors import UsageError
+from evalkit.core.jsontext import shorten
+from evalkit.core.objects import describe_exception, load_object
+from evalkit.core.trace import Trace
+
+
+class Scorer(Protocol):
+    """Plain or async. Gives a `Check` or several, a bool, or None for "not checked"."""
+
+    def __call__(self, case: Case, trace: Trace, /) -> Any: ...
+
+
+class OwnScorer:
+    def __init__(self, source: str, root: Path, timeout: float) -> None:
+        self._scorer = _load(source, root)
+        self._timeout = timeout
+        self.name: str = getattr(self._scorer, "name", source.rpartition(":")[2])
+        self.dimension: str = getattr(self._scorer, "dimension", "completion")
+        # Taken now, before any trial can change the scorer's fields.
+        self.fingerprint = [source, _definition(self._scorer)]
+
+    async def score(self, case: Case, trace: Trace) -> list[Check]:
+        try:
+            async with asyncio.timeout(self._timeout) as deadline:
+                returned = await asyncio.wrap_future(_in_thread(self._scorer, case, trace))
+                if inspect.isawaitable(returned):
+                    returned = await returned
+                if inspect.isasyncgen(returned):
+                    returned = [check async for check in returned]
+                return self._checks(returned)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - this is the user's code
+            if deadline.expired():
+                return [self._error(f"did not finish in {self._timeout:g} s")]
+            return [self._error(f"raised {describe_exception(error)}")]
+
+    def _checks(self, returned: Any) -> list[Check]:
+        if returned is None:
+            return []
+        if isinstance(returned, bool):
+            reason = f"{self.name} returned {returned}"
+            return [Check(self.name, "pass" if returned else "fail", reason, self.dimension)]
+        checks = list(returned) if isinstance(returned, list | tuple) else [returned]
+        if all(isinstance(check, Check) for check in checks):
+            return checks
+        return [
+            self._error(f"returned {shorten(repr(returned), 60)}; return a Check or several, a bool or None")
+        ]
+
+    def _error(self, what: str) -> Check:
+        return Check(self.name, "error", f"the scorer {self.name} {what}", self.dimension)
+
+
+def _load(source: str, root: Path) -> Scorer:
+    scorer = load_object(source, root, "scorer")
+    try:
+        scorer = scorer() if inspect.isclass(scorer) else scorer
+    except Exception as error:  # noqa: BLE001 - this is the user's code
+        cure = "give its fields defaults, or name an instance"
+        raise UsageError(f"scorer {source!r} cannot be made: {describe_exception(error)}; {cure}") from None
+    try:
+        inspect.signature(scorer).bind("case", "trace")
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"scorer {source!r} must be a function of (case, trace), or have such a __call__"
+        ) from None
+    usable: Scorer = scorer
+    return usable
+
+
+def _definition(scorer: Any) -> str:
+    """Its source and its fields, so that a case counts as edited when either changes."""
+    if isinstance(scorer, partial):
+        return _definition(scorer.func) + _spelled([scorer.args, scorer.keywords])
+    is_function = inspect.isroutine(scorer)
+    fields = "" if is_function else _spelled(getattr(scorer, "__dict__", {}))
+    with suppress(OSError, TypeError):
+        return inspect.getsource(scorer if is_function else type(scorer)) + fields
+    return fields
+
+
+def _spelled(fields: Any) -> str:
+    """An object is known by its type alone, since its repr may hold an address."""
+
+    def stand_in(value: Any) -> Any:
+        return sorted(map(str, value)) if isinstance(value, set | frozenset) else type(value).__name__
+
+    return json.dumps(fields, default=stand_in, skipkeys=True)
+
+
+def _in_thread(scorer: Scorer, case: Case, trace: Trace) -> "Future[Any]":
+    """A scorer that blocks must stall neither the other trials nor the exit, as one in a pool would."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            returned = scorer(case, trace)
+            future.set_result(list(returned) if isinstance(returned, Iterator) else returned)
+        except BaseException as error:  # noqa: BLE001 - handed to the trial that waits
+            # asyncio takes an exit as its own, and cannot pass on a StopIteration or a failed pytest check.
+            plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
+            future.set_exception(error if plain else RuntimeError(describe_exception(error)))
+
+    threading.Thread(target=work, daemon=True).start()
+    return future

@@ -1,0 +1,74 @@
+"""Expectations that no agent could meet, found before any model is called."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from evalkit.core.case import Case
+from evalkit.core.expect import Expect, ExpectedCall
+from evalkit.core.trace import Trace
+from evalkit.matching.contradictions import contradictions
+from evalkit.matching.errors import Undecidable
+from evalkit.matching.schemas import schema_fault
+from evalkit.scorers.levels import level_problems
+from evalkit.scorers.rules.valid_calls import parameters_of
+
+Definitions = dict[str, dict[str, Any]]
+
+
+def case_problems(
+    case: Case, tools: Sequence[dict[str, Any]] | None, own_scorers: Collection[str]
+) -> Iterator[str]:
+    offered = Trace(messages=(), tools=tuple(tools)).tool_definitions if tools else None
+    for index, expect in enumerate(case.expects):
+        where = f"turns[{index - 1}].expect" if index else "expect"
+        yield from (f"{where}.{problem}" for problem in _problems(expect, offered))
+        yield from (f"{where}.levels: {problem}" for problem in level_problems(expect.levels, own_scorers))
+        if expect.state is not None and 0 < index < len(case.turns):
+            yield f"{where}.state: the state is reported only at the end; move it to the case's own `expect`"
+
+
+def _problems(expect: Expect, offered: Definitions | None) -> Iterator[str]:
+    if expect.format is not None and (fault := schema_fault(expect.format)):
+        yield f"format: {fault}"
+    if expect.format == {}:
+        yield 'format: an empty schema checks nothing; write {"type": "object"} for any JSON object'
+    for earlier, later in expect.before:
+        if earlier == later:
+            yield f"before: {earlier} cannot come before its own first call"
+    if expect.tools and (expect.forbid or expect.max_calls):
+        yield from _conflicts(expect.tools, expect)
+    if offered:
+        lists = {"tools": expect.tools or (), "forbid": expect.forbid}
+        lists |= {f"tools_one_of[{index}]": calls for index, calls in enumerate(expect.tools_one_of or ())}
+        for key, calls in lists.items():
+            for index, call in enumerate(calls):
+                yield from (f"{key}[{index}]: {fault}" for fault in _against_definitions(call, offered))
+
+
+def _conflicts(calls: Sequence[ExpectedCall], expect: Expect) -> Iterator[str]:
+    for call in calls:
+        if any(
+            banned == call or (banned.name == call.name and not banned.matcher) for banned in expect.forbid
+        ):
+            yield f"tools: {call} is both expected and forbidden"
+    for name, count in Counter(call.name for call in calls).items():
+        if count > expect.max_calls.get(name, count):
+            yield f"max_calls: {name} is limited to {expect.max_calls[name]}, but `tools` expects {count}"
+
+
+def _against_definitions(call: ExpectedCall, offered: Definitions) -> Iterator[str]:
+    if call.name not in offered:
+        # A tool that the agent lost is a regression for the run to show. Only a near miss is a typo.
+        if nearest := get_close_matches(call.name, offered, n=1, cutoff=0.85):
+            yield f"the agent has no tool {call.name!r}; did you mean {nearest[0]!r}?"
+        return
+    schema = parameters_of(offered[call.name])
+    if call.matcher is None or schema is None or schema_fault(schema):
+        return
+    try:
+        faults = contradictions(call.matcher, schema)
+    except Undecidable as error:
+        faults = [str(error)]
+    yield from (f"{call} contradicts the tool's schema: {fault}" for fault in faults)

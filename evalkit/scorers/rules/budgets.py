@@ -1,0 +1,67 @@
+"""Steps, tokens, cost and time against their budgets. What was not measured is not zero."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate
+
+from evalkit.core.case import Case
+from evalkit.core.check import Check
+from evalkit.core.errors import Undecided
+from evalkit.core.jsontext import plural
+from evalkit.core.trace import Trace
+from evalkit.core.usage import Usage
+from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule, captured_calls, rule
+
+
+@rule("steps", "over_budget", keys=("max_steps",))
+def max_steps(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+    captured_calls(trace)
+    budget = case.expect.max_steps or 0
+    replies = [step.number for step in trace.steps if not step.message.by_code]
+    first_over = next(iter(replies[budget:]), None)
+    yield _verdict(rule, first_over is not None, plural(len(replies), "step"), f"{budget:,}", first_over)
+
+
+@rule("tokens", "over_budget", keys=("max_total_tokens",))
+def max_total_tokens(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+    usage, budget = _usage(trace), case.expect.max_total_tokens or 0
+    so_far = accumulate(step.message.usage.total_tokens if step.message.usage else 0 for step in trace.steps)
+    first_over = next(
+        (step.number for step, spent in zip(trace.steps, so_far, strict=True) if spent > budget), None
+    )
+    used = f"{plural(usage.total_tokens, 'token')} ({usage.input_tokens:,} in + {usage.output_tokens:,} out)"
+    yield _verdict(rule, usage.total_tokens > budget, used, f"{budget:,}", first_over)
+
+
+@rule("cost", "over_budget", keys=("max_cost",))
+def max_cost(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+    cost, budget = _usage(trace).cost, case.expect.max_cost or 0
+    if cost is None:
+        model = f"the model {trace.model!r}" if trace.model else "the model"
+        raise Undecided(f"the cost is unknown; give {model} a price under `prices` in the settings")
+    yield _verdict(rule, _exceeds(cost, budget), f"${cost:g}", f"${budget:g}")
+
+
+@rule("latency", "over_budget", keys=("max_seconds",))
+def max_seconds(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+    if trace.seconds is None:
+        raise Undecided("the time is unknown; give the trace its `seconds`")
+    budget = case.expect.max_seconds or 0
+    yield _verdict(rule, _exceeds(trace.seconds, budget), f"{trace.seconds:g} s", f"{budget:g} s")
+
+
+def _usage(trace: Trace) -> Usage:
+    if trace.usage is None:
+        raise Undecided(f"the usage is unknown; give the trace its `usage`: {HOW_TO_CAPTURE}")
+    return trace.usage
+
+
+def _exceeds(amount: float, budget: float) -> bool:
+    """A sum of floats may pass a budget that it only reaches."""
+    return not (amount <= budget or math.isclose(amount, budget))
+
+
+def _verdict(rule: Rule, over: bool, used: str, budget: str, step: int | None = None) -> Check:
+    if over:
+        return rule.check("fail", f"{used}, over the budget of {budget}", step=step)
+    return rule.check("pass", f"{used}, within the budget of {budget}")

@@ -1,0 +1,101 @@
+"""`answer`, `state` and `format`: what the agent ended with."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalkit.core.case import Case
+from evalkit.core.check import Check
+from evalkit.core.errors import Undecided
+from evalkit.core.jsontext import shorten, well_formed
+from evalkit.core.strictjson import BadJson, parse_json
+from evalkit.core.trace import Trace
+from evalkit.matching.matchers import mismatch
+from evalkit.matching.schemas import violation
+from evalkit.matching.values import JsonText, at_path
+from evalkit.scorers.rules.rule import Rule, rule
+
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "content_filter")
+
+
+@rule("completion", "drifted", keys=("answer",), needs_end=True)
+def answer(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+    if trace.answer_step is None:
+        yield _no_answer(rule, trace)
+    elif found := mismatch(case.expect.answer, _as_matched(trace.answer_step.message.text, trace.structured)):
+        yield rule.check("fail", f"the answer differs: {found}", step=trace.answer_step.number)
+    else:
+        yield rule.check("pass", "the answer matches")
+
+
+@rule("completion", "drifted", keys=("state",), needs_end=True)
+def state(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+    if trace.state is None:
+        raise Undecided(
+            "no end state was reported; give the trace a `state`, or name a `fixture` in the settings"
+        )
+    if found := mismatch(case.expect.state, trace.state):
+        yield rule.check("fail", f"the end state differs: {found}")
+    else:
+        yield rule.check("pass", "the end state matches")
+
+
+@rule("format", "format", keys=("format",), needs_end=True)
+def format(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+    if trace.answer_step is None:
+        yield _no_answer(rule, trace)
+    elif fault := _format_fault(case.expect.format or {}, trace.answer_step.message.text, trace.structured):
+        yield rule.check("fail", fault, step=trace.answer_step.number)
+    else:
+        yield rule.check("pass", "the answer fits the format")
+
+
+@rule("completion", "over_budget", needs_end=True)
+def cut_off(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+    step = trace.answer_step
+    reason = step.message.finish_reason if step else None
+    if step and reason in _CUT_OFF:
+        yield rule.check("warn", f"the answer was cut off (finish reason {reason!r})", step=step.number)
+    elif rule.is_asked(case.expect):
+        if reason is None:
+            raise Undecided("the answer's finish reason was not captured")
+        yield rule.check("pass", "the answer is whole")
+
+
+def _no_answer(rule: Rule, trace: Trace) -> Check:
+    return rule.check(
+        "fail", "the agent gave no answer", step=trace.steps[-1].number if trace.steps else None
+    )
+
+
+def _as_matched(text: str, structured: bool) -> Any:
+    """An object or list has both readings, so that `$not` with `$contains` cannot overlook its text."""
+    if not (structured or text.lstrip().startswith(("{", "["))):
+        return text
+    try:
+        value = well_formed(parse_json(text))
+    except BadJson:
+        return text
+    return JsonText(text, value) if isinstance(value, dict | list) else value
+
+
+def _format_fault(schema: dict[str, Any], text: str, structured: bool) -> str | None:
+    readings = [text] if _describes_text(schema) and not structured else []
+    try:
+        readings.append(well_formed(parse_json(text)))
+    except BadJson as error:
+        if not readings:
+            fenced = text.lstrip().startswith("```")
+            cause = "it is inside a Markdown code fence" if fenced else str(error).partition(";")[0]
+            return f"the answer is not JSON ({cause.removeprefix('not valid JSON: ')}): {shorten(text, 80)}"
+    found = [violation(schema, reading) for reading in readings]
+    return f"the answer breaks the format: {at_path(*found[-1])}" if found[-1] and all(found) else None
+
+
+def _describes_text(schema: dict[str, Any]) -> bool:
+    """Prose satisfies `{"required": […]}`, as any string does, so it counts only where a string is meant."""
+    if "type" in schema:
+        return "string" in schema["type"]
+    branches = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]
+    return not schema.keys().isdisjoint(("enum", "const", "pattern", "minLength", "maxLength")) or any(
+        isinstance(branch, dict) and _describes_text(branch) for branch in branches
+    )

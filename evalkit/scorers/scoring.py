@@ -1,0 +1,178 @@
+"""Runs every scorer on a trial, and turns their checks into its result."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from evalkit.core.case import Case
+from evalkit.core.check import Check, Status, worst
+from evalkit.core.expect import Expect
+from evalkit.core.jsontext import digest, plural
+from evalkit.core.objects import describe_exception
+from evalkit.core.result import Outcome, Purpose, Result
+from evalkit.core.run import JudgeSnapshot
+from evalkit.core.settings import Settings
+from evalkit.core.trace import Ending, Trace
+from evalkit.core.usage import Usage, total_usage
+from evalkit.llm import Gateway
+from evalkit.scorers.diagnosis import diagnose
+from evalkit.scorers.endings import ending_check
+from evalkit.scorers.hallucination import score_hallucination
+from evalkit.scorers.judged import Judged
+from evalkit.scorers.levels import at_levels, level_of
+from evalkit.scorers.own import OwnScorer
+from evalkit.scorers.problems import case_problems
+from evalkit.scorers.rules import RULES
+from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule
+from evalkit.scorers.turns import turn_cases, turn_trace
+
+_UNASKED = tuple(rule for rule in RULES if not rule.keys)
+_ON_REQUEST = tuple(rule for rule in RULES if rule.keys)
+
+
+class Scoring:
+    def __init__(self, settings: Settings, gateway: Gateway) -> None:
+        self._judged = Judged(settings, gateway)
+        self._own = [OwnScorer(source, settings.root, settings.timeout) for source in settings.scorers]
+
+    def problems(self, case: Case, tools: Sequence[dict[str, Any]] | None = None) -> list[str]:
+        """What is wrong with the case itself, given the agent's tool definitions if they are known."""
+        own_names = [name for scorer in self._own for name in (scorer.name, scorer.dimension)]
+        return [*case_problems(case, tools, own_names), *self._judged.problems(case)]
+
+    def model_problems(self, cases: Collection[Case]) -> list[str]:
+        return self._judged.model_problems(cases)
+
+    def judge_snapshot(self, cases: Iterable[Case]) -> JudgeSnapshot | None:
+        return self._judged.snapshot(cases)
+
+    def digest(self, case: Case) -> str:
+        """Changes with anything, the trace aside, that decides the case's verdict."""
+        expects = [expect.model_dump(mode="json", exclude_defaults=True) for expect in case.expects]
+        return digest([expects, self._judged.fingerprint(case), [own.fingerprint for own in self._own]])
+
+    async def score(self, case: Case, trace: Trace, trial: int, purpose: Purpose = "planned") -> Result:
+        if trace.ending is Ending.COMPLETED:
+            checks = await self._finished(case, trace, trial)
+        else:
+            checks = _cut_short(case, trace)
+        return _result(case, trace, trial, purpose, checks)
+
+    async def _finished(self, case: Case, trace: Trace, trial: int) -> list[Check]:
+        checks = _by_rules((*_asked_by(case.expect), *_UNASKED), case, trace) + _hallucinations(case, trace)
+        if self._judged.wanted(case):
+            checks += await _guarded(self._judged.score(case, trace, trial))
+        own = [check for scorer in self._own for check in await scorer.score(case, trace)]
+        own = list(at_levels(own, case.expect.levels))
+        checks = [*at_levels(checks, case.expect.levels), *own]
+        for number, turn in turn_cases(case):
+            checks += await self._turn(number, turn, trace, trial)
+        if not own and (gap := _nothing_checked(case, checks)):
+            checks.append(Check("nothing_checked", "error", gap))
+        return checks
+
+    async def _turn(self, number: int, turn: Case, trace: Trace, trial: int) -> list[Check]:
+        part = turn_trace(trace, number)
+        if part is None:
+            return [Check("turn", "error", f"the trace has fewer than {plural(number, 'turn')}", turn=number)]
+        checks = _by_rules(_asked_by(turn.expect), turn, part)
+        if turn.expect.judge or turn.expect.rubrics:
+            checks += await _guarded(self._judged.score_criteria(turn, part, trial))
+        return [
+            replace(check, turn=number, reason=f"turn {number}: {check.reason}")
+            for check in at_levels(checks, turn.expect.levels)
+        ]
+
+
+def _cut_short(case: Case, trace: Trace) -> list[Check]:
+    """What the agent had already done wrong stands, but nothing passes on half a trace."""
+    if trace.ending is Ending.ERROR:
+        return [ending_check(trace)]
+    rules = [rule for rule in (*_asked_by(case.expect), *_UNASKED) if not rule.needs_end]
+    checks = at_levels(_by_rules(rules, case, trace) + _hallucinations(case, trace), case.expect.levels)
+    return [*(check for check in checks if check.status in ("fail", "warn")), ending_check(trace)]
+
+
+def _asked_by(expect: Expect) -> list[Rule]:
+    return [rule for rule in _ON_REQUEST if rule.is_asked(expect)]
+
+
+def _by_rules(rules: Iterable[Rule], case: Case, trace: Trace) -> list[Check]:
+    levels = case.expect.levels
+    return [
+        check
+        for rule in rules
+        if not levels or level_of(levels, rule.name, rule.dimension) != "off"
+        for check in _checks_of(rule, rule.name, rule.dimension, case, trace)
+    ]
+
+
+def _hallucinations(case: Case, trace: Trace) -> list[Check]:
+    return _checks_of(score_hallucination, "hallucination", "hallucination", case, trace)
+
+
+def _checks_of(
+    scorer: Callable[[Case, Trace], Iterable[Check]], name: str, dimension: str, case: Case, trace: Trace
+) -> list[Check]:
+    try:
+        return list(scorer(case, trace))
+    except Exception as error:  # noqa: BLE001 - one scorer's fault must cost no other check
+        return [_fault(name, dimension, error)]
+
+
+async def _guarded(judging: Awaitable[list[Check]]) -> list[Check]:
+    try:
+        return await judging
+    except Exception as error:  # noqa: BLE001 - as above
+        # Its own name and dimension, since the judge may have been serving any of them.
+        return [_fault("judging", "judging", error)]
+
+
+def _fault(name: str, dimension: str, error: Exception) -> Check:
+    return Check(name, "error", f"the scorer {name} raised {describe_exception(error)}", dimension)
+
+
+def _nothing_checked(case: Case, checks: Sequence[Check]) -> str | None:
+    """Why the trial would pass by default. Unasked checks are enough only where nothing was asked."""
+    asked = {name for expect in case.expects for name, level in expect.levels.items() if level == "fail"}
+    for expect in case.expects:
+        asked.update(rule.name for rule in _asked_by(expect))
+        asked.update(["judge"] * bool(expect.judge), ["rubric"] * bool(expect.rubrics))
+    if any(
+        not asked or check.name in asked or check.dimension in asked or check.status == "error"
+        for check in checks
+    ):
+        return None
+    if asked:
+        return f"nothing that the case asks for was checked ({', '.join(sorted(asked))}); see its `levels`"
+    return (
+        f"nothing could be checked: the trace shows no call and no tool; give it a case, or {HOW_TO_CAPTURE}"
+    )
+
+
+def _result(case: Case, trace: Trace, trial: int, purpose: Purpose, checks: list[Check]) -> Result:
+    dimensions: dict[str, Status] = {}
+    for check in checks:
+        if dimensions.setdefault(check.dimension, check.status) != check.status:
+            dimensions[check.dimension] = worst((dimensions[check.dimension], check.status))
+    status = worst(dimensions.values())
+    outcome: Outcome = "pass" if status == "warn" else status
+    choices = [c.scores["tool_choice"] for c in checks if c.name == "expected_calls" and c.scores]
+    judge_usage: list[Usage | None] = [check.judge_usage for check in checks if check.judge_usage]
+    return Result(
+        case=case.id,
+        trial=trial,
+        outcome=outcome,
+        dimensions=dimensions,
+        checks=tuple(checks),
+        diagnosis=diagnose(checks),
+        purpose=purpose,
+        tool_choice=sum(choices) / len(choices) if choices else None,
+        steps=trace.step_count,
+        seconds=trace.seconds,
+        usage=trace.usage,
+        judge_usage=total_usage(judge_usage),
+        simulated_user_usage=trace.simulated_user_usage,
+        replayed=trace.replayed,
+        recording=trace.recording,
+    )

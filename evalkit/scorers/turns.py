@@ -1,0 +1,52 @@
+"""The part of a conversation that one of a case's `turns` is scored on."""
+
+from collections.abc import Iterator
+
+from evalkit.core.case import Case
+from evalkit.core.expect import Expect
+from evalkit.core.trace import Trace
+from evalkit.core.usage import total_usage
+
+
+def turn_cases(case: Case) -> Iterator[tuple[int, Case]]:
+    """Each turn that expects something, by its number from 1, as a case under the conversation's levels."""
+    for number, turn in enumerate(case.turns, 1):
+        if turn.expect != Expect():
+            expect = turn.expect.model_copy(update={"levels": case.expect.levels | turn.expect.levels})
+            yield number, case.model_copy(update={"expect": expect, "input": turn.input, "turns": ()})
+
+
+def turn_trace(trace: Trace, number: int) -> Trace | None:
+    """The turn, with what came before it as given history. None if the trace ends sooner."""
+    starts = trace.turn_starts or [
+        index for index, message in enumerate(trace.messages) if message.role == "user" and not message.given
+    ]
+    if number > len(starts):
+        return None
+    start, end = [*starts, len(trace.messages)][number - 1 : number + 1]
+    history = (message.model_copy(update={"given": True}) for message in trace.messages[:start])
+    steps = tuple(step for step in trace.steps if start <= step.index < end)
+    measured: dict[str, object] = {}
+    if len(starts) > 1:
+        replies = [step.message for step in steps if not step.message.by_code]
+        # A result without a time of its own counts as instant, but a reply does not.
+        timed = replies and all(reply.seconds is not None for reply in replies)
+        measured = {
+            "usage": total_usage(reply.usage for reply in replies),
+            "seconds": sum(m.seconds or 0 for m in trace.messages[start:end] if m.role != "user")
+            if timed
+            else None,
+        }
+    is_last = number == len(starts)
+    part = trace.model_copy(
+        update={
+            "messages": (*history, *trace.messages[start:end]),
+            "state": trace.state if is_last else None,
+            "structured": trace.structured and is_last,
+            "turn_starts": (),
+            **measured,
+        }
+    )
+    # Steps keep the numbers that they have in the whole conversation.
+    vars(part)["steps"] = steps
+    return part
