@@ -91,8 +91,9 @@ class Trace(Model):
 
     @property
     def step_count(self) -> int | None:
-        """The number of model replies, which is unknown where only the answer was seen."""
-        return sum(not step.message.by_code for step in self.steps) if self.calls_captured else None
+        """The number of model replies, which is unknown where only the code's own doings were seen."""
+        replies = sum(not step.message.by_code for step in self.steps)
+        return replies if self.calls_captured and (replies or not self.steps) else None
 
     @property
     def prompt(self) -> str | None:

@@ -63,7 +63,7 @@ class Recordings:
         return recording.key in self._new
 
     def add(self, request: ModelRequest, http: HttpReply, seconds: float) -> tuple[Recording, HttpReply]:
-        """Also gives the reply as a replay will: without secrets, and the first if two cases asked the same."""
+        """Also gives the reply as a replay will: without secrets, and the first where two cases ask alike."""
         reply = _parsed(http.body.decode(errors="replace"))
         recording = Recording(
             version=VERSION,

@@ -26,7 +26,7 @@ class EvenPace:
 
 
 class Window:
-    """How many requests may be in flight: halved by a 429, and one more for each window's worth of replies."""
+    """How many requests may be in flight: halved by a 429, and one more after that many replies."""
 
     def __init__(self) -> None:
         self._size = math.inf
