@@ -1,0 +1,30 @@
+"""What every kind of agent offers to the runner."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Protocol
+
+from evalkit.agents.session import Session
+from evalkit.agents.trial import Trial
+
+
+class Agent(Protocol):
+    async def reply(self, input: Any, trial: Trial) -> Any:
+        """Take one turn. Returns whatever a Python agent may: text, messages, a trace or other JSON."""
+
+    @property
+    def tools(self) -> Sequence[dict[str, Any]] | None:
+        """The tool definitions, where they are known before a run."""
+        return None
+
+    @property
+    def watched_tools(self) -> Collection[str]:
+        """The tools that run through evalkit, and so can be mocked."""
+        return ()
+
+    def identity(self, session: Session) -> Any:
+        """JSON that changes when the agent does, as far as that shows without running it."""
+        return None
+
+    def problems(self, session: Session) -> list[str]:
+        """What stands in the way of running it."""
+        return []

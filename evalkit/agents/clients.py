@@ -1,0 +1,66 @@
+"""Real OpenAI clients whose requests leave through the run's gateway."""
+
+import asyncio
+from typing import Any
+
+import httpx2
+from openai import AsyncOpenAI, OpenAI
+
+from evalkit.agents.trial import Trial
+from evalkit.llm import ModelError
+from evalkit.llm.http import end_to_end
+from evalkit.llm.request import HttpReply
+from evalkit.traces import protocol_of
+
+
+def traced_client(trial: Trial) -> OpenAI:
+    return OpenAI(http_client=httpx2.Client(transport=_Transport(trial), trust_env=False), **_options(trial))
+
+
+def traced_async_client(trial: Trial) -> AsyncOpenAI:
+    http_client = httpx2.AsyncClient(transport=_Transport(trial), trust_env=False)
+    return AsyncOpenAI(http_client=http_client, **_options(trial))
+
+
+def _options(trial: Trial) -> dict[str, Any]:
+    trial.session.require_endpoint()
+    endpoint = trial.session.endpoint
+    # The gateway is the one layer that retries.
+    return {"base_url": endpoint.base_url, "api_key": endpoint.key, "max_retries": 0}
+
+
+class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._loop = trial.session.loop
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        request.read()
+        return asyncio.run_coroutine_threadsafe(self._respond(request), self._loop).result()
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        await request.aread()
+        if asyncio.get_running_loop() is self._loop:
+            return await self._respond(request)
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._respond(request), self._loop))
+
+    async def _respond(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            reply = await self._send(request)
+        except ModelError as error:
+            if error.http is None:
+                raise httpx2.TransportError(error.message) from error
+            reply = error.http
+        return httpx2.Response(reply.status, headers=reply.headers, content=reply.body)
+
+    async def _send(self, request: httpx2.Request) -> HttpReply:
+        url, session = str(request.url), self._trial.session
+        if request.method == "POST" and (protocol := protocol_of(request.url.path)):
+            return (await self._trial.model_calls.send(protocol, url, request.headers, request.content)).http
+        # Embeddings and the like are no step of the agent: they pass through, and are not recorded.
+        if not session.gateway.may_go_live(session.endpoint.is_set):
+            self._trial.spoiled = f"{request.url.path} is not recorded, so it cannot be replayed"
+            raise ModelError(self._trial.spoiled)
+        connections = session.gateway.connections
+        async with connections.open(url, request.headers, request.content, request.method) as response:
+            return HttpReply(response.status, end_to_end(response.headers), await response.read())

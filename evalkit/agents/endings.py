@@ -1,0 +1,80 @@
+"""Whose fault it is when a trial does not complete: the agent's, which fails it, or not, which is an error."""
+
+from collections.abc import Iterator
+
+from evalkit.agents.threads import Exited
+from evalkit.agents.trial import Trial
+from evalkit.core.errors import Undecided
+from evalkit.core.jsontext import shorten
+from evalkit.core.objects import describe_exception
+from evalkit.core.trace import Ending
+from evalkit.llm import ModelError
+from evalkit.llm.errors import is_overflow
+
+# Known by name, so that no SDK is imported. `APIError` is the base of what a provider's reply can raise.
+_PROVIDER_ERRORS = {
+    "openai": "APIError",
+    "anthropic": "APIError",
+    "groq": "APIError",
+    "google": "APIError",
+    "mistralai": "SDKError",
+    "cohere": "ApiError",
+    "ollama": "ResponseError",
+    "pydantic_ai": "ModelAPIError",
+}
+
+
+class Ended(Exception):
+    """An adapter knows how the trial ended: at a cap, or in a crash that raised nothing here."""
+
+    def __init__(self, ending: Ending, detail: str) -> None:
+        super().__init__(detail)
+        self.ending = ending
+
+
+def ending_of(error: BaseException) -> tuple[Ending, str]:
+    for cause in _chain(error):
+        if isinstance(cause, Ended):
+            return cause.ending, str(cause)
+        if isinstance(cause, Undecided):
+            overflow = isinstance(cause, ModelError) and cause.overflow
+            return Ending.CONTEXT_OVERFLOW if overflow else Ending.ERROR, str(cause)
+        if _is_providers(cause):
+            said = shorten(f"{type(cause).__name__}: {cause}", 300)
+            if is_overflow(getattr(cause, "status_code", None), str(cause)):
+                return Ending.CONTEXT_OVERFLOW, said
+            return Ending.ERROR, f"the agent's model failed: {said}"
+    shown = error.__cause__ if isinstance(error, Exited) and error.__cause__ else error
+    return Ending.CRASH, shorten(describe_exception(shown), 600)
+
+
+def ending_at_deadline(trial: Trial) -> tuple[Ending, str]:
+    calls, timeout = trial.model_calls, trial.session.settings.timeout
+    if calls.longest_wait > timeout / 2:
+        waited = f"the model had not answered after {calls.longest_wait:.1f} s"
+        return (
+            Ending.ERROR,
+            f"{waited}, when the deadline of {timeout:g} s came; raise --timeout if it is slow",
+        )
+    if calls.lost_seconds > timeout / 10:
+        lost = f"{calls.lost_seconds:.1f} s went to retries and the rate limit"
+        return Ending.ERROR, f"{lost}, so the deadline of {timeout:g} s says nothing about the agent"
+    return Ending.TIMEOUT, f"the agent overran its deadline of {timeout:g} s"
+
+
+def _is_providers(error: BaseException) -> bool:
+    return any(
+        _PROVIDER_ERRORS.get(kind.__module__.partition(".")[0]) == kind.__name__
+        for kind in type(error).__mro__
+    )
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    """The error and all that led to it, since agents and frameworks wrap what they catch."""
+    waiting, seen = [error], set()
+    while waiting:
+        if id(error := waiting.pop()) not in seen:
+            seen.add(id(error))
+            yield error
+            causes = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+            waiting += filter(None, (*causes, error.__cause__ or error.__context__))

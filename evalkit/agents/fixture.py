@@ -1,0 +1,60 @@
+"""The project's fixture, which makes each trial's world, reports its end state and clears it away."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from evalkit.agents.threads import Lane
+from evalkit.core.errors import UsageError
+from evalkit.core.jsontext import well_formed
+from evalkit.core.objects import load_object
+from evalkit.core.settings import Settings
+
+Fixture = Callable[[Any], Any]
+
+
+def load_fixture(settings: Settings) -> Fixture | None:
+    """A function of a case's `setup` that yields the world, or returns it or a context manager of it."""
+    if settings.fixture is None:
+        return None
+    fixture = load_object(settings.fixture, settings.root, "fixture")
+    if inspect.isgeneratorfunction(fixture):
+        return contextmanager(fixture)
+    if inspect.isasyncgenfunction(fixture):
+        return asynccontextmanager(fixture)
+    if not callable(fixture):
+        raise UsageError(f"fixture {settings.fixture!r} must be a function of a case's `setup`")
+    made: Fixture = fixture
+    return made
+
+
+class World:
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        self._exit: Callable[..., Any] | None = None
+        self.value: Any = None
+
+    async def open(self, fixture: Fixture, setup: Any) -> None:
+        made = self.value = await self._lane.call(fixture, copy.deepcopy(setup))
+        for enter, exit in (("__enter__", "__exit__"), ("__aenter__", "__aexit__")):
+            if hasattr(made, enter):
+                self.value = await self._lane.call(getattr(made, enter))
+                self._exit = getattr(made, exit)
+                return
+
+    async def state(self) -> Any:
+        """What the world's `state()` gives or, where the world is a dict or a list, the world itself."""
+        if callable(report := getattr(self.value, "state", None)):
+            state = await self._lane.call(report)
+        else:
+            state = self.value if isinstance(self.value, dict | list) else None
+        return to_jsonable_python(well_formed(state), fallback=repr, inf_nan_mode="strings")
+
+    async def close(self) -> None:
+        """Never with the trial's exception, so that the code after a bare `yield` runs too."""
+        if self._exit:
+            await self._lane.call(self._exit, None, None, None)

@@ -1,0 +1,52 @@
+"""An agent that is a Python function: `agent(input)` or `agent(input, ctx)`, plain or async."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from evalkit.agents.base import Agent
+from evalkit.agents.context import context_of
+from evalkit.agents.session import Session
+from evalkit.agents.tool_decorator import decorated_tools
+from evalkit.agents.trial import Trial
+from evalkit.core.errors import UsageError
+
+
+class FunctionAgent(Agent):
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self._function = function
+        self._module = getattr(getattr(function, "func", function), "__module__", None) or ""
+        self._watched = decorated_tools(self._module)
+        parameters = inspect.signature(function).parameters
+        required = [
+            p for p in parameters.values() if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+        ]
+        self._ctx_by_name = "ctx" in parameters
+        self._ctx_by_place = not self._ctx_by_name and len(required) == 2
+        args, kwargs = self._arguments(None, None)
+        try:
+            inspect.signature(function).bind(*args, **kwargs)
+        except TypeError as error:
+            raise UsageError(f"agent {name!r} must take (input) or (input, ctx): {error}") from None
+
+    @property
+    def watched_tools(self) -> Collection[str]:
+        return self._watched
+
+    def identity(self, session: Session) -> Any:
+        source = Path(getattr(sys.modules.get(self._module), "__file__", None) or "")
+        return source.read_text(errors="replace") if source.is_file() else None
+
+    async def reply(self, input: Any, trial: Trial) -> Any:
+        # A copy, or an agent that changes its input would change it for the case's other trials.
+        args, kwargs = self._arguments(copy.deepcopy(input), trial)
+        return await trial.lane.call(self._function, *args, **kwargs)
+
+    def _arguments(self, input: Any, trial: Trial | None) -> tuple[list[Any], dict[str, Any]]:
+        if not (self._ctx_by_name or self._ctx_by_place):
+            return [input], {}
+        context = trial and context_of(trial)
+        return ([input], {"ctx": context}) if self._ctx_by_name else ([input, context], {})

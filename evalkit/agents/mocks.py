@@ -1,0 +1,34 @@
+"""A case's `mocks`: fixed results and faults in place of a tool."""
+
+import copy
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evalkit.core.case import MockRule
+from evalkit.matching.matchers import matches
+
+
+class Mocks:
+    """Counts uses for one trial."""
+
+    def __init__(self, rules: Mapping[str, Sequence[MockRule]]) -> None:
+        self.rules = rules
+        self._uses: Counter[tuple[str, int]] = Counter()
+        self._lock = threading.Lock()
+
+    def take(self, tool: str, args: dict[str, Any]) -> MockRule | None:
+        """The rule that answers this call, or None if the real tool is to."""
+        with self._lock:
+            for index, rule in enumerate(self.rules.get(tool, ())):
+                if self._uses[tool, index] != rule.times and (rule.args is None or matches(rule.args, args)):
+                    self._uses[tool, index] += 1
+                    return rule
+        return None
+
+
+def mocked_result(rule: MockRule) -> Any:
+    if rule.error is None:
+        return copy.deepcopy(rule.returns)
+    raise TimeoutError(rule.error) if rule.error == "timeout" else RuntimeError(rule.error)

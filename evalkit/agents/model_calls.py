@@ -1,0 +1,125 @@
+"""The model calls of one trial, by whichever route they come: changed as the run asks, and noted down."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from evalkit.agents.session import Session
+from evalkit.core.jsontext import to_json
+from evalkit.llm import ModelError
+from evalkit.llm.request import Answer, ModelRequest
+from evalkit.traces import Exchange, Protocol, read_request
+
+
+@dataclass(slots=True)
+class ModelCall:
+    request: ModelRequest
+    # Among the trial's identical requests, from 0.
+    repeat: int
+    answer: Answer | None = None
+    error: ModelError | None = None
+    # Seconds lost to the rate limit and to failed attempts. None while the call goes on.
+    lost: float | None = None
+
+    @property
+    def exchange(self) -> Exchange:
+        request = read_request(self.request.protocol, self.request.body)
+        return Exchange(request, self.answer.message if self.answer else None)
+
+
+class ModelCalls:
+    def __init__(self, session: Session, trial: int) -> None:
+        self._session = session
+        self._trial = trial
+        self._lock = threading.Lock()
+        self.made: list[ModelCall] = []
+        self.closed = False
+
+    @contextmanager
+    def making(
+        self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes, endpoint_is_set: bool
+    ) -> Iterator[ModelCall]:
+        """Inside, send `call.request` and set `call.answer`, or raise the `ModelError`."""
+        if self.closed:
+            raise ModelError("the trial is over")
+        body, content = self._as_the_run_asks(content)
+        with self._lock:
+            taken = {c.repeat for c in self.made if c.request.content == content and not c.error}
+            repeat = next(number for number in count() if number not in taken)
+            request = ModelRequest(
+                protocol, url, headers, body, content, "agent", self._trial, [body, repeat], endpoint_is_set
+            )
+            self.made.append(call := ModelCall(request, repeat))
+        try:
+            yield call
+        except ModelError as error:
+            call.error = error
+            call.lost = time.monotonic() - request.made
+            raise
+        call.lost = request.delay if request.sent else 0
+
+    async def send(self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes) -> Answer:
+        """To the run's own endpoint, with retries. For the runner's loop only."""
+        with self.making(protocol, url, headers, content, self._session.endpoint.is_set) as call:
+            call.answer = await self._session.gateway.send(call.request)
+        return call.answer
+
+    @property
+    def answers(self) -> list[Answer]:
+        return [call.answer for call in self.made if call.answer]
+
+    @property
+    def outage(self) -> ModelError | None:
+        """A failure that the agent did not get past. What it did next says nothing about its quality."""
+        for index, call in enumerate(self.made):
+            if call.error is None or call.error.overflow:
+                continue
+            later = [other for other in self.made[index + 1 :] if other.answer]
+            # A request that the provider refuses as it stands may rightly be mended and sent again.
+            if call.error.transient or call.error.http is None or call.error.fatal:
+                later = [other for other in later if other.request.content == call.request.content]
+            if not later:
+                return call.error
+        return None
+
+    @property
+    def lost_seconds(self) -> float:
+        return sum(call.request.delay if call.lost is None else call.lost for call in self.made)
+
+    @property
+    def replayed_seconds(self) -> float:
+        return sum(answer.message.seconds or 0 for answer in self.answers if answer.replayed)
+
+    @property
+    def longest_wait(self) -> float:
+        """How long the model has kept the oldest unanswered request."""
+        sent = [call.request.sent for call in self.made if call.lost is None and call.request.sent]
+        return time.monotonic() - min(sent) if sent else 0
+
+    def _as_the_run_asks(self, content: bytes) -> tuple[dict[str, Any], bytes]:
+        """With the run's model and prompt. A request that needs no change keeps its bytes."""
+        try:
+            body = json.loads(content)
+        except ValueError:
+            body = None
+        if not isinstance(body, dict):
+            raise ModelError("the agent's request to its model is not a JSON object")
+        changed = body
+        if swap := self._session.prompt_swap:
+            changed = _swapped(changed, *swap)
+        if model := self._session.settings.model:
+            changed = changed | {"model": model}
+        return (body, content) if changed == body else (changed, to_json(changed).encode())
+
+
+def _swapped(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _swapped(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_swapped(item, old, new) for item in value]
+    return value.replace(old, new) if isinstance(value, str) else value
