@@ -28,8 +28,9 @@ class Question:
 
     def messages(self) -> list[dict[str, Any]]:
         lines = as_lines(self.entries)
-        # Text cannot hold its own digest, so it cannot close the tag, and the request stays replayable.
-        tag = f"transcript-{digest(lines)[:12]}"
+        # Text cannot hold its own digest, so it cannot close the tag. Text that does not try gets the plain
+        # tag, which lets a server cache the agent's prompt across requests.
+        tag = f"transcript-{digest(lines)[:12]}" if "transcript" in lines.lower() else "transcript"
         items = (
             f"{number}. {' '.join(item.split())}"
             for number, item in zip(self.numbers, self.items, strict=True)
