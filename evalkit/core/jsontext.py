@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -25,8 +26,14 @@ Json = Annotated[Any, BeforeValidator(well_formed)]
 
 
 def to_json(value: Any, *, indent: int | None = None, sort_keys: bool = False) -> str:
-    text: str = well_formed(json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=sort_keys))
+    text: str = well_formed(_encoder(indent, sort_keys).encode(value))
     return text
+
+
+@cache
+def _encoder(indent: int | None, sort_keys: bool) -> json.JSONEncoder:
+    """Making one costs more than spelling a short value."""
+    return json.JSONEncoder(ensure_ascii=False, indent=indent, sort_keys=sort_keys)
 
 
 def as_text(value: Any) -> str:
