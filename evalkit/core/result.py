@@ -1,5 +1,6 @@
 """How one trial went, and how all the trials of one case went."""
 
+from collections.abc import Callable
 from dataclasses import field
 from typing import Literal
 
@@ -53,6 +54,15 @@ class Result:
         if self.diagnosis:
             return self.diagnosis.reason
         return next((check.reason for check in self.checks if check.status == self.outcome != "pass"), "")
+
+
+# What a trial used. None: unknown.
+MEASURES: dict[str, Callable[[Result], float | None]] = {
+    "steps": lambda result: result.steps,
+    "tokens": lambda result: result.usage.total_tokens if result.usage else None,
+    "cost": lambda result: result.usage.cost if result.usage else None,
+    "latency": lambda result: result.seconds,
+}
 
 
 @dataclass(frozen=True, slots=True)
