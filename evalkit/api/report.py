@@ -1,0 +1,80 @@
+"""Write a run's reports, when it ends or at any later time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from evalkit.core.decision import CaseDecision, Decision
+from evalkit.core.errors import UsageError
+from evalkit.core.files import shown, write_atomically
+from evalkit.core.result import Tally
+from evalkit.core.settings import Settings
+from evalkit.report.html import write_html
+from evalkit.report.junit import as_junit
+from evalkit.report.markdown import as_markdown
+from evalkit.report.table import as_csv
+from evalkit.report.view import RunView
+from evalkit.store import StoredRun, find_run, open_run
+
+
+def write_reports(
+    view: RunView, *, markdown: Path | None = None, junit: Path | None = None, csv: Path | None = None
+) -> None:
+    """The HTML, the exports that are named, and the summary of a GitHub Actions job."""
+    if view.report_path:
+        with _writing(view.report_path):
+            write_html(view, view.report_path)
+    for path, render in ((markdown, as_markdown), (junit, as_junit), (csv, as_csv)):
+        if path:
+            with _writing(path):
+                write_atomically(path, render(view))
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with _writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
+            file.write(as_markdown(view))
+
+
+def open_view(settings: Settings, name: str | None = None) -> RunView:
+    """A stored run, the latest unless named, with the verdict that it got at the time."""
+    stored = open_run(find_run(settings.runs_folder, name))
+    if stored.is_baseline:
+        raise UsageError(f"{shown(stored.folder)}: a baseline has no verdict to report; name a run")
+    decision = stored.decision or _unfinished(stored)
+    baseline = _baseline_as_compared(stored, decision)
+    if stored.baseline_folder and baseline is None:
+        note = "The baseline has changed since this run, so its scores and traces are not shown."
+        decision = decision.model_copy(update={"notes": (note, *decision.notes)})
+    return RunView(stored, decision, baseline, stored.folder / "report.html")
+
+
+def _unfinished(stored: StoredRun) -> Decision:
+    return Decision(
+        verdict="inconclusive",
+        reasons=("This run has not finished; `evalkit run --resume` carries on from where it stopped.",),
+        cases=dict.fromkeys(stored.run.cases, CaseDecision()),
+    )
+
+
+def _baseline_as_compared(stored: StoredRun, decision: Decision) -> StoredRun | None:
+    """None if it is gone, or no longer holds the trials that the decision counted."""
+    if stored.baseline_folder is None:
+        return None
+    with suppress(UsageError):
+        baseline = open_run(stored.baseline_folder)
+        counted = {case_id: case.before for case_id, case in decision.cases.items() if case.before}
+        new = {case_id for case_id, case in decision.cases.items() if case.change == "new"}
+        cases = baseline.run.cases
+        if new.isdisjoint(cases) and all(
+            case_id in cases and before in (cases[case_id].tally, Tally.of(cases[case_id].samples))
+            for case_id, before in counted.items()
+        ):
+            return baseline
+    return None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{shown(path)}: cannot be written: {error.strerror}") from None

@@ -1,0 +1,52 @@
+"""`evalkit report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+
+def report(
+    run: str | None = None,
+    /,
+    *,
+    open: Annotated[bool, Parameter(negative=())] = False,
+    markdown: Path | None = None,
+    junit: Path | None = None,
+    csv: Path | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
+    """Write a run's report again, and print its summary.
+
+    Parameters
+    ----------
+    run
+        A run's folder, its id or the start of its id. The latest, unless named.
+    open
+        Open the report in a browser.
+    markdown
+        Also write a pull-request comment to this file.
+    junit
+        Also write JUnit XML to this file.
+    csv
+        Also write a row for each trial to this file.
+    json
+        Print one JSON object in place of the summary.
+    """
+    import webbrowser
+
+    from rich.console import Console
+
+    from evalkit.api.report import open_view, write_reports
+    from evalkit.api.settings import load_settings
+    from evalkit.report.summary import as_json
+    from evalkit.report.terminal import print_json, print_summary
+
+    view = open_view(load_settings(), run)
+    write_reports(view, markdown=markdown, junit=junit, csv=csv)
+    if json:
+        print_json(as_json(view))
+    else:
+        print_summary(view, Console())
+    if open and view.report_path and not webbrowser.open(view.report_path.resolve().as_uri()):
+        Console(stderr=True).print("No browser was found; open the report by its path.")

@@ -1,0 +1,121 @@
+"""A run's cases in figures. Every rate is a mean over cases, and leaves reruns out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from evalkit.core.check import DIMENSIONS, Status
+from evalkit.core.decision import Estimate
+from evalkit.core.result import CaseResults, Result, Tally
+from evalkit.stats.intervals import rate_interval
+from evalkit.stats.reliability import pass_at_k, pass_hat_k
+
+# What a trial used. None: unknown.
+MEASURES: dict[str, Callable[[Result], float | None]] = {
+    "steps": lambda result: result.steps,
+    "tokens": lambda result: result.usage.total_tokens if result.usage else None,
+    "cost": lambda result: result.usage.cost if result.usage else None,
+    "latency": lambda result: result.seconds,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """The share of trials that passed. A warning passes; an error does not."""
+
+    rate: Estimate
+    cases: int
+    # Trials, by status.
+    counts: Counter[Status]
+
+    @classmethod
+    def of(cls, statuses_by_case: Iterable[list[Status]]) -> "Score":
+        shares = []
+        everything: list[Status] = []
+        for statuses in statuses_by_case:
+            shares.append((statuses.count("pass") + statuses.count("warn")) / len(statuses))
+            everything += statuses
+        return cls(Estimate(*rate_interval(shares)), len(shares), Counter(everything))
+
+
+class Figures:
+    def __init__(self, cases: Iterable[CaseResults]) -> None:
+        self._cases = [(case, samples) for case in cases if (samples := case.samples)]
+        self.samples = [result for _, samples in self._cases for result in samples]
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally.of(self.samples)
+
+    @cached_property
+    def overall(self) -> Score | None:
+        """None where no trial ran."""
+        return Score.of(self._outcomes) if self._cases else None
+
+    @property
+    def pass_rate(self) -> float | None:
+        return self.overall.rate.value if self.overall else None
+
+    @cached_property
+    def dimensions(self) -> dict[str, Score]:
+        """Each over the trials in which it was checked."""
+        found: dict[str, dict[str, list[Status]]] = defaultdict(lambda: defaultdict(list))
+        for result in self.samples:
+            for dimension, status in result.dimensions.items():
+                found[dimension][result.case].append(status)
+        return {name: Score.of(found[name].values()) for name in in_order(found)}
+
+    @cached_property
+    def tags(self) -> dict[str, Score]:
+        """The lowest rate first."""
+        found: dict[str, list[list[Status]]] = defaultdict(list)
+        for (case, _), outcomes in zip(self._cases, self._outcomes, strict=True):
+            for tag in set(case.tags):
+                found[tag].append(outcomes)
+        scores = {tag: Score.of(outcomes) for tag, outcomes in found.items()}
+        return dict(sorted(scores.items(), key=lambda item: (item[1].rate.value, item[0])))
+
+    @cached_property
+    def pass_hat_k(self) -> dict[int, float]:
+        return {k: pass_hat_k(self._counts, k) for k in self._ks}
+
+    @cached_property
+    def pass_at_k(self) -> dict[int, float]:
+        return {k: pass_at_k(self._counts, k) for k in self._ks}
+
+    @cached_property
+    def failure_kinds(self) -> list[tuple[str, int]]:
+        return Counter(result.diagnosis.kind for result in self.samples if result.diagnosis).most_common()
+
+    @cached_property
+    def failure_tools(self) -> list[tuple[str, int]]:
+        tools = (result.diagnosis.tool for result in self.samples if result.diagnosis)
+        return Counter(tool for tool in tools if tool).most_common()
+
+    def values(self, measure: str) -> list[float]:
+        """One for each trial in which the measure is known."""
+        return [value for value in map(MEASURES[measure], self.samples) if value is not None]
+
+    def mean(self, measure: str) -> float | None:
+        values = self.values(measure)
+        return fmean(values) if values else None
+
+    @cached_property
+    def _outcomes(self) -> list[list[Status]]:
+        return [[result.outcome for result in samples] for _, samples in self._cases]
+
+    @cached_property
+    def _counts(self) -> list[tuple[int, int]]:
+        return [(outcomes.count("pass"), len(outcomes)) for outcomes in self._outcomes]
+
+    @property
+    def _ks(self) -> range:
+        """Up to the fewest trials that a case has, so that every k covers the same cases."""
+        return range(1, min((trials for _, trials in self._counts), default=0) + 1)
+
+
+def in_order(dimensions: Collection[str]) -> list[str]:
+    """The built-in dimensions, then the user's own by name."""
+    return [name for name in DIMENSIONS if name in dimensions] + sorted(set(dimensions) - set(DIMENSIONS))

@@ -1,0 +1,63 @@
+"""A run as one HTML file."""
+
+from pathlib import Path
+from typing import Any
+
+from evalkit.core.files import shown, write_atomically
+from evalkit.report.facts import facts, replay_text, size_text
+from evalkit.report.library import library_counts, library_entries
+from evalkit.report.score_table import caveats, measure_rows, reliability_rows
+from evalkit.report.trend import trend
+from evalkit.report.view import RunView, ScoreRow
+from evalkit.report.wording import VERDICTS
+
+_MOST_CHARTED_RATES = 12
+
+
+def write_html(view: RunView, path: Path) -> None:
+    from evalkit.report.case_data import case_data
+    from evalkit.report.page import render_page
+
+    library = library_entries(view)
+    page = render_page(
+        "run.html",
+        styles=["run.css", "case.css"],
+        scripts=["dom.js", "table.js", "trial.js", "case.js", "run.js"],
+        view=view,
+        folder=shown(view.stored.folder),
+        advice=VERDICTS[view.decision.verdict],
+        size=size_text(view),
+        replayed=replay_text(view),
+        facts=facts(view),
+        caveats=caveats,
+        measures=measure_rows(view),
+        reliability=reliability_rows(view),
+        charts=_charts(view),
+        charted=_MOST_CHARTED_RATES,
+        library=library,
+        library_counts=library_counts(library),
+        data=case_data(view),
+    )
+    write_atomically(path, page)
+
+
+def _charts(view: RunView) -> dict[str, Any]:
+    """Those for which the run has data."""
+    from evalkit.report.charts import distribution_chart, rates_chart, trend_chart
+
+    charts = {}
+    for name, rows in (("scores", view.scores), ("tags", view.tags)):
+        if rates := _rates(rows):
+            charts[name] = rates_chart(rates, name.capitalize())
+    for measure in ("steps", "tokens"):
+        if now := view.figures.values(measure):
+            before = view.baseline_figures.values(measure) if view.baseline_figures else []
+            charts[measure] = distribution_chart(now, before, measure)
+    if len(points := trend(view)) > 1:
+        charts["trend"] = trend_chart(points)
+    return charts
+
+
+def _rates(rows: list[ScoreRow]) -> list[Any]:
+    rates = [(row.name, row.now.rate, row.before and row.before.rate) for row in rows if row.now]
+    return rates[:_MOST_CHARTED_RATES]

@@ -1,0 +1,167 @@
+"""A trace as a reader follows it: one entry after another, each call with its result."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from evalkit.core.check import Check
+from evalkit.core.jsontext import as_text, plural, shorten, to_json
+from evalkit.core.message import Message
+from evalkit.core.result import Result
+from evalkit.core.steps import Call, Step
+from evalkit.core.trace import Ending, Trace
+from evalkit.report.passage import Passage, Span, passage
+from evalkit.report.wording import amount, money
+
+_ENDINGS = {
+    Ending.MAX_STEPS: "Stopped at the cap on steps",
+    Ending.MAX_TOKENS: "Stopped at the cap on tokens",
+    Ending.CONTEXT_OVERFLOW: "The context overflowed",
+    Ending.TIMEOUT: "Ran past its deadline",
+    Ending.CRASH: "The agent crashed",
+    Ending.ERROR: "Ended by an error that is not the agent's",
+}
+_SHORTEST_TEXT = 300
+
+
+@dataclass(slots=True)
+class CallEntry:
+    name: str
+    arguments: Passage
+    # None: no result was seen.
+    result: Passage | None
+    failed: bool
+
+
+@dataclass(slots=True)
+class Entry:
+    kind: Literal["prompt", "user", "step", "aside", "ending", "cut"]
+    title: str
+    text: Passage = field(default_factory=list)
+    # Tokens, time and the like.
+    detail: str = ""
+    step: int | None = None
+    reasoning: Passage = field(default_factory=list)
+    calls: list[CallEntry] = field(default_factory=list)
+
+
+def transcript(trace: Trace, checks: Sequence[Check] = (), room: int | None = None) -> list[Entry]:
+    """With the words marked that `checks` point at, in about `room` characters."""
+    limit = None if room is None else _longest_text(trace, room)
+    marks: dict[int | None, list[Span]] = defaultdict(list)
+    for check in checks:
+        if check.span and check.status != "pass":
+            marks[check.step or (trace.answer_step.number if trace.answer_step else None)].append(check.span)
+    entries = [*_operations(trace, 0, limit), *_conversation(trace, marks, limit)]
+    if room is not None:
+        entries = _thinned(entries, max(room // _SHORTEST_TEXT, 12), {check.step for check in checks})
+    if not trace.calls_captured:
+        entries.append(Entry("aside", "Only the answer was captured, so any tool calls were not seen"))
+    if trace.ending != Ending.COMPLETED:
+        entries.append(Entry("ending", _ENDINGS[trace.ending], passage(trace.ending_detail, limit)))
+    if trace.state is not None:
+        entries.append(Entry("aside", "End state", passage(as_text(trace.state), limit)))
+    return entries
+
+
+def trial_detail(result: Result) -> str:
+    """Such as "3 steps · 1,200 tokens · $0.0016 · 2.1 s"."""
+    usage = result.usage
+    parts = [
+        result.steps is not None and plural(result.steps, "step"),
+        usage and plural(usage.total_tokens, "token"),
+        usage and usage.cost is not None and money(usage.cost),
+        result.seconds is not None and amount("latency", result.seconds),
+        result.judge_usage and f"judge: {plural(result.judge_usage.total_tokens, 'token')}",
+        result.replayed and "replayed",
+        result.purpose == "rerun" and "a rerun, not counted in rates",
+    ]
+    return " · ".join(part for part in parts if isinstance(part, str))
+
+
+def _conversation(trace: Trace, marks: dict[int | None, list[Span]], limit: int | None) -> Iterator[Entry]:
+    steps = {step.index: step for step in trace.steps}
+    shown_with_call = {id(call.result) for call in trace.calls}
+    for index, message in enumerate(trace.messages):
+        if step := steps.get(index):
+            yield _step_entry(step, step is trace.answer_step, marks[step.number], limit)
+            yield from _operations(trace, step.number, limit)
+        elif message.role == "system":
+            yield Entry("prompt", "System prompt", passage(message.text, limit))
+        elif message.role == "user":
+            yield Entry("user", "User, earlier" if message.given else "User", passage(message.text, limit))
+        elif id(message) not in shown_with_call:
+            calls = [f"{call.function.name}({call.function.arguments or ''})" for call in message.tool_calls]
+            title = "Tool result" if message.role == "tool" else "Assistant"
+            text = "\n".join([message.text, *calls]).strip()
+            yield Entry("aside", f"{title}, earlier" if message.given else title, passage(text, limit))
+
+
+def _step_entry(step: Step, is_answer: bool, marks: list[Span], limit: int | None) -> Entry:
+    message = step.message
+    return Entry(
+        "step",
+        f"Step {step.number}" + (" · answer" if is_answer else ""),
+        passage(message.text, limit, marks),
+        _step_detail(message),
+        step.number,
+        passage(message.reasoning or "", limit),
+        [_call_entry(call, limit) for call in step.calls],
+    )
+
+
+def _step_detail(message: Message) -> str:
+    usage = message.usage
+    parts = [
+        message.name and shorten(message.name, 60),
+        message.by_code and "called by the agent's code",
+        usage and f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
+        message.seconds is not None and amount("latency", message.seconds),
+        message.request and f"sent its own context of {plural(len(message.request), 'message')}",
+        message.finish_reason == "length" and "cut off at the token limit",
+    ]
+    return " · ".join(part for part in parts if isinstance(part, str))
+
+
+def _call_entry(call: Call, limit: int | None) -> CallEntry:
+    if call.args is None:
+        arguments = "…" if call.raw_args is None else call.raw_args
+    else:
+        arguments = ", ".join(f"{key}={to_json(value)}" for key, value in call.args.items())
+    result = passage(call.result.text or "(empty)", limit) if call.result else None
+    failed = bool(call.result and call.result.is_error)
+    return CallEntry(shorten(call.name, 200), passage(arguments, limit), result, failed)
+
+
+def _operations(trace: Trace, after_step: int, limit: int | None) -> Iterator[Entry]:
+    for operation in trace.operations:
+        if operation.after_step == after_step:
+            seconds = "" if operation.seconds is None else amount("latency", operation.seconds)
+            title = shorten(f"{operation.kind or 'Operation'}: {operation.name}")
+            yield Entry("aside", title, passage(operation.output or "", limit), seconds)
+
+
+def _longest_text(trace: Trace, room: int) -> int:
+    """Short texts stay whole, and the long ones share what room is left."""
+    sizes = [len(text or "") for message in trace.messages for text in (message.content, message.reasoning)]
+    sizes += [len(call.raw_args or "") for call in trace.calls]
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - done)):
+            return max(share, _SHORTEST_TEXT)
+        room -= size
+    return max(room, *sizes, _SHORTEST_TEXT)
+
+
+def _thinned(entries: list[Entry], most: int, named_steps: set[int | None]) -> list[Entry]:
+    """Of too many entries, keep the first, the last, and the steps that checks name."""
+    if len(entries) <= most:
+        return entries
+    named = [place for place, entry in enumerate(entries) if entry.step and entry.step in named_steps]
+    places = sorted({*range(most // 2), *named[:most], *range(len(entries) - most // 2, len(entries))})
+    kept = []
+    for previous, place in zip([-1, *places], places, strict=False):
+        if left_out := place - previous - 1:
+            kept.append(Entry("cut", f"{plural(left_out, 'message')} cut"))
+        kept.append(entries[place])
+    return kept

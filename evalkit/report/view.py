@@ -1,0 +1,218 @@
+"""What every report says about a run, worked out once."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from evalkit.core.decision import CaseDecision, Change, Decision
+from evalkit.core.files import shown
+from evalkit.core.jsontext import as_text
+from evalkit.core.result import CaseResults, Outcome, Result, Tally
+from evalkit.core.run import Run
+from evalkit.report.figures import Figures, Score, in_order
+from evalkit.report.wording import dimension_name
+from evalkit.store import StoredRun
+
+CaseOutcome = Outcome | Literal["not run"]
+
+# Listed even where no case checks them, so that "not checked" cannot be taken for a pass.
+_ALWAYS_SHOWN = ("tools", "completion", "hallucination", "steps", "tokens")
+_CHANGES_BY_WEIGHT: tuple[Change | None, ...] = (
+    *("regressed", "suspect", "flaky", "edited", "new", "improved", "removed", "same"),
+    None,
+)
+_OUTCOMES_BY_WEIGHT: tuple[CaseOutcome, ...] = ("fail", "error", "not run", "pass")
+
+
+@dataclass(frozen=True, slots=True)
+class CaseView:
+    id: str
+    # A removed case has no results.
+    record: CaseResults
+    decision: CaseDecision
+    # Reruns included.
+    tally: Tally
+    # The worst of its trials.
+    outcome: CaseOutcome
+
+    @classmethod
+    def of(cls, record: CaseResults, decision: CaseDecision) -> "CaseView":
+        tally = record.tally
+        outcome: CaseOutcome = (
+            "fail" if tally.failed else "error" if tally.errors else "pass" if tally.passed else "not run"
+        )
+        return cls(record.id, record, decision, tally, outcome)
+
+    @property
+    def telling(self) -> Result | None:
+        """The trial to show first: the earliest that went as badly as any."""
+        alike = [result for result in self.record.results if result.outcome == self.outcome]
+        if self.outcome == "pass":
+            return next((result for result in alike if "warn" in result.dimensions.values()), alike[0])
+        return alike[0] if alike else None
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of failure among its trials, the earliest first."""
+        return list(
+            dict.fromkeys(result.diagnosis.kind for result in self.record.results if result.diagnosis)
+        )
+
+    @property
+    def warned(self) -> bool:
+        return any("warn" in result.dimensions.values() for result in self.record.results)
+
+    @property
+    def reason(self) -> str:
+        """What went wrong, or else the first warning."""
+        if (result := self.telling) is None:
+            return ""
+        return result.reason or next((check.reason for check in result.checks if check.status == "warn"), "")
+
+    @property
+    def label(self) -> str:
+        """One word for a list: how it changed, or else how it went."""
+        change = self.decision.change
+        return self.outcome if change in (None, "same") else str(change)
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreRow:
+    """A score beside the baseline's. None: not checked."""
+
+    name: str
+    now: Score | None
+    before: Score | None
+
+    @property
+    def difference(self) -> float | None:
+        return self.now.rate.value - self.before.rate.value if self.now and self.before else None
+
+
+@dataclass
+class RunView:
+    stored: StoredRun
+    decision: Decision
+    baseline: StoredRun | None = None
+    report_path: Path | None = None
+
+    @property
+    def run(self) -> Run:
+        return self.stored.run
+
+    @cached_property
+    def figures(self) -> Figures:
+        return Figures(self.run.cases.values())
+
+    @cached_property
+    def baseline_figures(self) -> Figures | None:
+        """Over the cases of this run only, so that a filtered run is set beside its like."""
+        if self.baseline is None:
+            return None
+        return Figures(case for case in self.baseline.run.cases.values() if case.id in self.run.cases)
+
+    @cached_property
+    def compared(self) -> bool:
+        return self.baseline is not None or any(case.change for case in self.decision.cases.values())
+
+    @cached_property
+    def cases(self) -> list[CaseView]:
+        """In the suite's order, then the removed ones."""
+        decided, undecided = self.decision.cases, CaseDecision()
+        removed = [CaseResults(case_id, "", "") for case_id in decided if case_id not in self.run.cases]
+        return [
+            CaseView.of(case, decided.get(case.id, undecided))
+            for case in (*self.run.cases.values(), *removed)
+        ]
+
+    @cached_property
+    def ranked(self) -> list[CaseView]:
+        """The cases behind the verdict, then the changed ones, then the worst."""
+        return sorted(
+            self.cases,
+            key=lambda case: (
+                not case.decision.blocking,
+                _CHANGES_BY_WEIGHT.index(case.decision.change),
+                _OUTCOMES_BY_WEIGHT.index(case.outcome),
+                not case.warned,
+            ),
+        )
+
+    @cached_property
+    def to_look_at(self) -> list[CaseView]:
+        """Not the cases that fail as they did in the baseline, unless nothing else explains the verdict."""
+        troubled = [
+            case for case in self.ranked if case.decision.blocking or case.outcome in ("fail", "error")
+        ]
+        news = [
+            case
+            for case in troubled
+            if case.decision.blocking
+            or case.tally.errors
+            or (case.decision.change not in ("same", "improved") and case.record.failure_status != "open")
+        ]
+        return news if news or self.decision.verdict == "pass" else troubled
+
+    @cached_property
+    def changes(self) -> list[tuple[str, int]]:
+        """How many cases changed in each way."""
+        counts = Counter(case.decision.change for case in self.cases)
+        return [(change, counts[change]) for change in _CHANGES_BY_WEIGHT if change and counts[change]]
+
+    @cached_property
+    def scores(self) -> list[ScoreRow]:
+        """The pass rate, then each dimension."""
+        now, before = self.figures, self.baseline_figures or Figures(())
+        names = in_order({*_ALWAYS_SHOWN, *now.dimensions, *before.dimensions})
+        return [
+            ScoreRow("Pass rate", now.overall, before.overall),
+            *(ScoreRow(dimension_name(n), now.dimensions.get(n), before.dimensions.get(n)) for n in names),
+        ]
+
+    @cached_property
+    def tags(self) -> list[ScoreRow]:
+        before = self.baseline_figures.tags if self.baseline_figures else {}
+        return [ScoreRow(tag, score, before.get(tag)) for tag, score in self.figures.tags.items()]
+
+    def baseline_trial(self, case_id: str) -> Result | None:
+        """The baseline's trial to set beside this case: the one it diverged from, or else one that passed."""
+        case = self.baseline.run.cases.get(case_id) if self.baseline else None
+        if case is None:
+            return None
+        divergence = self.decision.explanation.divergences.get(case_id)
+        wanted = divergence.baseline_trial if divergence else None
+        return min(case.results, key=lambda r: (r.trial != wanted, r.outcome != "pass"), default=None)
+
+    def rerun_command(self, case_id: str) -> str:
+        return f"{self.rerun_start} {case_option(case_id)}"
+
+    @cached_property
+    def rerun_start(self) -> str:
+        """The command that makes this run again, to which `case_option` is added."""
+        snapshot = self.run.snapshot
+        paths = [str(path) for path in self.stored.setup.get("cases") or ()]
+        if snapshot.agent is None:
+            cases = [_option("--cases", path) for path in paths]
+            return " ".join(["evalkit score", shlex.quote(shown(self.stored.folder)), *cases])
+        options = [_option("--agent", snapshot.agent)]
+        options += [_option("--model", snapshot.model)] if snapshot.model else []
+        options += [_option("--mode", snapshot.mode)] if snapshot.mode != "live" else []
+        options += [_option("--trials", str(snapshot.trials))] if snapshot.trials > 1 else []
+        options += [_option("--param", f"{name}={as_text(value)}") for name, value in snapshot.params.items()]
+        return " ".join(["evalkit run", *map(shlex.quote, paths), *options])
+
+    @property
+    def show_start(self) -> str:
+        return f"evalkit show {_option('--run', shown(self.stored.folder))}"
+
+
+def case_option(case_id: str) -> str:
+    return _option("--case", case_id)
+
+
+def _option(name: str, value: str) -> str:
+    # Apart from its option, a value that starts with a dash would be read as another option.
+    return f"{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"

@@ -1,0 +1,82 @@
+"""How figures and names are spelled, the same in every kind of report."""
+
+from evalkit.core.decision import Estimate, Verdict
+from evalkit.core.result import Tally
+
+VERDICTS: dict[Verdict, str] = {
+    "pass": "OK to merge",
+    "fail": "Do not merge",
+    "inconclusive": "This run cannot tell whether to merge",
+}
+DIMENSION_NAMES = {
+    "tools": "Tool calls",
+    "completion": "Task completion",
+    "hallucination": "No hallucination",
+    "format": "Answer format",
+    "steps": "Step budget",
+    "tokens": "Token budget",
+    "cost": "Cost budget",
+    "latency": "Time budget",
+}
+MEASURE_NAMES = {"steps": "Steps", "tokens": "Tokens", "cost": "Cost", "latency": "Time"}
+
+
+def dimension_name(dimension: str) -> str:
+    return DIMENSION_NAMES.get(dimension, dimension)
+
+
+def kind_name(kind: str) -> str:
+    return kind.replace("_", " ")
+
+
+def percent(share: float) -> str:
+    """Never rounds to 100% or 0%: one failure in 10,000 must stay visible."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
+def interval(rate: Estimate) -> str:
+    return f"{percent(rate.low)} to {percent(rate.high)}"
+
+
+def points(difference: float) -> str:
+    """A change in a rate, in percentage points."""
+    if abs(difference) < 1e-12:
+        return "0"
+    return f"{difference * 100:+.{1 if abs(difference) >= 0.001 else 2}f}".removesuffix(".0")
+
+
+def money(dollars: float) -> str:
+    if 0 < dollars < 0.0001:
+        return "<$0.0001"
+    return f"${dollars:,.4f}" if 0 < dollars < 1 else f"${dollars:,.2f}"
+
+
+def amount(measure: str, value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    if measure == "cost":
+        return money(value)
+    if measure == "latency":
+        return f"{value * 1000:.0f} ms" if value < 1 else f"{value:,.1f} s"
+    return f"{value:,.{0 if value >= 100 else 1}f}".removesuffix(".0")
+
+
+def tally_text(tally: Tally) -> str:
+    """Such as "2 passed, 8 errors, 2 of 10 scored"."""
+    parts = [f"{tally.passed:,} passed"]
+    if tally.failed:
+        parts.append(f"{tally.failed:,} failed")
+    if tally.errors:
+        parts.append(f"{tally.errors:,} error{'s' * (tally.errors > 1)}")
+        parts.append(f"{tally.passed + tally.failed:,} of {tally.trials:,} scored")
+    return ", ".join(parts)
+
+
+def counted(counts: list[tuple[str, int]], limit: int = 6) -> str:
+    """Such as "refund 4, get_order 1"."""
+    rest = [f"and {len(counts) - limit:,} more"] if len(counts) > limit else []
+    return ", ".join([f"{name} {count:,}" for name, count in counts[:limit]] + rest)
