@@ -54,6 +54,8 @@ class Trace(Model):
 
     # False for an agent that gave only its answer: its calls were not seen, so it has not "made none".
     calls_captured: bool = True
+    # False where tool calls were recorded and the model's replies were not, so that they cannot be counted.
+    steps_captured: bool = True
     # The answer is a JSON value, which the last message spells out.
     structured: bool = False
     ending: Ending = Ending.COMPLETED
