@@ -95,7 +95,8 @@ class Trace(Model):
     def step_count(self) -> int | None:
         """The number of model replies, which is unknown where only the code's own doings were seen."""
         replies = sum(not step.message.by_code for step in self.steps)
-        return replies if self.calls_captured and (replies or not self.steps) else None
+        seen = self.calls_captured and self.steps_captured
+        return replies if seen and (replies or not self.steps) else None
 
     @property
     def prompt(self) -> str | None:

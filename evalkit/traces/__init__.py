@@ -1,6 +1,7 @@
 """Wire and export formats to `Trace`."""
 
 from evalkit.traces.exchange import BadReply, Exchange, Request
+from evalkit.traces.files import read_traces
 from evalkit.traces.returned import input_messages, trace_from
 from evalkit.traces.weave import weave
 from evalkit.traces.wire import Protocol, protocol_of, read_reply, read_request, read_usage
@@ -14,6 +15,7 @@ __all__ = [
     "protocol_of",
     "read_reply",
     "read_request",
+    "read_traces",
     "read_usage",
     "trace_from",
     "weave",

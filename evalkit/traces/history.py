@@ -32,7 +32,7 @@ class Node:
     text: str
     slots: list[Slot]
     sequels: dict[str, list["Node"]] = field(default_factory=dict)
-    # What the user has been seen to say straight after it.
+    # The messages that have been seen straight after it, by their text.
     heard: Counter[str] = field(default_factory=Counter)
 
 
@@ -42,6 +42,10 @@ class Place:
 
     node: Node
     calls: list[tuple[ToolCall, Slot]]
+
+    @staticmethod
+    def at(node: Node) -> "Place":
+        return Place(node, [(slot.call, slot) for slot in node.slots])
 
 
 class History:
@@ -57,7 +61,7 @@ class History:
             after.sequels.setdefault(key, []).append(node)
         for mark in {(node.text, None), *(mark for call in message.tool_calls for mark in _marks(call))}:
             self._by_content[mark].append(node)
-        return Place(node, [(slot.call, slot) for slot in node.slots])
+        return Place.at(node)
 
     def find(self, message: Message, after: Place) -> Place | None:
         if not message.tool_calls:
@@ -80,10 +84,11 @@ class History:
 
 def _marks(call: ToolCall) -> list[tuple[str, str | None]]:
     name = call.function.name
-    return [(name, _arguments(call)), *([(name, call.id)] if call.id else [])]
+    return [(name, plain_arguments(call)), *([(name, call.id)] if call.id else [])]
 
 
-def _arguments(call: ToolCall) -> str:
+def plain_arguments(call: ToolCall) -> str:
+    """The same text however the arguments were serialised."""
     args = parse_arguments(call.function.arguments)
     return call.function.arguments or "" if args is None else to_json(args, sort_keys=True)
 
@@ -91,13 +96,13 @@ def _arguments(call: ToolCall) -> str:
 def _likeness(call: ToolCall, slot: Slot) -> int:
     same_id = bool(call.id) and call.id == slot.call.id
     as_written = call.function.arguments == slot.call.function.arguments
-    return same_id + 2 * (as_written or _arguments(call) == _arguments(slot.call))
+    return same_id + 2 * (as_written or plain_arguments(call) == plain_arguments(slot.call))
 
 
 def _is_surely(call: ToolCall, slot: Slot) -> bool:
-    """Servers reuse ids, so an id alone does not prove that a call with other arguments is an answered one."""
+    """Servers reuse ids, so an answered call's id with other arguments is another call."""
     likeness = _likeness(call, slot)
-    return likeness > 1 or (likeness == 1 and (not slot.answered or _arguments(call) in ("", "{}")))
+    return likeness > 1 or (likeness == 1 and (not slot.answered or plain_arguments(call) in ("", "{}")))
 
 
 def _pair(calls: Sequence[ToolCall], slots: Sequence[Slot]) -> list[tuple[ToolCall, Slot]]:

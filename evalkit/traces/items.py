@@ -9,7 +9,18 @@ from evalkit.core.trace import Operation
 from evalkit.traces.parts import read_parts, result_text, split_thinking
 from evalkit.traces.shapes import dig, first
 
-_LANGCHAIN_TYPES = ("human", "ai", "AIMessageChunk", "system", "tool", "function", "constructor")
+# LangChain and others give a message's role as its type.
+_ROLE_TYPES = (
+    "human",
+    "user",
+    "ai",
+    "assistant",
+    "AIMessageChunk",
+    "system",
+    "tool",
+    "function",
+    "constructor",
+)
 _BOOKKEEPING = ("type", "id", "call_id", "status", "error")
 _OUTCOMES = ("output", "outputs", "results", "result")
 
@@ -22,7 +33,7 @@ def is_item(entry: dict[str, Any]) -> bool:
         parts = entry.get("content")
         plain = isinstance(parts, list) and all(dig(p, "type") in ("output_text", "refusal") for p in parts)
         return entry.get("role") == "assistant" and plain and "stop_reason" not in entry
-    return isinstance(kind, str) and "role" not in entry and kind not in _LANGCHAIN_TYPES
+    return isinstance(kind, str) and "role" not in entry and kind not in _ROLE_TYPES
 
 
 def read_items(items: Iterable[dict[str, Any]]) -> tuple[list[Message], list[Operation]]:
@@ -37,10 +48,12 @@ def read_items(items: Iterable[dict[str, Any]]) -> tuple[list[Message], list[Ope
             reply.texts.append(content if isinstance(content, str) else "".join(read_parts(content).texts))
         elif kind == "reasoning":
             reply.thoughts += read_parts(item.get("content") or item.get("summary") or []).texts
-        elif kind.endswith("_call_output"):
+        elif kind.endswith(("_call_output", "tool_result")):
             messages += [*reply.messages(), _result(item)]
             reply = _Reply()
-        elif kind == "function_call" or (kind.endswith("_call") and item.get("call_id")):
+        elif kind in ("function_call", "tool_call", "tool_use"):
+            reply.calls += read_parts([item]).calls
+        elif kind.endswith("_call") and item.get("call_id"):
             reply.calls.append(_call(item))
         elif kind.endswith("_call"):
             reply.hosted.append(item)
@@ -72,7 +85,7 @@ class _Reply:
 
 def _call(item: dict[str, Any]) -> ToolCall:
     kind = item["type"]
-    if kind in ("function_call", "mcp_call"):
+    if kind == "mcp_call":
         function = {"name": item.get("name"), "arguments": item.get("arguments")}
     elif kind == "custom_tool_call":
         function = {"name": item.get("name"), "arguments": {"input": item.get("input")}}
@@ -83,12 +96,12 @@ def _call(item: dict[str, Any]) -> ToolCall:
 
 
 def _result(item: dict[str, Any]) -> Message:
-    outcome = item.get("error") or first(item, *_OUTCOMES)
+    outcome = item.get("error") or first(item, *_OUTCOMES, "content")
     if item["type"] == "image_generation_call" and not item.get("error"):
         outcome = "[image]"
     return Message(
         role="tool",
-        tool_call_id=first(item, "call_id", "id"),
+        tool_call_id=first(item, "call_id", "tool_use_id", "id"),
         content=None if outcome is None else result_text(outcome),
         is_error=bool(item.get("error")) or item.get("status") == "failed",
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
+from evalkit.core.trace import Operation
 from evalkit.traces.items import is_item, read_items
 from evalkit.traces.parts import Content, holds_results, read_parts, result_text, split_thinking
 from evalkit.traces.shapes import decoded, dig, first, objects
@@ -24,6 +25,7 @@ _FINISH_REASONS = {
     **dict.fromkeys(("tool_use", "tool_call", "tool-calls", "function_call"), "tool_calls"),
     **dict.fromkeys(("max_tokens", "max_output_tokens", "model_context_window_exceeded"), "length"),
 }
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 # The provider's own tools are offered as `web_search_preview_2025_03_11` and called as `web_search`.
 _TOOL_VERSION = re.compile(r"(_use)?(_preview)?(_\d+)*$")
 
@@ -43,15 +45,24 @@ def is_conversation(value: Any) -> bool:
     )
 
 
-def read_messages(entries: Any) -> list[Message]:
+def read_conversation(entries: Any) -> tuple[list[Message], list[Operation]]:
+    """The messages, and any Responses items of a kind that is not known."""
     messages: list[Message] = []
+    unknown: list[Operation] = []
     for are_items, run in groupby(objects(entries, "messages"), is_item):
         if are_items:
-            messages += read_items(run)[0]
+            read, others = read_items(run)
+            steps = sum(message.role == "assistant" for message in messages)
+            unknown += (other.model_copy(update={"after_step": steps}) for other in others)
+            messages += read
         else:
             for entry in run:
                 messages += read_message(entry)
-    return messages
+    return messages, unknown
+
+
+def read_messages(entries: Any) -> list[Message]:
+    return read_conversation(entries)[0]
 
 
 def read_message(entry: dict[str, Any]) -> list[Message]:
@@ -109,14 +120,26 @@ def _functions(definitions: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]
         name = spec.get("name") or _TOOL_VERSION.sub("", tool.get("type") or next(iter(tool), ""), count=1)
         if not name or (name == "function" and "name" not in spec):
             raise ValueError("a tool definition needs a `name`")
-        schema = decoded(first(spec, "parameters", "input_schema", "inputSchema", "parameters_json_schema"))
-        schema = dig(schema, "json") or schema
+        schema = decoded(first(spec, *_SCHEMA_KEYS))
+        schema = _json_schema(dig(schema, "json") or schema)
         described = {
             "description": spec.get("description"),
             "parameters": schema,
             "strict": spec.get("strict"),
         }
         yield {"name": name} | {key: value for key, value in described.items() if value is not None}
+
+
+def _json_schema(schema: Any) -> Any:
+    """Gemini writes types in capitals, which JSON Schema does not allow."""
+    if not (isinstance(schema, dict) and isinstance(kind := schema.get("type"), str) and kind.isupper()):
+        return schema
+    lowered = schema | {"type": [kind.lower(), "null"] if schema.get("nullable") else kind.lower()}
+    if "properties" in schema:
+        lowered["properties"] = {name: _json_schema(inner) for name, inner in schema["properties"].items()}
+    if "items" in schema:
+        lowered["items"] = _json_schema(schema["items"])
+    return lowered
 
 
 def _role_of(message: dict[str, Any]) -> str:
@@ -127,8 +150,11 @@ def _unwrapped(entry: dict[str, Any]) -> dict[str, Any]:
     """LangChain serialises a message inside an envelope."""
     if "role" in entry:
         return entry
-    if isinstance(inner := entry.get("kwargs"), dict) and isinstance(path := entry.get("id"), list) and path:
-        return {"type": str(path[-1]).removesuffix("Message")} | inner
+    if isinstance(inner := entry.get("kwargs"), dict):
+        path = entry.get("id")
+        return {
+            "type": str(path[-1]).removesuffix("Message") if isinstance(path, list) and path else None
+        } | inner
     if isinstance(inner := entry.get("data"), dict) and "type" in entry:
         return {"type": entry["type"]} | inner
     return entry
@@ -144,7 +170,7 @@ def _are_parts(body: list[Any]) -> bool:
 
 def _reply(fields: dict[str, Any], content: Content) -> list[Message]:
     # Anthropic cuts one sentence into several parts at each citation, so nothing goes between them.
-    thought, text = split_thinking("".join(content.texts))
+    thought, text = split_thinking("".join(content.texts).removesuffix("\n\n" if content.hosted else ""))
     said = first(fields, "reasoning", "reasoning_content")
     listed = [
         *objects(first(fields, "tool_calls", "toolCalls"), "tool_calls"),

@@ -8,7 +8,7 @@ from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message, ToolCall
 from evalkit.traces.shapes import dig, first
 
-_TEXTS = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal"}
+_TEXTS = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal", "json"}
 _THOUGHTS = {"thinking", "reasoning", "redacted_thinking"}
 _CALLS = {"tool_use", "tool_call", "tool-call", "function_call"}
 _HOSTED_CALLS = {"server_tool_use", "mcp_tool_use", "server_tool_call"}
@@ -46,7 +46,7 @@ def read_parts(parts: list[Any]) -> Content:
     for raw in parts:
         kind, part = _kind_of(raw)
         if kind in _TEXTS:
-            content.texts.append(as_text(first(part, "text", "content", "refusal") or ""))
+            content.texts.append(as_text(first(part, "text", "content", "refusal", "json") or ""))
         elif kind in _THOUGHTS:
             thought = first(part, "thinking", "text", "content", "reasoning")
             content.thoughts.append(as_text(thought or dig(part, "reasoningText", "text") or ""))
@@ -54,6 +54,7 @@ def read_parts(parts: list[Any]) -> Content:
             content.calls.append(_call(part))
         elif kind in _HOSTED_CALLS:
             content.hosted.append(_call(part))
+            content.texts += ["\n\n"] if content.texts and content.texts[-1] != "\n\n" else []
         elif kind.endswith(_RESULTS):
             content.results.append(_result(part))
         else:

@@ -39,6 +39,28 @@ def anthropic_usage(usage: dict[str, Any]) -> Usage | None:
     )
 
 
+def gemini_usage(usage: dict[str, Any]) -> Usage | None:
+    """Gemini's output count leaves out the thoughts."""
+    written = first(usage, "candidates_token_count", "candidatesTokenCount")
+    thoughts = first(usage, "thoughts_token_count", "thoughtsTokenCount") or 0
+    return counted(
+        first(usage, "prompt_token_count", "promptTokenCount"),
+        None if written is None else int(written) + int(thoughts),
+        cached_tokens=first(usage, "cached_content_token_count", "cachedContentTokenCount"),
+        reasoning_tokens=thoughts,
+    )
+
+
+def span_usage(inputs: Any, outputs: Any, total: Any = None, **details: Any) -> Usage | None:
+    """The conventions put the cache inside the input count, and some instrumentations copy Anthropic's."""
+    if (usage := counted(inputs, outputs, **details)) is None:
+        return None
+    cache = usage.cached_tokens + usage.cache_write_tokens
+    if cache > usage.input_tokens or (cache and str(total) == str(usage.total_tokens + cache)):
+        return usage.model_copy(update={"input_tokens": usage.input_tokens + cache})
+    return usage
+
+
 def any_usage(usage: Any) -> Usage | None:
     """Usage in a log that does not say which API it came from."""
     if usage is None or isinstance(usage, Usage):

@@ -4,18 +4,46 @@ from typing import Any
 
 from evalkit.core.trace import Trace
 from evalkit.core.usage import total_usage
-from evalkit.traces.messages import read_messages, read_tools, system_messages
+from evalkit.traces.formats.format import Format, has
+from evalkit.traces.items import is_item
+from evalkit.traces.messages import is_conversation, read_conversation, read_tools, system_messages
 from evalkit.traces.shapes import first
 from evalkit.traces.usage import any_usage
 
 
 def read_log(log: dict[str, Any]) -> Trace:
-    messages = [*system_messages(log.get("system")), *read_messages(log["messages"])]
+    if log["messages"] is None:
+        raise ValueError("messages must be a list of objects, not null")
+    messages, unknown = read_conversation(log["messages"])
     replies = [m for m in messages if m.role == "assistant" and not (m.given or m.by_code)]
     tools = first(log, "tools", "functions")
     read = {
-        "messages": messages,
+        "messages": [*system_messages(log.get("system")), *messages],
         "tools": None if tools is None else read_tools(tools),
         "usage": any_usage(log.get("usage")) or total_usage(reply.usage for reply in replies),
     }
-    return Trace.model_validate(log | read)
+    # A log of the request alone does not show that the agent made no call.
+    implied = {"operations": unknown, "calls_captured": any(m.role == "assistant" for m in messages)}
+    return Trace.model_validate(implied | log | read)
+
+
+def _is_entry(record: Any) -> bool:
+    return (
+        has(record, "role")
+        or is_conversation([record])
+        or (has(record, "call_id", "summary") and is_item(record))
+    )
+
+
+def _checked(entry: dict[str, Any]) -> list[dict[str, Any]]:
+    """Read once by itself, so that a fault is reported with its own line."""
+    read_conversation([entry])
+    return [entry]
+
+
+RECORDED = Format("a recorded trace", lambda record: has(record, "messages"), lambda log: [read_log(log)])
+MESSAGE_LISTS = Format(
+    "OpenAI or Anthropic messages", is_conversation, lambda all: [read_log({"messages": all})]
+)
+# A file that is one conversation: an array of messages, or one message a line.
+LOOSE_MESSAGES = Format(MESSAGE_LISTS.name, _is_entry, _checked, lambda all: [read_log({"messages": all})])

@@ -34,6 +34,22 @@ def protocol_of(url_path: str) -> Protocol | None:
     return next((protocol for end, protocol in _PATHS.items() if path.endswith(end)), None)
 
 
+def protocol_of_reply(body: Any) -> Protocol | None:
+    """Told by the body's shape, for logs that do not keep the URL."""
+    if isinstance(body, str):
+        marks: dict[Protocol, str] = {
+            "anthropic": '"message_start"',
+            "responses": '"response.',
+            "chat": '"choices"',
+        }
+        return next((protocol for protocol, mark in marks.items() if mark in body), None)
+    if isinstance(dig(body, "choices"), list):
+        return "chat"
+    if isinstance(dig(body, "output"), list):
+        return "responses"
+    return "anthropic" if isinstance(dig(body, "content"), list) and "stop_reason" in body else None
+
+
 def read_request(protocol: Protocol, body: dict[str, Any]) -> Request:
     """Raises ValueError for a body that is not a request in this protocol."""
     with expecting_shape():

@@ -24,7 +24,7 @@ def reply(body: dict[str, Any]) -> Reply:
 
 
 def assemble(events: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """The body that the stream stands for. Arguments stay as written, so a cut-off call does not look whole."""
+    """The body that the stream stands for. Arguments stay as written, so a cut-off call looks it."""
     body: dict[str, Any] = {}
     usage: dict[str, Any] = {}
     blocks: dict[int, dict[str, Any]] = {}

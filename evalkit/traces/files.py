@@ -1,0 +1,97 @@
+"""Finds out what a file of traces holds, record by record, and reads it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import read_json_records, shown
+from evalkit.core.jsontext import plural, shorten
+from evalkit.core.trace import Trace
+from evalkit.traces.formats import FORMATS
+from evalkit.traces.formats.format import Format
+from evalkit.traces.shapes import Misshapen, expecting_shape
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_MOST_PROBLEMS = 20
+
+
+def read_traces(path: Path | str) -> list[Trace]:
+    """The traces in a file, or in all the JSON files under a folder. Raises UsageError with every problem."""
+    traces: list[Trace] = []
+    problems: list[str] = []
+    for file in _files(Path(path)):
+        reading = _Reading(file)
+        traces += reading.traces()
+        problems += reading.problems[:_MOST_PROBLEMS]
+        if unlisted := len(reading.problems[_MOST_PROBLEMS:]):
+            problems.append(f"{shown(file)}: and {plural(unlisted, 'more problem')}")
+    if problems:
+        raise UsageError(*problems)
+    return traces
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = (file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES and file.is_file())
+    if files := sorted(
+        f for f in found if not any(part.startswith(".") for part in f.relative_to(path).parts)
+    ):
+        return files
+    raise UsageError(f"{shown(path)}: holds no file of traces ({', '.join(_SUFFIXES)})")
+
+
+class _Reading:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.problems: list[str] = []
+
+    def traces(self) -> list[Trace]:
+        # Formats that are joined in the same way go together: the spans of one run may come in several.
+        pieces: dict[Callable[[list[Any]], list[Trace]], list[Any]] = defaultdict(list)
+        for line, record, format in self._records():
+            try:
+                with expecting_shape():
+                    pieces[format.join] += format.read(record)
+            except Misshapen as error:
+                self.problems.append(f"{shown(self.file)}:{line}: {error} (read as {format.name})")
+        if self.problems:
+            return []
+        try:
+            with expecting_shape():
+                traces = [trace for join, read in pieces.items() for trace in join(read)]
+        except Misshapen as error:
+            self.problems.append(f"{shown(self.file)}: {error}")
+            return []
+        if not traces:
+            why = "no span in it is a model call or a tool call" if any(pieces.values()) else "it is empty"
+            self.problems.append(f"{shown(self.file)}: holds no agent run: {why}")
+        return traces
+
+    def _records(self) -> Iterator[tuple[int, Any, Format]]:
+        try:
+            for line, value in read_json_records(self.file):
+                whole = not isinstance(value, list) or not value or _format_of(value)
+                for record in [value] if whole else value:
+                    if format := _format_of(record):
+                        yield line, record, format
+                    else:
+                        self.problems.append(f"{shown(self.file)}:{line}: {_unknown(record)}")
+        except UsageError as error:
+            self.problems += error.problems
+
+
+def _format_of(record: Any) -> Format | None:
+    return next((format for format in FORMATS if format.holds(record)), None)
+
+
+def _unknown(record: Any) -> str:
+    keys = (
+        f"has the keys {shorten(', '.join(record), 80)}"
+        if isinstance(record, dict) and record
+        else "has no keys"
+    )
+    tried = ", ".join(dict.fromkeys(format.name for format in FORMATS))
+    return f'not a trace in a known format: it {keys}, and a recorded trace needs "messages". Tried: {tried}'

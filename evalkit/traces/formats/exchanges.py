@@ -1,0 +1,145 @@
+"""Logs of model calls: each record is a request and its response, bare or inside an HTTP envelope."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evalkit.core.jsontext import as_text, shorten
+from evalkit.core.message import Message
+from evalkit.core.trace import Ending, Trace
+from evalkit.traces.exchange import BadReply, Exchange, Reply
+from evalkit.traces.formats.format import Format, has
+from evalkit.traces.messages import is_message, read_message
+from evalkit.traces.shapes import decoded, dig, first
+from evalkit.traces.weave import weave
+from evalkit.traces.wire import Protocol, protocol_of, protocol_of_reply, read_reply, read_request
+
+
+@dataclass(frozen=True)
+class _Logged:
+    exchange: Exchange
+    failure: str
+    case: Any
+    trial: Any
+    conversation: Any
+
+
+def _holds(record: Any) -> bool:
+    if has(record, "request"):
+        return has(_body(record["request"]), "messages", "input")
+    answered = has(record, "choices") or protocol_of_reply(dig(record, "response")) is not None
+    return answered and has(record, "messages", "input")
+
+
+def _body(message: Any) -> Any:
+    return decoded(message["body"] if has(message, "body") else message)
+
+
+def _read(record: dict[str, Any]) -> list[_Logged]:
+    sent = _body(record.get("request", record))
+    response = record if "choices" in record else record.get("response")
+    url = dig(record, "request", "url") or dig(record, "request", "uri") or record.get("url") or ""
+    protocol = protocol_of(url) or protocol_of_reply(_body(response))
+    protocol = protocol or (
+        "responses" if "messages" not in sent else "anthropic" if "system" in sent else "chat"
+    )
+    try:
+        reply, failure = _reply(protocol, response), ""
+    except BadReply as error:
+        reply, failure = None, str(error)
+    exchange = Exchange(read_request(protocol, sent), reply)
+    named = first(record, "conversation_id", "session_id", "trace_id")
+    return [_Logged(exchange, failure, record.get("case"), record.get("trial"), named)]
+
+
+def _reply(protocol: Protocol, response: Any) -> Message:
+    body = _body(response)
+    if body is None:
+        raise BadReply("the last request has no response")
+    if isinstance(status := dig(response, "status_code"), int) and status >= 400:
+        raise BadReply(f"HTTP {status}: {shorten(as_text(dig(body, 'error', 'message') or body), 300)}")
+    if isinstance(body, list):  # a stream, kept as its events
+        body = "".join(f"data: {as_text(event)}\n\n" for event in body)
+    if protocol_of_reply(body) is None and is_message(body) and len(read := read_message(body)) == 1:
+        return read[0]
+    return read_reply(protocol, body if isinstance(body, dict) else as_text(body).encode(errors="replace"))
+
+
+def _join(log: list[_Logged]) -> list[Trace]:
+    """A call belongs to the conversation that it names, or else to the one whose reply it carries on from."""
+    conversations: list[list[_Logged]] = []
+    known: dict[Hashable, list[_Logged]] = {}
+    for logged in log:
+        conversation = next((known[mark] for mark in _follows(logged) if mark in known), None)
+        if conversation is None:
+            conversations.append(conversation := [])
+        conversation.append(logged)
+        known.pop(("failed", _opening(logged)), None)
+        known |= dict.fromkeys(_leads_to(logged), conversation)
+    return [_trace(conversation) for conversation in conversations]
+
+
+def _name(logged: _Logged) -> str | None:
+    unnamed = logged.case is None and logged.conversation is None
+    return None if unnamed else as_text([logged.case, logged.trial, logged.conversation])
+
+
+def _opening(logged: _Logged) -> str | None:
+    return next(
+        (message.text for message in logged.exchange.request.messages if message.role == "user"), None
+    )
+
+
+def _said(logged: _Logged, reply: Message) -> Hashable:
+    calls = reply.tool_calls
+    return _opening(logged), (calls[-1].id, calls[-1].function.name) if calls else reply.text.strip()
+
+
+def _follows(logged: _Logged) -> Iterator[Hashable]:
+    request = logged.exchange.request
+    if name := _name(logged):
+        yield "named", name
+        return
+    if request.continues:
+        yield "held", request.continues
+    past = [message for message in request.messages if message.role in ("assistant", "tool")]
+    if replies := [message for message in past if message.role == "assistant"]:
+        yield "said", _said(logged, replies[-1])
+    # With no past, the same opening is a new conversation, unless it retries a call that failed.
+    yield "opened" if past else "failed", _opening(logged)
+
+
+def _leads_to(logged: _Logged) -> Iterator[Hashable]:
+    reply = logged.exchange.reply
+    yield from (
+        ("named", _name(logged)),
+        ("opened", _opening(logged)),
+        ("held", logged.exchange.request.continues),
+    )
+    yield ("failed", _opening(logged)) if reply is None else ("said", _said(logged, reply))
+    if isinstance(reply, Reply):
+        yield "held", reply.id
+
+
+def _trace(conversation: list[_Logged]) -> Trace:
+    exchanges = [logged.exchange for logged in conversation]
+    trace = weave([*_unlogged(exchanges[0]), *exchanges])
+    last = conversation[-1]
+    fields = {"case": last.case, "trial": last.trial}
+    if last.exchange.reply is None:
+        fields |= {"ending": Ending.ERROR, "ending_detail": last.failure}
+    elif last.exchange.reply.finish_reason == "length":
+        fields["ending"] = Ending.MAX_TOKENS
+    return Trace.model_validate(dict(trace) | fields)
+
+
+def _unlogged(opening: Exchange) -> Iterator[Exchange]:
+    """A log that begins after some tool calls shows them only as history. They count, with unknown usage."""
+    messages = opening.request.messages
+    if any(message.tool_calls for message in messages):
+        for index, message in enumerate(messages):
+            if message.role == "assistant" and not message.by_code:
+                yield Exchange(replace(opening.request, messages=messages[:index]), message)
+
+
+EXCHANGES = Format("requests with their responses", _holds, _read, _join)

@@ -1,0 +1,40 @@
+"""Jaeger's JSON, as its query API and its download button give it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalkit.traces.formats.format import Format, has
+from evalkit.traces.shapes import dig, first, objects
+from evalkit.traces.spans import traces_of
+from evalkit.traces.spans.span import Event, Span, attribute_map
+
+_NANOSECONDS = 1000  # in Jaeger's unit of time
+
+
+def _holds(record: Any) -> bool:
+    traces = data if isinstance(data := dig(record, "data"), list) else [record]
+    return all(has(trace, "traceID") and has(trace, "spans") for trace in traces)
+
+
+def _read(record: dict[str, Any]) -> Iterator[Span]:
+    for trace in record["data"] if isinstance(record.get("data"), list) else [record]:
+        for span in objects(trace["spans"], "spans"):
+            tags = attribute_map(span.get("tags"))
+            logs = [attribute_map(log.get("fields")) for log in objects(span.get("logs"), "logs")]
+            references = objects(span.get("references"), "references")
+            failed = tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR"
+            start = int(span["startTime"]) * _NANOSECONDS
+            yield Span(
+                trace_id=str(span.get("traceID", trace["traceID"])),
+                id=str(span["spanID"]),
+                parent_id=str(references[0]["spanID"] if references else span.get("parentSpanID")),
+                name=str(span["operationName"]),
+                start=start,
+                end=start + int(span["duration"]) * _NANOSECONDS,
+                attributes=tags,
+                events=[Event(str(first(log, "event", "event.name")), log) for log in logs],
+                status_error=str(tags.get("otel.status_description", "")) if failed else None,
+            )
+
+
+JAEGER = Format("a Jaeger export", _holds, _read, traces_of)

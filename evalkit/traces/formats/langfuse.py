@@ -1,0 +1,55 @@
+"""A trace downloaded from Langfuse, whose observations are spans by another name."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalkit.traces.formats.format import Format, has
+from evalkit.traces.shapes import first, objects
+from evalkit.traces.spans import traces_of
+from evalkit.traces.spans.span import Span, nanoseconds
+
+
+def _holds(record: Any) -> bool:
+    return has(record, "observations") or (has(record, "parentObservationId") and has(record, "traceId"))
+
+
+def _read(record: dict[str, Any]) -> Iterator[Span]:
+    if "observations" not in record:
+        yield _span(record)
+        return
+    trace = record.get("trace", record)
+    spans = [
+        _span({"traceId": trace["id"]} | each) for each in objects(record["observations"], "observations")
+    ]
+    yield from spans
+    if spans:
+        # The trace itself holds what the user asked and was told.
+        whole = {key: trace.get(key) for key in ("name", "input", "output")}
+        root = _span(whole | {"traceId": trace["id"], "id": f"trace {trace['id']}", "type": "span"})
+        root.start, root.end = min(span.start for span in spans) - 1, max(span.end for span in spans)
+        yield root
+
+
+def _span(observation: dict[str, Any]) -> Span:
+    facts = {
+        "type": observation["type"],
+        "input": observation.get("input"),
+        "output": observation.get("output"),
+        "model.name": observation.get("model"),
+        "usage_details": observation.get("usageDetails") or observation.get("usage"),
+    }
+    start = nanoseconds(observation.get("startTime"))
+    failed = observation.get("level") == "ERROR"
+    return Span(
+        trace_id=str(observation["traceId"]),
+        id=str(observation["id"]),
+        parent_id=str(observation.get("parentObservationId")),
+        name=str(observation.get("name") or ""),
+        start=start,
+        end=max(start, nanoseconds(observation.get("endTime"))),
+        attributes={f"langfuse.observation.{key}": value for key, value in facts.items()},
+        status_error=str(first(observation, "statusMessage") or "") if failed else None,
+    )
+
+
+LANGFUSE = Format("a Langfuse export", _holds, _read, traces_of)

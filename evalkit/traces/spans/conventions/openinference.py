@@ -1,0 +1,69 @@
+"""OpenInference, the convention of Arize Phoenix's instrumentations."""
+
+from typing import Any
+
+from evalkit.core.jsontext import as_text
+from evalkit.core.message import Message
+from evalkit.traces.messages import finish_reason, read_messages
+from evalkit.traces.shapes import decoded, dig
+from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL, Facts
+from evalkit.traces.spans.payloads import definitions
+from evalkit.traces.spans.span import Span
+from evalkit.traces.usage import span_usage
+
+_KINDS = {"llm": MODEL, "tool": TOOL, "agent": AGENT, "chain": CHAIN, "unknown": CHAIN, "prompt": CHAIN}
+
+
+def read(span: Span) -> Facts:
+    facts = Facts(input=span.get("input.value"), output=span.get("output.value"))
+    if (stated := span.get("openinference.span.kind")) is None:
+        return facts
+    facts.kind = _KINDS.get(word := str(stated).lower(), word)
+    facts.model = span.get("llm.model_name")
+    facts.prompt = _messages(span, "llm.input_messages", "user")
+    facts.replies = _messages(span, "llm.output_messages", "assistant")
+    offered = [dig(tool, "tool", "json_schema") for tool in span.listed("llm.tools")]
+    facts.tools = definitions(offered or dig(decoded(span.get("llm.invocation_parameters")), "tools"))
+    facts.finish_reason = finish_reason(span.get("llm.finish_reason"))
+    facts.usage = span_usage(
+        *(span.get(f"llm.token_count.{name}") for name in ("prompt", "completion", "total")),
+        cached_tokens=span.get("llm.token_count.prompt_details.cache_read"),
+        cache_write_tokens=span.get("llm.token_count.prompt_details.cache_write"),
+        reasoning_tokens=span.get("llm.token_count.completion_details.reasoning"),
+        cost=span.get("llm.cost.total"),
+    )
+    if facts.kind == AGENT:
+        facts.agent = span.get("agent.name", "gen_ai.agent.name", "graph.node.id")
+    elif facts.kind == TOOL:
+        facts.tool = span.get("tool.name", "tool_call.function.name")
+        facts.call_id = span.get("tool.id", "tool_call.id")
+        if isinstance(schema := decoded(span.get("tool.parameters")), dict):
+            facts.parameters = list(schema.get("properties", schema) if "type" in schema else schema)
+        if facts.tool is None and span.name.startswith("handoff"):
+            # It repeats the model's `transfer_to_…` call under another name.
+            facts.kind = "handoff"
+    if documents := span.listed("retrieval.documents"):
+        facts.output = "\n\n".join(as_text(dig(found, "document", "content") or "") for found in documents)
+    return facts
+
+
+def _messages(span: Span, prefix: str, role: str) -> list[Message]:
+    return read_messages([_message(entry.get("message", entry), role) for entry in span.listed(prefix)])
+
+
+def _message(message: dict[str, Any], role: str) -> dict[str, Any]:
+    parts = [{"type": "text"} | part.get("message_content", part) for part in message.get("contents", ())]
+    content = message.get("content")
+    if isinstance(content, list) and all(isinstance(text, str) for text in content):
+        content = "".join(content)
+    # Where both are given, the text stands twice.
+    if content and parts:
+        parts = [part for part in parts if part["type"] != "text"] + [{"type": "text", "text": content}]
+    calls = [call.get("tool_call", call) for call in message.get("tool_calls", ())]
+    if name := message.get("function_call_name"):
+        calls.append({"name": name, "arguments": message.get("function_call_arguments_json")})
+    if (
+        message.get("tool_call_id") and message.get("role") == "user"
+    ):  # Anthropic's results come from the user
+        role, message = "tool", message | {"role": None}
+    return message | {"role": message.get("role") or role, "content": parts or content, "tool_calls": calls}
