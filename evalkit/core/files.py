@@ -13,6 +13,7 @@ from evalkit.core.strictjson import BadJson, parse_json, parse_json_at
 
 MAX_LINE_CHARACTERS = 32_000_000
 
+_NOT_TEXT = re.compile("[\0\ufffd]")
 _SPACE = re.compile(r"[ \t\n]*")
 
 
@@ -36,7 +37,7 @@ def read_lines(path: Path) -> Iterator[str]:
                 yield line
     except UnicodeDecodeError:
         with path.open(encoding="utf-8", errors="replace") as file:
-            number = next((number for number, line in enumerate(file, 1) if "\ufffd" in line), 1)
+            number = next((number for number, line in enumerate(file, 1) if _NOT_TEXT.search(line)), 1)
         raise _not_utf8(path, number) from None
     except FileNotFoundError:
         raise UsageError(f"{shown(path)}: does not exist") from None

@@ -46,7 +46,9 @@ def problems_of(
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown name; empty if nothing is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    nearest = get_close_matches(name.casefold(), by_folded)
+    # difflib holds `modle` nearer to `mode` than to `model`, but swapped letters are the commoner slip.
+    nearest.sort(key=lambda candidate: sorted(candidate) != sorted(name.casefold()))
     return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 

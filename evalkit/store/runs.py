@@ -76,7 +76,9 @@ def place(result: Result, results: list[Result]) -> None:
 
 
 def read_headline(folder: Path) -> Headline:
-    """A run's snapshot and main figures, without reading its results."""
+    """A run's snapshot and main figures, or a baseline's snapshot, without reading any result."""
+    if (folder / layout.BASELINE_MANIFEST).exists():
+        return Headline(layout.read_manifest(folder / layout.BASELINE_MANIFEST).snapshot, None)
     manifest = _run_manifest(folder)
     return Headline(manifest.snapshot, manifest.headline if (folder / layout.DECISION).exists() else None)
 

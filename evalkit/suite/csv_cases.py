@@ -55,7 +55,7 @@ def _rows(text: str, name: str) -> Iterator[tuple[int, list[str]]]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise UsageError(
-            f'{name}:{line}: not valid CSV: {error}; close each quoted cell, and double any quote in it'
+            f"{name}:{line}: not valid CSV: {error}; close each quoted cell, and double any quote in it"
         ) from None
 
 

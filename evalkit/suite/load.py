@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +37,13 @@ def load_suite(paths: Iterable[Path], defaults: Expect, check: CaseCheck | None 
     paths = [Path(path) for path in paths]
     builder = _Builder(defaults, check)
     for file in case_files(paths):
-        name = shown(file)
+        name, known = shown(file), len(builder.problems)
         try:
             for line, record in read_records(file):
                 builder.add(f"{name}:{line}", record)
         except UsageError as error:
-            builder.problems += error.problems
+            found = [*builder.problems[known:], *error.problems]
+            builder.problems[known:] = sorted(found, key=partial(_line_named, name))
     return builder.suite(", ".join(map(shown, paths)))
 
 
@@ -85,6 +87,11 @@ def _files_under(folder: Path) -> Iterator[Path]:
 def _is_visible(name: str) -> bool:
     # Excel keeps a `~$` file beside one that is open.
     return not name.startswith((".", "~$"))
+
+
+def _line_named(file: str, problem: str) -> int:
+    line = problem.removeprefix(f"{file}:").partition(":")[0]
+    return int(line) if line.isdecimal() else 0
 
 
 class _Builder:

@@ -1,0 +1,240 @@
+"""The failure library: add a failure, list them, and bring their status in line with a run."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from evalkit.api.failure_sources import Sighting
+from evalkit.core.case import Case, FailureStatus
+from evalkit.core.check import Check
+from evalkit.core.errors import UsageError
+from evalkit.core.expect import Expect
+from evalkit.core.files import shown
+from evalkit.core.jsontext import digest, plural, to_json
+from evalkit.core.result import Result
+from evalkit.core.settings import Settings
+from evalkit.core.trace import Trace
+from evalkit.llm import Gateway
+from evalkit.scorers import Scoring
+from evalkit.store import StoredRun, find_run, open_run
+from evalkit.suite import make_suite
+from evalkit.suite.draft import draft_expect, draft_mocks, observed_in
+from evalkit.suite.library import Entry, append_case, edit_failures, library_file, read_library
+from evalkit.suite.rules import with_defaults
+
+_SAY_WHAT = "say what should have happened with --forbid TOOL, --judge CRITERION or --expect JSON"
+_STATUS_ORDER = ("reopened", "open", "fixed")
+
+
+@dataclass(frozen=True)
+class Added:
+    # The case's line, as it stands in the library.
+    record: dict[str, Any]
+    file: str
+    # What the bad trace fails. Empty only where there was no trace to try.
+    caught_by: tuple[Check, ...]
+    duplicate: bool
+
+
+@dataclass(frozen=True)
+class Synced:
+    entry: Entry
+    status: FailureStatus
+    reason: str
+
+    @property
+    def changed(self) -> bool:
+        return self.status != self.entry.failure.status
+
+
+def add_failure(
+    settings: Settings,
+    sighting: Sighting,
+    *,
+    expect: dict[str, Any] | None = None,
+    id: str | None = None,
+    kind: str | None = None,
+    note: str = "",
+    tags: Sequence[str] = (),
+    mocks: bool = False,
+    dry_run: bool = False,
+) -> Added:
+    """Without `expect`, it is the failed case's own, or is drafted from what the trace shows."""
+    redactor = Gateway(settings).redactor
+    record = {"id": id or "new", **sighting.case} | ({"expect": expect} if expect else {})
+    if tags:
+        record["tags"] = list(dict.fromkeys([*record.get("tags", ()), *tags]))
+    # Masked before it is tried, so that what is proven is what is kept.
+    record = redactor.value(record)
+    failure: dict[str, Any] = {"status": "open", "kind": kind, "observed": None, "note": note}
+    caught_by: tuple[Check, ...] = ()
+    if sighting.trace is None:
+        if mocks or not expect:
+            raise UsageError(
+                "--mocks needs a trace" if mocks else f"there is no trace to draft from; {_SAY_WHAT}"
+            )
+        _valid_case(record, settings, Scoring(settings, Gateway(settings)))
+    else:
+        record, caught_by = asyncio.run(_proven(record, sighting.trace, settings, stated=bool(expect)))
+        if mocks and (drafted := draft_mocks(sighting.trace)):
+            record["mocks"] = record.get("mocks", {}) | drafted
+        failure["kind"] = kind or next((check.kind for check in caught_by if check.kind), None)
+        failure["observed"] = observed_in(sighting.trace) | {"fault": caught_by[0].reason}
+    record = redactor.value(record | {"failure": {key: value for key, value in failure.items() if value}})
+    record["failure"]["first_seen"] = sighting.seen.isoformat()
+    stem = f"{sighting.origin}-failure" if sighting.origin else _default_id(record)
+    with _editing(settings):
+        return _filed(record, settings, id, stem, caught_by, dry_run)
+
+
+def list_failures(
+    settings: Settings, status: FailureStatus | None = None, kind: str | None = None
+) -> list[Entry]:
+    """By status, the most pressing first, then by kind, then the oldest first."""
+    entries = read_library(settings.case_paths).entries
+    return sorted(
+        (e for e in entries if status in (None, e.failure.status) and kind in (None, e.failure.kind)),
+        key=lambda e: (
+            _STATUS_ORDER.index(e.failure.status),
+            e.failure.kind or "",
+            str(e.failure.first_seen),
+        ),
+    )
+
+
+def sync_failures(
+    settings: Settings, run: str | None = None, *, min_trials: int = 5, dry_run: bool = False
+) -> list[Synced]:
+    """Marks what passed `min_trials` trials, and failed none, as fixed, and what broke again as reopened."""
+    if min_trials < 1:
+        raise UsageError("--min-trials must be at least 1")
+    stored = open_run(find_run(settings.runs_folder, run))
+    if stored.decision is None or stored.run.snapshot.doubts:
+        cause = "; ".join(stored.run.snapshot.doubts) or "it is not a finished run"
+        raise UsageError(f"{shown(stored.folder)}: cannot settle a failure's status: {cause}")
+    scoring = Scoring(settings, Gateway(settings))
+    with _editing(settings):
+        synced = []
+        for entry in read_library(settings.case_paths).entries:
+            case = with_defaults(entry.case, settings.defaults)
+            synced.append(Synced(entry, *_status_after(entry, scoring.digest(case), stored, min_trials)))
+        if not dry_run:
+            edit_failures((each.entry, {"status": each.status}) for each in synced if each.changed)
+    return synced
+
+
+def _status_after(
+    entry: Entry, scoring_digest: str, stored: StoredRun, min_trials: int
+) -> tuple[FailureStatus, str]:
+    status, ran = entry.failure.status, stored.run.cases.get(entry.case.id)
+    if ran is None or not ran.results:
+        return status, "not in this run"
+    if (ran.task_digest, ran.scoring_digest) != (entry.case.task_digest, scoring_digest):
+        return status, "edited since this run"
+    tally = ran.tally
+    score = f"passed {tally.passed} of {plural(tally.trials, 'trial')}"
+    if status == "fixed":
+        flaky = stored.decision is not None and stored.decision.cases[ran.id].change == "flaky"
+        # A run from before the fix says nothing about it.
+        broke = tally.failed and not flaky and ran.failure_status != "open"
+        return ("reopened" if broke else status), score
+    if tally.passed < tally.trials:
+        return status, score
+    if tally.trials < min_trials:
+        return status, f"{score}; {min_trials} are needed, so run it with --trials {min_trials}"
+    return "fixed", score
+
+
+async def _proven(
+    record: dict[str, Any], trace: Trace, settings: Settings, *, stated: bool
+) -> tuple[dict[str, Any], tuple[Check, ...]]:
+    """The record with its expectation, and the checks by which it catches the trace. Refused if none does."""
+    async with Gateway(settings) as gateway:
+        scoring = Scoring(settings, gateway)
+        unasked = await scoring.score(Case(id=record["id"], input=""), trace, 0)
+        turns_expect = any("expect" in turn for turn in record.get("turns", ()))
+        if "expect" not in record and not turns_expect:
+            if not (drafted := draft_expect(unasked.checks)):
+                raise UsageError(f"no check finds a fault in this trace unasked; {_SAY_WHAT}")
+            record = record | {"expect": drafted}
+        case = _valid_case(record, settings, scoring)
+        if problems := scoring.model_problems([case]):
+            raise UsageError(*problems)
+        result = await scoring.score(case, trace, 0)
+    failed = [check for check in result.checks if check.status == "fail"]
+    if stated:
+        failed = [check for check in failed if _is_asked_for(check, case.expect, unasked)]
+    if failed:
+        return record, tuple(failed)
+    if undecided := [check.reason for check in result.checks if check.status == "error"]:
+        raise UsageError(f"not added: whether this case catches the failure is undecided: {undecided[0]}")
+    raise UsageError(
+        f"not added: the bad trace passes {to_json(record.get('expect', {}))}, "
+        f"so the case would not have caught the failure; {_SAY_WHAT}"
+    )
+
+
+def _is_asked_for(check: Check, expect: Expect, unasked: Result) -> bool:
+    """A fault that is found anyway must not vouch for an expectation that misses."""
+    named = check.name in expect.levels or check.dimension in expect.levels
+    return named or not any(other.name == check.name and other.status == "fail" for other in unasked.checks)
+
+
+def _valid_case(record: dict[str, Any], settings: Settings, scoring: Scoring) -> Case:
+    try:
+        return make_suite([record], settings.defaults, scoring.problems).cases[0]
+    except UsageError as error:
+        prefix = f"cases[0]: case {record['id']!r}: "
+        raise UsageError(
+            *(f"not added: {problem.removeprefix(prefix)}" for problem in error.problems)
+        ) from None
+
+
+def _filed(
+    record: dict[str, Any],
+    settings: Settings,
+    chosen_id: str | None,
+    stem: str,
+    caught_by: tuple[Check, ...],
+    dry_run: bool,
+) -> Added:
+    library = read_library(settings.case_paths)
+    identity = _identity(Case.model_validate(record), settings.defaults)
+    for entry in library.entries:
+        if _identity(entry.case, settings.defaults) == identity:
+            counted = {"count": entry.failure.count + 1}
+            if not dry_run:
+                edit_failures([(entry, counted)])
+            failure = {"status": entry.failure.status} | entry.record["failure"] | counted
+            return Added(entry.record | {"failure": failure}, shown(entry.file), caught_by, duplicate=True)
+    if chosen_id in library.ids:
+        raise UsageError(f"--id {chosen_id!r}: another case has this id")
+    free_ids = (name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in library.ids)
+    record = record | {"id": chosen_id or next(free_ids)}
+    file = library_file(settings.case_paths)
+    if not dry_run:
+        append_case(file, record)
+    return Added(record, shown(file), caught_by, duplicate=False)
+
+
+def _identity(case: Case, defaults: Expect) -> str:
+    """One failure is one request that must go one way, whatever the tools happened to return."""
+    keys = {"input", "turns", "user", "setup", "expect"}
+    return digest(with_defaults(case, defaults).model_dump(mode="json", include=keys))
+
+
+def _default_id(record: dict[str, Any]) -> str:
+    kind = record["failure"].get("kind", "failure").replace("_", "-")
+    return f"{kind}-{digest([record.get('input'), record.get('turns')])[:6]}"
+
+
+@contextmanager
+def _editing(settings: Settings) -> Iterator[None]:
+    """Two commands at once would each read the library, and the later would undo the earlier's edit."""
+    from filelock import FileLock
+
+    with FileLock(settings.runs_folder / ".failures.lock"):
+        yield

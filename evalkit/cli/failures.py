@@ -1,0 +1,200 @@
+"""`evalkit failures`: keep what went wrong as cases, and follow each to its fix."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+from evalkit.core.errors import UsageError
+
+app = App(name="failures", help="Keep what went wrong as cases, and follow each to its fix.")
+
+Flag = Annotated[bool, Parameter(negative=())]
+Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False, json_list=False)]
+
+
+@app.command
+def add(
+    source: str | None = None,
+    /,
+    *,
+    case: str | None = None,
+    trial: int | None = None,
+    index: int | None = None,
+    input: str | None = None,
+    observed: str | None = None,
+    forbid: Repeated = (),
+    judge: Repeated = (),
+    expect: str | None = None,
+    mocks: Flag = False,
+    id: str | None = None,
+    kind: str | None = None,
+    note: str = "",
+    tag: Repeated = (),
+    dry_run: Flag = False,
+) -> int:
+    """Add a failed trial, a production trace or a typed input to the library.
+
+    Parameters
+    ----------
+    source
+        A file of traces, or a run. With only --case, the latest run.
+    case
+        The case whose trial failed.
+    trial
+        Which trial. Unless told, the first that failed.
+    index
+        Which trace of the file, from 1.
+    input
+        What the user said.
+    observed
+        With --input, the bad answer.
+    forbid
+        A tool that must not be called.
+    judge
+        What a good answer does, in plain words.
+    expect
+        The case's expect, as JSON. Without this, --forbid or --judge, it is drafted.
+    mocks
+        Keep the trace's tool results as mocks.
+    id
+        The new case's id.
+    kind
+        The kind of failure. Unless told, that of the check which catches it.
+    note
+        Anything worth remembering.
+    tag
+        A tag for the new case.
+    dry_run
+        Show the case, and write nothing.
+    """
+    from rich.console import Console
+
+    from evalkit.api.failure_sources import find_sighting
+    from evalkit.api.failures import add_failure
+    from evalkit.api.settings import load_settings
+    from evalkit.core.jsontext import to_json
+    from evalkit.report.printer import print_line
+
+    settings = load_settings()
+    stated = _stated_expect(expect, forbid=forbid, judge=judge)
+    sighting = find_sighting(
+        settings, source, case=case, trial=trial, index=index, input=input, observed=observed
+    )
+    added = add_failure(
+        settings, sighting, expect=stated, id=id, kind=kind, note=note, tags=tag, mocks=mocks, dry_run=dry_run
+    )
+    console, record = Console(), added.record
+    print_line(console, to_json(record) if dry_run else f"expect: {to_json(record.get('expect', {}))}")
+    for check in added.caught_by:
+        print_line(console, ("The bad trace fails it", "green"), f": {check.reason}")
+    if not added.caught_by:
+        print_line(
+            console, ("Not tried", "yellow"), ": there is no trace. Run the case to see that it fails."
+        )
+    if added.duplicate:
+        status, times = record["failure"]["status"], record["failure"]["count"]
+        print_line(console, f"{record['id']} ({status}) is already in {added.file}: seen {times} times.")
+    else:
+        print_line(console, f"{'Would add' if dry_run else 'Added'} {record['id']} to {added.file} as open.")
+    return 0
+
+
+@app.command(name="list")
+def list_(
+    *, status: Literal["open", "fixed", "reopened"] | None = None, kind: str | None = None, json: Flag = False
+) -> int:
+    """Show the library by status, kind and age.
+
+    Parameters
+    ----------
+    status
+        Only failures with this status.
+    kind
+        Only failures of this kind.
+    json
+        Print a list of objects, and nothing else.
+    """
+    from rich.console import Console
+
+    from evalkit.api.failure_sources import today
+    from evalkit.api.failures import list_failures
+    from evalkit.api.settings import load_settings
+    from evalkit.core.jsontext import plural, shorten, to_json
+    from evalkit.report.printer import print_line, print_table
+
+    entries = list_failures(load_settings(), status, kind)
+    if json:
+        print(to_json([{"id": entry.case.id, **entry.failure.model_dump(mode="json")} for entry in entries]))
+        return 0
+    rows = []
+    for entry in entries:
+        failure = entry.failure
+        age = plural((today() - failure.first_seen).days, "day") if failure.first_seen else ""
+        rows.append(
+            (
+                entry.case.id,
+                failure.status,
+                failure.kind or "",
+                age,
+                str(failure.count),
+                shorten(failure.note, 60),
+            )
+        )
+    console = Console()
+    print_table(console, rows, ("Case", "Status", "Kind", "Age", "Seen", "Note"), figures=(3, 4))
+    statuses = Counter(entry.failure.status for entry in entries)
+    totals = ", ".join(f"{count} {name}" for name, count in statuses.items())
+    print_line(console, totals or "No failures. `evalkit failures add` keeps one.")
+    return 0
+
+
+@app.command
+def sync(run: str | None = None, /, *, min_trials: int = 5, dry_run: Flag = False) -> int:
+    """Mark failures that now pass reliably as fixed, and fixed ones that broke as reopened.
+
+    Parameters
+    ----------
+    run
+        The run to go by. Unless told, the latest.
+    min_trials
+        How many trials a failure must pass, with none failed, to count as fixed.
+    dry_run
+        Show the changes, and write nothing.
+    """
+    from rich.console import Console
+
+    from evalkit.api.failures import sync_failures
+    from evalkit.api.settings import load_settings
+    from evalkit.core.jsontext import plural
+    from evalkit.report.printer import print_line, print_table
+
+    synced = sync_failures(load_settings(), run, min_trials=min_trials, dry_run=dry_run)
+    rows = [
+        (
+            each.entry.case.id,
+            f"{each.entry.failure.status} -> {each.status}" if each.changed else each.status,
+            each.reason,
+        )
+        for each in synced
+    ]
+    console = Console()
+    print_table(console, rows, ("Case", "Status", "Why"))
+    changed = sum(each.changed for each in synced)
+    print_line(console, f"{plural(changed, 'failure')} {'would change' if dry_run else 'changed'} status.")
+    return 0
+
+
+def _stated_expect(text: str | None, **lists: tuple[str, ...]) -> dict[str, Any]:
+    from evalkit.core.strictjson import BadJson, parse_json
+
+    try:
+        expect = {} if text is None else parse_json(text)
+    except BadJson as error:
+        raise UsageError(f"--expect: {error}") from None
+    if not isinstance(expect, dict):
+        raise UsageError("""--expect: must be an object, such as '{"answer": {"$contains": "refund"}}'""")
+    for key, items in lists.items():
+        if items and key in expect:
+            raise UsageError(f"give {key} in --expect or with --{key}, not both")
+    return expect | {key: list(items) for key, items in lists.items() if items}

@@ -1,0 +1,30 @@
+"""The JSON Schema of a case file, for editors. `case.schema.json` beside this file is its output."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from evalkit.core.case import Case
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def case_schema() -> dict[str, Any]:
+    schema = Case.model_json_schema(schema_generator=_WithoutTitles)
+    schema["properties"]["id"]["type"] = ["string", "integer"]
+    # Its default would spell out every key.
+    for holder in (schema, schema["$defs"]["Turn"]):
+        del holder["properties"]["expect"]["default"]
+    return {
+        "$schema": _WithoutTitles.schema_dialect,
+        **schema,
+        "title": "evalkit case",
+        "description": "One case, or a list of cases.",
+        "type": ["object", "array"],
+        "items": {"$ref": "#", "type": "object"},
+        "anyOf": [{"required": ["input"]}, {"required": ["turns"]}],
+        "not": {"type": "object", "required": ["input", "turns"]},
+    }

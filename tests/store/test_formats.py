@@ -1,0 +1,144 @@
+"""The samples are what version 1 wrote. They are never regenerated: a new version adds its own."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalkit.core.case import Case
+from evalkit.core.check import CallPair, Check
+from evalkit.core.decision import CaseDecision, Decision, Estimate, Explanation, SnapshotChange
+from evalkit.core.errors import UsageError
+from evalkit.core.expect import Expect
+from evalkit.core.message import Message
+from evalkit.core.result import Diagnosis, Result, Tally
+from evalkit.core.run import JudgeSnapshot, Snapshot
+from evalkit.core.secrets import Redactor
+from evalkit.core.trace import Ending, Operation, Trace
+from evalkit.core.usage import Usage
+from evalkit.store import open_run, write_baseline
+from tests.support.stored import CASES, DECISION, finished, planned, start
+from tests.support.values import json_values
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def test_version_1_of_a_run_and_of_a_baseline_still_read(tmp_path):
+    now, run, baseline = finished(tmp_path), open_run(SAMPLES / "run-1"), open_run(SAMPLES / "baseline-1")
+    assert (run.run, run.decision, tuple(run.cases.values())) == (now.run, DECISION, CASES)
+    assert baseline.run.cases["007"].results == [replace(r, checks=()) for r in now.run.cases["007"].results]
+    assert run.trace("007", 1) == baseline.trace("007", 1) == now.trace("007", 1) is not None
+
+
+@pytest.mark.parametrize("kind", ["run", "baseline"])
+def test_a_newer_version_is_refused_by_name(tmp_path, kind):
+    manifest = shutil.copytree(SAMPLES / f"{kind}-1", tmp_path / kind) / f"{kind}.json"
+    manifest.write_bytes(manifest.read_bytes().replace(b'"version": 1', b'"version": 2, "novel": 1'))
+    with pytest.raises(UsageError, match=f"evalkit-{kind} version 2 is newer than this evalkit"):
+        open_run(manifest.parent)
+
+
+def maybe(strategy):
+    return st.none() | strategy
+
+
+def few(strategy):
+    return st.lists(strategy, max_size=2).map(tuple)
+
+
+text = st.text(max_size=8)
+names = st.text(min_size=1, max_size=8)
+counts = st.integers(0, 10**6)
+amounts = st.floats(0, 1e6)
+objects = st.dictionaries(text, json_values, max_size=2)
+statuses = st.sampled_from(["pass", "warn", "error", "fail"])
+usages = maybe(st.builds(Usage, input_tokens=counts, output_tokens=counts, cost=maybe(amounts)))
+calls = st.fixed_dictionaries({"id": maybe(text), "name": text, "arguments": maybe(text)})
+roles = st.sampled_from(["system", "user", "assistant", "tool"])
+said = st.fixed_dictionaries({"role": roles, "content": maybe(text), "given": st.booleans()})
+messages = st.builds(
+    Message, role=roles, content=maybe(text), tool_calls=few(calls), usage=usages, request=maybe(few(said))
+)
+traces = st.builds(
+    Trace,
+    messages=few(messages),
+    tools=maybe(few(st.fixed_dictionaries({"name": names, "parameters": objects}))),
+    state=json_values,
+    seconds=maybe(amounts),
+    ending=st.sampled_from(Ending),
+    calls_captured=st.booleans(),
+    operations=few(st.builds(Operation, name=text, output=maybe(text))),
+)
+checks = st.builds(
+    Check,
+    text,
+    statuses,
+    text,
+    span=maybe(st.tuples(counts, counts)),
+    pairs=few(st.builds(CallPair, st.just("extra"), actual=text)),
+    judge_usage=usages,
+)
+results = st.builds(
+    Result,
+    st.just("007"),
+    counts,
+    st.sampled_from(["pass", "fail"]),
+    st.dictionaries(text, statuses, max_size=2),
+    few(checks),
+    maybe(st.builds(Diagnosis, st.just("loop"), text)),
+    st.sampled_from(["planned", "extra", "rerun"]),
+    tool_choice=maybe(st.floats(0, 1)),
+    steps=maybe(counts),
+    usage=usages,
+    replayed=st.booleans(),
+    recording=maybe(text),
+)
+expects = st.builds(
+    Expect, tools=maybe(few(names)), state=json_values.map(lambda v: {"$literal": v}), max_cost=maybe(amounts)
+)
+cases = st.builds(
+    Case, id=st.just("007"), input=json_values, expect=expects, tags=few(names), setup=json_values
+)
+snapshots = st.builds(
+    Snapshot,
+    params=objects,
+    prompts=few(text),
+    judge=maybe(st.builds(JudgeSnapshot, models=few(text), kappa=maybe(st.floats(-1, 1)))),
+    shard=maybe(st.tuples(counts, counts)),
+    started=maybe(st.datetimes()),
+)
+decisions = st.builds(
+    Decision,
+    verdict=st.just("pass"),
+    reasons=few(text),
+    cases=st.dictionaries(text, st.builds(CaseDecision, before=maybe(st.builds(Tally, counts))), max_size=2),
+    difference=maybe(st.builds(Estimate, amounts, amounts, amounts)),
+    explanation=st.builds(Explanation, changes=few(st.builds(SnapshotChange, subject=text, summary=text))),
+)
+
+
+@settings(max_examples=40)
+@given(case=cases, result=results, trace=traces, snapshot=snapshots, decision=decisions)
+def test_every_type_of_a_run_comes_back_equal(tmp_path_factory, case, result, trace, snapshot, decision):
+    with start(tmp_path_factory.mktemp("runs"), [case]) as writer:
+        writer.add(result, trace)
+        writer.update(snapshot)
+        writer.finish(decision, None, {})
+    stored = open_run(writer.stored.folder)
+    assert (stored.cases["007"], stored.run.results) == (case, [result])
+    assert (stored.run.snapshot, stored.decision) == (snapshot, decision)
+    assert stored.trace("007", result.trial) == trace.model_copy(
+        update={"case": "007", "trial": result.trial}
+    )
+
+
+@settings(max_examples=40)
+@given(trials=st.lists(results, min_size=1, max_size=3, unique_by=lambda result: result.trial))
+def test_a_baseline_gives_back_all_of_each_result_but_its_checks(tmp_path_factory, trials):
+    run = planned(CASES[1:])
+    run.cases["007"].results += sorted(trials, key=lambda result: result.trial)
+    write_baseline(folder := tmp_path_factory.mktemp("baseline"), run, None, Redactor())
+    assert open_run(folder).run.results == [replace(result, checks=()) for result in run.results]
