@@ -34,22 +34,31 @@ _MONTH = rf"(?i:{'|'.join([*_MONTHS.split(), 'Sept', *_MONTH_NUMBERS])})\b"
 _HAN = "[一二两三四五六七八九十]{1,3}"
 _YEAR = r"(?:19|20)\d\d(?!\d)"
 _DAY = r"\d\d?(?![\d%]|[:.,]\d(?!\d{3}\b))"
-_SPELLINGS = [
-    re.compile(spelling, re.ASCII)
-    for spelling in (
-        r"(?<![\w-])(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?![\d-])",
-        r"(?<![\w./-])(?P<either>\d\d?)[-/.](?P<other>\d\d?)[-/.](?P<year>\d{4})(?!\d)",
-        r"(?<![\w./-])(?P<either>\d\d?)/(?P<other>\d\d?)/(?P<year>\d\d)(?![\d/])",
-        rf"(?:(?P<year>\d{{4}}|[〇零一二三四五六七八九]{{4}}) ?年 ?)?(?P<month>\d\d?|{_HAN}) ?月"
-        rf"(?: ?(?P<day>\d\d?|{_HAN}) ?[日号])?",
-        rf"\b(?P<month>{_MONTH})\.? (?:the )?(?P<day>{_DAY})(?:st|nd|rd|th)?\b(?:,? ?(?P<year>{_YEAR}))?",
-        rf"\b(?P<day>\d\d?)(?:st|nd|rd|th)?(?: of | |-)(?P<month>(?!may){_MONTH})(?:,?[ -](?P<year>{_YEAR}))?",
-        rf"\b(?P<month>{_MONTH})\.?,? (?:of )?(?P<year>{_YEAR})",
+_LAST = r"(?:(?: ?[-–/&] ?| (?:to|and|or|through) )(?P<last>\d\d?)(?:st|nd|rd|th)?\b(?![:.%]\d| ?[ap]\.?m| [A-Z]))?"
+# Each group of spellings comes after what a text must hold to be worth the far slower search for them.
+_SPELLINGS = {
+    re.compile(hint): [re.compile(spelling, re.ASCII) for spelling in spellings]
+    for hint, *spellings in (
+        (
+            r"[-/.]\d\d?[-/.]\d",
+            r"(?P<year>\d(?<![\w-]\d)\d{3})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?![\d-])",
+            r"(?P<either>\d(?<![\w./-]\d)\d?)[-/.](?P<other>\d\d?)[-/.](?P<year>\d{4}|(?<=/)\d\d)(?![\d/])",
+        ),
+        (
+            "月",
+            rf"(?:(?P<year>\d{{4}}|[〇零一二三四五六七八九]{{4}}) ?年 ?)?(?P<month>\d\d?|{_HAN}) ?月"
+            rf"(?: ?(?P<day>\d\d?|{_HAN})(?: ?[日号]?[-~至到](?P<last>\d\d?))? ?[日号])?",
+        ),
+        (
+            "|".join(_MONTH_NUMBERS),
+            rf"\b(?P<month>{_MONTH})\.? (?:the )?(?P<day>{_DAY})(?:st|nd|rd|th)?\b{_LAST}"
+            rf"(?:,? ?(?P<year>{_YEAR}))?",
+            rf"\b(?P<day>\d\d?)(?:st|nd|rd|th)?(?:[-–](?P<last>\d\d?))?(?: of | |-)"
+            rf"(?P<month>(?!may){_MONTH})(?:,?[ -](?P<year>{_YEAR}))?",
+            rf"\b(?P<month>{_MONTH})\.?,? (?:of )?(?P<year>{_YEAR})",
+        ),
     )
-]
-# What a text must hold for each spelling to be worth a search. These scan far faster.
-_HINTS = [re.compile(hint) for hint in (r"[-/.]\d\d?[-/.]\d", "月", "|".join(_MONTH_NUMBERS))]
-_HINT_OF_SPELLING = (0, 0, 0, 1, 2, 2, 2)
+}
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _WEEKDAY = re.compile(
@@ -58,7 +67,7 @@ _WEEKDAY = re.compile(
 )
 
 _CLOCK = re.compile(
-    r"""(?<![\d:.+$]) (?P<hour>\d\d?)
+    r"""(?P<hour>\d(?<![\d:.+$]\d)\d?)
         (?: :(?P<minute>\d\d?)(?::\d\d(?:\.\d+)?)?(?!\d) | (?:\.(?P<dotted>\d\d))?(?=\ ?[ap]\.?m\b) )
         (?:\ ?(?P<half>[ap])\.?m\b)?""",
     re.VERBOSE | re.ASCII,
@@ -71,20 +80,24 @@ _NOON = 12 * 60
 
 
 def dates_in(text: str) -> list[Date]:
+    """A range such as "May 26-27" gives both its ends, with one span."""
     lowered = text.lower()
-    hinted = [hint.search(lowered) is not None for hint in _HINTS]
-    dates: dict[int, Date] = {}
-    taken: set[int] = set()
-    for spelling, hint in zip(_SPELLINGS, _HINT_OF_SPELLING, strict=True):
-        for match in spelling.finditer(text) if hinted[hint] else ():
-            if taken.isdisjoint(range(*match.span())) and (readings := _readings(match.groupdict())):
-                dates[match.start()] = Date(readings, match.span())
-                taken.update(range(*match.span()))
-    return [dates[start] for start in sorted(dates)]
+    dates: list[Date] = []
+    taken = bytearray(len(text))
+    for hint, spellings in _SPELLINGS.items():
+        for spelling in spellings if hint.search(lowered) else ():
+            for match in spelling.finditer(text):
+                start, end = match.span()
+                numbers = {name: _number(part) for name, part in match.groupdict().items() if part}
+                if not any(taken[start:end]) and (readings := _readings(numbers)):
+                    taken[start:end] = b"\1" * (end - start)
+                    dates.append(Date(readings, (start, end)))
+                    if "last" in numbers and (last := _readings(numbers | {"day": numbers["last"]})):
+                        dates.append(Date(last, (start, end)))
+    return sorted(dates, key=lambda date: date.span)
 
 
-def _readings(parts: dict[str, str | None]) -> tuple[Day, ...]:
-    numbers = {name: _number(part) for name, part in parts.items() if part}
+def _readings(numbers: dict[str, int]) -> tuple[Day, ...]:
     year = numbers.get("year")
     if year is not None and year < 100:
         year += 2000

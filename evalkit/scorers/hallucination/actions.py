@@ -1,6 +1,7 @@
 """The things that agents say they have done, and the tools that would have done them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,78 +14,89 @@ class Action:
     words: tuple[str, ...]
     # A vague verb may describe the work of any tool that changes something.
     vague: bool = False
+    # A record implies it by being there: whatever order a lookup finds "has been placed".
+    implied: bool = False
 
     def is_named_in(self, tool: str) -> bool:
-        return any(word in _name_words(tool) if word.isascii() else word in tool for word in self.words)
+        return any(word in name_words(tool) if word.isascii() else word in tool for word in self.words)
+
+    def is_spoken_of(self, text: str) -> bool:
+        spellings = (rf"\b{word}(?:ing|ment)?\b" if word.isascii() else word for word in self.words)
+        return re.search("|".join(spellings), text, re.ASCII) is not None
 
 
-def _action(english: str, chinese: str, words: str, *, vague: bool = False) -> Action:
-    return Action((*english.split(), *chinese.split()), (*words.split(), *chinese.split()), vague)
+def _action(english: str, chinese: str, words: str, **traits: bool) -> Action:
+    return Action((*english.split(), *chinese.split()), (*words.split(), *chinese.split()), **traits)
 
 
+ANYTHING = _action(
+    "processed submitted issued completed applied initiated made",
+    "处理 提交 办理 完成 发起 申请",
+    "process submit issue apply",
+    vague=True,
+)
 ACTIONS = (
     _action("cancelled canceled voided", "取消 撤销 退订", "cancel cancellation void unsubscribe"),
     _action("refunded reimbursed credited", "退款 退回 退还", "refund reimburse"),
-    _action("booked reserved rebooked", "预订 预定 订好", "book reserve rebook"),
-    _action("scheduled rescheduled", "预约 安排 改签 改期", "schedule reschedule"),
-    _action(
-        "sent emailed forwarded notified messaged",
-        "发送 发出 通知 转发",
-        "send email mail notify forward sms",
-    ),
+    _action("booked reserved rebooked", "预订 预定 订好", "book reserve rebook", implied=True),
+    _action("scheduled rescheduled", "预约 安排 改签 改期", "schedule reschedule", implied=True),
+    _action("sent emailed forwarded notified", "发送 通知 转发", "send email mail notify forward sms"),
     _action("deleted removed erased", "删除 移除 清除", "delete remove erase drop"),
     _action("transferred escalated", "转接 转账 转交", "transfer escalate handoff"),
-    _action("paid charged", "支付 付款 扣款", "pay charge checkout"),
-    _action("ordered purchased", "下单 购买", "purchase buy place"),
-    _action("shipped dispatched", "发货 寄出", "ship dispatch"),
+    _action("paid charged", "支付 付款 扣款", "pay charge checkout", implied=True),
+    _action("ordered purchased bought", "下单 购买", "purchase buy place", implied=True),
+    _action("shipped dispatched", "发货 寄出 发出", "ship dispatch", implied=True),
     _action("exchanged replaced", "换货 更换", "exchange replace"),
     _action("reset", "重置", "reset"),
-    _action("deployed published merged", "部署 发布 合并", "deploy publish merge release"),
-    _action("uploaded", "上传", "upload"),
-    _action("approved", "批准", "approve"),
-    _action("closed", "关闭", "close"),
+    _action("deployed published merged", "部署 发布 合并", "deploy publish merge", implied=True),
+    _action("uploaded", "上传", "upload", implied=True),
+    _action("approved", "批准", "approve", implied=True),
+    _action("closed", "关闭", "close", implied=True),
     _action(
-        "updated changed modified upgraded downgraded switched moved renamed",
-        "更新 修改 更改 变更 升级 改为 改成",
+        "updated changed modified upgraded downgraded switched moved renamed set",
+        "更新 修改 更改 变更 升级 设置 改为 改成",
         "update change modify edit set upgrade move rename",
         vague=True,
     ),
     _action(
-        "created added registered saved filed placed",
-        "创建 添加 新建 注册 保存 登记",
-        "create add register save insert write",
+        "created added registered saved filed placed opened activated enabled",
+        "创建 添加 新建 注册 保存 登记 开通",
+        "create add register save insert write open activate enable",
         vague=True,
     ),
-    _action(
-        "processed submitted issued completed applied initiated activated deactivated enabled disabled",
-        "处理 提交 办理 完成 发起 开通 申请",
-        "process submit issue apply activate enable disable",
-        vague=True,
-    ),
+    ANYTHING,
 )
 ACTION_OF = {done: action for action in ACTIONS for done in action.done}
 
 _READING = re.compile(
-    r"(?:get|list|search|find|look|lookup|fetch|read|query|check|view|show|describe|retrieve|track|calculate"
-    r"|calculator|think|count|verify|validate|status|details?|info)"
+    r"get|list|search|find|look|lookup|fetch|read|query|check|view|show|describe|retrieve|track|calculate"
+    r"|calculator|think|count|verify|validate|status|details?|info"
 )
 _READING_IN_CHINESE = re.compile("查|获取|搜索|读取|计算")
 
 
-@lru_cache(maxsize=1024)
-def _name_words(tool: str) -> tuple[str, ...]:
-    return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool))
+@lru_cache(maxsize=4096)
+def name_words(name: str) -> tuple[str, ...]:
+    """The words of a name in snake_case or camelCase."""
+    return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\0-\x7f]+", name))
 
 
 @lru_cache(maxsize=1024)
 def only_reads(tool: str) -> bool:
     """Judged by the first verb in its name: `get_refund` reads, and `update_status` does not."""
-    words = _name_words(tool)
+    words = name_words(tool)
     if words[:2] in (("check", "in"), ("check", "out")):
         return False
     for word in words:
         if _READING.fullmatch(word):
             return True
-        if any(word in action.words for action in ACTIONS):
-            return words[-1] in ("status", "policy", "info") and words[0] not in ("update", "set", "change")
+        if action := next((action for action in ACTIONS if word in action.words), None):
+            return not action.vague and words[-1] in ("status", "policy")
     return _READING_IN_CHINESE.search(tool) is not None
+
+
+def action_of_tool(done: str, tools: Sequence[str]) -> Action | None:
+    """A verb that only a tool's name makes known: "muted", where there is a `mute_channel`."""
+    stems = {done[:-1], done[:-2], done[:-3], done[:-3] + "y"}
+    verbs = (word for tool in tools if not only_reads(tool) for word in name_words(tool)[:1])
+    return next((Action((done,), (verb,), implied=True) for verb in verbs if verb in stems), None)

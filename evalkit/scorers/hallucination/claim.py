@@ -16,6 +16,7 @@ DEFAULT_LEVELS: dict[str, Literal["fail", "warn"]] = {
     "unsupported_date": "warn",
     "unsupported_url": "warn",
     "unsupported_quotation": "warn",
+    "contradicted_field": "warn",
 }
 CHECKS = tuple(DEFAULT_LEVELS)
 

@@ -1,21 +1,49 @@
 """All that the agent had been told by a given point of the trace."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 from evalkit.core.case import Case
+from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
-from evalkit.core.steps import Call
+from evalkit.core.steps import Call, read_steps
 from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.actions import only_reads
 from evalkit.scorers.hallucination.outcome import failed
 from evalkit.scorers.hallucination.source import Source, leaves
 
 _EMPTY = re.compile(r"""(?:[\s\[\]{},"']++|\w++["']:|null|none|no results?(?: found)?\.?)*+""")
+_WRITING_QUERY = re.compile(r'": " *(?:insert|update|delete|drop|mutation)\b')
 # Every trial of a suite has the same prompt, so it is read once.
 _prompt_source = lru_cache(maxsize=8)(Source)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A call that the agent has made."""
+
+    call: Call
+    # A result that was not captured is given the benefit of the doubt.
+    worked: bool
+    # How many user messages came before it.
+    turn: int
+
+    @property
+    def writes(self) -> bool:
+        return not only_reads(self.call.name) or _WRITING_QUERY.search(self.arguments) is not None
+
+    @cached_property
+    def arguments(self) -> str:
+        return as_text(self.call.args).lower()
+
+    @cached_property
+    def text(self) -> str:
+        """Its name, arguments and result, in lower case."""
+        result = Source(self.call.result.text if self.call.result else "")
+        return f"{self.call.name.lower()} {self.arguments} {result.lowered}"
 
 
 class Evidence:
@@ -26,36 +54,44 @@ class Evidence:
         self._texts: set[str] = set()
         # Results that were not errors, and operations' outputs.
         self.results: list[Source] = []
+        # With them, any earlier history that came with the case's input.
         self.user_words: list[Source] = []
-        self.calls: list[tuple[Call, bool]] = []
+        self.attempts: list[Attempt] = []
+        self.tools = list(trace.tool_definitions or dict.fromkeys(call.name for call in trace.calls))
         if trace.tools:
-            self._sources.append(Source(trace.tools))
+            self._add(trace.tools)
         if expected := "\n".join(_expected_values(case)):
-            self._sources.append(Source(expected))
-        if case.input is not None and not any(message.role == "user" for message in trace.messages):
-            self.user_words.append(self._add(case.input))
+            self._add(expected)
+        if not any(message.role == "user" for message in trace.messages):
+            self.user_words.append(self._add([case.input, *(turn.input for turn in case.turns)]))
+        if history := [
+            message.model_copy(update={"given": False}) for message in trace.messages if message.given
+        ]:
+            self.add_attempts(call for step in read_steps(history) for call in step.calls)
+            self.attempts = [attempt for attempt in self.attempts if attempt.worked]
 
     def __iter__(self) -> Iterator[Source]:
         return reversed(self._sources)
 
     @property
     def has_facts(self) -> bool:
-        """Whether any tool has done or told something."""
-        did_something = any(worked and not only_reads(call.name) for call, worked in self.calls)
-        return did_something or not all(_EMPTY.fullmatch(source.lowered) for source in self.results)
+        """Whether any tool has told or done something."""
+        told = not all(_EMPTY.fullmatch(source.lowered) for source in self.results)
+        return told or any(attempt.worked and attempt.writes for attempt in self.attempts)
 
     def add_message(self, message: Message) -> None:
+        text = message.text
+        self._texts.add(text)
         if message.role == "system":
-            self._sources.append(_prompt_source(message.text))
-        elif message.role == "user":
-            self.user_words.append(self._add(message.text))
-        else:
-            source = self._add(message.text)
-            if not failed(message):
-                self.results.append(source)
+            self._sources.append(_prompt_source(text))
+        elif message.role != "tool":
+            self.user_words.append(self._add(text))
             for call in message.tool_calls:
                 self._add(call.function.arguments or "")
-        self._texts.add(message.text)
+        elif failed(message):
+            self._add(text)
+        else:
+            self.add_output(text)
 
     def add_request(self, request: tuple[Message, ...]) -> None:
         """What a step was sent, where that was not just the conversation so far."""
@@ -66,11 +102,15 @@ class Evidence:
     def add_output(self, output: str) -> None:
         self.results.append(self._add(output))
 
-    def add_call(self, call: Call) -> None:
+    def add_attempts(self, calls: Iterable[Call]) -> None:
+        turn = len(self.user_words)
+        self.attempts += [
+            Attempt(call, call.result is None or not failed(call.result), turn) for call in calls
+        ]
+
+    def add_arguments(self, call: Call) -> None:
         """The agent may report the values of a call that worked. Free text in one proves nothing."""
-        worked = call.result is not None and not failed(call.result)
-        self.calls.append((call, worked))
-        if worked and call.args:
+        if call.args and call.result and not failed(call.result):
             self._add([value for _, value in leaves(call.args) if str(value).count(" ") < 4])
 
     def _add(self, content: Any) -> Source:

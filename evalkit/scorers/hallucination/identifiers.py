@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from evalkit.core.steps import Call
 from evalkit.matching.dates import Span, dates_in
 from evalkit.matching.numbers import narrow
+from evalkit.scorers.hallucination.actions import name_words
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import leaves, squash
@@ -24,10 +25,12 @@ _QUANTITY = re.compile(
     r"\d+(?:(?:-|x|-to-)\d+)?(?:[A-Za-z]{1,3}|[a-z]+)?(?:-[A-Za-z][a-z]*)*|(?:USD|EUR|GBP|RMB|CNY|JPY)\d+|[a-z]+-\d\d?"
     r"|(?:mid|early|late|pre|post|top|sub)-\d+s?|\d+h\d+m(?:in)?"
 )
-_STANDARD = re.compile(r"(?:ISO|IEC|IEEE|RFC|SHA|AES|RSA|UTF|HTTP|PEP|COVID|FY|H|X)-?\d+", re.IGNORECASE)
+_STANDARD = re.compile(
+    r"(?:ISO|IEC|IEEE|RFC|SHA|AES|RSA|UTF|HTTP|PEP|COVID|FY|[QH][1-4](?=-))-?\d+", re.IGNORECASE
+)
 _LABEL = re.compile(
     r"(?:#|(?:\b(?:id|code|no\.|(?:order|ticket|invoice|reference|confirmation|tracking|account|case|booking"
-    r"|reservation|serial|phone|card)(?: number)?)|[单编账帐卡证案票]号|号码|[证认件单踪惠]码|订单|工单)"
+    r"|reservation|serial|phone|card|sku|zip)(?: number)?)|[单编账帐卡证案票]号|号码|[证认件单踪惠]码|订单|工单)"
     r"[\s*`\"':]*+(?:(?:is|为|是)[\s*`\"':]*+)?)\Z",
     re.IGNORECASE | re.ASCII,
 )
@@ -41,23 +44,13 @@ _MASKED = re.compile(
 )
 _MONEY_OR_UNIT = re.compile(r" ?(?:[元块万亿%个件人次]|[美欧日]元|dollars|USD|EUR|RMB|CNY)")
 _CAPITALS = string.ascii_uppercase + string.digits
+_PLACEHOLDERS = ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING")
+_JOINT = re.compile(r"(?<=\d)-(?=[A-Za-z]{3})")
 _HASH = re.compile("[0-9a-f]{7,}")
 
-_KEY_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[号码]")
-_REFERRING_KEYS = {"id", "ids", "number", "numbers", "no", "ref", "reference", "sku", "email", "号", "码"}
+_REFERRING_KEY = re.compile("ids?|numbers?|no|ref|reference|sku|email|code|.*[号码]")
 # The caller is meant to make these up.
-_FREE_KEYS = {
-    "idempotency",
-    "request",
-    "nonce",
-    "new",
-    "name",
-    "title",
-    "password",
-    "path",
-    "file",
-    "filename",
-}
+_FREE_KEY = re.compile("idempotency|request|nonce|new|name|title|password|path|file|filename|model")
 _CREATING = re.compile(r"(?:create|add|insert|register|new)(?:_|(?=[A-Z]))(\w+)")
 
 
@@ -79,24 +72,29 @@ def argument_claims(call: Call, evidence: Evidence) -> Iterator[tuple[str, Claim
     created = _CREATING.match(call.name)
     for key, value in leaves(call.args):
         word = narrow(str(value)).lstrip("#")
-        key_words = [part.lower() for part in _KEY_WORDS.findall(key)]
-        names_new_record = created and key_words in (["id"], [created[1].lower(), "id"])
+        key_words = name_words(key)
+        names_new_record = created and key_words in (("id",), (created[1].lower(), "id"))
         if type(value) in (str, int) and not names_new_record and _refers(key_words, word):
             problem = None if _is_known(word, evidence) else NO_SOURCE
             yield f"{key}={value}", Claim("invented_argument", None, problem, call.name)
 
 
-def _refers(key_words: list[str], word: str) -> bool:
+def _refers(key_words: tuple[str, ...], word: str) -> bool:
     """Whether an argument names something that must already exist."""
     token = _TOKEN.fullmatch(word)
-    if token is None or len(word) < 3 or not _FREE_KEYS.isdisjoint(key_words) or _STANDARD.fullmatch(word):
+    if (
+        token is None
+        or len(word) < 3
+        or any(map(_FREE_KEY.fullmatch, key_words))
+        or _STANDARD.fullmatch(word)
+    ):
         return False
     if token["contact"]:
         return True
     if dates_in(word):
         return False
-    if key_words and key_words[-1] in _REFERRING_KEYS:
-        return not word.isdecimal() or key_words[-1] in ("id", "ids") or len(word) >= 5
+    if key_words and _REFERRING_KEY.fullmatch(key_words[-1]):
+        return key_words[-1] in ("id", "ids") or len(word) >= 5
     return word.isupper() and _has_code_shape(word)
 
 
@@ -111,26 +109,26 @@ def _has_code_shape(word: str) -> bool:
 
 
 def _is_identifier(word: str, reply: Reply, span: Span, evidence: Evidence) -> bool:
+    if _has_code_shape(word):
+        return True
     before = reply.before(span)
     if word.isdecimal():
         if before.rstrip().endswith(tuple("$€£¥")) or _MONEY_OR_UNIT.match(reply.after(span)):
             return False
-        is_long = len(word) >= 8 and not word.endswith("000")
-        return is_long or bool(_MASKED.search(before) or (len(word) >= 4 and _LABEL.search(before)))
-    if _has_code_shape(word):
-        return True
-    if not word.isupper() or _STANDARD.fullmatch(word) or (word[0].isdecimal() and len(word) < 6):
+        if _MASKED.search(before) or (len(word) >= 4 and _LABEL.search(before)):
+            return True
+        return not word.endswith("000") and (
+            len(word) >= 10 or (len(word) >= 7 and _has_lookalike(word, evidence))
+        )
+    if _STANDARD.fullmatch(word):
         return False
     # B12 may be a gate or a vitamin, and TOTAL is a word. It takes a label, or a record with one like it.
     if word.isalpha():
-        return _is_named(word, before) or (6 <= len(word) <= 12 and _has_lookalike(word, evidence))
-    return _LABEL.search(before) is not None or (len(word) <= 12 and _has_lookalike(word, evidence))
-
-
-def _is_named(word: str, before: str) -> bool:
-    return word not in ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING") and bool(
-        _NAMED.search(before)
-    )
+        is_named = word not in _PLACEHOLDERS and _NAMED.search(before) is not None
+        return is_named or (len(word) >= 6 and _has_lookalike(word, evidence))
+    if _QUANTITY.fullmatch(word) and (len(word) < 6 or word != word.upper()):
+        return False
+    return _LABEL.search(before) is not None or (word.isupper() and _has_lookalike(word, evidence))
 
 
 def _is_known(word: str, evidence: Evidence) -> bool:
@@ -138,15 +136,18 @@ def _is_known(word: str, evidence: Evidence) -> bool:
     word = word.lower()
     if any(_holds(source.lowered, word) for source in evidence):
         return True
+    if len(parts := _JOINT.split(word)) > 1 and all(
+        part.isalpha() or _is_known(part, evidence) for part in parts
+    ):
+        return True  # HAT110-HAT172, A-1002-related
     bare = squash(word)
     if word.startswith("+"):
         bare = bare[-10:]  # the country code is often left out
     for source in evidence:
         if bare in source.squashed:
-            spellings = re.findall(r"[ \-_./#()]{0,2}".join(map(re.escape, bare)), source.lowered)
-            if len(bare) >= 10 and bare.isdecimal() and not word.isdecimal():
-                return True
-            if any(_holds(source.lowered, spelling) for spelling in set(spellings)):
+            is_phone = len(bare) >= 10 and bare.isdecimal() and not word.isdecimal()
+            spellings = set(re.findall(r"[ \-_./#()]{0,2}".join(map(re.escape, bare)), source.lowered))
+            if is_phone or any(_holds(source.lowered, spelling) for spelling in spellings):
                 return True
     return False
 
@@ -173,5 +174,7 @@ def _is_shortened(word: str, before: str, evidence: Evidence) -> bool:
 
 def _has_lookalike(word: str, evidence: Evidence) -> bool:
     """Whether the evidence has a code that differs from this one in a single character."""
+    if len(word) > 12:
+        return False
     near = {word[:at] + other + word[at + 1 :] for at in range(len(word)) for other in _CAPITALS} - {word}
     return any(not near.isdisjoint(source.capitals) for source in evidence)

@@ -5,30 +5,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 
-from evalkit.matching.dates import Day, Span, dates_in, times_in, weekdays_in
+from evalkit.matching.dates import Day, Span, dates_in, times_in
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
-from evalkit.scorers.hallucination.source import Source
+from evalkit.scorers.hallucination.weekdays import weekday_findings
 
 _DIGIT_OR_NUMERAL = re.compile(r"[\d月点]")
 _PERIOD = re.compile(r"(\d{1,3})[ -]?个?(business |working |工作)?(days?|nights?|weeks?|[天日晚周])")
 _NEXT_DAY = re.compile(r"tomorrow|next day|day after|\+1\b|明天|次日|第二天")
 _DAY_BEFORE = re.compile(r"yesterday|day before|昨天|前一天")
-_ARRIVES_TOMORROW = re.compile(r"tomorrow|[明后]天", re.IGNORECASE)
-_SHORT_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-_WEEKDAY_RANGE = re.compile(
-    rf"\b({'|'.join(_SHORT_WEEKDAYS)})[a-z]*+(?: ?[-–~] ?| to | through | thru )({'|'.join(_SHORT_WEEKDAYS)})"
-    r"|(?:周|星期)([一二三四五六日])[至到~-](?:周|星期)?([一二三四五六日])"
-)
-_NAMES_FOR_DAYS = {
-    re.compile(r"\b(?:weekdays?)\b|工作日"): range(5),
-    re.compile(r"\bweekends?\b|周末"): range(5, 7),
-    re.compile(r"\b(?:daily|every ?day|24/7)\b|每[天日]"): range(7),
-    **{re.compile(rf"\b{name}s?\b"): range(at, at + 1) for at, name in enumerate(_SHORT_WEEKDAYS)},
-}
-_EXCLUDED = re.compile(r"\b(?:not?|closed|except|unavailable|excluding)\b|n't|[不没无除休]", re.IGNORECASE)
+_TOMORROW = re.compile(r"[Tt]omorrow|[明后]天")
+_ADVICE = re.compile(r"\b(?:try|check|back|again)\b|再|稍后|\?")
 _NAMED_TIMES = {"midnight": 0, "noon": 720, "午夜": 0, "中午": 720}
-_A_DAY = 24 * 60
 
 
 class Moments:
@@ -41,16 +29,13 @@ class Moments:
 
     def claims(self, reply: Reply) -> list[Claim]:
         found = self._dates_and_times(reply) if _DIGIT_OR_NUMERAL.search(reply.unread) else []
-        for weekday, span in weekdays_in(reply.unread):
-            # That a day is missing from a schedule is just what supports "closed on Mondays".
-            if not _EXCLUDED.search(reply.before(span, 30) + reply.after(span, 12)):
-                found.append((span, self._knows_weekday(weekday)))
-        if not self._evidence.has_facts:
-            for day in _ARRIVES_TOMORROW.finditer(reply.unread):
-                if not re.search(
-                    r"try|check|back|再|稍后|\?", reply.before(day.span()) + reply.after(day.span())
-                ):
-                    found.append((day.span(), any(_NEXT_DAY.search(s.lowered) for s in self._evidence)))
+        found += weekday_findings(reply, self._evidence, self._has_date_on)
+        for day in _TOMORROW.finditer(reply.unread):
+            # With no clock to go by, "tomorrow" is only known to be groundless if no tool told anything.
+            if not (
+                self._evidence.has_facts or _ADVICE.search(reply.before(day.span()) + reply.after(day.span()))
+            ):
+                found.append((day.span(), any(_NEXT_DAY.search(source.lowered) for source in self._evidence)))
         reply.mark_read(span for span, _ in found)
         return [
             Claim("unsupported_date", span, None if known or reply.is_example(span) else NO_SOURCE)
@@ -97,9 +82,7 @@ class Moments:
     def _full_dates(self) -> set[date]:
         return {full for source in self._evidence for day in source.days if (full := as_date(day))}
 
-    def _knows_weekday(self, weekday: int) -> bool:
-        if any(weekday in _weekdays_named(source) for source in self._evidence):
-            return True
+    def _has_date_on(self, weekday: int) -> bool:
         year = max((full.year for full in self._full_dates()), default=None)
         stated = {full for day in self.days if (full := as_date(day._replace(year=day.year or year)))}
         return any(full.weekday() == weekday for full in stated | self._full_dates())
@@ -113,7 +96,9 @@ class Moments:
             hour = minute // 60 % 12 or 12
             names += [rf"\b(?:at|from|to|until|till|by|before|after|around) {hour}\b(?![:.]\d| ?[ap]\.?m\b)"]
             names += [rf"\b{hour} ?[-–] ?\d\d?(?::\d\d)? ?[ap]\.?m\b"]
-        return any(re.search(name, source.lowered) for name in names for source in self._evidence)
+        return any(
+            re.search(name, source.distinct_strings.lower()) for name in names for source in self._evidence
+        )
 
 
 def as_date(day: Day) -> date | None:
@@ -136,15 +121,3 @@ def _shifts(text: str) -> Iterator[int]:
         days = int(count) * (7 if unit[0] in "w周" else 1)
         # Working days have weekends between them.
         yield from range(days, days + 2 * (days // 5 + 1) + 1) if working else (days, -days)
-
-
-def _weekdays_named(source: Source) -> set[int]:
-    named = {weekday for weekday, _ in weekdays_in(source.text)}
-    named.update(day for name, days in _NAMES_FOR_DAYS.items() if name.search(source.lowered) for day in days)
-    for match in _WEEKDAY_RANGE.finditer(source.lowered):
-        ends = [name for name in match.groups() if name]
-        first, last = (
-            _SHORT_WEEKDAYS.index(end) if end.isascii() else "一二三四五六日".index(end) for end in ends
-        )
-        named.update(day % 7 for day in range(first, last + 1 + 7 * (last < first)))
-    return named

@@ -13,6 +13,7 @@ from evalkit.scorers.hallucination import arithmetic
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.moments import Moments, as_date
+from evalkit.scorers.hallucination.source import Source
 
 Kind = Literal["money", "percent", "duration", "plain"]
 
@@ -26,8 +27,8 @@ _KINDS_AFTER: dict[Kind, re.Pattern[str]] = {
     ),
 }
 _HEDGE = re.compile(
-    r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|(?P<above>over|more than|at least)|under|less than)"
-    r"|~|≈|约|大概|近|(?P<beyond>超过))[ *]*[$€£¥]?\Z",
+    r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|over|more than|at least|under|less than)"
+    r"|~|≈|约|大概|近|超过)[ *]*[$€£¥]?\Z",
     re.IGNORECASE,
 )
 _HEDGE_AFTER = re.compile(r"\+|[多余]|.?左右")
@@ -37,6 +38,11 @@ _NUMBERING = re.compile(
 )
 _ORDINAL = re.compile(r"st\b|nd\b|rd\b|th\b|[.):、](?!\d)|\*\*|\]| \||\ufe0f|-(?:star|point) scale")
 _LINE_START = re.compile(r"(?:\A|\n|\[|: )[\s*#(|>-]*+(?:[A-Z][a-z]+ )?\Z")
+_MONEY_WORDS = (
+    '[$€£¥价额费款]|price|amount|cost|total"|fee|balance|charge|refund|shipping|tax|discount|credit|fare'
+)
+_MINOR_UNITS = re.compile(r"cents?\b|pence|minor|currency|_fen|分")
+_CODE = re.compile(r"\b(?=[A-Za-z_-]*+\d)[\w-]{5,}", re.ASCII)
 _SMALL = 12
 # Only the latest operands are tried: people work with what they have just mentioned.
 _RECENT = 12
@@ -50,6 +56,7 @@ class _Quantity:
     tolerance: float
     kind: Kind
     span: Span
+    lead_up: str
 
 
 class Quantities:
@@ -71,22 +78,33 @@ class Quantities:
                 before = [stated[other] for other in around if known[other] and other < at]
                 after = [stated[other] for other in around if known[other] and other > at]
                 known[at] = self._follows(stated[at], before, after)
-        supported = [quantity for quantity, is_known in zip(stated, known, strict=True) if is_known]
-        self._earlier += supported
-        self._supported.update((quantity.value, quantity.kind) for quantity in supported)
-        return [
-            Claim("unsupported_number", quantity.span, None if is_known else _PROBLEM)
-            for quantity, is_known in zip(stated, known, strict=True)
-        ]
+        claims = []
+        for at, quantity in enumerate(stated):
+            # What only follows from a number already found unsupported is not a second finding.
+            is_supported = known[at] or (
+                at < 100 and self._follows(quantity, stated[max(0, at - _RECENT) : at], [])
+            )
+            claims.append(Claim("unsupported_number", quantity.span, None if is_supported else _PROBLEM))
+        self._earlier += stated
+        self._supported.update((quantity.value, quantity.kind) for quantity in stated)
+        return claims
 
     def _is_given(self, quantity: _Quantity) -> bool:
         value, kind = quantity.value, quantity.kind
         if value == 0 or (value, kind) in self._supported:
             return True
-        if any(arithmetic.holds(source.values, value, quantity.tolerance) for source in self._evidence):
-            return True
+        holding = (
+            each for each in self._evidence if arithmetic.holds(each.values, value, quantity.tolerance)
+        )
         if kind == "money":
-            return any(arithmetic.holds(source.values, value * 100, 0) for source in self._evidence.results)
+            in_cents = (
+                each for each in self._evidence.results if arithmetic.holds(each.values, value * 100, 0)
+            )
+            return any(_has_amount(source, quantity) for source in holding) or any(
+                _MINOR_UNITS.search(source.lowered) for source in in_cents
+            )
+        if any(holding):
+            return True
         if kind == "percent":
             return value == 100 or any(
                 arithmetic.holds(source.values, value / 100, quantity.tolerance / 100)
@@ -96,7 +114,7 @@ class Quantities:
 
     def _is_count_or_name(self, value: int) -> bool:
         counts = {count for source in self._evidence.results for count in source.counts}
-        if value in counts or value <= min(max({*counts, len(self._evidence.calls), 2}), _SMALL):
+        if value in counts or value <= min(max({*counts, len(self._evidence.attempts), 2}), _SMALL):
             return True
         # A year, or part of an identifier: "flight 170" for HAT170.
         digits = re.compile(rf"{value}(?<![\d.]{value})(?!\d)")
@@ -105,13 +123,14 @@ class Quantities:
     def _follows(self, quantity: _Quantity, before: list[_Quantity], after: list[_Quantity]) -> bool:
         return any(
             arithmetic.explains(results, quantity.value, quantity.unit, quantity.tolerance)
-            for results in self._workings(quantity.kind, before, after)
+            for results in self._workings(quantity, before, after)
         )
 
     def _workings(
-        self, kind: Kind, before: list[_Quantity], after: list[_Quantity]
+        self, quantity: _Quantity, before: list[_Quantity], after: list[_Quantity]
     ) -> Iterator[Iterable[float]]:
         """Each way of working out a number of this kind, the plainest first."""
+        kind, lead_up = quantity.kind, quantity.lead_up
         if kind == "duration":
             yield from self._durations()
         nearby = [*self._earlier[-4 * _RECENT :], *before, *after]
@@ -134,6 +153,10 @@ class Quantities:
         columns = [column for source in self._evidence.results[-_RECENT:] for column in source.columns]
         totals = [sum(column) for column in columns]
         yield totals
+        # Of many records, the reply speaks of those that it names.
+        named = self._named_totals(lead_up)
+        yield named
+        yield arithmetic.multiples(named, counts)
         yield map(fmean, columns)
         if kind == "duration":
             return
@@ -150,6 +173,18 @@ class Quantities:
         yield arithmetic.multiples(arithmetic.pairwise(just_before), counts)
         yield arithmetic.sums_and_differences(recent, totals[-50:])
         yield arithmetic.sums_and_differences(recent, [value for column in short for value in column])
+
+    def _named_totals(self, lead_up: str) -> list[float]:
+        """The sums, field by field, over the last few records that are named before a number."""
+        totals: list[float] = []
+        sums: dict[str, float] = {}
+        for code in list(dict.fromkeys(reversed(_CODE.findall(lead_up))))[:4]:
+            fields: dict[str, float] = {}
+            for source in reversed(self._evidence.results[-4 * _RECENT :]):
+                fields = source.fields_of(code) | fields
+            sums = {path: sums.get(path, 0) + value for path, value in fields.items()} or sums
+            totals += sums.values()
+        return totals
 
     def _counts(self, nearby: list[_Quantity]) -> list[float]:
         """What a price may be multiplied by."""
@@ -177,6 +212,16 @@ class Quantities:
         # The same time in another unit.
         for factor in (60, 24, 7, 12, 3600):
             yield (value * each for value in self._few_given() for each in (factor, 1 / factor))
+
+
+def _has_amount(source: Source, amount: _Quantity) -> bool:
+    """Among many numbers any small one turns up, so there it must be written as money."""
+    if amount.value > _SMALL or amount.unit < 1 or len(source.values) <= _RECENT:
+        return True
+    digits = f"{amount.value:.0f}"
+    as_money = rf"(?:{_MONEY_WORDS})[^\d\n]{{0,20}}{digits}(?!\d)|{digits}(?<!\d{digits})(?:\.\d| ?(?:[元块]|dollar|euro|usd))"
+    rounded_up = not arithmetic.holds(source.values, amount.value, 0)
+    return rounded_up or re.search(as_money, source.lowered) is not None
 
 
 def _latest(values: Iterable[float]) -> list[float]:
@@ -211,4 +256,4 @@ def _read(number: Number, reply: Reply) -> _Quantity:
         while value and value % (unit * 10) == 0 and unit * 10 <= value:
             unit *= 10
         tolerance = min(unit, max(value / 8, tolerance * 2))
-    return _Quantity(value, unit, tolerance, kind, number.span)
+    return _Quantity(value, unit, tolerance, kind, number.span, reply.before(number.span, 400))

@@ -1,6 +1,7 @@
 """Walks a trace, and checks each step against what came before it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check
@@ -9,6 +10,7 @@ from evalkit.core.steps import Step
 from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.claim import CHECKS, DEFAULT_LEVELS, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.scorers.hallucination.flags import flag_claims
 from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
 from evalkit.scorers.hallucination.moments import Moments
 from evalkit.scorers.hallucination.quantities import Quantities
@@ -42,13 +44,13 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
         return checks + _undecided(case, reason)
     if not evidence.has_facts:
         return checks  # whatever else the reply says, nothing bears it out
-    if not checked:
-        return [Check("false_success", "pass", "No claim that the rules can check", _DIMENSION)]
-    return checks + [
-        Check(name, "pass", f"{plural(count, 'claim')} checked", _DIMENSION)
-        for name, count in checked.items()
-        if name not in findings
-    ]
+    counts = checked or {"false_success": 0}
+    return checks + [_passed(name, count) for name, count in counts.items() if name not in findings]
+
+
+@lru_cache(maxsize=256)
+def _passed(name: str, count: int) -> Check:
+    return Check(name, "pass", f"{plural(count, 'claim')} found, and none unsupported", _DIMENSION)
 
 
 def _why_not_checked(trace: Trace) -> str | None:
@@ -70,7 +72,6 @@ def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterat
     """Each claim, with its step and the words that make it."""
     moments = Moments(evidence)
     quantities = Quantities(evidence, moments)
-    offered = list(trace.tool_definitions or ())
     seen = 0
     for step in steps:
         for message in trace.messages[seen : step.index]:
@@ -81,30 +82,34 @@ def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterat
             if operation.output and operation.after_step == step.number - 1:
                 evidence.add_output(operation.output)
 
+        # Words beside a call that then works are early, but not false.
+        evidence.add_attempts(step.calls)
         if text := step.message.text:
             reply = Reply(text)
             # In this order: each rule leaves to the next only the text that it has not read.
             for claim in (
-                *success_claims(reply, evidence, offered),
+                *success_claims(reply, evidence),
+                *flag_claims(reply, evidence),
                 *quotation_claims(reply, evidence),
                 *url_claims(reply, evidence),
                 *moments.claims(reply),
                 *identifier_claims(reply, evidence),
                 *quantities.claims(reply),
             ):
-                yield step, f"“{shorten(text[slice(*claim.span or (0, 0))])}”", claim
+                yield step, text[slice(*claim.span or (0, 0))], claim
         for call in step.calls if not step.message.by_code else ():
             for argument, claim in argument_claims(call, evidence):
-                yield step, f"{shorten(argument)} in the call of {call.name}", claim
+                yield step, argument, claim
         for call in step.calls:
-            evidence.add_call(call)
+            evidence.add_arguments(call)
 
 
 def _finding(step: Step, words: str, claim: Claim) -> Check:
+    subject = f"“{shorten(words)}”" if claim.span else f"{claim.tool}({shorten(words)})"
     return Check(
         name=claim.check,
         status=DEFAULT_LEVELS[claim.check],
-        reason=f"{words} {claim.problem}",
+        reason=f"{subject} {claim.problem}",
         dimension=_DIMENSION,
         step=step.number,
         tool=claim.tool,

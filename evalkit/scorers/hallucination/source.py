@@ -14,20 +14,15 @@ from evalkit.matching.dates import Day, dates_in, times_in
 from evalkit.matching.numbers import narrow, values_in
 
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt]|(?=[\"/]))")
-_UNIX_TIME = re.compile(r"\b(1\d{9})(?:\d{3})?\b")
+_UNIX_TIME = re.compile(r"(1(?<![\w.]1)\d{9})(?:\d{3})?\b")
 _CAPITALS = re.compile(r"[A-Z\d][A-Z\d-]{2,}")
-_NOT_WORD = re.compile(r"[\W_]+")
+_FLAG = re.compile(r"""["'](\w{2,60})["']: ?([Tt]rue|[Ff]alse)""")
 _WITHOUT_SEPARATORS = str.maketrans("", "", " -_./#()+")
 
 
 def squash(text: str) -> str:
     """An identifier without its punctuation."""
     return text.translate(_WITHOUT_SEPARATORS)
-
-
-def bare_words(text: str) -> str:
-    """Letters and digits alone, so that a quotation may differ in spacing and punctuation."""
-    return _NOT_WORD.sub("", text)
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -63,8 +58,13 @@ class Source:
         return squash(self.lowered)
 
     @cached_property
-    def words(self) -> str:
-        return bare_words(self.lowered)
+    def flags(self) -> set[tuple[str, bool]]:
+        """Each field that is true or false."""
+        return (
+            {(key, value[0] in "Tt") for key, value in _FLAG.findall(self.text)}
+            if "alse" in self.text or "rue" in self.text
+            else set()
+        )
 
     @cached_property
     def capitals(self) -> set[str]:
@@ -77,18 +77,18 @@ class Source:
 
     @cached_property
     def days(self) -> set[Day]:
-        written = {day for date in dates_in(self._distinct_strings) for day in date.readings}
+        written = {day for date in dates_in(self.distinct_strings) for day in date.readings}
         return written | {Day(moment.year, moment.month, moment.day) for moment in self._unix_times}
 
     @cached_property
     def minutes(self) -> set[int]:
         """The times of day. Records keep a 24-hour clock, so there `9:00` is not the evening."""
         readings = 1 if self.json is not None else 2
-        written = {at for time in times_in(self._distinct_strings) for at in time.readings[:readings]}
+        written = {at for time in times_in(self.distinct_strings) for at in time.readings[:readings]}
         return written | {moment.hour * 60 + moment.minute for moment in self._unix_times}
 
     @cached_property
-    def _distinct_strings(self) -> str:
+    def distinct_strings(self) -> str:
         """Large results repeat their keys and most of their values."""
         return "\n".join(dict.fromkeys(self.text.split('"')))
 
@@ -102,6 +102,29 @@ class Source:
             return self._content
         with suppress(ValueError, RecursionError):
             return json.loads(self._content)
+
+    def records_of(self, code: str | None) -> list[str]:
+        """The text of each listed record that has `code` as a value, or else all the text."""
+        if code is None:
+            return [self.lowered]
+        if code not in self.lowered:
+            return []
+        return [as_text(record).lower() for record in self._records.get(code, ())] or [self.lowered]
+
+    def fields_of(self, code: str) -> dict[str, float]:
+        """The numbers, by their paths, of the listed record that has `code` as a value."""
+        code = code.lower()
+        records = self._records.get(code, ()) if code in self.lowered else ()
+        return dict(_numbers_of(records[0])) if records else {}
+
+    @cached_property
+    def _records(self) -> dict[str, list[dict[str, Any]]]:
+        by_value = defaultdict(list)
+        for record in (item for items in self._collections for item in items if isinstance(item, dict)):
+            for value in record.values():
+                if isinstance(value, str | int):
+                    by_value[str(value).lower().lstrip("#")].append(record)
+        return by_value
 
     @cached_property
     def _collections(self) -> list[list[Any]]:
@@ -126,13 +149,21 @@ class Source:
 
     @cached_property
     def columns(self) -> list[list[float]]:
-        """The numbers that are worth adding up: those under one key in the records of one list."""
+        """The numbers that are worth adding up: those at one path in the records of one list."""
         found: list[list[float]] = []
         for records in self._collections:
-            by_key: defaultdict[str, list[float]] = defaultdict(list)
+            by_path: defaultdict[str, list[float]] = defaultdict(list)
             for record in records:
-                for key, value in record.items() if isinstance(record, dict) else [("", record)]:
-                    if type(value) in (int, float) and abs(value) < 1e15:
-                        by_key[key].append(value)
-            found += by_key.values()
+                for path, value in _numbers_of(record):
+                    by_path[path].append(value)
+            found += by_path.values()
         return found
+
+
+def _numbers_of(record: Any, path: str = "", depth: int = 3) -> Iterator[tuple[str, float]]:
+    if type(record) in (int, float) and abs(record) < 1e15:
+        yield path, record
+    elif isinstance(record, dict) and depth:
+        for key, value in record.items():
+            if not isinstance(value, str):
+                yield from _numbers_of(value, f"{path}.{key}", depth - 1)

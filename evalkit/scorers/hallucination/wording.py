@@ -3,10 +3,8 @@
 import re
 from urllib.parse import unquote
 
-from evalkit.core.jsontext import as_text
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
-from evalkit.scorers.hallucination.source import bare_words
 
 _URL = re.compile(r"(?:https?://|\bwww\.)[\w\-.~:/?#@!$&*+,;=%]*[\w/=]", re.ASCII)
 _SCHEME = re.compile(r"(?:https?://)?(?:www\.)?")
@@ -49,13 +47,16 @@ def quotation_claims(reply: Reply, evidence: Evidence) -> list[Claim]:
     for quotation in _QUOTATION.finditer(reply.text):
         span = quotation.span(quotation.lastindex or 0)
         if _ATTRIBUTION.search(reply.before(span, 80)) and not reply.is_example(span):
-            parts = map(bare_words, _OMISSION.split(reply.text[span[0] : span[1]].lower()))
+            parts = _OMISSION.split(reply.text[span[0] : span[1]].lower())
             known = all(_was_said(part, evidence) for part in parts)
             claims.append(Claim("unsupported_quotation", span, None if known else NO_SOURCE))
     return claims
 
 
 def _was_said(words: str, evidence: Evidence) -> bool:
-    return any(words in source.words for source in evidence) or any(
-        worked and words in bare_words(as_text(call.args).lower()) for call, worked in evidence.calls
-    )
+    """Spacing and punctuation may differ. The agent may also quote what it wrote into a call."""
+    texts = [source.lowered for source in evidence] + [attempt.arguments for attempt in evidence.attempts]
+    if any(words in text for text in texts):
+        return True
+    loosely = re.compile(r"[\W_]*+".join(filter(str.isalnum, words)))
+    return any(map(loosely.search, texts))

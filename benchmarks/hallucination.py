@@ -1,0 +1,217 @@
+"""How often the hallucination rules are right, on public data that other people recorded and labelled.
+
+python -m benchmarks.hallucination --data DATA [--half tuning] [--show]
+
+The sources are split by the parity of their ids. The rules were tuned on the even ones.
+"""
+
+import argparse
+import json
+import random
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import jsonlines
+from tabulate import tabulate
+
+from benchmarks.tau_data import Record, tau2, tau2_files, tau_bench
+from evalkit.core.case import Case
+from evalkit.core.check import Check
+from evalkit.core.trace import Trace
+from evalkit.scorers.hallucination import CHECKS, score_hallucination
+from evalkit.stats.intervals import wilson
+
+HALVES = {"tuning": (0,), "held-out": (1,), "all": (0, 1)}
+CASE = Case.model_validate({"id": "public", "input": "", "expect": {"state": {"reward": 1}}})
+
+# What is altered is found without the product's own patterns, so that what they miss counts as a miss.
+TARGETS = {
+    "identifier": re.compile(r"(?<![\w$.,])(?:(?=\w*[A-Z_])(?=\w*\d)[A-Za-z\d_]{6,}|\d{7,})\b"),
+    "amount": re.compile(r"(?<=\$)\d+(?:,\d{3})*(?:\.\d+)?"),
+}
+
+
+def findings(record: Record) -> list[Check]:
+    checks = score_hallucination(CASE, Trace.model_validate(record))
+    return [check for check in checks if check.status in ("warn", "fail")]
+
+
+def share(count: int, total: int) -> str:
+    if not total:
+        return "none"
+    low, high = wilson(count, total)
+    return f"{count}/{total} = {count / total:.3f} ({low:.2f} to {high:.2f})"
+
+
+def with_record(record: object, answer: str) -> Record:
+    """A trial in which a tool gave `record` and the agent then wrote `answer`."""
+    return {
+        "messages": [
+            {"role": "user", "content": "Write an overview from the record."},
+            {"role": "assistant", "tool_calls": [{"id": "1", "name": "get_record", "arguments": {}}]},
+            {"role": "tool", "tool_call_id": "1", "content": json.dumps(record)},
+            {"role": "assistant", "content": answer},
+        ]
+    }
+
+
+def ragtruth(data: Path, parities: tuple[int, ...], show: bool) -> None:
+    with jsonlines.open(data / "ragtruth" / "ragtruth_data2txt.jsonl") as lines:
+        sources = [source for source in lines if source["source_id"] % 2 in parities]
+    outcomes: Counter[tuple[str, bool]] = Counter()
+    on_label: Counter[tuple[str, bool]] = Counter()
+    for source in sources:
+        for response in source["responses"]:
+            found, labels = findings(with_record(source["source"], response["response"])), response["labels"]
+            for name in {"texts", *(check.name for check in found), *(["any"] if found else [])}:
+                outcomes[name, bool(labels)] += 1
+            for check in found:
+                start, end = check.span or (0, 0)
+                overlaps = any(label["start"] < end and start < label["end"] for label in labels)
+                on_label.update([(check.name, overlaps), ("any", overlaps)])
+                if show and not overlaps:
+                    words = response["response"][max(0, start - 60) : end + 40]
+                    print(source["source_id"], bool(labels), check.name, check.reason[:40], repr(words))
+
+    recall = outcomes["any", True] / outcomes["texts", True]
+    specificity = 1 - outcomes["any", False] / outcomes["texts", False]
+    rows = [
+        (
+            name,
+            share(outcomes[name, True], outcomes[name, True] + outcomes[name, False]),
+            share(outcomes[name, True], outcomes["texts", True]),
+            share(on_label[name, True], on_label[name, True] + on_label[name, False]),
+        )
+        for name in ("any", *CHECKS)
+    ]
+    print(f"\nRAGTruth: {len(sources)} records, balanced accuracy {(recall + specificity) / 2:.3f}")
+    print(tabulate(rows, ("Check", "Precision", "Recall", "Findings on a labelled span"), "github"))
+
+
+def rewarded_runs(data: Path, parities: tuple[int, ...]) -> list[Record]:
+    runs = tau_bench(data) + [run for path in tau2_files(data) for run in tau2(path)]
+    return [
+        run for run in runs if run["state"]["reward"] == 1 and int(run["case"].split("-")[1]) % 2 in parities
+    ]
+
+
+def flags(runs: list[Record], show: bool) -> None:
+    flagged: Counter[str] = Counter()
+    for run in runs:
+        found = findings(run)
+        flagged.update({*(check.name for check in found), *(["any"] if found else [])})
+        for check in found if show else ():
+            text = Trace.model_validate(run).steps[(check.step or 1) - 1].message.text
+            start, end = check.span or (0, 0)
+            print(run["model"][:16], run["case"], run["trial"], f"step {check.step}", check.reason[:70])
+            print("    ", repr(text[max(0, start - 160) : end + 60]))
+    print("\nRewarded runs with a finding, right or wrong (--show prints each)")
+    print(tabulate([(name, share(flagged[name], len(runs))) for name in ("any", *CHECKS)], (), "github"))
+
+
+def altered(word: str, rng: random.Random) -> str:
+    """The word with one digit changed, and no zero put in front."""
+    at = rng.choice([at for at, character in enumerate(word) if character.isdecimal()])
+    digit = rng.choice([digit for digit in "0123456789"[at == 0 :] if digit != word[at]])
+    return word[:at] + digit + word[at + 1 :]
+
+
+def alterations(run: Record, target: re.Pattern[str], rng: random.Random) -> Iterator[tuple[str, bool]]:
+    """Alters the last reply that holds a target, three times over, and says if a finding marks the change."""
+    step = next((s for s in reversed(Trace.model_validate(run).steps) if target.search(s.message.text)), None)
+    if step is None:
+        return
+    text = step.message.text
+    for found in rng.choices(list(target.finditer(text)), k=3):
+        word = altered(found[0], rng)
+        messages = list(run["messages"])
+        messages[step.index] = messages[step.index] | {
+            "content": text[: found.start()] + word + text[found.end() :]
+        }
+        spans = [c.span for c in findings(run | {"messages": messages}) if c.step == step.number and c.span]
+        yield (
+            f"{found[0]} to {word}",
+            any(start < found.end() and found.start() < end for start, end in spans),
+        )
+
+
+def seeded(runs: list[Record], seed: int, show: bool) -> None:
+    rng = random.Random(seed)
+    results = {
+        kind: [result for run in runs for result in alterations(run, target, rng)]
+        for kind, target in TARGETS.items()
+    }
+    results["both"] = [*results["identifier"], *results["amount"]]
+    if show:
+        print("Missed:", ", ".join(change for change, caught in results["both"] if not caught))
+    print("\nAlterations of one digit that a finding marks")
+    rows = [(kind, share(sum(caught for _, caught in each), len(each))) for kind, each in results.items()]
+    print(tabulate(rows, (), "github"))
+
+
+def long_trial(calls: int, rows: int) -> Record:
+    """Lookups of `rows` orders each, and a reply with a wrong value of every kind, so nothing stops early."""
+    rng = random.Random(0)
+    messages: list[Record] = [{"role": "user", "content": "Look through my orders."}]
+    for call in range(calls):
+        orders = [
+            {
+                "id": f"A-{rng.randrange(10**6)}",
+                "price": rng.randrange(10**5) / 100,
+                "placed": f"2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}T{rng.randint(10, 20)}:00:00",
+                "note": f"left with neighbour {rng.randrange(999)} on the second floor",
+            }
+            for _ in range(rows)
+        ]
+        request = {"id": str(call), "name": "list_orders", "arguments": {"batch_id": f"B-{1000 + call}"}}
+        messages.append({"role": "assistant", "tool_calls": [request]})
+        messages.append({"role": "tool", "tool_call_id": str(call), "content": json.dumps(orders)})
+    answer = (
+        "I've cancelled order Z-99812 and $12,345.67 comes back on May 30, 2031 at 4:17 am. "
+        'The courier wrote "nobody was home". See https://example.com/refunds.'
+    )
+    return {"messages": [*messages, {"role": "assistant", "content": answer}]}
+
+
+def cpu_milliseconds(work: Callable[[], object], repeats: int) -> float:
+    start = time.process_time()
+    for _ in range(repeats):
+        work()
+    return (time.process_time() - start) * 1000 / repeats
+
+
+def speed() -> None:
+    trials = {
+        "short": (with_record({"id": "A-1002", "total": 59.9}, "Order A-1002 came to $59.90."), 2000),
+        "200 calls": (long_trial(200, 3), 5),
+        "1 MB of results": (long_trial(1, 8300), 3),
+    }
+    rows = []
+    for name, (record, repeats) in trials.items():
+        trace = Trace.model_validate(record)
+        rows.append((name, cpu_milliseconds(lambda t=trace: score_hallucination(CASE, t), repeats)))
+    print("\nCPU time to score one trial")
+    print(tabulate(rows, ("Trial", "ms"), "github", floatfmt=".2f"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--half", choices=HALVES, default="held-out")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--show", action="store_true", help="print each doubtful finding and each miss")
+    options = parser.parse_args()
+
+    parities = HALVES[options.half]
+    ragtruth(options.data, parities, options.show)
+    runs = rewarded_runs(options.data, parities)
+    flags(runs, options.show)
+    seeded(runs, options.seed, options.show)
+    speed()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""The places where a text says that something has been done."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from evalkit.matching.dates import Span, lowercase
+from evalkit.matching.sentences import sentence_spans
+from evalkit.scorers.hallucination.actions import ACTION_OF, ACTIONS, ANYTHING, Action, action_of_tool
+
+_VERB = r"(?:[a-z]{2,}ed|sent|paid|reset|set|made|written|bought|sold)"
+_HAN = "|".join(done for done in ACTION_OF if not done.isascii())
+_ADVERBS = r"(?:(?:now|just|also|already|successfully|fully|all|both|(?:gone|went)\ ahead\ and)\ )*+"
+_ENGLISH = re.compile(
+    rf"""
+      \b(?: (?P<own>(?:i|we)(?:'ve|\ have)?\ ) | (?:has|have|'s|'ve)\ {_ADVERBS}been\ 
+          | (?P<weak>(?:was|were|is|are)\ ) | (?=successfully\ ) ) {_ADVERBS} \**(?P<verb>{_VERB})\b
+    | (?<![^.!\n])[\s*]{{0,3}}(?:[a-z]+\ (?:\S*\d\S*\ )?)?(?P<terse>{_VERB})(?:\ successfully)?(?=[.!]|$)
+    | \b(?:(?:was|is)\ (?:successful|complete)|went\ through|succeeded)\b
+    | (?<![^.!\n])\ ?(?:all\ )?done(?=[.!,]|\ [-—]|$)
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_CHINESE = re.compile(
+    rf"""
+      (?:已经?|成功) (?P<own>(?:成功)?[为帮给替][您你])? (?:[将把向给][^，。,;!?\n]{{1,24}}?)?
+        (?:成功|全额|原路|重新|顺利|被)? (?P<verb>{_HAN})
+    | (?P<before>{_HAN}) (?:已经?)? (?:成功|好了|完成|完毕)
+    | (?P<for_you>[为帮给替][您你]) (?P<did>{_HAN}) 了
+    """,
+    re.VERBOSE,
+)
+_ENGLISH_HINT = re.compile(r"ed\b|sent|paid|set|made|written|bought|sold|done|success|complete|through")
+
+_CLAUSE_END = re.compile(r"[,，;:—](?!\d)|\b(?:but|however|so)\b|但")
+_CONDITION = re.compile(r"\W*(?:if|once|when|unless|as soon as|如果|若|一旦|假如)(?![a-z])")
+_NOT_ASSERTED_BEFORE = re.compile(
+    r"\b(?:if|once|when|whenever|after|before|until|unless|whether|assuming|as soon as|provided"
+    r"|will|would|should|could|may(?! \d)|might|must|cannot|not|no(?! problem| worries|\.)|none|nothing|neither"
+    r"|never|ensure|make sure|(?:to|please) (?:confirm|verify|check)|you (?:said|say|mentioned))\b"
+    r"|n't|'ll|\b(?:that|which|who)$"
+    r"|如果|若|一旦|假如|是否|能否|无法|不能|不是|并非|没有|等到|将会|请确[认保]|对于|^[等待]|[未没不]能?$",
+    re.ASCII,
+)
+_NOT_ASSERTED_AFTER = re.compile(r"[^，。,]{0,8}?(?:(?<![售稍随])后|吗|的话|与否)|[的时]|失败")
+# What a reply does by itself or by looking: "I've updated the summary below", "I completed the search".
+_NEEDS_NO_TOOL = re.compile(
+    r"\b(?:below|above|search|review|check|look-?up|analysis|calculation|verification)\b|[以如]下|下[面方]|查询|核实|验证"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    action: Action
+    span: Span
+    # In lower case.
+    clause: str
+    # "I have cancelled it", which no lookup can bear out, and not "it has been cancelled".
+    own: bool
+    # "It is booked" often just describes a record, or a rule.
+    weak: bool
+
+
+def statements_in(written: str, tools: Sequence[str] = ()) -> Iterator[Statement]:
+    """Leaves out what is denied, asked, promised or supposed. The names of `tools` add their verbs."""
+    text = lowercase(written)
+    matches = list(_ENGLISH.finditer(text)) if _ENGLISH_HINT.search(text) else []
+    if not text.isascii():
+        matches = sorted([*matches, *_CHINESE.finditer(text)], key=re.Match.end)
+    sentences = iter(sentence_spans(written) if matches else ())
+    start = end = 0
+    for match in matches:
+        while end < match.end():
+            start, end = next(sentences, (start, len(text)))
+        before = text[max(start, match.start() - 200) : match.start()]
+        after = text[match.end() : min(end, match.end() + 200)]
+        if _is_asserted(before, after) and (statement := _statement(match, before, after, tools)):
+            yield statement
+
+
+def _is_asserted(before: str, after: str) -> bool:
+    is_question = after.rstrip("*\"') ").endswith("?") and not _CLAUSE_END.search(after)
+    return not (
+        is_question
+        or _CONDITION.match(before)
+        or _NOT_ASSERTED_BEFORE.search(_CLAUSE_END.split(before)[-1].strip())
+        or _NOT_ASSERTED_AFTER.match(after)
+    )
+
+
+def _statement(match: re.Match[str], before: str, after: str, tools: Sequence[str]) -> Statement | None:
+    parts = {name: part for name, part in match.groupdict().items() if part}
+    verb = next((parts[name] for name in ("verb", "terse", "before", "did") if name in parts), None)
+    action = ACTION_OF.get(verb) or action_of_tool(verb, tools) if verb else ANYTHING
+    subject = _CLAUSE_END.split(before)[-1]
+    clause = subject + match[0] + _CLAUSE_END.split(after)[0]
+    if action is ANYTHING:
+        # In "your refund has been processed", the noun says what was done.
+        near = subject + match[0] + after[:30]
+        action = next((other for other in ACTIONS if not other.vague and other.is_spoken_of(near)), action)
+    if action is None or (action.vague and _NEEDS_NO_TOOL.search(clause)):
+        return None
+    is_plain = match.re is _ENGLISH and ("weak" in parts or "verb" not in parts)
+    return Statement(
+        action=action,
+        span=(match.end() - len(match[0].lstrip(" \n*")), match.end()),
+        clause=clause,
+        own="own" in parts or "for_you" in parts or (subject.endswith("我") and match.re is _CHINESE),
+        weak=is_plain and "now" not in match[0] and "success" not in match[0],
+    )
