@@ -1,0 +1,90 @@
+"""The gate asked once, with every error settled one way."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from evalkit.core.decision import Verdict
+from evalkit.core.jsontext import plural
+from evalkit.core.run import Run
+from evalkit.core.settings import GateSettings
+from evalkit.gate import suspects
+from evalkit.gate.budget import Budget
+from evalkit.gate.evidence import gather
+from evalkit.gate.floors import check_floors
+from evalkit.gate.growth import check_growth
+from evalkit.gate.rulings import Rules, rule_on
+from evalkit.gate.suite import SuiteTest
+from evalkit.gate.words import Finding, percent, some_of
+
+
+class Assessment:
+    def __init__(
+        self, run: Run, baseline: Run | None, settings: GateSettings, *, can_rerun: bool, hopeful: bool
+    ) -> None:
+        self.run, self.baseline, self.settings = run, baseline, settings
+        self.evidence = gather(run.cases.values(), baseline, hopeful=hopeful)
+        self.counted = [item for item in self.evidence if item.counts]
+        counted_cases = [item.case for item in self.counted]
+        floors, self._floored = check_floors(counted_cases, run.snapshot, settings, hopeful=hopeful)
+
+        budget = Budget.of(run, baseline, settings)
+        self.rules = Rules(budget, settings.gate == "exact", can_rerun, not baseline and not self._floored)
+        self.rulings = {item.case.id: rule_on(item, self.rules) for item in self.evidence}
+        self.suite = SuiteTest(self.evidence, budget, can_rerun=can_rerun)
+
+        # What is not about one case alone.
+        self.findings = [*self._suite(), *floors, *self._growth(), *self._gaps()]
+        verdicts = {ruling.verdict for ruling in self.rulings.values()}
+        verdicts |= {finding.verdict for finding in self.findings}
+        self.verdict: Verdict = (
+            "fail" if "fail" in verdicts else "inconclusive" if "inconclusive" in verdicts else "pass"
+        )
+
+    def _suite(self) -> Iterator[Finding]:
+        state = "steady" if self.rules.exact else self.suite.state()
+        if state == "steady":
+            return
+        pairs = self.suite.pairs
+        before = fmean(pair.passed_before / pair.trials_before for pair in pairs)
+        now = fmean(pair.passed / pair.trials for pair in pairs)
+        change = (
+            f"Over {plural(len(pairs), 'case')}, the pass rate went from {percent(before)} to {percent(now)}"
+        )
+        if state == "dropped":
+            down = (item.case.id for item in self.suite.cases if item.sampled and item.sampled.difference < 0)
+            yield Finding("fail", f"{change}: more failures than chance explains.", tuple(down))
+        elif not any(ruling.verdict == "fail" for ruling in self.rulings.values()):
+            lack = "a replay has no other pass to give" if self.suite.replayed else "no further pass was made"
+            yield Finding("inconclusive", f"{change}. That may be chance, and {lack}.")
+
+    def _growth(self) -> Iterator[Finding]:
+        for measure, limit in self.settings.max_growth.items():
+            if self.baseline:
+                yield check_growth(self.evidence, measure, limit)
+            else:
+                yield Finding("pass", f"Growth in {measure} was not judged, since there is no baseline.")
+
+    def _gaps(self) -> Iterator[Finding]:
+        """Ways in which a run would pass only because there was nothing to fail it."""
+        planned = self.run.snapshot.trials
+        if short := [item.case.id for item in self.counted if len(item.case.results) < planned]:
+            sentence = f"Planned trials are missing for {plural(len(short), 'case')}: {some_of(short)}."
+            yield Finding("inconclusive", sentence, tuple(short))
+        elif not self.counted:
+            why = "every case is an open failure" if self.evidence else "there is no case"
+            yield Finding("inconclusive", f"Nothing was gated: {why}.")
+        elif self.baseline and not self._floored and not self._anything_passed():
+            yield from self._all_failed()
+
+    def _anything_passed(self) -> bool:
+        return any(result.outcome == "pass" for item in self.counted for result in item.case.results)
+
+    def _all_failed(self) -> Iterator[Finding]:
+        earlier = [item.before for item in self.counted if item.before]
+        if not any(result.outcome == "pass" for case in earlier for result in case.results):
+            if not self.run.snapshot.filtered and len(earlier) == len(self.counted):
+                yield Finding("inconclusive", "Nothing was gated: no trial passed, here or in the baseline.")
+        elif all(suspects.too_short(len(case.results), self.rules.budget) for case in earlier):
+            yield Finding(
+                "inconclusive", "No trial passed, and the baseline has too few trials to judge that."
+            )

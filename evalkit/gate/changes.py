@@ -1,0 +1,94 @@
+"""What differs between two snapshots, and so may explain a verdict."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from evalkit.core.decision import SnapshotChange
+from evalkit.core.jsontext import plural, shorten, to_json
+from evalkit.core.run import Snapshot
+
+# A prompt that holds the case's own data differs for every case, and the first few tell the story.
+_MOST_PROMPTS = 5
+_MOST_LINES = 200
+
+
+def snapshot_changes(old: Snapshot, new: Snapshot) -> tuple[SnapshotChange, ...]:
+    # What is read off the traces is missing from a run that did not take in the whole suite.
+    whole = not new.filtered and new.shard is None
+    changes = [*_model(old, new), *_value("agent", old.agent, new.agent)]
+    for name in sorted(old.params.keys() | new.params.keys()):
+        before, now = (to_json(side.params[name]) if name in side.params else "unset" for side in (old, new))
+        if old.params.get(name) != new.params.get(name):
+            changes += _value(f"parameter {name}", before, now)
+    if old.prompts and new.prompts:
+        changes += _prompts(old.prompts, new.prompts, whole)
+    if old.tools and new.tools:
+        changes += _texts("tool", _tools(old.tools), _tools(new.tools), whole)
+    if old.judge and new.judge:
+        changes += _value("judge", ", ".join(old.judge.models), ", ".join(new.judge.models))
+        changes += _texts("rubric", old.judge.rubrics, new.judge.rubrics, whole)
+    return tuple(changes)
+
+
+def _model(old: Snapshot, new: Snapshot) -> Iterator[SnapshotChange]:
+    if old.model and new.model and old.model != new.model:
+        yield from _value("model", old.model, new.model)
+    elif old.models_seen and new.models_seen and not set(new.models_seen) <= set(old.models_seen):
+        # The same name may lead to a newer version, and an agent may choose its own model.
+        yield from _value("model", ", ".join(old.models_seen), ", ".join(new.models_seen))
+    elif bool(old.model) != bool(new.model) and not (old.models_seen and new.models_seen):
+        yield from _value("model", old.model or "unset", new.model or "unset")
+
+
+def _value(subject: str, before: str | None, now: str | None) -> Iterator[SnapshotChange]:
+    if before and now and before != now:
+        yield SnapshotChange(subject=subject, summary=f"{shorten(before)} → {shorten(now)}")
+
+
+def _prompts(old: Sequence[str], new: Sequence[str], whole: bool) -> Iterator[SnapshotChange]:
+    """Prompts have no names, so each new one is set beside the old one that it is most like."""
+    known, kept = set(old), set(new)
+    gone = [prompt for prompt in old if prompt not in kept][: _MOST_PROMPTS * 4]
+    for prompt in [prompt for prompt in new if prompt not in known][:_MOST_PROMPTS]:
+        likeness = {other: difflib.SequenceMatcher(None, other, prompt).quick_ratio() for other in gone}
+        nearest = max(gone, key=likeness.__getitem__, default=None)
+        yield _edit("prompt", nearest, prompt)
+        gone = [other for other in gone if other != nearest]
+    if whole and kept <= known:
+        yield from (_edit("prompt", prompt, None) for prompt in gone[:_MOST_PROMPTS])
+
+
+def _tools(tools: Sequence[dict[str, Any]]) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for tool in tools:
+        function = dict(tool.get("function", tool))
+        name, description = function.pop("name", ""), function.pop("description", None) or ""
+        texts.setdefault(name, f"{description}\n{to_json(function, indent=2, sort_keys=True)}")
+    return texts
+
+
+def _texts(
+    kind: str, old: Mapping[str, str], new: Mapping[str, str], whole: bool
+) -> Iterator[SnapshotChange]:
+    for name in sorted(new.keys() | (old.keys() if whole else set())):
+        if old.get(name) != new.get(name):
+            yield _edit(f"{kind} {name}", old.get(name), new.get(name))
+
+
+def _edit(subject: str, before: str | None, now: str | None) -> SnapshotChange:
+    hunks = list(
+        difflib.unified_diff((before or "").splitlines(), (now or "").splitlines(), n=2, lineterm="")
+    )
+    # The first three lines are headers, and each later one marks a gap.
+    lines = [" …" if line.startswith("@@") else line for line in hunks[3:]]
+    added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
+    counts = [
+        f"{plural(count, 'line')} {verb}" for count, verb in ((added, "added"), (removed, "removed")) if count
+    ]
+    summary = (
+        "added" if before is None else "removed" if now is None else ", ".join(counts) or "line ends changed"
+    )
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f" … {plural(len(lines) - _MOST_LINES, 'more line')}"]
+    return SnapshotChange(subject=subject, summary=summary, diff=tuple(lines))

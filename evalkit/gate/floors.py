@@ -1,0 +1,65 @@
+"""Pass rates that a run must reach, whatever the baseline did. Each is a mean over cases, without reruns."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from evalkit.core.check import Status
+from evalkit.core.result import CaseResults, Result
+from evalkit.core.run import Snapshot
+from evalkit.core.settings import GateSettings
+from evalkit.gate.words import Finding, percent
+
+
+def check_floors(
+    cases: Sequence[CaseResults], snapshot: Snapshot, settings: GateSettings, *, hopeful: bool
+) -> tuple[list[Finding], bool]:
+    """A finding for each floor, and whether any of them had a case to apply to."""
+    findings, applied = [], False
+    passing = ("pass", "warn", "error") if hopeful else ("pass", "warn")
+    for subject, floor, tag, dimension in _floors(settings):
+        shares = {
+            case.id: fmean(status in passing for status in statuses)
+            for case in cases
+            if (tag is None or tag in case.tags) and (statuses := _statuses(case, dimension, snapshot.trials))
+        }
+        if not shares:
+            # In a whole run this is a misspelt name, or a check that has silently stopped being made.
+            partial = snapshot.filtered or snapshot.shard is not None
+            sentence = f"{subject} has a floor of {percent(floor)}, but no case here counts towards it."
+            findings.append(Finding("pass" if partial else "inconclusive", sentence))
+            continue
+        applied = True
+        rate = fmean(shares.values())
+        if rate < floor - 1e-9:
+            shown = percent(rate) if percent(rate) != percent(floor) else f"{rate:.4%}"
+            short = tuple(case for case, share in shares.items() if share < 1)
+            findings.append(
+                Finding("fail", f"{subject} is {shown}, under the floor of {percent(floor)}.", short)
+            )
+        else:
+            findings.append(Finding("pass", f"{subject} is {percent(rate)}, and the floor {percent(floor)}."))
+    return findings, applied
+
+
+def _floors(settings: GateSettings) -> Iterator[tuple[str, float, str | None, str | None]]:
+    if settings.min_pass_rate is not None:
+        yield "The pass rate", settings.min_pass_rate, None, None
+    for tag, floor in settings.min_tag_pass_rate.items():
+        yield f"The pass rate of tag `{tag}`", floor, tag, None
+    for dimension, floor in settings.min_dimension_pass_rate.items():
+        yield f"The pass rate of dimension `{dimension}`", floor, None, dimension
+
+
+def _statuses(case: CaseResults, dimension: str | None, planned: int) -> list[Status]:
+    samples = case.samples
+    statuses = [status for result in samples if (status := _status(result, dimension))]
+    # A trial that never ran is as undecided as an error.
+    return statuses + ["error"] * (planned - len(samples))
+
+
+def _status(result: Result, dimension: str | None) -> Status | None:
+    if dimension is None:
+        return result.outcome
+    # A trial that never got as far as this check must not drop out of its rate.
+    crashed = result.diagnosis is not None and result.diagnosis.kind == "crash"
+    return result.dimensions.get(dimension, result.outcome if crashed or result.outcome == "error" else None)

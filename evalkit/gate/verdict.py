@@ -1,0 +1,166 @@
+"""The verdict on a run, in plain words."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from evalkit.core.decision import CaseDecision, Change, Decision, Estimate, Verdict
+from evalkit.core.jsontext import plural, shorten
+from evalkit.core.result import Outcome, Tally
+from evalkit.core.run import Run
+from evalkit.core.settings import GateSettings
+from evalkit.gate.assessment import Assessment
+from evalkit.gate.evidence import Evidence, original_of
+from evalkit.gate.notes import notes_on
+from evalkit.gate.rulings import Ruling
+from evalkit.gate.words import record, some_of
+from evalkit.stats.paired import Pair, rate_difference
+
+_MOST_CASES_NAMED = 10
+
+
+def decide(
+    run: Run,
+    baseline: Run | None,
+    settings: GateSettings,
+    *,
+    can_rerun: bool,
+    baseline_path: str = "reports/baseline",
+) -> Decision:
+    """`can_rerun`: the run was given what `more_trials` asked for. `baseline_path` is only for messages."""
+    results = run.results + (baseline.results if baseline else [])
+    best = worst = Assessment(run, baseline, settings, can_rerun=can_rerun, hopeful=True)
+    if any(result.outcome == "error" for result in results):
+        worst = Assessment(run, baseline, settings, can_rerun=can_rerun, hopeful=False)
+
+    undecided = best.verdict != "fail" and worst is not best and not _errors_are_harmless(worst)
+    verdict: Verdict = "inconclusive" if run.snapshot.doubts or undecided else best.verdict
+    cases = dict(_case_decisions(best, worst, undecided))
+
+    reasons = [*run.snapshot.doubts]
+    if undecided:
+        reasons += _errors(worst)
+    reasons += _objections(best, cases)
+    # What holds even at worst is true whatever the errors hide.
+    remarks = [found.sentence for found in worst.findings if found.verdict == "pass" and found.sentence]
+    if verdict == "pass":
+        reasons, remarks = [*_grounds(worst, cases), *remarks], []
+    return Decision(
+        verdict=verdict,
+        reasons=tuple(reasons),
+        notes=(*remarks, *notes_on(worst, cases, verdict, baseline_path)),
+        cases=cases,
+        difference=_difference(best.counted),
+    )
+
+
+def _errors_are_harmless(worst: Assessment) -> bool:
+    decided = any(result.outcome != "error" for item in worst.counted for result in item.case.results)
+    return worst.verdict == "pass" and decided
+
+
+def _case_decisions(
+    best: Assessment, worst: Assessment, undecided: bool
+) -> Iterator[tuple[str, CaseDecision]]:
+    blamed = {case for found in best.findings if found.verdict != "pass" for case in found.cases}
+    for item in best.evidence:
+        name = item.case.id
+        ruling, at_worst = best.rulings[name], worst.rulings[name]
+        before = _tally(tuple(old.outcome for old in item.before.samples)) if item.before else None
+        now = _tally(tuple(result.outcome for result in item.case.results))
+        change = _change(ruling, at_worst, now)
+        blocking = (
+            ruling.verdict != "pass" or name in blamed or (undecided and item.counts and now.errors > 0)
+        )
+        sentence = ""
+        if blocking or now.passed < now.trials or change == "improved":
+            remark = f": {ruling.remark}" if ruling.remark and ruling.change == change else ""
+            sentence = record(name, before if item.standing == "compared" else None, now) + remark
+        yield name, CaseDecision(change, before, blocking, sentence)
+
+    snapshot = best.run.snapshot
+    if best.baseline and not snapshot.filtered and not snapshot.shard:
+        for name, case in best.baseline.cases.items():
+            if name not in best.run.cases:
+                yield name, CaseDecision("removed", Tally.of(case.samples), sentence=f"{name} was removed")
+
+
+@lru_cache(maxsize=1024)
+def _tally(outcomes: tuple[Outcome, ...]) -> Tally:
+    return Tally(outcomes.count("pass"), outcomes.count("fail"), outcomes.count("error"))
+
+
+def _change(best: Ruling, worst: Ruling, now: Tally) -> Change | None:
+    """An error is neither a regression nor an improvement."""
+    if best.change == worst.change or best.change == "regressed":
+        return best.change
+    if now.failed and worst.change in ("regressed", "suspect"):
+        return "suspect"
+    return "same" if best.change == "improved" else best.change
+
+
+def _errors(worst: Assessment) -> Iterator[str]:
+    trials = [result for item in worst.counted for result in item.case.results]
+    if errors := [result for result in trials if result.outcome == "error"]:
+        cases = some_of(list(dict.fromkeys(result.case for result in errors)))
+        yield (
+            f"{len(errors):,} of {plural(len(trials), 'trial')} ended in an error ({cases}), "
+            "and the run cannot pass without them."
+        )
+        if errors[0].reason:
+            yield f"The first error: {shorten(errors[0].reason, 400)}"
+    elif worst.baseline and any(result.outcome == "error" for result in worst.baseline.results):
+        yield "Trials of the baseline ended in errors, and the run cannot pass without them."
+
+
+def _objections(best: Assessment, cases: Mapping[str, CaseDecision]) -> Iterator[str]:
+    for verdict in ("fail", "inconclusive"):
+        named = [name for name, ruling in best.rulings.items() if ruling.verdict == verdict]
+        named.sort(key=lambda name: cases[name].change != "regressed")
+        if named and best.rules.all_must_pass:
+            yield f"{len(named):,} of {plural(len(best.counted), 'case')} failed: {some_of(named)}."
+            yield "With neither a baseline nor a floor, every case must pass."
+        else:
+            yield from (f"{cases[name].sentence}." for name in named[:_MOST_CASES_NAMED])
+            if rest := named[_MOST_CASES_NAMED:]:
+                yield f"Likewise {plural(len(rest), 'other case')}: {some_of(rest)}."
+        yield from (found.sentence for found in best.findings if found.verdict == verdict)
+    cap = best.settings.max_reruns
+    if cap is not None and best.verdict == "inconclusive" and best.rules.can_rerun:
+        reruns = sum(result.purpose == "rerun" for result in best.run.results)
+        if reruns >= cap and any(case.change == "suspect" for case in cases.values()):
+            yield f"The cap on reruns was reached: `max_reruns` is {cap}."
+
+
+def _grounds(worst: Assessment, cases: Mapping[str, CaseDecision]) -> Iterator[str]:
+    """Why a run passes."""
+    count = plural(len(worst.counted), "case")
+    if suspected := [name for name, case in cases.items() if case.change == "suspect"]:
+        yield (
+            f"No regression is proven in {count}, but {len(suspected):,} that had been reliable failed "
+            f"and could not be rerun: {some_of(suspected)}."
+        )
+    elif worst.baseline and any(item.standing == "compared" for item in worst.counted):
+        yield f"No regression against the baseline in {count}."
+    elif not any(item.failed for item in worst.counted):
+        yield f"Every case passed ({count})."
+
+
+def _difference(counted: list[Evidence]) -> Estimate | None:
+    """Over the trials that were decided. A replay is set beside the trial that it repeats."""
+    pairs, replays = [], []
+    for item in counted:
+        if item.before is None or item.standing != "compared":
+            continue
+        samples = [result for result in item.case.samples if result.outcome != "error"]
+        originals = [original for result in samples if (original := original_of(result, item.before))]
+        repeated = len(originals) == len(samples)
+        earlier = [old.outcome for old in (originals if repeated else item.before.samples)]
+        if samples and (trials := len(earlier) - earlier.count("error")):
+            passed = sum(result.outcome == "pass" for result in samples)
+            pairs.append(Pair(earlier.count("pass"), trials, passed, len(samples)))
+            replays.append(repeated)
+    if not pairs:
+        return None
+    found = rate_difference(pairs)
+    # Nothing is left to chance where every trial is a replay.
+    return Estimate(found.value, *((found.value, found.value) if all(replays) else (found.low, found.high)))

@@ -1,0 +1,97 @@
+"""Two runs of one suite, compared case by case, so that easy and hard cases add no noise."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+from evalkit.stats.intervals import Z_95, mean_interval
+
+
+class Pair(NamedTuple):
+    """One case on both sides. Each side has at least one trial."""
+
+    passed_before: int
+    trials_before: int
+    passed: int
+    trials: int
+
+    @property
+    def difference(self) -> float:
+        return self.passed / self.trials - self.passed_before / self.trials_before
+
+    @property
+    def noise(self) -> float:
+        """The variance of one trial, estimated without bias on the view that nothing changed."""
+        passed, trials = self.passed_before + self.passed, self.trials_before + self.trials
+        return passed * (trials - passed) / (trials * (trials - 1))
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """After less before, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def clear(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def paired_difference(pairs: Iterable[tuple[float, float]]) -> Difference:
+    """For a quantity such as tokens: `(before, after)` means, one pair a case."""
+    return Difference(*mean_interval(after - before for before, after in pairs))
+
+
+def paired_growth(pairs: Iterable[tuple[float, float]]) -> Difference:
+    """As `paired_difference`, but as a share of the total before, which must not be 0."""
+    pairs = list(pairs)
+    total_before = math.fsum(before for before, _ in pairs)
+    ratio = math.fsum(after for _, after in pairs) / total_before
+    _, _, half = mean_interval(after - ratio * before for before, after in pairs)
+    half = abs(half) * len(pairs) / total_before
+    return Difference(ratio - 1, max(ratio - 1 - half, -1.0), ratio - 1 + half)
+
+
+def rate_difference(pairs: Iterable[Pair]) -> Difference:
+    """The change in the pass rate of these very cases: the interval covers the luck of their trials."""
+    alike = Counter(pairs)
+    cases = alike.total()
+    if not cases:
+        raise ValueError("there is no difference over no cases")
+    value = math.fsum(count * pair.difference for pair, count in alike.items()) / cases
+    variance = sum(count * p.noise * (1 / p.trials_before + 1 / p.trials) for p, count in alike.items())
+    # One stray failure's worth, since trials that all agree do not prove that they always will.
+    variance += max(1 / (pair.trials_before * pair.trials) for pair in alike)
+    half = Z_95 * math.sqrt(variance) / cases
+    return Difference(value, max(value - half, -1.0), min(value + half, 1.0))
+
+
+def detectable_drop(
+    pairs: Iterable[Pair], level: float = 0.025, power: float = 0.8, trials: int | None = None
+) -> float:
+    """The smallest drop in pass rate, spread over the cases, that a one-sided test finds with this power.
+
+    A normal approximation, which is 1 where no drop would be found. `trials` asks what that many
+    trials a case would find, in place of those that were run.
+    """
+    alike = Counter(pairs)
+    cases = alike.total()
+    if not cases:
+        return 1.0
+    noise = sum(count * pair.noise for pair, count in alike.items()) / cases
+    before = cases / sum(count / pair.trials_before for pair, count in alike.items())
+    after = trials or cases / sum(count / pair.trials for pair, count in alike.items())
+    z_level, z_power = NormalDist().inv_cdf(1 - level), NormalDist().inv_cdf(power)
+    drop = 0.0
+    # The drop brings noise of its own, even to an agent that had none, so solve for it by iteration.
+    for _ in range(30):
+        unchanged = (noise + drop * after / (before + after)) * (1 / before + 1 / after) / cases
+        changed = ((noise + drop * (1 - drop)) / after + noise / before) / cases
+        half_a_trial = 0.5 * (1 / before + 1 / after) / cases
+        drop = min(max(z_level * math.sqrt(unchanged) + z_power * math.sqrt(changed), 0) + half_a_trial, 1.0)
+    return drop
