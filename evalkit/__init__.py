@@ -1,0 +1,51 @@
+"""An evaluation and regression harness for LLM agents. The names in `__all__` are public; all else is not."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evalkit.agents.context import Context
+    from evalkit.agents.loop import ToolLoop
+    from evalkit.agents.tool_decorator import tool
+    from evalkit.api.evaluate import Evaluation, evaluate, evaluate_async
+    from evalkit.core.case import Case
+    from evalkit.core.check import Check
+    from evalkit.core.errors import UsageError
+    from evalkit.core.trace import Trace
+
+__all__ = [
+    "Case",
+    "Check",
+    "Context",
+    "Evaluation",
+    "ToolLoop",
+    "Trace",
+    "UsageError",
+    "evaluate",
+    "evaluate_async",
+    "tool",
+]
+
+# Imported on first use, so that `evalkit --help` and an idle pytest plugin load nothing heavy.
+_HOMES = {
+    "Case": "core.case",
+    "Check": "core.check",
+    "Context": "agents.context",
+    "Evaluation": "api.evaluate",
+    "ToolLoop": "agents.loop",
+    "Trace": "core.trace",
+    "UsageError": "core.errors",
+    "evaluate": "api.evaluate",
+    "evaluate_async": "api.evaluate",
+    "tool": "agents.tool_decorator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evalkit' has no attribute {name!r}")
+    return getattr(import_module(f"evalkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,4 @@
-"""Whose fault it is when a trial does not complete: the agent's, which fails it, or not, which is an error."""
+"""Whose fault it is when a trial does not complete: the agent's, which fails it, or else an error."""
 
 from collections.abc import Iterator
 

@@ -15,7 +15,7 @@ def load_agent(settings: Settings, given: Any = None) -> Agent:
     name = settings.agent
     if name is None:
         raise UsageError(
-            "no agent: give --agent module:function, set `agent` in evalkit.toml, or start with `evalkit init`"
+            "no agent: give --agent module:function, set `agent` in evalkit.toml, or try `evalkit init`"
         )
     found = load_object(name, settings.root, "agent") if given is None else given
     if isinstance(found, ToolLoop):

@@ -14,7 +14,7 @@ You play a user who is talking to an assistant. Your goal:
 
 {{goal}}
 
-Write only the user's next message, short and in the user's language. Give no fact that the goal does not hold.
+Write only the user's next message, short and in the user's language. Invent no facts.
 When the goal is met, or the assistant clearly cannot meet it, write only {_DONE}."""
 
 

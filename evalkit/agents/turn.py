@@ -1,4 +1,4 @@
-"""One turn's trace, from three witnesses: the model calls, the tools that ran, and what the agent returned."""
+"""One turn's trace, from three witnesses: the model calls, the tool runs, and what the agent returned."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -89,7 +89,7 @@ def _with_runs(trace: Trace, runs: Sequence[ToolRun]) -> Trace:
 
 
 def _call_behind(run: ToolRun, calls: Sequence[Call], asked_in: int | None) -> Call | None:
-    """The call with the run's arguments or, since code fills in and converts them, one from the last reply."""
+    """The call with the run's arguments or, since code may convert them, one from the last reply."""
     args = parse_arguments(run.arguments)
     named = sorted((call for call in calls if call.name == run.name), key=lambda call: call.step != asked_in)
     same = (call for call in named if call.args == args or call.raw_args is None)

@@ -1,1 +1,88 @@
-"""Parse arguments, call `api`, print."""
+"""The command line: parse the arguments, call `api`, print."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from evalkit.core.errors import UsageError
+
+BAD_USAGE, INCONCLUSIVE, INTERRUPTED = 2, 3, 130
+
+# Each is imported only when it is asked for, so that --help is instant.
+_COMMANDS = {
+    "init:init": "Write a starter project that runs at once.",
+    "run:run": "Run the suite, score it, compare it with the baseline, and gate.",
+    "baseline:baseline": "Run several trials and keep them to compare with.",
+    "score:score": "Score recorded traces or an earlier run, and gate.",
+    "diff:diff": "Compare and gate two runs, or a baseline and a run.",
+    "check:check": "List every problem in the suite, without running it.",
+    "report:report": "Write a run's report again.",
+    "show:show": "Print a case's trace.",
+    "history:history": "List the runs, what changed in each, and the flakiest cases.",
+    "failures:app": "Keep a library of known failures.",
+    "judge:app": "Label trials, and measure the judge against the labels.",
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("evalkit-agents")
+
+
+def _app() -> App:
+    app = App(
+        name="evalkit",
+        help="Did this change make the agent worse, where, and why?",
+        version=_version,
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for place, (target, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"evalkit.cli.{target}", name=target.partition(":")[0], help=summary, sort_key=place)
+    return app
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    # CI cancels a job with SIGTERM, and the programs that a run has started must end with it.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    code = _exit_code()
+    if threading.active_count() > 1:
+        _leave_at_once(code)
+    sys.exit(code)
+
+
+def _exit_code() -> int:
+    try:
+        return _app()(exit_on_error=False) or 0
+    except CycloptsError:
+        return BAD_USAGE
+    except UsageError as error:
+        from evalkit.cli.output import print_problems
+
+        print_problems(error.problems)
+        return BAD_USAGE
+    except KeyboardInterrupt:
+        print("Interrupted. Finished trials are kept: go on with --resume.", file=sys.stderr)
+        return INTERRUPTED
+    except Exception:  # noqa: BLE001 - Python's own code for a crash, 1, would read as a regression
+        traceback.print_exc()
+        return INCONCLUSIVE
+
+
+def _leave_at_once(code: int) -> NoReturn:
+    """An agent's thread may be blocked for good, and Python would wait for it."""
+    import atexit
+
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

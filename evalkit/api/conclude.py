@@ -1,0 +1,31 @@
+"""From results to a verdict with its explanation, on disk and in a report."""
+
+from evalkit.core.decision import Decision
+from evalkit.core.settings import GateSettings
+from evalkit.gate import decide, explain
+from evalkit.report.summary import headline
+from evalkit.report.view import RunView
+from evalkit.store import RunWriter, StoredRun
+
+
+def judged(
+    stored: StoredRun, baseline: StoredRun | None, settings: GateSettings, *, can_rerun: bool
+) -> Decision:
+    decision = decide(stored.run, baseline.run if baseline else None, settings, can_rerun=can_rerun)
+    if baseline is None:
+        return decision
+    explanation = explain(decision, stored.run, stored.trace, baseline.run, baseline.trace)
+    return decision.model_copy(update={"explanation": explanation})
+
+
+def finished(writer: RunWriter, decision: Decision, baseline: StoredRun | None = None) -> RunView:
+    stored = writer.stored
+    figures = headline(stored.run) | ({"stopped": True} if stored.setup.get("stopped") else {})
+    try:
+        writer.finish(decision, baseline.folder if baseline else None, figures)
+    except OSError as error:
+        reason = f"The run could not be written in full: {error.strerror}. Go on with --resume."
+        verdict = "fail" if decision.verdict == "fail" else "inconclusive"
+        unwritten = decision.model_copy(update={"verdict": verdict, "reasons": (reason, *decision.reasons)})
+        return RunView(stored, unwritten, baseline)
+    return RunView(stored, stored.decision or decision, baseline, stored.folder / "report.html")

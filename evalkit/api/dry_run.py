@@ -1,0 +1,45 @@
+"""`--dry-run`: what a run would take, going by the baseline."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from evalkit.api.plan import Plan, open_baseline, plan_to_play
+from evalkit.api.request import Request
+from evalkit.core.result import Result
+from evalkit.core.usage import Usage, total_usage
+
+
+@dataclass(frozen=True)
+class Forecast:
+    cases: int
+    # Without the reruns that the gate may ask for.
+    trials: int
+    # The agent's, the judge's and the simulated user's together. None: unknown.
+    tokens: int | None
+    cost: float | None
+    # How many of the cases the baseline has usage for. The others count as the average of those.
+    cases_measured: int
+
+
+def forecast(request: Request, default_trials: int = 1) -> Forecast:
+    plan = plan_to_play(request)
+    cases = len(plan.suite.cases)
+    trials = cases * (plan.settings.trials or default_trials)
+    baseline = open_baseline(plan.settings)
+    known = [case for case in baseline.run.cases.values() if case.id in plan.cases] if baseline else []
+    usages = [[u for result in case.results if (u := _usage(result, plan))] for case in known]
+    measured = [each for each in usages if each]
+    if not measured:
+        return Forecast(cases, trials, None, None, 0)
+    tokens = trials * fmean(fmean(usage.total_tokens for usage in each) for each in measured)
+    is_priced = all(usage.cost is not None for each in measured for usage in each)
+    cost = trials * fmean(fmean(usage.cost or 0 for usage in each) for each in measured)
+    return Forecast(cases, trials, round(tokens), cost if is_priced else None, len(measured))
+
+
+def _usage(result: Result, plan: Plan) -> Usage | None:
+    """At the price of the model that is about to run, which may not be the baseline's."""
+    agents, model = result.usage, plan.settings.model
+    if agents and model:
+        agents = plan.gateway.prices.priced(agents.model_copy(update={"cost": None}), model)
+    return total_usage([agents, *filter(None, (result.judge_usage, result.simulated_user_usage))])

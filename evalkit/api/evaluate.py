@@ -1,0 +1,151 @@
+"""`evalkit.evaluate`: a run from Python."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evalkit.api.report import write_reports
+from evalkit.api.request import Request
+from evalkit.api.run import run_suite
+from evalkit.core.case import Case
+from evalkit.core.decision import Verdict
+from evalkit.core.trace import Trace
+from evalkit.report.summary import as_json
+from evalkit.report.view import RunView
+
+if TYPE_CHECKING:
+    import pandas
+
+PathName = str | os.PathLike[str]
+Cases = PathName | Iterable[PathName] | Iterable[Case | dict[str, Any]] | None
+
+
+class Evaluation:
+    """A finished run."""
+
+    def __init__(self, view: RunView) -> None:
+        self._view = view
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._view.decision.verdict
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """Why, in plain words, the weightiest first."""
+        return self._view.decision.reasons
+
+    @property
+    def pass_rate(self) -> float | None:
+        rate: float | None = self.to_dict()["pass_rate"]
+        return rate
+
+    @property
+    def folder(self) -> Path:
+        return self._view.stored.folder
+
+    @property
+    def report(self) -> Path | None:
+        """The HTML file."""
+        return self._view.report_path
+
+    def trace(self, case_id: str, trial: int = 0) -> Trace | None:
+        return self._view.stored.trace(case_id, trial)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return as_json(self._view)
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """One row for each trial."""
+        from evalkit.report.table import as_dataframe
+
+        return as_dataframe(self._view)
+
+    def __bool__(self) -> bool:
+        """Only a pass is true, so that `assert evaluate(…)` cannot be green by accident."""
+        return self.verdict == "pass"
+
+    def __repr__(self) -> str:
+        return f"<Evaluation {self.verdict}: {self.reasons[0]}>"
+
+
+def evaluate(
+    agent: Any = None,
+    cases: Cases = None,
+    *,
+    tags: Iterable[str] = (),
+    ids: Iterable[str] = (),
+    root: PathName | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """Do what `evalkit run` does. Bad input raises `UsageError`; a failed gate raises nothing.
+
+    Args:
+        agent: A function or other agent object, or a name as `--agent` takes it.
+        cases: Files or folders, or the cases themselves as dicts or `Case`s.
+        tags: Run only the cases that have one of these tags.
+        ids: Run only these cases.
+        root: The project's folder, if it is not the current one.
+        settings: Any key of the settings, such as `model`, `trials` or `min_pass_rate`.
+    """
+    return _evaluated(_request(agent, cases, tags, ids, root, settings))
+
+
+async def evaluate_async(
+    agent: Any = None,
+    cases: Cases = None,
+    *,
+    tags: Iterable[str] = (),
+    ids: Iterable[str] = (),
+    root: PathName | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """Like `evaluate`. An async agent runs on the caller's event loop, so it may use objects bound to it."""
+    request = replace(
+        _request(agent, cases, tags, ids, root, settings), callers_loop=asyncio.get_running_loop()
+    )
+    try:
+        return await asyncio.to_thread(_evaluated, request)
+    finally:
+        request.stop.set()
+
+
+def _evaluated(request: Request) -> Evaluation:
+    view = run_suite(request)
+    write_reports(view)
+    return Evaluation(view)
+
+
+def _request(
+    agent: Any,
+    cases: Cases,
+    tags: Iterable[str],
+    ids: Iterable[str],
+    root: PathName | None,
+    options: dict[str, Any],
+) -> Request:
+    given: list[Any] | None = None if cases is None else _listed(cases)
+    are_paths = bool(given) and all(isinstance(each, str | os.PathLike) for each in given or ())
+    is_named = agent is None or isinstance(agent, str)
+    return Request(
+        options=options
+        | {"agent": agent if is_named else _name_of(agent), "cases": given if are_paths else None},
+        root=None if root is None else Path(root),
+        tags=tuple(_listed(tags)),
+        ids=tuple(_listed(ids)),
+        agent=None if is_named else agent,
+        cases=None if are_paths else given,
+    )
+
+
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str | os.PathLike | dict | Case) else list(values)
+
+
+def _name_of(agent: Any) -> str:
+    named = agent if hasattr(agent, "__qualname__") else type(agent)
+    return f"{named.__module__}:{named.__qualname__}"

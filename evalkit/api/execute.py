@@ -1,0 +1,103 @@
+"""Carries a plan out: its jobs, then those that the gate asks for, then the snapshot of what was tested."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from evalkit.api.plan import Plan
+from evalkit.core.errors import UsageError
+from evalkit.core.jsontext import shorten
+from evalkit.core.result import Purpose
+from evalkit.core.run import Run
+from evalkit.core.trace import Trace
+from evalkit.runner.background import run_to_the_end
+from evalkit.runner.executor import Executor, Job, LocalExecutor
+from evalkit.runner.progress import showing_progress
+from evalkit.runner.runner import Runner
+from evalkit.store import RunWriter
+
+MoreTrials = Callable[[Run], list[tuple[str, Purpose]]]
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """Lazy, since a job may hold a whole trace."""
+
+    count: int
+    each: Iterable[Job]
+
+
+def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda _: []) -> None:
+    """Afterwards the snapshot's `doubts` say whatever keeps the run from counting as whole."""
+    run, witness = writer.stored.run, _Witness(plan, writer)
+
+    async def all_rounds() -> str | None:
+        async with _executor(plan) as executor:
+            with showing_progress(plan.request.progress) as progress:
+                runner = Runner(executor, writer, plan.settings, progress, witness.see)
+                await runner.run(jobs.each, jobs.count)
+                while not runner.stopped and (wanted := more(run)):
+                    await runner.run(list(_numbered(plan, run, wanted)), len(wanted))
+                return runner.stopped
+
+    stopped = run_to_the_end(all_rounds(), plan.request.stop)
+    if plan.player:
+        doubts = witness.doubts() + (
+            [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
+        )
+    else:
+        doubts = [*run.snapshot.doubts, *([f"Scoring stopped early: {stopped}."] if stopped else [])]
+    run.snapshot = run.snapshot.model_copy(update=writer.observed() | {"doubts": tuple(doubts)})
+    writer.stored.setup["stopped"] = bool(stopped and plan.player)
+    # On a full disk the verdict is still worth giving.
+    with suppress(OSError):
+        writer.update(run.snapshot)
+
+
+@asynccontextmanager
+async def _executor(plan: Plan) -> AsyncIterator[Executor]:
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(plan.gateway)
+        if plan.player:
+            await stack.enter_async_context(plan.player.session)
+        yield LocalExecutor(plan.gateway, plan.scoring, plan.player)
+
+
+def _numbered(plan: Plan, run: Run, wanted: list[tuple[str, Purpose]]) -> Iterator[Job]:
+    latest: dict[str, int] = {}
+    for case_id, purpose in wanted:
+        latest[case_id] = latest.get(case_id, run.cases[case_id].results[-1].trial) + 1
+        yield Job(plan.cases[case_id], latest[case_id], purpose)
+
+
+class _Witness:
+    """Watches the traces for signs that the run does not test what it says."""
+
+    def __init__(self, plan: Plan, writer: RunWriter) -> None:
+        self._plan = plan
+        self._stored = writer.stored
+        self._earlier = self._stored.run.results
+        self._model_reached = False
+        # A function's prompt shows only when it runs, so an edit shows in the first resumed trial.
+        prompts = writer.observed()["prompts"] if plan.player and len(self._earlier) > 1 else ()
+        self._prompt_to_confirm = prompts[0] if len(prompts) == 1 else None
+
+    def see(self, trace: Trace) -> None:
+        self._model_reached |= trace.model == self._plan.settings.model
+        if self._prompt_to_confirm and trace.prompt:
+            prompt = self._plan.gateway.redactor.text(trace.prompt)
+            if prompt != self._prompt_to_confirm:
+                raise UsageError(f"cannot resume: the prompt has changed, to {shorten(prompt, 60)!r}")
+            self._prompt_to_confirm = None
+
+    def doubts(self) -> list[str]:
+        model = self._plan.settings.model
+        earlier = (self._stored.trace(result.case, result.trial) for result in self._earlier)
+        if model is None or self._model_reached or any(trace and trace.model == model for trace in earlier):
+            return []
+        if not self._stored.run.results:
+            return []
+        return [
+            f"--model {model} reached no agent, so this run says nothing about that model. The agent must "
+            "read ctx.model or make its calls where evalkit sees them; for a judge alone, use --judge-model."
+        ]

@@ -1,0 +1,129 @@
+"""Traces that exist already, from files or an earlier run, each given to its case."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from evalkit.core.case import Case
+from evalkit.core.errors import UsageError
+from evalkit.core.files import shown
+from evalkit.core.jsontext import shorten
+from evalkit.core.result import Purpose
+from evalkit.core.trace import Trace
+from evalkit.core.validation import did_you_mean
+from evalkit.store import StoredRun, find_run, open_run
+from evalkit.store.layout import BASELINE_MANIFEST, RUN_MANIFEST
+from evalkit.traces import input_messages, read_traces
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One trial's trace, which a stored run leaves on disk until it is scored."""
+
+    where: str
+    load: Callable[[], Trace]
+    case: str | None
+    trial: int | None
+    purpose: Purpose = "planned"
+    # What the agent met, where that is known.
+    task_digest: str | None = None
+
+
+@dataclass
+class Sources:
+    samples: list[Sample] = field(default_factory=list)
+    runs: list[StoredRun] = field(default_factory=list)
+
+
+def read_sources(names: Sequence[str], runs_folder: Path) -> Sources:
+    sources, problems = Sources(), list[str]()
+    for name in dict.fromkeys(names):
+        path = Path(name)
+        try:
+            if _is_run(path) or (not path.exists() and name[:8].isdigit() and not path.suffix):
+                sources.runs.append(open_run(find_run(runs_folder, name)))
+                sources.samples += _samples_of_run(sources.runs[-1])
+            else:
+                sources.samples += _samples_of_file(path)
+        except UsageError as error:
+            problems += error.problems
+    if problems or not sources.samples:
+        raise UsageError(*problems or [f"{', '.join(names)}: holds no trace"])
+    return sources
+
+
+class Pairing:
+    """Finds a sample's case: by name, or by its first user message."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._ids = {case.id for case in cases}
+        self._by_opening: defaultdict[str, list[str]] = defaultdict(list)
+        for case in cases:
+            asked = input_messages(case.turns[0].input if case.turns else case.input)
+            self._by_opening[_opening([m.text for m in asked if m.role == "user"])].append(case.id)
+
+    def candidates(self, sample: Sample) -> list[str]:
+        if sample.case is not None:
+            return [sample.case] if sample.case in self._ids else []
+        return self._by_opening.get(_opening_of(sample), [])
+
+    def case_of(self, sample: Sample) -> str:
+        found = self.candidates(sample) or (
+            list(self._ids) if sample.case is None and len(self._ids) == 1 else []
+        )
+        if len(found) == 1:
+            return found[0]
+        if sample.case is not None:
+            cause = f"the suite has no case {sample.case!r}{did_you_mean(sample.case, self._ids)}"
+        else:
+            how_many = f"{len(found)} cases begin" if found else "no case begins"
+            cause = f"it names no `case`, and {how_many} with {shorten(_opening_of(sample), 60)!r}"
+        raise UsageError(f"{sample.where}: {cause}")
+
+
+def numbered(samples: Sequence[Sample]) -> dict[int, Sample]:
+    """One case's samples by trial number: their own where it is free, and otherwise the next free one."""
+    trials: dict[int, Sample] = {}
+    unnumbered = [s for s in samples if s.trial is None or trials.setdefault(s.trial, s) is not s]
+    free = (number for number in count() if number not in trials)
+    for sample in unnumbered:
+        trials[next(free)] = sample
+    return trials
+
+
+def _is_run(path: Path) -> bool:
+    return (path / RUN_MANIFEST).exists() or (path / BASELINE_MANIFEST).exists()
+
+
+def _samples_of_file(path: Path) -> Iterator[Sample]:
+    def sample(number: int, trace: Trace) -> Sample:
+        return Sample(f"{shown(path)}, trace {number}", lambda: trace, trace.case, trace.trial)
+
+    return (sample(number, trace) for number, trace in enumerate(read_traces(path), 1))
+
+
+def _samples_of_run(stored: StoredRun) -> Iterator[Sample]:
+    where = shown(stored.folder)
+
+    def loader(case_id: str, trial: int) -> Callable[[], Trace]:
+        def load() -> Trace:
+            if (trace := stored.trace(case_id, trial)) is None:
+                raise UsageError(f"{where}: keeps no trace of {case_id!r}, so it cannot be scored again")
+            return trace
+
+        return load
+
+    for case in stored.run.cases.values():
+        for result in case.results:
+            load = loader(case.id, result.trial)
+            yield Sample(where, load, case.id, result.trial, result.purpose, case.task_digest)
+
+
+def _opening_of(sample: Sample) -> str:
+    return _opening([message.text for message in sample.load().messages if message.role == "user"])
+
+
+def _opening(user_texts: list[str]) -> str:
+    return " ".join(user_texts[0].split()) if user_texts else ""

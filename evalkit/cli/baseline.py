@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evalkit.cli.options import Calling, Choosing, Output, Playing, Starting, request_of, settings_in
+from evalkit.cli.output import print_forecast, print_verdict
+from evalkit.core.errors import UsageError
+
+
+def baseline(
+    *cases: Path,
+    source: Annotated[str | None, Parameter(name="--from")] = None,
+    add: bool = False,
+    no_traces: bool = False,
+    baseline: Path | None = None,
+    choosing: Choosing | None = None,
+    playing: Playing | None = None,
+    starting: Starting | None = None,
+    calling: Calling | None = None,
+    output: Output | None = None,
+) -> int:
+    """Run several trials and keep them to compare with. With --case or --tag, renew only those cases.
+
+    Args:
+        cases: Case files or folders (cases/).
+        source: Score the traces of this run, or of the baseline itself, and run no agent.
+        add: Pool the new trials with those that the baseline has.
+        no_traces: Keep only the results.
+        baseline: The folder to write (reports/baseline).
+    """
+    from evalkit.api.baseline import DEFAULT_TRIALS, make_baseline, rescore_baseline
+    from evalkit.api.dry_run import forecast
+
+    options = settings_in(playing, calling) | {"cases": list(cases), "baseline": baseline}
+    request = request_of(options, choosing, starting)
+    if source and (add or (starting and starting != Starting())):
+        raise UsageError("--from runs no agent, so it takes no --add, --resume, --retry-errors or --dry-run")
+    if source:
+        return print_verdict(lambda: rescore_baseline(source, request, keep_traces=not no_traces), output)
+    if starting and starting.dry_run:
+        return print_forecast(lambda: forecast(request, DEFAULT_TRIALS), output)
+    return print_verdict(lambda: make_baseline(request, add=add, keep_traces=not no_traces), output)

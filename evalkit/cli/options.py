@@ -1,0 +1,122 @@
+"""The options that several commands share. Most are keys of the settings, under the same name."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from evalkit.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from evalkit.api.request import Request
+
+
+@Parameter(name="*", group="Cases")
+@dataclass(kw_only=True)
+class Choosing:
+    tag: list[str] = field(default_factory=list)
+    "Only the cases with this tag. May be repeated."
+    case: Annotated[list[str], Parameter(json_list=False)] = field(default_factory=list)
+    "Only the case with this id. May be repeated."
+
+
+@Parameter(name="*", group="Agent")
+@dataclass(kw_only=True)
+class Playing:
+    agent: str | None = None
+    "module:object, file.py:object, 'cmd:PROGRAM {input}', or a URL."
+    model: str | None = None
+    "The agent's model."
+    trials: int | None = None
+    "Trials of each case: 1 for a run, 5 for a baseline."
+    timeout: float | None = None
+    "Seconds for one trial (300)."
+    executor: Literal["local", "ray"] | None = None
+    "Where trials run."
+
+
+@Parameter(name="*", group="Models")
+@dataclass(kw_only=True)
+class Calling:
+    judge_model: str | None = None
+    "The judge's model, if it is not the agent's."
+    mode: Literal["live", "record", "replay"] | None = None
+    "live (default) calls the model; replay uses recordings; record calls it for what is not recorded."
+    concurrency: int | None = None
+    "Trials at once (8)."
+    retries: int | None = None
+    "Retries of a failed request (4)."
+    max_cost: float | None = None
+    "Stop after spending this many US dollars."
+
+
+@Parameter(name="*", group="Agent")
+@dataclass(kw_only=True)
+class Starting:
+    resume: bool = False
+    "Go on with the latest unfinished run."
+    retry_errors: bool = False
+    "Repeat only the latest run's trials that ended in errors."
+    dry_run: bool = False
+    "Estimate trials, tokens and cost from the baseline, and run nothing."
+
+
+@Parameter(name="*", group="Gate")
+@dataclass(kw_only=True)
+class Gating:
+    gate: Literal["statistical", "exact"] | None = None
+    "statistical (default) tells regression from noise; exact is for deterministic agents."
+    alpha: float | None = None
+    "The share of unchanged runs that may go red (0.05)."
+    min_pass_rate: float | None = None
+    "A floor for the pass rate, from 0 to 1."
+
+
+@Parameter(name="*", group="Output")
+@dataclass(kw_only=True)
+class Output:
+    json: bool = False
+    "Print one JSON object and nothing else."
+    markdown: Path | None = None
+    "Write a summary for a pull request to this file."
+    junit: Path | None = None
+    "Write JUnit XML to this file."
+    csv: Path | None = None
+    "Write one row for each trial to this file."
+
+
+BaselineFolder = Annotated[
+    Path | None, Parameter(group="Gate", help="The baseline's folder (reports/baseline, if it exists).")
+]
+
+
+def settings_in(*groups: Playing | Calling | Gating | None) -> dict[str, Any]:
+    return {key: value for group in groups if group for key, value in vars(group).items()}
+
+
+def request_of(
+    options: dict[str, Any],
+    choosing: Choosing | None,
+    starting: Starting | None = None,
+    shard: str | None = None,
+) -> "Request":
+    from evalkit.api.request import Request
+
+    choosing, starting = choosing or Choosing(), starting or Starting()
+    return Request(
+        options,
+        tags=tuple(choosing.tag),
+        ids=tuple(choosing.case),
+        shard=None if shard is None else _shard(shard),
+        resume=starting.resume,
+        retry_errors=starting.retry_errors,
+        progress=True,
+    )
+
+
+def _shard(text: str) -> tuple[int, int]:
+    which, _, count = text.partition("/")
+    if not (which.isdecimal() and count.isdecimal()):
+        raise UsageError(f"--shard {text}: write it as 2/8, for the second of eight")
+    return int(which), int(count)

@@ -1,0 +1,50 @@
+"""Turns one job into a scored trial, on this machine."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from evalkit.agents import Player
+from evalkit.core.case import Case
+from evalkit.core.errors import UsageError
+from evalkit.core.result import Purpose, Result
+from evalkit.core.trace import Trace
+from evalkit.llm import Gateway
+from evalkit.scorers import Scoring
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    case: Case
+    trial: int
+    purpose: Purpose = "planned"
+    # With a trace, the job is only to score it.
+    trace: Trace | None = None
+
+
+class Executor(Protocol):
+    async def run(self, job: Job) -> tuple[Result, Trace]: ...
+
+    @property
+    def halted(self) -> str | None:
+        """Why no further job is worth starting."""
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    gateway: Gateway
+    scoring: Scoring
+    # None where every job brings its trace.
+    player: Player | None
+
+    async def run(self, job: Job) -> tuple[Result, Trace]:
+        trace = job.trace
+        if trace is None:
+            assert self.player
+            trace = await self.player.play(job.case, job.trial)
+            if misuse := self.player.session.misuse:
+                raise UsageError(*misuse)
+        return await self.scoring.score(job.case, trace, job.trial, job.purpose), trace
+
+    @property
+    def halted(self) -> str | None:
+        return self.gateway.halted

@@ -1,0 +1,65 @@
+"""Runs jobs side by side, and writes each result as it comes."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+
+from evalkit.core.settings import Settings
+from evalkit.core.trace import Trace
+from evalkit.runner.executor import Executor, Job
+from evalkit.runner.progress import Progress
+from evalkit.runner.spending import Spending
+from evalkit.store import RunWriter
+
+
+class Runner:
+    def __init__(
+        self,
+        executor: Executor,
+        writer: RunWriter,
+        settings: Settings,
+        progress: Progress,
+        inspect: Callable[[Trace], None] = lambda _: None,
+    ) -> None:
+        """`inspect` sees each new trace before it is written."""
+        self._executor = executor
+        self._writer = writer
+        self._concurrency = settings.concurrency
+        self._progress = progress
+        self._inspect = inspect
+        self._spending = Spending(settings.max_cost)
+        for result in writer.stored.run.results:
+            self._spending.add(result)
+        # Why the run ended with work left to do.
+        self.stopped: str | None = None
+
+    async def run(self, jobs: Iterable[Job], count: int) -> None:
+        """`jobs` is read lazily, since a job may hold a whole trace."""
+        self._progress.expect(count)
+        waiting = iter(jobs)
+        slots = [asyncio.create_task(self._work(waiting)) for _ in range(min(count, self._concurrency))]
+        try:
+            await asyncio.gather(*slots)
+        finally:
+            for slot in slots:
+                slot.cancel()
+            await asyncio.gather(*slots, return_exceptions=True)
+
+    async def _work(self, jobs: Iterator[Job]) -> None:
+        """A trial keeps its slot until its result is written, so a kill loses only what was in flight."""
+        for job in jobs:
+            self.stopped = self.stopped or self._spending.objection
+            if self.stopped:
+                return
+            result, trace = await self._executor.run(job)
+            self.stopped = self.stopped or self._executor.halted
+            if job.trace is None:
+                self._inspect(trace)
+            try:
+                self._writer.add(result, trace)
+            except OSError as error:
+                self.stopped = f"a result could not be written: {error.strerror}"
+                return
+            self._spending.add(result, played=job.trace is None)
+            self._progress.advance(result.outcome)
+            if job.trace is not None:
+                await asyncio.sleep(0)  # Scoring by rules never waits, and Ctrl-C needs its turn.
