@@ -9,7 +9,7 @@ from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
 
 # Extra passes go on until each case has this many trials, or the run about this many in all.
-MOST_PASSES = 6
+MOST_PASSES = 8
 MOST_SAMPLES = 240
 # Where extra passes may follow, the first look at the suite gets this much of the suite's share.
 FIRST_LOOK = 0.25

@@ -14,7 +14,7 @@ State = Literal["steady", "thin", "dropped"]
 
 # Passes go on while the p-value is under this, divided by the root of their number. Giving up early
 # can only prevent an alarm, so these looks cost no alpha.
-_WORTH_A_PASS = 0.42
+_WORTH_A_PASS = 0.4
 
 
 class SuiteTest:
