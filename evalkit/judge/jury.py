@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evalkit.core.message import Message
 from evalkit.core.settings import JudgeSettings, ModelSettings
 from evalkit.core.usage import Usage, total_usage
 from evalkit.judge.question import Question
@@ -87,5 +88,10 @@ class Jury:
         if len(votes) > 1:
             tally = f"{len(sides[True])} to pass, {len(sides[False])} to fail, {len(spoilt)} unusable"
             causes.insert(0, f"no majority ({tally})")
-        raw_reply = next((vote.replies[-1].text for vote in spoilt if vote.replies), None)
+        raw_reply = next((_as_written(vote.replies[-1]) for vote in spoilt if vote.replies), None)
         return Ruling(None, f"the {self._role} gave no verdict: {'; '.join(causes)}", raw_reply=raw_reply)
+
+
+def _as_written(reply: Message) -> str:
+    """A model that never stops thinking has written nothing else."""
+    return reply.text or reply.reasoning or ""

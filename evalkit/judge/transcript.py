@@ -1,13 +1,14 @@
 """A trace as a judge reads it: whole, and free of what varies between runs, such as times and call ids."""
 
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.steps import Call, Step
-from evalkit.core.trace import Ending, Trace
+from evalkit.core.trace import Ending, Operation, Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,18 +57,19 @@ def _conversation(trace: Trace, until: Step | None) -> Iterator[Entry]:
         for call in step.calls
     }
     shown: set[str] = set()
+    operations = deque(sorted(trace.operations, key=lambda operation: operation.after_step))
     for index, message in enumerate(trace.messages):
         step = steps.get(index)
         if step is None:
             yield from _told(message, callers.get(id(message)))
         else:
-            yield from _operations(trace, step.number - 1)
+            yield from _operations(operations, step.number - 1)
             yield from _own_request(message, shown)
             yield from _acted(step)
             if step is until:
                 return
         shown.add(message.text)
-    yield from _operations(trace, len(steps))
+    yield from _operations(operations, trace.steps[-1].number if steps else 0)
 
 
 def _told(message: Message, caller: str | None) -> Iterator[Entry]:
@@ -100,9 +102,11 @@ def _own_request(reply: Message, shown: set[str]) -> Iterator[Entry]:
             yield Entry("context for the next step", _readable(message.text))
 
 
-def _operations(trace: Trace, after_step: int) -> Iterator[Entry]:
-    for operation in trace.operations:
-        if operation.after_step == after_step and operation.output:
+def _operations(waiting: deque[Operation], step: int) -> Iterator[Entry]:
+    """Takes those that ran before the step after this one."""
+    while waiting and waiting[0].after_step <= step:
+        operation = waiting.popleft()
+        if operation.output:
             yield Entry(f"{operation.name} returned", _readable(operation.output))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from evalkit.core.check import Check
 from evalkit.core.expect import Expect, Level
 from evalkit.judge.jury import Hearing
+from evalkit.scorers.rules.rule import HOW_TO_CAPTURE
 
 DIMENSION_OF = {
     "judge": "completion",
@@ -20,10 +21,7 @@ DIMENSION_OF = {
 }
 CHECKS = tuple(DIMENSION_OF)
 
-NOT_CAPTURED = (
-    "the agent's tool calls were not captured; "
-    "have it return its messages, or call the model through `ctx.client`"
-)
+NOT_CAPTURED = f"the agent's tool calls were not captured; {HOW_TO_CAPTURE}"
 
 
 def finding(name: str, reason: str, **fields: Any) -> Check:
@@ -37,7 +35,7 @@ def level_of(name: str, expect: Expect) -> Level | None:
 
 def ruled(findings: Sequence[Check], hearing: Hearing) -> list[Check]:
     """Each of `findings` names what was asked, and is the check that stands if the judge says no."""
-    checks = []
+    checks: list[Check] = []
     for asked, ruling in zip(findings, hearing.rulings, strict=True):
         quote = f' Evidence: "{ruling.quote}"' if ruling.quote else ""
         check = replace(

@@ -28,7 +28,7 @@ class Judged:
         self._gateway = gateway
         self._folder = settings.judges_folder
         self._rubrics = Rubrics(self._folder)
-        self._risk = {tool: tier for tool, tier in settings.risk.items() if tier != "low"}
+        self._risk = settings.risk if set(settings.risk.values()) - {"low"} else {}
 
     def wanted(self, case: Case) -> bool:
         return self._needs_jury(case) or bool(self._risk or self._step_jury_for(case))
@@ -40,6 +40,10 @@ class Judged:
                 self._rubrics[name]
             except UsageError as error:
                 problems += error.problems
+        if case.expect.levels.get("step_judge", "off") != "off" and not self._settings.steps:
+            problems.append(
+                "`levels` asks for step_judge; name its model under [judge.steps] in the settings"
+            )
         return problems
 
     def model_problems(self, cases: Collection[Case]) -> list[str]:

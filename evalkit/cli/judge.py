@@ -1,0 +1,153 @@
+"""`evalkit judge review` and `evalkit judge calibrate`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import App, Parameter, validators
+from rich.console import Console
+
+from evalkit.cli.output import EXIT_CODES, print_json
+from evalkit.core.settings import Mode
+
+if TYPE_CHECKING:
+    from evalkit.judge.question import Question
+
+app = App(name="judge", help="Label trials yourself, and measure the judge against your labels.")
+
+Names = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
+Floor = Annotated[float | None, Parameter(validator=validators.Number(gte=0, lte=1))]
+
+_ANSWERS: dict[str, Literal["pass", "fail", "skip", "quit"]] = {
+    **dict.fromkeys(("y", "yes", "pass"), "pass"),
+    **dict.fromkeys(("n", "no", "fail"), "fail"),
+    **dict.fromkeys(("s", "skip"), "skip"),
+    **dict.fromkeys(("q", "quit"), "quit"),
+}
+
+
+@app.command
+def review(
+    run: str | None = None,
+    /,
+    *,
+    sample: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 20,
+    rubric: str | None = None,
+) -> int:
+    """Label a sample of a run's trials, without seeing the judge's verdicts.
+
+    Parameters
+    ----------
+    run
+        A run's folder or id. The latest, unless given.
+    sample
+        How many trials to show.
+    rubric
+        Label by this rubric's dimensions, whatever each case asks for.
+    """
+    from evalkit.api.review import Review
+    from evalkit.api.settings import load_settings
+    from evalkit.core.files import shown
+    from evalkit.core.jsontext import plural
+    from evalkit.report.printer import print_line
+
+    console = Console()
+    session = Review(load_settings(), run, rubric)
+    samples = session.draw(sample)
+    saved: list[str] = []
+    for number, each in enumerate(samples, 1):
+        print_line(console, (f"\n{number} of {len(samples)}: {each.trace.case}", "bold reverse"))
+        _print_question(each.question, console)
+        answer, note = _ask(console)
+        if answer == "quit":
+            break
+        if answer != "skip":
+            saved.append(shown(session.save(each, answer, note)))
+    if not samples:
+        print_line(console, "Every trial of this run has a label.")
+    files = f" in {', '.join(sorted(set(saved)))}. Next: evalkit judge calibrate" if saved else "."
+    print_line(console, f"\nSaved {plural(len(saved), 'label')}{files}")
+    return 0
+
+
+def _print_question(question: "Question", console: Console) -> None:
+    from evalkit.report.printer import print_line
+
+    print_line(console, (f"{question.instructions}\n", "dim"))
+    for entry in question.entries:
+        print_line(console, (str(entry), "cyan" if entry.step else ""))
+    if question.reference:
+        print_line(console, ("\nA good answer: ", "bold"), question.reference)
+    print_line(console, ("\nCriteria", "bold"))
+    for number, item in enumerate(question.items, 1):
+        print_line(console, f"{number}. {item}")
+
+
+def _ask(console: Console) -> tuple[Literal["pass", "fail", "skip", "quit"], str]:
+    """The answer, and any note typed after it."""
+    while True:
+        try:
+            typed = console.input("\nIs every criterion met? y, n, s(kip) or q(uit), then any note: ")
+        except EOFError:
+            return "quit", ""
+        word, _, note = typed.strip().partition(" ")
+        if answer := _ANSWERS.get(word.lower().rstrip(",:")):
+            return answer, note.strip()
+
+
+@app.command
+def calibrate(
+    *labels: Path,
+    rubric: Names = (),
+    judge_model: Names = (),
+    min_agreement: Floor = None,
+    min_kappa: Floor = None,
+    mode: Mode | None = None,
+    concurrency: int | None = None,
+    json: bool = False,
+) -> int:
+    """Measure how well the judge agrees with the labels.
+
+    Parameters
+    ----------
+    labels
+        Files of labels. Those in judges/, unless given.
+    rubric
+        Judge by this rubric instead. Give it twice to compare two.
+    judge_model
+        Judge on this model. Give it twice to compare two.
+    min_agreement
+        Exit 1 if a smaller share of the verdicts agrees with the labels.
+    min_kappa
+        Exit 1 if kappa is lower.
+    mode
+        Whether model calls are live, recorded or replayed.
+    concurrency
+        How many labels are judged at once.
+    json
+        Print one JSON object.
+    """
+    import asyncio
+
+    from rich.progress import Progress
+
+    from evalkit.api.calibrate import calibrate as measure
+    from evalkit.api.settings import load_settings
+    from evalkit.judge.calibration import Floors, overall_standing
+    from evalkit.report.calibration import calibration_json, print_calibration
+
+    settings = load_settings(mode=mode, concurrency=concurrency)
+    floors = Floors(min_agreement, min_kappa)
+    errors = Console(stderr=True)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Judging", total=None)
+
+        def advance(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+
+        results = asyncio.run(measure(settings, labels, rubrics=rubric, models=judge_model, progress=advance))
+    if json:
+        print_json(calibration_json(results, floors), sys.stdout)
+    else:
+        print_calibration(results, floors, Console())
+    return EXIT_CODES[overall_standing(results, floors)]

@@ -1,0 +1,119 @@
+"""One judge's verdicts beside the labels, and whether they agree well enough."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Literal
+
+from evalkit.core.decision import Verdict
+from evalkit.core.usage import Usage
+from evalkit.judge.labels import FiledLabel
+from evalkit.stats.agreement import Confusion, mcnemar
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """What the judge said of one label's trace."""
+
+    on: FiledLabel
+    verdict: Literal["pass", "fail", "error"]
+    reason: str
+    raw_reply: str | None = None
+
+    @property
+    def should_pass(self) -> bool:
+        return self.on.label.label == "pass"
+
+    @property
+    def right(self) -> bool:
+        return self.verdict == self.on.label.label
+
+
+@dataclass(frozen=True)
+class Floors:
+    agreement: float | None = None
+    kappa: float | None = None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    name: str
+    opinions: Sequence[Opinion]
+    # These three are unset for verdicts that came with the labels.
+    rubric: str | None = None
+    models: tuple[str, ...] = ()
+    digest: str | None = None
+    usage: Usage | None = None
+
+    @cached_property
+    def errors(self) -> list[Opinion]:
+        return [opinion for opinion in self.opinions if opinion.verdict == "error"]
+
+    @cached_property
+    def disagreements(self) -> list[Opinion]:
+        """False passes first, since they do the most harm."""
+        wrong = (opinion for opinion in self.opinions if not opinion.right and opinion.verdict != "error")
+        return sorted(wrong, key=lambda opinion: opinion.should_pass)
+
+    @cached_property
+    def confusion(self) -> Confusion:
+        """Of the labels that got a verdict."""
+        decided = (opinion for opinion in self.opinions if opinion.verdict != "error")
+        return Confusion.of((opinion.should_pass, opinion.verdict == "pass") for opinion in decided)
+
+    @property
+    def counts_as_calibrated(self) -> bool:
+        return bool(self.digest and not self.errors and self.confusion.kappa)
+
+    def standing(self, floors: Floors) -> Verdict:
+        """Asked twice, as the gate is: with every error counted as right, and as wrong."""
+        if floors == Floors():
+            return "inconclusive" if self.errors else "pass"
+        if self._reaches(floors, errors_right=False):
+            return "pass"
+        return "fail" if self._reaches(floors, errors_right=True) is False else "inconclusive"
+
+    def _reaches(self, floors: Floors, *, errors_right: bool) -> bool | None:
+        """None if that hangs on a kappa which the labels do not define."""
+        confusion = Confusion.of(
+            (o.should_pass, o.should_pass == (errors_right if o.verdict == "error" else o.right))
+            for o in self.opinions
+        )
+        asked = ((confusion.agreement, floors.agreement), (confusion.kappa, floors.kappa))
+        reached = [figure.value >= floor if figure else None for figure, floor in asked if floor is not None]
+        return min(reached, key=(False, None, True).index)
+
+
+def overall_standing(calibrations: Sequence[Calibration], floors: Floors) -> Verdict:
+    """That of the weakest."""
+    return min((each.standing(floors) for each in calibrations), key=("fail", "inconclusive", "pass").index)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two judges on the same labels. An error is not right."""
+
+    first: str
+    second: str
+    only_first_right: int
+    only_second_right: int
+    p_value: float
+
+
+def compare_judges(calibrations: Sequence[Calibration]) -> list[Comparison]:
+    """Each pair that was measured on the same labels."""
+    comparisons = []
+    for first, second in combinations(calibrations, 2):
+        if _labels(first) == _labels(second):
+            ahead, behind = len(_right(first) - _right(second)), len(_right(second) - _right(first))
+            comparisons.append(Comparison(first.name, second.name, ahead, behind, mcnemar(ahead, behind)))
+    return comparisons
+
+
+def _labels(calibration: Calibration) -> dict[str, bool]:
+    return {opinion.on.label.id: opinion.should_pass for opinion in calibration.opinions}
+
+
+def _right(calibration: Calibration) -> set[str]:
+    return {opinion.on.label.id for opinion in calibration.opinions if opinion.right}

@@ -1,0 +1,116 @@
+"""Labels: the verdicts that a judge is measured against. Each holds all that is needed to judge it again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from evalkit.core.errors import UsageError
+from evalkit.core.expect import Name
+from evalkit.core.files import read_json_records, shown, write_atomically
+from evalkit.core.jsontext import Text, to_json
+from evalkit.core.model import Model
+from evalkit.core.secrets import Redactor
+from evalkit.core.trace import Trace
+from evalkit.core.validation import problems_of
+
+SUFFIX = ".labels.jsonl"
+
+_SPELLINGS = {
+    **dict.fromkeys(("passed", "yes", "true", "1", "1.0", "通过", "是"), "pass"),
+    **dict.fromkeys(("failed", "no", "false", "0", "0.0", "不通过", "否"), "fail"),
+}
+# What the judge is not shown.
+_MEASUREMENTS = {"usage", "seconds", "model", "reasoning", "finish_reason"}
+_NOT_KEPT: dict[str, Any] = {
+    **dict.fromkeys((*_MEASUREMENTS, "state", "simulated_user_usage", "replayed", "recording"), True),
+    "messages": {"__all__": _MEASUREMENTS},
+}
+
+
+def _as_people_type_it(value: Any) -> Any:
+    word = str(value).strip().lower()
+    return word if word in ("pass", "fail", "error") else _SPELLINGS.get(word, value)
+
+
+class Label(Model):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    version: Literal[1] = 1
+    id: Name
+    # The right verdict: whether the agent met every criterion.
+    label: Annotated[Literal["pass", "fail"], BeforeValidator(_as_people_type_it)]
+    note: Text = ""
+    # Unset: the one that the settings name.
+    rubric: Name | None = None
+    # Empty: the rubric's dimensions.
+    criteria: tuple[Name, ...] = ()
+    reference: Text | None = None
+    trace: Trace | None = None
+    # What a judge has already said, here or in another tool.
+    verdict: Annotated[Literal["pass", "fail", "error"], BeforeValidator(_as_people_type_it)] | None = None
+    reason: Text = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, label: Any) -> Any:
+        return {k: v for k, v in label.items() if v is not None} if isinstance(label, dict) else label
+
+    @model_validator(mode="after")
+    def _can_be_compared(self) -> "Label":
+        if self.verdict is None and not (self.trace and self.trace.messages):
+            raise ValueError("give a `trace` with messages to judge, or the `verdict` that a judge gave")
+        return self
+
+
+@dataclass(frozen=True)
+class FiledLabel:
+    label: Label
+    path: Path
+    line: int
+
+    @property
+    def where(self) -> str:
+        return f"{shown(self.path)}:{self.line}"
+
+
+def label_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.name.lower().endswith(SUFFIX))
+
+
+def read_labels(paths: Sequence[Path]) -> list[FiledLabel]:
+    labels: list[FiledLabel] = []
+    problems: list[str] = []
+    for path in paths:
+        try:
+            labels += _read_file(path, problems)
+        except UsageError as error:
+            problems += error.problems
+    if problems:
+        raise UsageError(*problems)
+    return labels
+
+
+def _read_file(path: Path, problems: list[str]) -> Iterator[FiledLabel]:
+    lines: dict[str, int] = {}
+    for line, record in read_json_records(path):
+        where = f"{shown(path)}:{line}"
+        try:
+            label = Label.model_validate(record)
+        except ValidationError as error:
+            problems += problems_of(error, Label, where)
+            continue
+        if label.id in lines:
+            problems.append(f"{where}: the id {label.id!r} is also on line {lines[label.id]}; keep one")
+        lines[label.id] = line
+        yield FiledLabel(label, path, line)
+
+
+def add_label(path: Path, label: Label, redactor: Redactor) -> None:
+    record = label.model_dump(mode="json", exclude_defaults=True, exclude={"trace": _NOT_KEPT})
+    # An editor may have left the file as an array, or without its last line end, so it is written anew.
+    earlier = [record for _, record in read_json_records(path)] if path.exists() else []
+    records = [*earlier, {"version": label.version, **redactor.value(record)}]
+    write_atomically(path, "".join(to_json(record) + "\n" for record in records))
