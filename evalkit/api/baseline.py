@@ -128,7 +128,7 @@ def _objections(run: Run) -> Iterator[str]:
     yield from run.snapshot.doubts
     if errors := [result for result in run.results if result.outcome == "error"]:
         yield (
-            f"{plural(len(errors), 'trial')} ended in an error, such as {errors[0].case}: {errors[0].reason}. "
+            f"{plural(len(errors), 'trial')} ended in an error, as in {errors[0].case}: {errors[0].reason}. "
             "Repeat just those with `evalkit baseline --retry-errors`."
         )
 

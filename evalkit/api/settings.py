@@ -37,7 +37,7 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
     root = _find_root() if root is None else Path(root).absolute()
     _load_dotenv(root / ".env")
     layers = [*_file_layer(root), *_environment_layers(), *_option_layers(options, root)]
-    values = reduce(_merged, (layer.values for layer in layers), {})
+    values: dict[str, Any] = reduce(_merged, (layer.values for layer in layers), {})
     for key in _LIST_KEYS:
         if isinstance(values.get(key), str | Path):
             values[key] = [values[key]]
@@ -54,9 +54,13 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
     return settings
 
 
+def has_settings(folder: Path) -> bool:
+    return any(_file_layer(folder))
+
+
 def _find_root() -> Path:
     for folder in (Path.cwd(), *Path.cwd().parents):
-        if any(_file_layer(folder)):
+        if has_settings(folder):
             return folder
         # Settings beyond a project's edge belong to another project.
         if (folder / "pyproject.toml").exists() or (folder / ".git").exists():

@@ -1,0 +1,33 @@
+name: evalkit
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+jobs:
+  eval:
+    runs-on: ubuntu-latest
+    env:
+      OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      OPENAI_BASE_URL: ${{ secrets.OPENAI_BASE_URL }}
+      # A pull request from a fork gets no secrets, so it is judged on the recordings. If it changes a
+      # prompt, the run is inconclusive (exit 3) until a maintainer records it.
+      EVALKIT_MODE: ${{ secrets.OPENAI_API_KEY == '' && 'replay' || '' }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      # requirements.txt must list evalkit, and whatever the agent needs.
+      - run: pip install -r requirements.txt
+      # The verdict also goes to the job's summary page.
+      - run: evalkit run --junit reports/runs/junit.xml
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: evalkit-report
+          path: reports/runs

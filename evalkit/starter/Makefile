@@ -1,0 +1,7 @@
+.PHONY: eval baseline
+
+eval:
+	evalkit run $(ARGS)
+
+baseline:
+	evalkit baseline $(ARGS)
