@@ -15,11 +15,12 @@ from evalkit.core.expect import Expect
 from evalkit.core.files import shown
 from evalkit.core.jsontext import digest, plural, to_json
 from evalkit.core.result import Result
+from evalkit.core.run import Run
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
-from evalkit.store import StoredRun, find_run, open_run
+from evalkit.store import find_run, open_run
 from evalkit.suite import make_suite
 from evalkit.suite.draft import draft_expect, draft_mocks, observed_in
 from evalkit.suite.library import Entry, append_case, edit_failures, library_file, read_library
@@ -120,16 +121,14 @@ def sync_failures(
         synced = []
         for entry in read_library(settings.case_paths).entries:
             case = with_defaults(entry.case, settings.defaults)
-            synced.append(Synced(entry, *_status_after(entry, scoring.digest(case), stored, min_trials)))
+            synced.append(Synced(entry, *_status_after(entry, scoring.digest(case), stored.run, min_trials)))
         if not dry_run:
             edit_failures((each.entry, {"status": each.status}) for each in synced if each.changed)
     return synced
 
 
-def _status_after(
-    entry: Entry, scoring_digest: str, stored: StoredRun, min_trials: int
-) -> tuple[FailureStatus, str]:
-    status, ran = entry.failure.status, stored.run.cases.get(entry.case.id)
+def _status_after(entry: Entry, scoring_digest: str, run: Run, min_trials: int) -> tuple[FailureStatus, str]:
+    status, ran = entry.failure.status, run.cases.get(entry.case.id)
     if ran is None or not ran.results:
         return status, "not in this run"
     if (ran.task_digest, ran.scoring_digest) != (entry.case.task_digest, scoring_digest):
@@ -137,9 +136,8 @@ def _status_after(
     tally = ran.tally
     score = f"passed {tally.passed} of {plural(tally.trials, 'trial')}"
     if status == "fixed":
-        flaky = stored.decision is not None and stored.decision.cases[ran.id].change == "flaky"
         # A run from before the fix says nothing about it.
-        broke = tally.failed and not flaky and ran.failure_status != "open"
+        broke = tally.failed and ran.failure_status != "open"
         return ("reopened" if broke else status), score
     if tally.passed < tally.trials:
         return status, score
@@ -168,7 +166,8 @@ async def _proven(
     if stated:
         failed = [check for check in failed if _is_asked_for(check, case.expect, unasked)]
     if failed:
-        return record, tuple(failed)
+        # The first gives the failure its kind, and a drafted level names the very check that found it.
+        return record, tuple(sorted(failed, key=lambda check: check.name not in case.expect.levels))
     if undecided := [check.reason for check in result.checks if check.status == "error"]:
         raise UsageError(f"not added: whether this case catches the failure is undecided: {undecided[0]}")
     raise UsageError(

@@ -1,14 +1,9 @@
 """`evalkit check`: validate the suite without running it."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 
-def check(
-    *cases: Path, agent: str | None = None, schema: Annotated[bool, Parameter(negative=())] = False
-) -> int:
+def check(*cases: Path, agent: str | None = None, schema: bool = False) -> int:
     """List every problem in the settings and the cases, without calling a model.
 
     Parameters

@@ -9,8 +9,7 @@ from evalkit.core.errors import UsageError
 
 app = App(name="failures", help="Keep what went wrong as cases, and follow each to its fix.")
 
-Flag = Annotated[bool, Parameter(negative=())]
-Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False, json_list=False)]
+Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 
 
 @app.command
@@ -26,12 +25,12 @@ def add(
     forbid: Repeated = (),
     judge: Repeated = (),
     expect: str | None = None,
-    mocks: Flag = False,
+    mocks: bool = False,
     id: str | None = None,
     kind: str | None = None,
     note: str = "",
     tag: Repeated = (),
-    dry_run: Flag = False,
+    dry_run: bool = False,
 ) -> int:
     """Add a failed trial, a production trace or a typed input to the library.
 
@@ -102,7 +101,7 @@ def add(
 
 @app.command(name="list")
 def list_(
-    *, status: Literal["open", "fixed", "reopened"] | None = None, kind: str | None = None, json: Flag = False
+    *, status: Literal["open", "fixed", "reopened"] | None = None, kind: str | None = None, json: bool = False
 ) -> int:
     """Show the library by status, kind and age.
 
@@ -150,7 +149,7 @@ def list_(
 
 
 @app.command
-def sync(run: str | None = None, /, *, min_trials: int = 5, dry_run: Flag = False) -> int:
+def sync(run: str | None = None, /, *, min_trials: int = 5, dry_run: bool = False) -> int:
     """Mark failures that now pass reliably as fixed, and fixed ones that broke as reopened.
 
     Parameters

@@ -1,7 +1,7 @@
 """Stored values as lines of JSON: encoded, masked, appended, and read back one at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -18,7 +18,7 @@ from evalkit.core.secrets import Redactor
 Record = dict[str, Any]
 T = TypeVar("T")
 
-_adapter = cache(TypeAdapter[Any])
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter[Any])
 
 
 def plain(value: Any, exclude: set[str] | None = None) -> Record:

@@ -127,3 +127,14 @@ def test_files_saved_on_windows_read_the_same(project):
     (project.root / ".env").write_bytes(b"\xef\xbb\xbfEVALKIT_TRIALS=2\r\n")
     settings = load_settings()
     assert (settings.model, settings.defaults.answer, settings.trials) == ("通义", "2026-03-14", 2)
+
+
+def test_the_manual_names_every_key_and_its_example_loads(project):
+    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text("utf-8")
+    keys = [
+        *Settings.model_fields.keys() - {"root", "judge"},
+        *(f"judge.{key}" for key in JudgeSettings.model_fields),
+    ]
+    assert [key for key in keys if f"`{key}`" not in manual] == []
+    project.write("evalkit.toml", manual.split("```toml")[1].split("```")[0])
+    assert load_settings().defaults.max_steps == 8

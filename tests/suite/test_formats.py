@@ -1,13 +1,16 @@
 import csv
 import io
 import json
+import re
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
+from evalkit.core.case import Case
 from evalkit.core.errors import UsageError
 from evalkit.core.expect import Expect
 from evalkit.suite import load_suite
@@ -196,3 +199,16 @@ def test_a_mangled_file_loads_or_is_a_usage_error(tmp_path_factory, extension, a
     text = SAME_CASES[extension]
     with suppress(UsageError):
         assert loaded(tmp_path_factory, f"mangled.{extension}", text[:at] + junk + text[at + cut :])
+
+
+MANUAL = (Path(__file__).parents[2] / "docs/cases.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("language", ["json", "yaml", "csv"])
+def test_the_manuals_examples_load(load, language):
+    [example] = re.findall(f"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+    assert load(f"manual.{language}", example).cases
+
+
+def test_the_manual_names_every_key():
+    assert [key for key in (*Case.model_fields, *Expect.model_fields) if f"`{key}`" not in MANUAL] == []
