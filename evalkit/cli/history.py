@@ -1,15 +1,9 @@
-"""`evalkit history`."""
-
-
 def history(*, last: int = 20, prune: int | None = None) -> None:
     """List past runs with what changed before each, its effect on the scores, and the flakiest cases.
 
-    Parameters
-    ----------
-    last
-        How many of the latest runs to list.
-    prune
-        In place of listing, delete all but this many of the latest runs.
+    Args:
+        last: How many of the latest runs to list.
+        prune: In place of listing, delete all but this many of the latest runs.
     """
     from rich.console import Console
 

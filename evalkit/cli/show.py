@@ -1,29 +1,14 @@
-"""`evalkit show`."""
-
-from typing import Annotated
-
-from cyclopts import Parameter
 
 
-def show(
-    case: str,
-    *,
-    run: str | None = None,
-    trial: int | None = None,
-    full: Annotated[bool, Parameter(negative=())] = False,
-) -> None:
+
+def show(case: str, *, run: str | None = None, trial: int | None = None, full: bool = False) -> None:
     """Print what the agent did in one case, step by step, and the checks on it.
 
-    Parameters
-    ----------
-    case
-        The case's id.
-    run
-        A run's id or folder, or a baseline's folder. Unless named, the latest run that has the case.
-    trial
-        Which trial, from 0. Unless named, the first that went wrong.
-    full
-        Cut nothing, however long.
+    Args:
+        case: The case's id.
+        run: A run's id or folder, or a baseline's folder. Unless named, the latest run that has the case.
+        trial: Which trial, from 0. Unless named, the first that went wrong.
+        full: Cut nothing, however long.
     """
     from rich.console import Console
 

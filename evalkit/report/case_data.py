@@ -11,20 +11,23 @@ from typing import Any, NamedTuple
 from evalkit.core.check import CallPair, Check
 from evalkit.core.files import shown
 from evalkit.core.jsontext import shorten, to_json
-from evalkit.core.result import Result
-from evalkit.report.figures import MEASURES
+from evalkit.core.result import MEASURES, Result
 from evalkit.report.page import embedded_json
 from evalkit.report.passage import Passage, call_passage, passage
 from evalkit.report.transcript import Entry, transcript, trial_detail
 from evalkit.report.view import CaseView, RunView, case_option
-from evalkit.report.wording import dimension_name, kind_name
+from evalkit.report.wording import kind_name
 
 # In bytes.
 _ROOM = 17_000_000
 _LEAST_ROOM = 5_000_000
 _TRIAL_ROOM = (3_000, 150_000)
 
-_MOST_PASSING_TRIALS = 400
+# Nobody reads thousands of passing trials, and reading them from disk would slow every large run.
+_LARGE_RUN = 1_000
+_PASSING_TRIALS = 1_000
+_PASSING_TRIALS_OF_A_LARGE_RUN = 25
+_MOST_TRIALS = 3_000
 _MOST_TRIALS_OF_A_CASE = 50
 _MOST_CHECKS = 40
 _MOST_PAIRS = 30
@@ -95,7 +98,8 @@ def case_data(view: RunView) -> dict[str, Any]:
 
 
 def _row(case: CaseView) -> Row:
-    before, option = case.decision.before, case_option(case.id)
+    before, option, reason = case.decision.before, case_option(case.id), case.reason
+    samples = case.record.samples
     return Row(
         case.id,
         case.outcome,
@@ -105,17 +109,19 @@ def _row(case: CaseView) -> Row:
         (before.passed, before.trials) if before else None,
         case.record.tags,
         [kind_name(kind) for kind in case.kinds],
-        shorten(case.reason, 160),
+        reason and shorten(reason, 160),
         int(case.warned),
-        _mean(case, "steps"),
-        _mean(case, "tokens"),
+        _mean(samples, "steps"),
+        _mean(samples, "tokens"),
         None if option == f"--case {case.id}" else option,
     )
 
 
-def _mean(case: CaseView, measure: str) -> float | None:
-    values = [value for value in map(MEASURES[measure], case.record.samples) if value is not None]
-    return round(sum(values) / len(values), 1) if values else None
+def _mean(samples: list[Result], measure: str) -> float | None:
+    values = [value for value in map(MEASURES[measure], samples) if value is not None]
+    if len(values) > 1:
+        return round(sum(values) / len(values), 1)
+    return values[0] if values else None
 
 
 def _wanted_by_priority(view: RunView) -> Iterator[list[_Wanted]]:
@@ -127,12 +133,11 @@ def _wanted_by_priority(view: RunView) -> Iterator[list[_Wanted]]:
         yield [wanted for case in cases for wanted in _first_trials(view, case)]
     for cases in troubled:
         yield [wanted for case in cases for wanted in _other_trials(case)]
-    passing = [case for case in ran if case.outcome == "pass" and case.id not in urgent][
-        :_MOST_PASSING_TRIALS
-    ]
+    most = _PASSING_TRIALS_OF_A_LARGE_RUN if len(ran) > _LARGE_RUN else _PASSING_TRIALS
+    passing = [case for case in ran if case.outcome == "pass" and case.id not in urgent][:most]
     yield [wanted for case in passing for wanted in _first_trials(view, case)]
     others = (wanted for case in passing for wanted in _other_trials(case))
-    yield list(islice(others, _MOST_PASSING_TRIALS - len(passing)))
+    yield list(islice(others, most - len(passing)))
 
 
 def _first_trials(view: RunView, case: CaseView) -> Iterator[_Wanted]:
@@ -151,10 +156,13 @@ class _Details:
     def __init__(self, view: RunView, room: int) -> None:
         self._view = view
         self._room = room
+        self._places = _MOST_TRIALS
         self.by_case: dict[str, Detail] = {}
 
     def add(self, trials: list[_Wanted]) -> None:
         """Give the trials like shares of the room, for as long as it lasts."""
+        trials = trials[: self._places]
+        self._places -= len(trials)
         least, most = _TRIAL_ROOM
         share = min(max(self._room * 4 // 5 // max(len(trials), 1), least), most)
         for wanted in trials:
@@ -176,7 +184,7 @@ class _Details:
         divergence = self._view.decision.explanation.divergences.get(case.id)
         detail = Detail(
             case.id,
-            passage(self._expectations(case.id), 1500),
+            passage(self._expectations(case), 1500),
             first.trial,
             [Trial(result.trial, result.outcome, trial_detail(result)) for result in listed],
             divergence.model_dump() if divergence else None,
@@ -185,11 +193,12 @@ class _Details:
         self.by_case[case.id] = detail
         return detail
 
-    def _expectations(self, case_id: str) -> str:
-        case = self._view.stored.cases.get(case_id)
-        expects = (
-            [expect.model_dump(mode="json", exclude_defaults=True) for expect in case.expects] if case else []
-        )
+    def _expectations(self, case: CaseView) -> str:
+        # The first look-up reads through all of a run's cases.
+        worth_reading = case.outcome != "pass" or len(self._view.cases) <= _LARGE_RUN
+        if not (written := worth_reading and self._view.stored.cases.get(case.id)):
+            return ""
+        expects = [expect.model_dump(mode="json", exclude_defaults=True) for expect in written.expects]
         return "\n".join(f"{key}: {to_json(value)}" for expect in expects for key, value in expect.items())
 
     def _in_full(self, wanted: _Wanted, share: int) -> Trial | None:
@@ -219,7 +228,7 @@ def _check(check: Check, limit: int) -> dict[str, Any]:
     pairs = sorted(check.pairs, key=lambda pair: len(check.pairs) > _MOST_PAIRS and pair.outcome == "matched")
     data = {
         "name": shorten(check.name),
-        "dimension": shorten(dimension_name(check.dimension)),
+        "dimension": shorten(check.dimension),
         "status": check.status,
         "reason": passage(check.reason, limit),
         "step": check.step,

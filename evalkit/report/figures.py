@@ -1,24 +1,16 @@
 """A run's cases in figures. Every rate is a mean over cases, and leaves reruns out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
 from evalkit.core.check import DIMENSIONS, Status
 from evalkit.core.decision import Estimate
-from evalkit.core.result import CaseResults, Result, Tally
+from evalkit.core.result import MEASURES, CaseResults, Tally
 from evalkit.stats.intervals import rate_interval
 from evalkit.stats.reliability import pass_at_k, pass_hat_k
-
-# What a trial used. None: unknown.
-MEASURES: dict[str, Callable[[Result], float | None]] = {
-    "steps": lambda result: result.steps,
-    "tokens": lambda result: result.usage.total_tokens if result.usage else None,
-    "cost": lambda result: result.usage.cost if result.usage else None,
-    "latency": lambda result: result.seconds,
-}
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,8 @@
 """A run as one HTML file."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +12,26 @@ from evalkit.report.library import library_counts, library_entries
 from evalkit.report.score_table import caveats, measure_rows, reliability_rows
 from evalkit.report.trend import trend
 from evalkit.report.view import RunView, ScoreRow
-from evalkit.report.wording import VERDICTS
 
 _MOST_CHARTED_RATES = 12
 
 
 def write_html(view: RunView, path: Path) -> None:
+    with _collector_paused():
+        write_atomically(path, _page(view))
+
+
+def _page(view: RunView) -> str:
     from evalkit.report.case_data import case_data
     from evalkit.report.page import render_page
 
     library = library_entries(view)
-    page = render_page(
+    return render_page(
         "run.html",
         styles=["run.css", "case.css"],
         scripts=["dom.js", "table.js", "trial.js", "case.js", "run.js"],
         view=view,
         folder=shown(view.stored.folder),
-        advice=VERDICTS[view.decision.verdict],
         size=size_text(view),
         replayed=replay_text(view),
         facts=facts(view),
@@ -38,7 +44,6 @@ def write_html(view: RunView, path: Path) -> None:
         library_counts=library_counts(library),
         data=case_data(view),
     )
-    write_atomically(path, page)
 
 
 def _charts(view: RunView) -> dict[str, Any]:
@@ -50,8 +55,10 @@ def _charts(view: RunView) -> dict[str, Any]:
         if rates := _rates(rows):
             charts[name] = rates_chart(rates, name.capitalize())
     for measure in ("steps", "tokens"):
-        if now := view.figures.values(measure):
-            before = view.baseline_figures.values(measure) if view.baseline_figures else []
+        now = view.figures.values(measure)
+        before = view.baseline_figures.values(measure) if view.baseline_figures else []
+        # Where every trial used the same, the table of averages says it all.
+        if now and len({*now, *before}) > 1:
             charts[measure] = distribution_chart(now, before, measure)
     if len(points := trend(view)) > 1:
         charts["trend"] = trend_chart(points)
@@ -61,3 +68,15 @@ def _charts(view: RunView) -> dict[str, Any]:
 def _rates(rows: list[ScoreRow]) -> list[Any]:
     rates = [(row.name, row.now.rate, row.before and row.before.rate) for row in rows if row.now]
     return rates[:_MOST_CHARTED_RATES]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing matplotlib and building the rows would have it walk a large run's results many times over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -40,13 +40,15 @@ def _add_case(suite: Element, case: CaseView, view: RunView) -> None:
     test = SubElement(suite, "testcase", classname="evalkit", name=printable(case.id), time=f"{seconds:.3f}")
     if case.outcome == "pass" and not case.decision.blocking:
         return
-    message = case.reason or case.decision.sentence or "did not run"
+    message = case.reason or case.decision.sentence or case.outcome
     result = case.telling
     lines = [case.decision.sentence, view.rerun_command(case.id)]
     lines += [
         f"{c.status} {c.name}: {c.reason}" for c in (result.checks if result else ()) if c.status != "pass"
     ]
-    if case.outcome != "fail":
+    if case.outcome == "pass" and view.decision.verdict == "fail":
+        _add_finding(test, "failure", "gate", message, lines)
+    elif case.outcome != "fail":
         _add_finding(test, "error", "undecided", message, lines)
     elif excuse := _excuse(case, view.decision.verdict):
         _add_finding(test, "skipped", "not gated", f"{excuse}: {message}", lines)

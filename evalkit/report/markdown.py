@@ -9,7 +9,7 @@ from evalkit.report.facts import facts, replay_text, size_text
 from evalkit.report.inert import for_markdown, markdown_block, markdown_code
 from evalkit.report.score_table import reliability_rows, score_table
 from evalkit.report.view import CaseView, RunView
-from evalkit.report.wording import VERDICTS, counted, kind_name
+from evalkit.report.wording import counted, kind_name
 
 # GitHub takes 65,536 characters. Counting bytes, with some to spare, is safe however it counts.
 _LIMIT = 60_000
@@ -34,7 +34,7 @@ def as_markdown(view: RunView) -> str:
 
 def _blocks(view: RunView) -> Iterator[str]:
     verdict, explanation = view.decision.verdict, view.decision.explanation
-    yield f"## {_SIGNS[verdict]} evalkit {verdict}: {VERDICTS[verdict]}"
+    yield f"## {_SIGNS[verdict]} evalkit {verdict}: {view.advice}"
     yield from _bullets(view.decision.reasons)
     yield " ".join(filter(None, (size_text(view), replay_text(view))))
     yield _table(*score_table(view))

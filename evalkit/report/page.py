@@ -5,7 +5,6 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,7 @@ def render_page(
 
 
 def embedded_json(value: Any) -> Markup:
-    """JSON for a script element, which no text in it can close. Dataclasses lose their empty fields."""
+    """JSON for a script element, which no text in it can close. Slotted dataclasses lose empty fields."""
     text = json.dumps(
         value, ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_filled_fields
     )
@@ -42,8 +41,7 @@ def embedded_json(value: Any) -> Markup:
 
 
 def _filled_fields(record: Any) -> dict[str, Any]:
-    values = ((field.name, getattr(record, field.name)) for field in fields(record))
-    return {name: value for name, value in values if value not in (None, "", [], ())}
+    return {name: value for name in record.__slots__ if (value := getattr(record, name)) or value == 0}
 
 
 def _prose(sentence: str) -> Markup:

@@ -4,7 +4,7 @@ Offsets are code points in Python and UTF-16 units in a browser, so the splittin
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -15,9 +15,11 @@ _AROUND_A_MARK = 80
 _MOST_MARKS = 50
 
 
-def passage(text: str, limit: int | None = None, marks: Iterable[Span] = ()) -> Passage:
+def passage(text: str, limit: int | None = None, marks: Sequence[Span] = ()) -> Passage:
     """Past about `limit` characters, keep the start, the end, and the words around each mark."""
     size = len(text)
+    if not marks and (limit is None or size <= limit):
+        return [("text", text)] if text else []
     marks = sorted({(start, min(end, size)) for start, end in marks if 0 <= start < min(end, size)})[
         :_MOST_MARKS
     ]

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalkit.core.files import shown
+from evalkit.core.result import MEASURES
 from evalkit.core.run import Run
 from evalkit.core.usage import Usage, total_usage
-from evalkit.report.figures import MEASURES, Figures
+from evalkit.report.figures import Figures
 from evalkit.report.view import RunView
 
 

@@ -1,21 +1,18 @@
 """The summary at the end of a run. Its last lines give the verdict, the cases to look at and the report."""
 
-import json
-from typing import Any
 
 from rich.console import Console
 
 from evalkit.core.files import shown
 from evalkit.core.jsontext import shorten
 from evalkit.report.facts import facts, replay_text, size_text
-from evalkit.report.inert import json_for_log
 from evalkit.report.printer import STYLES, print_line, print_table
 from evalkit.report.score_table import reliability_rows, score_table
 from evalkit.report.terminal_trial import print_trial
 from evalkit.report.view import RunView
-from evalkit.report.wording import VERDICTS, counted, kind_name
+from evalkit.report.wording import counted, kind_name
 
-__all__ = ["print_json", "print_summary", "print_trial"]
+__all__ = ["print_summary", "print_trial"]
 
 _MOST_CASES = 10
 _MOST_SENTENCES = 8
@@ -25,11 +22,6 @@ def print_summary(view: RunView, console: Console) -> None:
     for section in (_print_facts, _print_scores, _print_findings, _print_verdict):
         print_line(console)
         section(view, console)
-
-
-def print_json(summary: dict[str, Any]) -> None:
-    """On one line, with Chinese readable and nothing that a terminal or a CI runner would obey."""
-    print(json_for_log(json.dumps(summary, ensure_ascii=False, allow_nan=False)))
 
 
 def _print_facts(view: RunView, console: Console) -> None:
@@ -70,7 +62,7 @@ def _print_findings(view: RunView, console: Console) -> None:
 
 def _print_verdict(view: RunView, console: Console) -> None:
     verdict = view.decision.verdict
-    print_line(console, (verdict.upper(), f"bold {STYLES[verdict]}"), (f": {VERDICTS[verdict]}", "bold"))
+    print_line(console, (verdict.upper(), f"bold {STYLES[verdict]}"), (f": {view.advice}", "bold"))
     _print_list(console, "  ", list(view.decision.reasons))
     if cases := view.to_look_at:
         print_line(console, ("Look at", "bold"), (" (evalkit show CASE prints a trace):", "dim"))

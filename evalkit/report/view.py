@@ -2,18 +2,17 @@
 
 import shlex
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from evalkit.core.decision import CaseDecision, Change, Decision
 from evalkit.core.files import shown
-from evalkit.core.jsontext import as_text
 from evalkit.core.result import CaseResults, Outcome, Result, Tally
 from evalkit.core.run import Run
 from evalkit.report.figures import Figures, Score, in_order
-from evalkit.report.wording import dimension_name
+from evalkit.report.wording import VERDICTS, dimension_name
 from evalkit.store import StoredRun
 
 CaseOutcome = Outcome | Literal["not run"]
@@ -27,7 +26,7 @@ _CHANGES_BY_WEIGHT: tuple[Change | None, ...] = (
 _OUTCOMES_BY_WEIGHT: tuple[CaseOutcome, ...] = ("fail", "error", "not run", "pass")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CaseView:
     id: str
     # A removed case has no results.
@@ -37,6 +36,7 @@ class CaseView:
     tally: Tally
     # The worst of its trials.
     outcome: CaseOutcome
+    warned: bool
 
     @classmethod
     def of(cls, record: CaseResults, decision: CaseDecision) -> "CaseView":
@@ -44,7 +44,8 @@ class CaseView:
         outcome: CaseOutcome = (
             "fail" if tally.failed else "error" if tally.errors else "pass" if tally.passed else "not run"
         )
-        return cls(record.id, record, decision, tally, outcome)
+        warned = any("warn" in result.dimensions.values() for result in record.results)
+        return cls(record.id, record, decision, tally, outcome, warned)
 
     @property
     def telling(self) -> Result | None:
@@ -57,18 +58,13 @@ class CaseView:
     @property
     def kinds(self) -> list[str]:
         """The kinds of failure among its trials, the earliest first."""
-        return list(
-            dict.fromkeys(result.diagnosis.kind for result in self.record.results if result.diagnosis)
-        )
-
-    @property
-    def warned(self) -> bool:
-        return any("warn" in result.dimensions.values() for result in self.record.results)
+        results = self.record.results if self.tally.failed else ()
+        return list({result.diagnosis.kind: None for result in results if result.diagnosis})
 
     @property
     def reason(self) -> str:
         """What went wrong, or else the first warning."""
-        if (result := self.telling) is None:
+        if (self.outcome == "pass" and not self.warned) or (result := self.telling) is None:
             return ""
         return result.reason or next((check.reason for check in result.checks if check.status == "warn"), "")
 
@@ -103,16 +99,26 @@ class RunView:
     def run(self) -> Run:
         return self.stored.run
 
+    @property
+    def advice(self) -> str:
+        """The verdict, as an answer to "may I merge?"."""
+        snapshot = self.run.snapshot
+        if self.decision.verdict == "pass" and (snapshot.filtered or snapshot.shard):
+            return "These cases pass, but the whole suite did not run"
+        return VERDICTS[self.decision.verdict]
+
     @cached_property
     def figures(self) -> Figures:
         return Figures(self.run.cases.values())
 
     @cached_property
     def baseline_figures(self) -> Figures | None:
-        """Over the cases of this run only, so that a filtered run is set beside its like."""
+        """Over the cases of this run and by their tags now, so that like is set beside like."""
         if self.baseline is None:
             return None
-        return Figures(case for case in self.baseline.run.cases.values() if case.id in self.run.cases)
+        cases = self.run.cases
+        shared = (case for case in self.baseline.run.cases.values() if case.id in cases)
+        return Figures(replace(case, tags=cases[case.id].tags) for case in shared)
 
     @cached_property
     def compared(self) -> bool:
@@ -192,17 +198,21 @@ class RunView:
     @cached_property
     def rerun_start(self) -> str:
         """The command that makes this run again, to which `case_option` is added."""
-        snapshot = self.run.snapshot
-        paths = [str(path) for path in self.stored.setup.get("cases") or ()]
+        snapshot, given = self.run.snapshot, self.stored.setup.get("options", {})
         if snapshot.agent is None:
-            cases = [_option("--cases", path) for path in paths]
-            return " ".join(["evalkit score", shlex.quote(shown(self.stored.folder)), *cases])
-        options = [_option("--agent", snapshot.agent)]
-        options += [_option("--model", snapshot.model)] if snapshot.model else []
-        options += [_option("--mode", snapshot.mode)] if snapshot.mode != "live" else []
-        options += [_option("--trials", str(snapshot.trials))] if snapshot.trials > 1 else []
-        options += [_option("--param", f"{name}={as_text(value)}") for name, value in snapshot.params.items()]
-        return " ".join(["evalkit run", *map(shlex.quote, paths), *options])
+            return f"evalkit score {shlex.quote(shown(self.stored.folder))}"
+        options = {
+            "agent": snapshot.agent,
+            "model": snapshot.model,
+            "mode": snapshot.mode != "live" and snapshot.mode,
+            "trials": snapshot.trials > 1 and snapshot.trials,
+            **{name: given.get(name) for name in ("judge_model", "timeout", "baseline", "gate")},
+        }
+        words = [shlex.quote(str(path)) for path in self.stored.setup.get("cases") or ()]
+        words += [
+            _option(f"--{name.replace('_', '-')}", str(value)) for name, value in options.items() if value
+        ]
+        return " ".join(["evalkit run", *words])
 
     @property
     def show_start(self) -> str:

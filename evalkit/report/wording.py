@@ -11,7 +11,7 @@ VERDICTS: dict[Verdict, str] = {
 DIMENSION_NAMES = {
     "tools": "Tool calls",
     "completion": "Task completion",
-    "hallucination": "No hallucination",
+    "hallucination": "Hallucination-free",
     "format": "Answer format",
     "steps": "Step budget",
     "tokens": "Token budget",

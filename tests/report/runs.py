@@ -65,7 +65,8 @@ def plain_decision(run):
 
 def store(root, results, *, cases=(), traces=None, decision=None, baseline=None, finish=True, **snapshot):
     """Writes a run under `root`. `traces` is a function from a result to its trace."""
-    written = {each.case: Case(id=each.case, input="Hello") for each in results} | {c.id: c for c in cases}
+    written = {case.id: case for case in cases}
+    written |= {r.case: Case(id=r.case, input="Hello") for r in results if r.case not in written}
     planned = {
         case.id: CaseResults(
             case.id, "task", "scoring", case.tags, False, case.failure and case.failure.status

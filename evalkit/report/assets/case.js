@@ -79,16 +79,22 @@ function traces(detail, trial) {
   }
   const divergence = detail.divergence?.trial === trial.number && detail.divergence;
   if (divergence) {
-    note(now, divergence.step, badge("new", "paths part here"));
-    note(before, divergence.step, badge("new", "paths part here"));
+    note(now, divergence.step, badge("new", "differs from here"));
+    note(before, divergence.step, badge("new", "differs from here"));
   }
   const ours = traceCard("This run", trial, now);
   ours.classList.add("now");
   return el(
     "div.traces",
-    divergence && el("p.card.parting", el("span",
-      "At ", jumpButton(divergence.step), " it leaves the path that passed in the baseline. Then: ",
-      el("code", divergence.before), " Now: ", el("code", divergence.now))),
+    divergence && divergenceCard(divergence),
     el("div.columns", ours, detail.baseline && traceCard("Baseline", detail.baseline, before)),
+  );
+}
+
+function divergenceCard({ step, before, now }) {
+  return el(
+    "section.card",
+    el("h2", "It first differs from the baseline at ", jumpButton(step)),
+    el("dl", el("dt", "Baseline"), el("dd", el("pre", before)), el("dt", "This run"), el("dd", el("pre", now))),
   );
 }

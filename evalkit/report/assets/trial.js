@@ -24,8 +24,8 @@ function checkView(check) {
     el(
       "div.row",
       badge(check.status),
-      el("strong", check.dimension),
-      el("code", check.name),
+      el("strong.dimension", check.dimension),
+      check.name !== check.dimension && el("code", check.name),
       check.judged && badge("plain", "the judge's verdict"),
       check.turn && el("span.muted", `turn ${check.turn}`),
       check.step && jumpButton(check.step),
