@@ -20,6 +20,10 @@ class Request:
     # The reply or conversation that the server holds. With it, `messages` are only the new ones.
     continues: str | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, str | None):
+            raise ValueError("`model` must be text")
+
 
 class Reply(Message):
     """A reply with what else came in its body, which `weave` moves to its place in the trace."""

@@ -6,8 +6,9 @@ then by what it says.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message, ToolCall
@@ -21,7 +22,7 @@ class Slot:
     call: ToolCall
     # Its id in the trace, where no two calls share one.
     id: str
-    answered: bool = False
+    result: Message | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -36,7 +37,7 @@ class Node:
     heard: Counter[str] = field(default_factory=Counter)
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Place:
     """A known message, and each call as it was sent back with the slot that it stands for."""
 
@@ -47,50 +48,64 @@ class Place:
     def at(node: Node) -> "Place":
         return Place(node, [(slot.call, slot) for slot in node.slots])
 
+    def is_sure(self) -> bool:
+        return all(_is_surely(call, slot) for call, slot in self.calls)
+
+    def awaits(self) -> bool:
+        return any(slot.result is None for _, slot in self.calls)
+
 
 class History:
     def __init__(self) -> None:
         self.root = Node(0, "", [])
         self._count = 0
-        self._by_content: dict[tuple[str, str | None], list[Node]] = defaultdict(list)
+        self._by_key: dict[str, list[Node]] = defaultdict(list)
 
     def add(self, message: Message, ids: Sequence[str], after: Node) -> Place:
         self._count += 1
         node = Node(self._count, message.text.strip(), list(map(Slot, message.tool_calls, ids)))
         for key in {node.text, *(call.function.name for call in message.tool_calls)}:
             after.sequels.setdefault(key, []).append(node)
-        for mark in {(node.text, None), *(mark for call in message.tool_calls for mark in _marks(call))}:
-            self._by_content[mark].append(node)
+            self._by_key[key].append(node)
         return Place.at(node)
 
-    def find(self, message: Message, after: Place) -> Place | None:
-        if not message.tool_calls:
+    def find(self, message: Message, after: Place, results: Set[str] | None) -> Place | None:
+        """`results` are those that a request brings for its last calls, and None for its earlier ones."""
+        if not (calls := message.tool_calls):
             text = message.text.strip()
-            if nodes := after.node.sequels.get(text) or self._later((text, None), after.node):
+            if nodes := after.node.sequels.get(text) or self._later(text, after.node):
                 return Place(nodes[-1], [])
             return after if text == after.node.text and after.node.slots else None
-        calls = message.tool_calls
-        rest = [slot for slot in after.node.slots if all(slot is not taken for _, taken in after.calls)]
-        if (split := _pair(calls, rest)) and all(_is_surely(call, slot) for call, slot in split):
-            return Place(after.node, after.calls + split)
-        if sequel := _likeliest(calls, after.node.sequels.get(calls[0].function.name, ())):
-            return sequel
-        elsewhere = _likeliest(calls, {n for mark in _marks(calls[0]) for n in self._later(mark, after.node)})
-        return elsewhere if elsewhere and all(_is_surely(*pair) for pair in elsewhere.calls) else None
+        if len(after.calls) < len(after.node.slots) and (rest := _rest_of(after, calls)):
+            return rest
+        sequels = _places(calls, after.node.sequels.get(calls[0].function.name, ()))
+        if len(sequels) == 1 and sequels[0].is_sure() and (results is None or sequels[0].awaits()):
+            return sequels[0]
 
-    def _later(self, mark: tuple[str, str | None], than: Node) -> list[Node]:
-        return [node for node in self._by_content.get(mark, ()) if node.order > than.order]
+        def rank(place: Place) -> tuple[int, ...]:
+            likeness = sum(_likeness(call, slot) for call, slot in place.calls)
+            if results is None:
+                return likeness, place in sequels, not place.awaits(), -place.node.order
+            # Clients that keep only the latest turns send calls that look just like earlier, answered ones.
+            fits = all(slot.result is None or slot.result.text in results for _, slot in place.calls)
+            return likeness, fits, place in sequels, place.awaits(), place.node.order
 
+        elsewhere = _places(calls, self._later(calls[0].function.name, after.node))
+        return max([*sequels, *filter(Place.is_sure, elsewhere)], key=rank, default=None)
 
-def _marks(call: ToolCall) -> list[tuple[str, str | None]]:
-    name = call.function.name
-    return [(name, plain_arguments(call)), *([(name, call.id)] if call.id else [])]
+    def _later(self, key: str, than: Node) -> list[Node]:
+        return [node for node in self._by_key.get(key, ()) if node.order > than.order]
 
 
 def plain_arguments(call: ToolCall) -> str:
     """The same text however the arguments were serialised."""
-    args = parse_arguments(call.function.arguments)
-    return call.function.arguments or "" if args is None else to_json(args, sort_keys=True)
+    return _plain(call.function.arguments or "")
+
+
+@lru_cache(maxsize=1024)
+def _plain(arguments: str) -> str:
+    args = parse_arguments(arguments)
+    return arguments if args is None else to_json(args, sort_keys=True)
 
 
 def _likeness(call: ToolCall, slot: Slot) -> int:
@@ -102,7 +117,18 @@ def _likeness(call: ToolCall, slot: Slot) -> int:
 def _is_surely(call: ToolCall, slot: Slot) -> bool:
     """Servers reuse ids, so an answered call's id with other arguments is another call."""
     likeness = _likeness(call, slot)
-    return likeness > 1 or (likeness == 1 and (not slot.answered or plain_arguments(call) in ("", "{}")))
+    return likeness > 1 or (likeness == 1 and slot.result is None) or plain_arguments(call) == "{}"
+
+
+def _rest_of(place: Place, calls: Sequence[ToolCall]) -> Place | None:
+    """Calls of the same reply, which the client sent back as a message of their own."""
+    taken = {slot for _, slot in place.calls}
+    rest = Place(place.node, _pair(calls, [slot for slot in place.node.slots if slot not in taken]))
+    return Place(place.node, place.calls + rest.calls) if rest.calls and rest.is_sure() else None
+
+
+def _places(calls: Sequence[ToolCall], nodes: Iterable[Node]) -> list[Place]:
+    return [Place(node, pairs) for node in nodes if (pairs := _pair(calls, node.slots))]
 
 
 def _pair(calls: Sequence[ToolCall], slots: Sequence[Slot]) -> list[tuple[ToolCall, Slot]]:
@@ -111,17 +137,8 @@ def _pair(calls: Sequence[ToolCall], slots: Sequence[Slot]) -> list[tuple[ToolCa
     for call in calls:
         if not (named := [slot for slot in free if slot.call.function.name == call.function.name]):
             return []
-        untouched = len(named) == 1 or named[0].call == call
-        slot = named[0] if untouched else max(named, key=lambda slot: _likeness(call, slot))
+        obvious = len(named) == 1 or named[0].call == call
+        slot = named[0] if obvious else max(named, key=lambda slot: _likeness(call, slot))
         free.remove(slot)
         pairs.append((call, slot))
     return pairs
-
-
-def _likeliest(calls: Sequence[ToolCall], nodes: Iterable[Node]) -> Place | None:
-    def rank(place: Place) -> tuple[int, bool, int]:
-        likeness = sum(_likeness(call, slot) for call, slot in place.calls)
-        return likeness, not place.calls[0][1].answered, place.node.order
-
-    places = [Place(node, pairs) for node in nodes if (pairs := _pair(calls, node.slots))]
-    return places[0] if len(places) == 1 else max(places, key=rank, default=None)

@@ -118,7 +118,7 @@ def _functions(definitions: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]
             continue
         spec = first(tool, "function", "custom", "toolSpec") or tool
         name = spec.get("name") or _TOOL_VERSION.sub("", tool.get("type") or next(iter(tool), ""), count=1)
-        if not name or (name == "function" and "name" not in spec):
+        if not isinstance(name, str) or not name or (name == "function" and "name" not in spec):
             raise ValueError("a tool definition needs a `name`")
         schema = decoded(first(spec, *_SCHEMA_KEYS))
         schema = _json_schema(dig(schema, "json") or schema)

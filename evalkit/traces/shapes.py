@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -27,10 +27,16 @@ def first(mapping: Mapping[str, Any], *keys: str) -> Any:
 def decoded(value: Any) -> Any:
     """The object or list that a string spells; any other value as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
+        with suppress(ValueError, RecursionError):
             return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
+    return value
+
+
+def unquoted(value: Any) -> Any:
+    """The text that a JSON string spells, for exporters that write even text as JSON."""
+    if isinstance(value, str) and value.startswith('"'):
+        with suppress(ValueError):
+            return json.loads(value)
     return value
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from evalkit.core.jsontext import well_formed
 from evalkit.core.message import Message
 from evalkit.core.trace import Operation, Trace
 from evalkit.core.usage import total_usage
@@ -53,7 +54,7 @@ class Loom:
         fields = {name: getattr(reply, name) for name in Message.model_fields}
         fields |= {
             "request": None if in_line else request.messages or None,
-            "model": reply.model or request.model,
+            "model": reply.model or well_formed(request.model),
         }
         self._latest = self.say(Message.model_construct(**fields), node).node
         self._replies.append(reply)
@@ -79,8 +80,8 @@ class Loom:
 
     def answer(self, slot: Slot, result: Message) -> None:
         """Add a call's result, unless it has one."""
-        if not slot.answered:
-            slot.answered = True
+        if slot.result is None:
+            slot.result = result
             self._unanswered -= 1
             self._messages.append(result.model_copy(update={"tool_call_id": slot.id}))
 
@@ -107,12 +108,15 @@ class Loom:
         new: list[Message] = []
         taken: set[Slot] = set()
         after_unknown_call = False
-        for message in request.messages:
+        last_calls = max((i for i, message in enumerate(request.messages) if message.tool_calls), default=0)
+        results = {message.text for message in request.messages[last_calls:] if message.role == "tool"}
+        for index, message in enumerate(request.messages):
+            brought = results if index == last_calls else None
             if message.role == "system":
                 if message.text not in self._prompts:
                     self._prompts.add(message.text)
                     self._messages.append(message)
-            elif message.role == "assistant" and (known := self._history.find(message, place)):
+            elif message.role == "assistant" and (known := self._history.find(message, place, brought)):
                 place, new, after_unknown_call = known, [], False
             elif message.role != "tool" or after_unknown_call or not self._take_result(message, place, taken):
                 new.append(message)
@@ -159,7 +163,7 @@ class Loom:
         slots = [slot for call, slot in free if call.id == result.tool_call_id]
         if not slots and result.tool_call_id:
             anywhere = self._by_call_id.get(result.tool_call_id, [])
-            slots = [slot for slot in reversed(anywhere) if not slot.answered] or anywhere
+            slots = [slot for slot in reversed(anywhere) if slot.result is None] or anywhere
         if slots := slots or [slot for _, slot in free]:
             slot = next((slot for slot in slots if slot.call.function.name == result.name), slots[0])
             taken.add(slot)

@@ -83,7 +83,9 @@ def typed_value(value: Any) -> Any:
     """The value inside OTLP's wrapper, such as `{"intValue": "7"}`."""
     if not isinstance(value, dict):
         return value
-    kind, inner = next(iter(value.items()), ("", None))
+    if not value:
+        return None
+    kind, inner = next(iter(value.items()))
     if kind.startswith("array"):
         return [typed_value(item) for item in inner.get("values", ())]
     if kind.startswith("kvlist"):
@@ -103,7 +105,7 @@ def nanoseconds(time: Any) -> int:
 
 
 def _flat(attributes: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in attributes.items():
         if isinstance(value, dict) and "." not in key and not (prefix and key in _VALUES):
             flat |= _flat(value, f"{prefix}{key}.")

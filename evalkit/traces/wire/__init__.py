@@ -12,6 +12,7 @@ from evalkit.traces.exchange import BadReply, Request
 from evalkit.traces.shapes import Misshapen, dig, expecting_shape
 from evalkit.traces.usage import anthropic_usage, openai_usage
 from evalkit.traces.wire import anthropic, chat, responses
+from evalkit.traces.wire.replies import usage_if_sensible
 
 Protocol = Literal["chat", "responses", "anthropic"]
 
@@ -68,12 +69,8 @@ def read_reply(protocol: Protocol, body: bytes | dict[str, Any]) -> Message:
 
 
 def read_usage(protocol: Protocol, usage: dict[str, Any] | None) -> Usage | None:
-    """From a reply's `usage` object. Counts that make no sense are unknown."""
-    try:
-        with expecting_shape():
-            return (anthropic_usage if protocol == "anthropic" else openai_usage)(usage or {})
-    except Misshapen:
-        return None
+    """From a reply's `usage` object."""
+    return usage_if_sensible(anthropic_usage if protocol == "anthropic" else openai_usage, usage)
 
 
 def _parse(protocol: Protocol, body: bytes) -> dict[str, Any]:

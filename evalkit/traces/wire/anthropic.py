@@ -20,7 +20,7 @@ def request(body: dict[str, Any]) -> Request:
 
 def reply(body: dict[str, Any]) -> Reply:
     messages = read_message({"role": "assistant", "content": body["content"]})
-    return reply_of(messages, body, body.get("stop_reason"), anthropic_usage(body.get("usage") or {}))
+    return reply_of(messages, body, body.get("stop_reason"), anthropic_usage)
 
 
 def assemble(events: Iterable[dict[str, Any]]) -> dict[str, Any]:

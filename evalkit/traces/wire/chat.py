@@ -21,7 +21,7 @@ def reply(body: dict[str, Any]) -> Reply:
     if not (choices := objects(body.get("choices"), "choices")):
         raise BadReply("the model's reply has no choices")
     messages = read_message(choices[0]["message"] | {"role": "assistant"})
-    return reply_of(messages, body, choices[0].get("finish_reason"), openai_usage(body.get("usage") or {}))
+    return reply_of(messages, body, choices[0].get("finish_reason"), openai_usage)
 
 
 def assemble(chunks: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -55,8 +55,10 @@ class _StreamedCall:
             return bool(name)
         if not (name and self.name):
             return False
-        begins_anew = name != self.name or piece.lstrip().startswith("{")
-        return begins_anew and isinstance(decoded("".join(self.pieces)), dict)
+        if name != self.name:
+            # Only before any arguments can it be the rest of this call's name.
+            return bool(self.pieces) and not (id and id == self.id and not any(self.pieces))
+        return piece.lstrip().startswith("{") and isinstance(decoded("".join(self.pieces)), dict)
 
     def whole(self) -> dict[str, Any]:
         text = "".join(self.pieces)
@@ -99,7 +101,8 @@ class _StreamedMessage:
         call.custom |= delta.get("custom") is not None
         if name and name != call.name:
             call.name = name if name.startswith(call.name) else call.name + name
-        call.pieces.append(piece)
+        if stated is not None:
+            call.pieces.append(piece)
 
     def whole(self) -> dict[str, Any]:
         texts = {key: "".join(pieces) for key, pieces in self.texts.items() if pieces}

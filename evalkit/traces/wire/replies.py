@@ -1,6 +1,6 @@
 """What the three APIs' replies have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from evalkit.core.message import Message
@@ -8,6 +8,9 @@ from evalkit.core.trace import Operation
 from evalkit.core.usage import Usage
 from evalkit.traces.exchange import BadReply, Reply
 from evalkit.traces.messages import finish_reason
+from evalkit.traces.shapes import Misshapen, expecting_shape
+
+UsageReader = Callable[[dict[str, Any]], Usage | None]
 
 # The provider gave up partway, so the text is not what the model would have said.
 _ABANDONED = ("insufficient_system_resource", "aborted", "abort", "error", "failed", "cancelled")
@@ -16,11 +19,20 @@ _UNFINISHED = ("queued", "in_progress")
 CUT_OFF = "the model's stream ended before it gave a finish reason"
 
 
+def usage_if_sensible(count: UsageReader, usage: Any) -> Usage | None:
+    """Counts that make no sense are unknown, and do not spoil the reply."""
+    try:
+        with expecting_shape():
+            return count(usage or {})
+    except Misshapen:
+        return None
+
+
 def reply_of(
     messages: Sequence[Message],
     body: dict[str, Any],
     reason: Any,
-    usage: Usage | None,
+    count: UsageReader,
     operations: Sequence[Operation] = (),
 ) -> Reply:
     """The last of a body's messages is the reply; any before it are the provider's own tool calls."""
@@ -32,7 +44,7 @@ def reply_of(
         "id": body.get("id"),
         "model": body.get("model") or None,
         "finish_reason": finish_reason(reason),
-        "usage": usage,
+        "usage": usage_if_sensible(count, body.get("usage")),
         "hosted": messages[:-1],
         "operations": operations,
     }

@@ -27,7 +27,7 @@ def reply(body: dict[str, Any]) -> Reply:
     reason = dig(body, "incomplete_details", "reason") or body.get("status")
     if reason == "completed" and messages and messages[-1].tool_calls:
         reason = "tool_calls"
-    return reply_of(messages, body, reason, openai_usage(body.get("usage") or {}), unknown)
+    return reply_of(messages, body, reason, openai_usage, unknown)
 
 
 def assemble(events: Iterable[dict[str, Any]]) -> dict[str, Any]:

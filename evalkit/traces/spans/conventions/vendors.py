@@ -1,10 +1,9 @@
 """Frameworks and backends that keep a span's whole input and output under names of their own."""
 
-import json
 from typing import Any
 
 from evalkit.core.usage import Usage
-from evalkit.traces.shapes import decoded, dig
+from evalkit.traces.shapes import decoded, dig, unquoted
 from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL, Facts
 from evalkit.traces.spans.payloads import reply_facts
 from evalkit.traces.spans.span import Span
@@ -64,13 +63,10 @@ def mlflow(span: Span) -> Facts:
     """MLflow writes every value as JSON, even text."""
     if (kind := span.get("mlflow.spanType")) is None:
         return Facts()
-    sent, received = (span.get(f"mlflow.span{side}") for side in ("Inputs", "Outputs"))
     return Facts(
-        kind=_kind(str(kind).strip('"')),
-        input=sent,
-        output=json.loads(received)
-        if isinstance(received, str) and received[:1] == received[-1:] == '"'
-        else received,
+        kind=_kind(unquoted(kind)),
+        input=span.get("mlflow.spanInputs"),
+        output=unquoted(span.get("mlflow.spanOutputs")),
         usage=any_usage(decoded(span.get("mlflow.chat.tokenUsage"))),
     )
 
@@ -80,7 +76,9 @@ def _kind(word: Any) -> str | None:
 
 
 def _whole(span: Span, kind: str, input: str, output: str) -> Facts:
-    return Facts(kind=_kind(span.get(kind)), input=span.get(input), output=span.get(output))
+    return Facts(
+        kind=_kind(span.get(kind)), input=unquoted(span.get(input)), output=unquoted(span.get(output))
+    )
 
 
 def _langfuse_usage(usage: Any) -> Usage | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from evalkit.traces.messages import finish_reason, read_message
-from evalkit.traces.shapes import decoded
+from evalkit.traces.shapes import decoded, unquoted
 from evalkit.traces.spans.facts import AGENT, MODEL, TOOL, Facts
 from evalkit.traces.spans.payloads import definitions, is_cut_short
 from evalkit.traces.spans.span import Span
@@ -15,13 +15,12 @@ def read(span: Span) -> Facts:
     if not operation.startswith("ai."):
         return Facts()
     if operation.startswith("ai.toolCall"):
-        result = span.get("ai.toolCall.result", "ai.toolCall.output")
         return Facts(
             kind=TOOL,
             tool=span.get("ai.toolCall.name"),
             call_id=span.get("ai.toolCall.id"),
             input=span.get("ai.toolCall.args", "ai.toolCall.input"),
-            output=result,
+            output=unquoted(span.get("ai.toolCall.result", "ai.toolCall.output")),
         )
     if not operation.startswith(("ai.generate", "ai.stream")):
         return Facts(kind=operation.removeprefix("ai."))
