@@ -80,7 +80,7 @@ def published_verdicts(data: Path) -> bool:
 
 
 def shortest_runs(data: Path, count: int) -> list[Record]:
-    """As labels, the shortest first. Runs that share a policy share a prefix, which servers cache."""
+    """As labels, by source: runs that share a policy share a prefix, which servers cache."""
     sources = {"tau-bench": tau_bench(data)} | {path.stem: tau2(path) for path in tau2_files(data)}
     sized = [
         (len(as_lines(transcript(Trace.model_validate(run)))), source, run)
@@ -97,7 +97,7 @@ def shortest_runs(data: Path, count: int) -> list[Record]:
             "criteria": [CRITERION],
             "trace": {"messages": run["messages"]},
         }
-        for _, source, run in fitting
+        for _, source, run in sorted(fitting, key=lambda each: each[1])
     ]
 
 

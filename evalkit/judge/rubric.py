@@ -65,7 +65,8 @@ def _key(name: str) -> str:
 def read_rubric(path: Path) -> Rubric:
     # Comments are notes for people. Their line breaks stay, so that line numbers hold.
     source = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), read_text(path))
-    lines = [line.rstrip() for line in source.splitlines()]
+    # Pasted and Chinese text has other spaces, after which Markdown sees no list item or heading.
+    lines = [line.rstrip() for line in re.sub("[\u00a0\u3000]", " ", source).splitlines()]
     guidance = list(lines)
     dimensions: list[str] = []
     references: list[str] = []

@@ -40,6 +40,7 @@ def rubric_of(tmp_path, text, name="tone.md"):
     "text",
     [
         TONE,
+        TONE.replace("- ", "-\u00a0").replace("## ", "##\u3000"),
         "\ufeff" + TONE.replace("\n", "  \r\n"),
         TONE.replace("## Dimensions", "CRITERIA:\n---", 1),
         TONE.replace("## Dimensions", "## 评分维度", 1).replace("## Reference", "## 参考答案"),
