@@ -12,14 +12,33 @@ from evalkit.matching.matchers import check_matcher
 Matcher = Annotated[Json, AfterValidator(check_matcher)]
 Level = Literal["off", "warn", "fail"]
 Name = Annotated[Text, Field(min_length=1)]
-Count = Annotated[int, Field(ge=0, strict=True)]
 Amount = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
+
+
+def _without_point(number: Any) -> Any:
+    """pandas writes 4 as 4.0 in a column that has gaps."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_without_point)]
 
 
 class ExpectedCall(Model):
     name: Name
     args: Matcher = Field(None, description="A matcher on the arguments. Absent: any arguments.")
     exact: StrictBool = Field(False, description="Allow no argument that `args` does not list.")
+
+    @field_validator("name")
+    @classmethod
+    def _could_name_a_tool(cls, name: str) -> str:
+        # Such a name matches no call, so forbidding it would always pass.
+        if name != name.strip() or not name.isprintable():
+            raise ValueError(f"{name!r} has a stray space or an invisible character; remove it")
+        if name.endswith((")", "*")):
+            raise ValueError(
+                f"{name!r} is not a tool's name; give the whole name, and any arguments as `args`"
+            )
+        return name
 
     @field_validator("args")
     @classmethod

@@ -27,6 +27,7 @@ _WANTED = {
     "int_from_float": "a whole number",
     "float_type": "a number",
     "float_parsing": "a number",
+    "date_from_datetime_inexact": "a date such as 2026-03-14",
     "date_from_datetime_parsing": "a date such as 2026-03-14",
 }
 

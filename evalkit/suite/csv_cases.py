@@ -18,8 +18,8 @@ Column = tuple[str, ...]
 
 # Excel separates with semicolons wherever the decimal mark is a comma, and may say so on the first line.
 _SEPARATOR_LINE = re.compile(r"\Asep=.$", re.MULTILINE)
-_SEPARATOR = re.compile(r"[,;\t]")
-_BETWEEN_NAMES = re.compile(r"[,;，；、\n]")
+_SEPARATOR = re.compile(r"([,;\t])( ?)")
+_BETWEEN_NAMES = re.compile(r"[,;|，；、\n]")
 _SCIENTIFIC = re.compile(r"\d(\.\d+)?E\+\d\d")
 
 
@@ -46,7 +46,9 @@ def _rows(text: str, name: str) -> Iterator[tuple[int, list[str]]]:
     text = _SEPARATOR_LINE.sub("", text)
     separator = _SEPARATOR.search(text.lstrip(" \n").partition("\n")[0])
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    reader = csv.reader(io.StringIO(text), delimiter=separator[0] if separator else ",", strict=True)
+    # Spaces after separators are padding if the header has them too, and otherwise part of the text.
+    delimiter, padding = separator.groups() if separator else (",", "")
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=bool(padding), strict=True)
     line = 1
     try:
         for cells in reader:
@@ -146,6 +148,11 @@ def _names(cell: str) -> Any:
     return [name.strip() for name in _BETWEEN_NAMES.split(cell) if name.strip()]
 
 
+def _calls(cell: str) -> Any:
+    """No tool has a space in its name, and `wipe drop` as one forbidden name would forbid nothing."""
+    return _names(cell if _looks_like_json(cell) else ",".join(cell.split()))
+
+
 def _sentences(cell: str) -> Any:
     return parse_json(cell) if _looks_like_json(cell) else [s.strip() for s in cell.splitlines() if s.strip()]
 
@@ -160,7 +167,7 @@ def _number(cell: str) -> Any:
         raise ValueError(
             f"{cell!r} is not a plain number; write it like 3000 or 0.05, with no unit or grouping"
         )
-    return int(number) if (number := float(cell)).is_integer() else number
+    return float(cell)
 
 
 _CELL_READERS: dict[str, Callable[[str], Any]] = {
@@ -169,7 +176,8 @@ _CELL_READERS: dict[str, Callable[[str], Any]] = {
     "expect.reference": str,
     "expect.order": str.strip,
     "expect.judge": _sentences,
-    **dict.fromkeys(("tags", "expect.tools", "expect.forbid", "expect.rubrics"), _names),
+    **dict.fromkeys(("tags", "expect.rubrics"), _names),
+    **dict.fromkeys(("expect.tools", "expect.forbid"), _calls),
     **dict.fromkeys(("critical", "expect.extra_tools"), _flag),
     **dict.fromkeys(
         ("expect.max_steps", "expect.max_total_tokens", "expect.max_cost", "expect.max_seconds"), _number

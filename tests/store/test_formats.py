@@ -50,7 +50,7 @@ def few(strategy):
 
 
 text = st.text(max_size=8)
-names = st.text(min_size=1, max_size=8)
+names = st.text("ab_.退", min_size=1, max_size=8)
 counts = st.integers(0, 10**6)
 amounts = st.floats(0, 1e6)
 objects = st.dictionaries(text, json_values, max_size=2)

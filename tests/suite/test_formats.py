@@ -76,6 +76,14 @@ def test_csv_takes_the_separator_that_its_header_uses(load, text):
     assert load("c.csv", text).cases[0].input == "x, y"
 
 
+def test_csv_typed_by_hand_is_not_misread(load):
+    [case] = load("c.csv", 'id, input, answer, forbid, max_steps\na, "x, y", z, wipe drop|rm, 4.0\n').cases
+    assert (case.input, case.expect) == (
+        "x, y",
+        Expect(answer="z", forbid=["wipe", "drop", "rm"], max_steps=4),
+    )
+
+
 def test_csv_cells_hold_json_where_they_open_as_json(load):
     text = 'id,input,answer.$contains,metadata.owner\na,[urgent] hi,ok,li\nb,"{""q"": 1}",ok,\nc,,ok,\n'
     a, b, c = load("c.csv", text).cases

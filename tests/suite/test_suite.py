@@ -102,6 +102,11 @@ def test_a_call_may_be_just_a_name():
     assert expect.tools_one_of == ((ExpectedCall(name="c"),),)
 
 
+@pytest.mark.parametrize("name", ["wipe ", "wi\u200bpe", "wipe(disk=1)", "delete_*"])
+def test_a_forbidden_name_that_could_match_no_call_is_refused(refusal, name):
+    assert "expect.forbid[0].name: " in refusal("c.jsonl", lines(case(expect={"forbid": [name]})))[0]
+
+
 def test_a_folder_is_read_in_order_once_and_without_stray_files(project):
     project.cases(case("b"), name="cases/b.jsonl")
     project.cases(case("c"), name="cases/sub/a.JSONL")
