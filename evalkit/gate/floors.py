@@ -15,30 +15,34 @@ def check_floors(
 ) -> tuple[list[Finding], bool]:
     """A finding for each floor, and whether any of them had a case to apply to."""
     findings, applied = [], False
-    passing = ("pass", "warn", "error") if hopeful else ("pass", "warn")
     for subject, floor, tag, dimension in _floors(settings):
-        shares = {
-            case.id: fmean(status in passing for status in statuses)
+        statuses = {
+            case.id: found
             for case in cases
-            if (tag is None or tag in case.tags) and (statuses := _statuses(case, dimension, snapshot.trials))
+            if (tag is None or tag in case.tags) and (found := _statuses(case, dimension, snapshot.trials))
         }
-        if not shares:
+        if not statuses:
             # In a whole run this is a misspelt name, or a check that has silently stopped being made.
             partial = snapshot.filtered or snapshot.shard is not None
             sentence = f"{subject} has a floor of {percent(floor)}, but no case here counts towards it."
             findings.append(Finding("pass" if partial else "inconclusive", sentence))
             continue
         applied = True
-        rate = fmean(shares.values())
-        if rate < floor - 1e-9:
-            shown = percent(rate) if percent(rate) != percent(floor) else f"{rate:.4%}"
-            short = tuple(case for case, share in shares.items() if share < 1)
-            findings.append(
-                Finding("fail", f"{subject} is {shown}, under the floor of {percent(floor)}.", short)
-            )
-        else:
-            findings.append(Finding("pass", f"{subject} is {percent(rate)}, and the floor {percent(floor)}."))
+        findings.append(_against(floor, statuses, subject, hopeful))
     return findings, applied
+
+
+def _against(floor: float, statuses: dict[str, list[Status]], subject: str, hopeful: bool) -> Finding:
+    passing = ("pass", "warn", "error") if hopeful else ("pass", "warn")
+    shares = {case: sum(map(found.count, passing)) / len(found) for case, found in statuses.items()}
+    rate = fmean(shares.values())
+    if rate >= floor - 1e-9:
+        return Finding("pass", f"{subject} is {percent(rate)}, which meets the floor of {percent(floor)}.")
+    shown = percent(rate) if percent(rate) != percent(floor) else f"{rate:.4%}"
+    if hopeful and any("error" in found for found in statuses.values()):
+        shown = f"at best {shown}"
+    short = tuple(case for case, share in shares.items() if share < 1)
+    return Finding("fail", f"{subject} is {shown}, under the floor of {percent(floor)}.", short)
 
 
 def _floors(settings: GateSettings) -> Iterator[tuple[str, float, str | None, str | None]]:

@@ -9,6 +9,9 @@ from evalkit.gate.evidence import Evidence, original_of
 from evalkit.gate.words import Finding, percent, some_of
 from evalkit.stats.paired import paired_growth
 
+# A baseline keeps no shorter time, which would be noise.
+_LEAST_SECONDS = 0.1
+
 
 def check_growth(evidence: Sequence[Evidence], measure: str, limit: float) -> Finding:
     # A case whose scoring alone was edited still asks the same work of the agent.
@@ -26,24 +29,16 @@ def check_growth(evidence: Sequence[Evidence], measure: str, limit: float) -> Fi
     if unknown := [case for case, pair in means.items() if pair is None]:
         where = f"{plural(len(unknown), 'case')} ({some_of(unknown)})"
         sentence = f"{subject} cannot be judged: it is unknown, here or in the baseline, for {where}."
-        return Finding("inconclusive", sentence + _CURES.get(measure, ""), tuple(unknown))
+        cure = " A model with no known price needs one under `prices`." if measure == "cost" else ""
+        return Finding("inconclusive", sentence + cure, tuple(unknown))
     return _against(limit, [pair for pair in means.values() if pair], subject)
-
-
-_CURES = {
-    "cost": " A model with no known price needs one under `prices`.",
-    "latency": " A replayed trial takes no real time.",
-}
 
 
 def _against(limit: float, pairs: list[tuple[float, float]], subject: str) -> Finding:
     if not any(before for before, _ in pairs):
-        grew = any(after for _, after in pairs)
-        return (
-            Finding("fail", f"{subject} starts from 0, so it is over any limit.")
-            if grew
-            else Finding("pass", "")
-        )
+        if any(after for _, after in pairs):
+            return Finding("fail", f"{subject} starts from 0, so it is over any limit.")
+        return Finding("pass", f"{subject} is none: it was 0 and still is.")
     growth = paired_growth(pairs)
     sentence = f"{subject} is {growth.value:+.1%} (95% interval {growth.low:+.1%} to {growth.high:+.1%})"
     if growth.value <= limit + 1e-9:
@@ -63,6 +58,10 @@ def _means(case: CaseResults, before: CaseResults, measure: str) -> tuple[float,
 
 
 def _mean(results: list[Result], measure: str) -> float | None:
-    values = [None if measure == "latency" and one.replayed else MEASURES[measure](one) for one in results]
-    known = [value for value in values if value is not None]
-    return fmean(known) if known and len(known) == len(values) else None
+    values = [value for result in results if (value := _value(result, measure)) is not None]
+    return fmean(values) if values and len(values) == len(results) else None
+
+
+def _value(result: Result, measure: str) -> float | None:
+    value = MEASURES[measure](result)
+    return max(value, _LEAST_SECONDS) if measure == "latency" and value is not None else value

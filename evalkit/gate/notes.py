@@ -18,8 +18,14 @@ def notes_on(
         by_change[decision.change].append(case)
     if not assessment.rules.exact and assessment.suite.pairs:
         yield from _strength(assessment, verdict)
+    compared = (item for item in assessment.counted if item.standing == "compared" and item.case.results)
+    if repeats := sum(item.overall is None for item in compared):
+        yield (
+            f"{plural(repeats, 'case')} replayed the baseline's own recordings, to be compared exactly. "
+            "That tests the code around the model, and would miss any change in the model itself."
+        )
     yield from _edits(assessment, baseline_path)
-    for change in ("flaky", "improved", "removed"):
+    for change in ("flaky", "improved", "new", "removed"):
         if named := by_change[change]:
             yield f"{change.capitalize()}: {some_of(named)}."
     if open_failures := len(assessment.evidence) - len(assessment.counted):

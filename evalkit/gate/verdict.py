@@ -37,11 +37,14 @@ def decide(
     cases = dict(_case_decisions(best, worst, undecided))
 
     reasons = [*run.snapshot.doubts]
+    # What holds even at worst is true whatever the errors hide.
+    remarks = [found.sentence for found in worst.findings if found.verdict == "pass"]
     if undecided:
         reasons += _errors(worst)
+        reasons += (f"Counted against the run: {f.sentence}" for f in worst.findings if f.verdict == "fail")
+    elif worst is not best:
+        remarks += _errors(worst)
     reasons += _objections(best, cases)
-    # What holds even at worst is true whatever the errors hide.
-    remarks = [found.sentence for found in worst.findings if found.verdict == "pass" and found.sentence]
     if verdict == "pass":
         reasons, remarks = [*_grounds(worst, cases), *remarks], []
     return Decision(
@@ -102,14 +105,11 @@ def _errors(worst: Assessment) -> Iterator[str]:
     trials = [result for item in worst.counted for result in item.case.results]
     if errors := [result for result in trials if result.outcome == "error"]:
         cases = some_of(list(dict.fromkeys(result.case for result in errors)))
-        yield (
-            f"{len(errors):,} of {plural(len(trials), 'trial')} ended in an error ({cases}), "
-            "and the run cannot pass without them."
-        )
+        yield f"{len(errors):,} of {plural(len(trials), 'trial')} ended in an error: {cases}."
         if errors[0].reason:
             yield f"The first error: {shorten(errors[0].reason, 400)}"
     elif worst.baseline and any(result.outcome == "error" for result in worst.baseline.results):
-        yield "Trials of the baseline ended in errors, and the run cannot pass without them."
+        yield "Trials of the baseline ended in errors, so what the run had to match is not known."
 
 
 def _objections(best: Assessment, cases: Mapping[str, CaseDecision]) -> Iterator[str]:

@@ -64,11 +64,23 @@ def rate_difference(pairs: Iterable[Pair]) -> Difference:
     if not cases:
         raise ValueError("there is no difference over no cases")
     value = math.fsum(count * pair.difference for pair, count in alike.items()) / cases
-    variance = sum(count * p.noise * (1 / p.trials_before + 1 / p.trials) for p, count in alike.items())
+    # The first is right if nothing changed, and the second if something did.
+    variance = max(
+        sum(count * p.noise * (1 / p.trials_before + 1 / p.trials) for p, count in alike.items()),
+        sum(count * _variance_apart(pair, value) for pair, count in alike.items()),
+    )
     # One stray failure's worth, since trials that all agree do not prove that they always will.
     variance += max(1 / (pair.trials_before * pair.trials) for pair in alike)
     half = Z_95 * math.sqrt(variance) / cases
     return Difference(value, max(value - half, -1.0), min(value + half, 1.0))
+
+
+def _variance_apart(pair: Pair, mean_difference: float) -> float:
+    """Of a case's difference, from each side's own spread; an upper bound where a side has one trial."""
+    sides = ((pair.passed_before, pair.trials_before), (pair.passed, pair.trials))
+    if any(trials == 1 for _, trials in sides):
+        return (pair.difference - mean_difference) ** 2
+    return sum(passed * (trials - passed) / (trials**2 * (trials - 1)) for passed, trials in sides)
 
 
 def detectable_drop(
