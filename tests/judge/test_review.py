@@ -27,8 +27,12 @@ def labels_of(project, rubric="completion"):
 
 def test_labels_are_blind_redacted_and_outlive_the_run(judged_project, model):
     project = judged_project
-    inputs = {"a": "退款 \x1b[2J[red]", "b": f"My key is {SECRET}", "c": "Hello"}
-    project.cases(*({"id": id, "input": text, "expect": {"judge": ["Helps"]}} for id, text in inputs.items()))
+    asked = {"expect": {"judge": ["Helps"]}}
+    project.cases(
+        {"id": "a", "turns": [{"input": "退款 \x1b[2J[red]", **asked}, {"input": "A LATER TURN"}]},
+        {"id": "b", "input": f"My key is {SECRET}", **asked},
+        {"id": "c", "input": "Hello", **asked},
+    )
     model.answer([verdicts("yes", reason="THE JUDGE'S VIEW")])
     assert project.run("run", "--trials", "2").code == 0
 
@@ -40,6 +44,7 @@ def test_labels_are_blind_redacted_and_outlive_the_run(judged_project, model):
     shown = first.stdout + second.stdout
     assert "退款 \\x1b[2J[red]" in shown
     assert "THE JUDGE'S VIEW" not in shown
+    assert "A LATER TURN" not in shown
     assert SECRET not in shown + json.dumps(labels_of(project))
     assert [label["version"] for label in labels_of(project)] == [1, 1, 1]
 
