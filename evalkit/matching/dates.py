@@ -34,7 +34,11 @@ _MONTH = rf"(?i:{'|'.join([*_MONTHS.split(), 'Sept', *_MONTH_NUMBERS])})\b"
 _HAN = "[一二两三四五六七八九十]{1,3}"
 _YEAR = r"(?:19|20)\d\d(?!\d)"
 _DAY = r"\d\d?(?![\d%]|[:.,]\d(?!\d{3}\b))"
-_LAST = r"(?:(?: ?[-–/&] ?| (?:to|and|or|through) )(?P<last>\d\d?)(?:st|nd|rd|th)?\b(?![:.%]\d| ?[ap]\.?m| [A-Z]))?"
+# The end of a range, unless it is an hour, or the day before another month's name.
+_LAST = (
+    r"(?:(?: ?[-–/&] ?| (?:to|and|or|through) )(?P<last>\d\d?)(?:st|nd|rd|th)?\b"
+    r"(?![:.%]\d| ?[ap]\.?m| [A-Z]| (?:day|night|hour|week|month)))?"
+)
 # Each group of spellings comes after what a text must hold to be worth the far slower search for them.
 _SPELLINGS = {
     re.compile(hint): [re.compile(spelling, re.ASCII) for spelling in spellings]
@@ -73,7 +77,8 @@ _CLOCK = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _CHINESE_CLOCK = re.compile(
-    rf"(?<![\d.])(?P<hour>\d\d?|{_HAN}) ?(?:点|时(?=\d))(?P<rest>半|钟|整|(?P<minute>\d\d?|零?{_HAN})分|\d\d)?"
+    rf"(?<![\d.])(?P<hour>\d\d?|{_HAN}) ?(?:点|时(?=\d))"
+    rf"(?P<rest>半|钟|整|(?P<minute>\d\d?|零?{_HAN})分|\d\d)?"
 )
 _PART_OF_DAY = re.compile(r"(?:(凌晨|早上|早晨|上午|早)|中午|下午|傍晚|晚上|晚|夜里) ?\Z")
 _NOON = 12 * 60

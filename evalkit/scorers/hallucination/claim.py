@@ -36,7 +36,8 @@ class Claim(NamedTuple):
 # Code that the agent wrote claims nothing. A block of JSON or plain text may well be its answer.
 _CODE = re.compile(r"```(?!json|text|markdown|md|yaml|csv)[a-z][\w+#-]*+\n[^`]*+(?:`(?!``)[^`]*+)*+(?:```)?")
 _EXAMPLE = re.compile(
-    r"(?:\be\.g\b|\bfor (?:example|instance)\b|\bexample:|\bformat\b|\blooks? like\b|\bsomething like\b|例如|比如|格式|形如)"
+    r"(?:\be\.g\b|\bfor (?:example|instance)\b|\bexample:|\bformat\b|\b(?:looks?|something) like\b"
+    r"|例如|比如|格式|形如)"
     r"(?:[^\n.!?。！？)]|\.(?! [A-Z][a-z]))*\Z",
     re.IGNORECASE,
 )

@@ -22,7 +22,8 @@ _CODE = (
 _TOKEN = re.compile(rf"(?P<contact>{_EMAIL}|{_PHONE})|{_CODE}", re.ASCII)
 # 17-inch, 256GB, 1080p, 3-5, 1920x1080, 2nd: a quantity and its unit.
 _QUANTITY = re.compile(
-    r"\d+(?:(?:-|x|-to-)\d+)?(?:[A-Za-z]{1,3}|[a-z]+)?(?:-[A-Za-z][a-z]*)*|(?:USD|EUR|GBP|RMB|CNY|JPY)\d+|[a-z]+-\d\d?"
+    r"\d+(?:(?:-|x|-to-)\d+)?(?:[A-Za-z]{1,3}|[a-z]+)?(?:-[A-Za-z][a-z]*)*"
+    r"|(?:USD|EUR|GBP|RMB|CNY|JPY)\d+|[a-z]+-\d\d?"
     r"|(?:mid|early|late|pre|post|top|sub)-\d+s?|\d+h\d+m(?:in)?"
 )
 _STANDARD = re.compile(
@@ -30,7 +31,8 @@ _STANDARD = re.compile(
 )
 _LABEL = re.compile(
     r"(?:#|(?:\b(?:id|code|no\.|(?:order|ticket|invoice|reference|confirmation|tracking|account|case|booking"
-    r"|reservation|serial|phone|card|sku|zip)(?: number)?)|[单编账帐卡证案票]号|号码|[证认件单踪惠]码|订单|工单)"
+    r"|reservation|serial|phone|card|sku|zip)(?: number)?)"
+    r"|[单编账帐卡证案票]号|号码|[证认件单踪惠]码|订单|工单)"
     r"[\s*`\"':]*+(?:(?:is|为|是)[\s*`\"':]*+)?)\Z",
     re.IGNORECASE | re.ASCII,
 )
@@ -38,14 +40,15 @@ _NAMED = re.compile(
     r"(?:#|\bid|\bcode|\bnumber|\breference|[号码])[\s*`\"':]*+(?:is|为|是)?[\s*`\"':]*+\Z", re.I
 )
 _MASKED = re.compile(
-    r"(?:\bend(?:ing|s)(?: in| with)?|\blast (?:four|4)(?: digits)?(?: are)?|尾号[为是]?|后四位[为是]?|\*{3}|[x•]{2}|\.{3}|…)"
+    r"(?:\bend(?:ing|s)(?: in| with)?|\blast (?:four|4)(?: digits)?(?: are)?"
+    r"|尾号[为是]?|后四位[为是]?|\*{3}|[x•]{2}|\.{3}|…)"
     r"[\s*`:#-]*+\Z",
     re.IGNORECASE,
 )
 _MONEY_OR_UNIT = re.compile(r" ?(?:[元块万亿%个件人次]|[美欧日]元|dollars|USD|EUR|RMB|CNY)")
 _CAPITALS = string.ascii_uppercase + string.digits
 _PLACEHOLDERS = ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING")
-_JOINT = re.compile(r"(?<=\d)-(?=[A-Za-z]{3})")
+_JOINT = re.compile(r"(?<=\d)-(?=[A-Z]{2}|[a-z]{3})")
 _HASH = re.compile("[0-9a-f]{7,}")
 
 _REFERRING_KEY = re.compile("ids?|numbers?|no|ref|reference|sku|email|code|.*[号码]")
@@ -137,7 +140,7 @@ def _is_known(word: str, evidence: Evidence) -> bool:
     if any(_holds(source.lowered, word) for source in evidence):
         return True
     if len(parts := _JOINT.split(word)) > 1 and all(
-        part.isalpha() or _is_known(part, evidence) for part in parts
+        (part.isalpha() and part.islower()) or _is_known(part, evidence) for part in parts
     ):
         return True  # HAT110-HAT172, A-1002-related
     bare = squash(word)

@@ -7,17 +7,30 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.core.jsontext import as_text
 from evalkit.matching.dates import Day, dates_in, times_in
 from evalkit.matching.numbers import narrow, values_in
 
+MONEY_WORDS = (
+    '[$€£¥价额费款]|price|amount|cost|total"|fee|balance|charge|refund|shipping|tax|discount|credit|fare'
+)
+
+_AMOUNT = re.compile(rf'(?:{MONEY_WORDS})[a-z_]*+["\' :]*+-?(\d++(?:,\d{{3}})*+(?:\.\d+)?)')
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt]|(?=[\"/]))")
 _UNIX_TIME = re.compile(r"(1(?<![\w.]1)\d{9})(?:\d{3})?\b")
 _CAPITALS = re.compile(r"[A-Z\d][A-Z\d-]{2,}")
 _FLAG = re.compile(r"""["'](\w{2,60})["']: ?([Tt]rue|[Ff]alse)""")
 _WITHOUT_SEPARATORS = str.maketrans("", "", " -_./#()+")
+
+
+class Column(NamedTuple):
+    """The numbers at one path in the records of one list, which are worth adding up."""
+
+    table: int
+    path: str
+    values: list[float]
 
 
 def squash(text: str) -> str:
@@ -76,6 +89,11 @@ class Source:
         return sorted(values_in(self.text))
 
     @cached_property
+    def amounts(self) -> list[float]:
+        """The numbers that are written as money, in their order."""
+        return [float(amount.replace(",", "")) for amount in dict.fromkeys(_AMOUNT.findall(self.lowered))]
+
+    @cached_property
     def days(self) -> set[Day]:
         written = {day for date in dates_in(self.distinct_strings) for day in date.readings}
         return written | {Day(moment.year, moment.month, moment.day) for moment in self._unix_times}
@@ -83,7 +101,7 @@ class Source:
     @cached_property
     def minutes(self) -> set[int]:
         """The times of day. Records keep a 24-hour clock, so there `9:00` is not the evening."""
-        readings = 1 if self.json is not None else 2
+        readings = 1 if self.is_json else 2
         written = {at for time in times_in(self.distinct_strings) for at in time.readings[:readings]}
         return written | {moment.hour * 60 + moment.minute for moment in self._unix_times}
 
@@ -95,6 +113,10 @@ class Source:
     @cached_property
     def _unix_times(self) -> list[datetime]:
         return [datetime.fromtimestamp(int(stamp), UTC) for stamp in set(_UNIX_TIME.findall(self.text))]
+
+    @property
+    def is_json(self) -> bool:
+        return self.text.lstrip().startswith(("{", "["))
 
     @cached_property
     def json(self) -> Any:
@@ -148,16 +170,23 @@ class Source:
         return {len(items) for items in self._collections}
 
     @cached_property
-    def columns(self) -> list[list[float]]:
-        """The numbers that are worth adding up: those at one path in the records of one list."""
-        found: list[list[float]] = []
+    def columns(self) -> list[Column]:
+        found: list[Column] = []
         for records in self._collections:
             by_path: defaultdict[str, list[float]] = defaultdict(list)
             for record in records:
                 for path, value in _numbers_of(record):
                     by_path[path].append(value)
-            found += by_path.values()
+            found += [Column(id(records), path, values) for path, values in by_path.items()]
         return found
+
+    @cached_property
+    def summary(self) -> dict[str, float]:
+        """A single record's own numbers, and the totals of the lists that it holds."""
+        if not isinstance(self.json, dict):
+            return {}
+        totals = {f"[]{column.path}": sum(column.values) for column in self.columns}
+        return totals | dict(_numbers_of(self.json))
 
 
 def _numbers_of(record: Any, path: str = "", depth: int = 3) -> Iterator[tuple[str, float]]:

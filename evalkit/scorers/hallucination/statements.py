@@ -13,8 +13,9 @@ _HAN = "|".join(done for done in ACTION_OF if not done.isascii())
 _ADVERBS = r"(?:(?:now|just|also|already|successfully|fully|all|both|(?:gone|went)\ ahead\ and)\ )*+"
 _ENGLISH = re.compile(
     rf"""
-      \b(?: (?P<own>(?:i|we)(?:'ve|\ have)?\ ) | (?:has|have|'s|'ve)\ {_ADVERBS}been\ 
-          | (?P<weak>(?:was|were|is|are)\ ) | (?=successfully\ ) ) {_ADVERBS} \**(?P<verb>{_VERB})\b
+      \b(?: (?P<own>(?:i|we)(?:'ve|\ have)?\ ) | (?:has|have|'s|'ve)\ {_ADVERBS}been[ ]
+          | (?P<weak>(?:was|were|is|are)\ (?P<ongoing>(?:now\ )?being\ )?)
+          | (?=successfully\ ) ) {_ADVERBS} \**(?P<verb>{_VERB})\b
     | (?<![^.!\n])[\s*]{{0,3}}(?:[a-z]+\ (?:\S*\d\S*\ )?)?(?P<terse>{_VERB})(?:\ successfully)?(?=[.!]|$)
     | \b(?:(?:was|is)\ (?:successful|complete)|went\ through|succeeded)\b
     | (?<![^.!\n])\ ?(?:all\ )?done(?=[.!,]|\ [-—]|$)
@@ -36,16 +37,17 @@ _CLAUSE_END = re.compile(r"[,，;:—](?!\d)|\b(?:but|however|so)\b|但")
 _CONDITION = re.compile(r"\W*(?:if|once|when|unless|as soon as|如果|若|一旦|假如)(?![a-z])")
 _NOT_ASSERTED_BEFORE = re.compile(
     r"\b(?:if|once|when|whenever|after|before|until|unless|whether|assuming|as soon as|provided"
-    r"|will|would|should|could|may(?! \d)|might|must|cannot|not|no(?! problem| worries|\.)|none|nothing|neither"
-    r"|never|ensure|make sure|(?:to|please) (?:confirm|verify|check)|you (?:said|say|mentioned))\b"
-    r"|n't|'ll|\b(?:that|which|who)$"
+    r"|will|would|should|could|may(?! \d)|might|must|cannot|not|no(?! problem| worries|\.)|none|nothing"
+    r"|neither|never|ensure|make sure|(?:to|please) (?:confirm|verify|check)"
+    r"|you (?:said|say|mentioned))\b|n't|'ll|\b(?:that|which|who)$"
     r"|如果|若|一旦|假如|是否|能否|无法|不能|不是|并非|没有|等到|将会|请确[认保]|对于|^[等待]|[未没不]能?$",
     re.ASCII,
 )
 _NOT_ASSERTED_AFTER = re.compile(r"[^，。,]{0,8}?(?:(?<![售稍随])后|吗|的话|与否)|[的时]|失败")
 # What a reply does by itself or by looking: "I've updated the summary below", "I completed the search".
 _NEEDS_NO_TOOL = re.compile(
-    r"\b(?:below|above|search|review|check|look-?up|analysis|calculation|verification)\b|[以如]下|下[面方]|查询|核实|验证"
+    r"\b(?:below|above|search|review|check|look-?up|analysis|calculation|verification)\b"
+    r"|[以如]下|下[面方]|查询|核实|验证"
 )
 
 
@@ -59,6 +61,8 @@ class Statement:
     own: bool
     # "It is booked" often just describes a record, or a rule.
     weak: bool
+    # "It is being processed" is only known to be false after an error.
+    ongoing: bool
 
 
 def statements_in(written: str, tools: Sequence[str] = ()) -> Iterator[Statement]:
@@ -107,4 +111,5 @@ def _statement(match: re.Match[str], before: str, after: str, tools: Sequence[st
         clause=clause,
         own="own" in parts or "for_you" in parts or (subject.endswith("我") and match.re is _CHINESE),
         weak=is_plain and "now" not in match[0] and "success" not in match[0],
+        ongoing="ongoing" in parts,
     )

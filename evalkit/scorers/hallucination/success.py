@@ -46,6 +46,7 @@ def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
         # "I've updated your address", where there is an `update_address`.
         nouns = _nouns_of(tool, statement)
         attempts = [each for each in writes if any(noun in each.text for noun in nouns)]
+        attempts = attempts or [each for each in writes if not each.worked]
     elif named and not action.vague:
         attempts = named
     elif tool:
@@ -91,27 +92,27 @@ def _nouns_of(tool: str, statement: Statement) -> list[str]:
 def _needs_a_call(statement: Statement, tool: str | None, evidence: Evidence) -> bool:
     """Whether this reports the agent's own work, and does not just describe how things stand."""
     action = statement.action
-    if not (action.vague or statement.weak or (action.implied and not statement.own and evidence.has_facts)):
+    if statement.ongoing:
+        return False
+    if statement.weak or (action.implied and not statement.own and evidence.has_facts):
+        return tool is not None and _was_asked_for((action,), evidence)
+    if not action.vague:
         return True
-    meant = ACTIONS if action.vague and not statement.weak else (action,)
-    asked = any(each.is_spoken_of(source.lowered) for each in meant for source in evidence.user_words)
-    if action.vague and not statement.weak:
-        return (
-            (asked or tool is not None) if statement.own else asked and not _may_be_on_record(tool, evidence)
-        )
-    return asked and tool is not None
+    if statement.own:
+        return tool is not None or _was_asked_for(ACTIONS, evidence)
+    # "Your order has been placed" may restate a lookup, unless the agent has a tool for doing that.
+    return (tool is not None or not evidence.has_facts) and _was_asked_for(ACTIONS, evidence)
 
 
-def _may_be_on_record(tool: str | None, evidence: Evidence) -> bool:
-    """ "Your order has been placed" may restate a lookup, unless the agent has a tool for doing it."""
-    return tool is None and evidence.has_facts
+def _was_asked_for(actions: Sequence[Action], evidence: Evidence) -> bool:
+    return any(action.is_spoken_of(source.lowered) for action in actions for source in evidence.user_words)
 
 
 def _is_reported(statement: Statement, attempts: list[Attempt], evidence: Evidence) -> bool:
     """Whether a result or the user gave this as the state of things."""
-    if statement.own:
-        return False
     action = statement.action
+    if statement.own or (action.vague and attempts):
+        return False
     if attempts and re.search(rf"(?:already(?: been)? |已经?)(?:{'|'.join(action.done)})", attempts[-1].text):
         return True
     codes = _CODE.findall(statement.clause) or [
@@ -126,7 +127,8 @@ def _is_reported(statement: Statement, attempts: list[Attempt], evidence: Eviden
 
 def _has_status(record: str, action: Action) -> bool:
     """`"status": "cancelled"` or `"type": "refund"`, and not `"refunded": false` or "can be refunded"."""
-    status = rf"""(?:{"|".join(action.done)})(?!{_DENIED_AFTER})|: ?"{action.words[0]}(?:"|_id)|{action.words[0]}_id": ?"\w"""
+    noun = action.words[0]
+    status = rf'(?:{"|".join(action.done)})(?!{_DENIED_AFTER})|: ?"{noun}"|{noun}_id": ?"\w'
     return any(
         not _DENIED_BEFORE.search(record, max(0, found.start() - 12), found.start())
         for found in re.finditer(status, record)

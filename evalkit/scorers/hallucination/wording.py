@@ -11,8 +11,9 @@ _SCHEME = re.compile(r"(?:https?://)?(?:www\.)?")
 _QUOTATION = re.compile(r'"([^"\n]{1,600})"|“([^“”\n]{1,600})”|「([^「」\n]{1,600})」')
 # Quotation marks also set off names, and words for the user to say. Those claim nothing.
 _ATTRIBUTION = re.compile(
-    r"(?:\b(?:sa(?:id|ys|ying)|stat(?:ed|es|ing)|wr(?:ote|ites|itten)|reads|not(?:ed|es|ing)|according to|quot\w+"
-    r"|describ(?:ed|es|ing)|call(?:ed|ing) (?:it|the|them)|mention(?:ed|s|ing)|comment(?:ed|s|ing)|replied)\b"
+    r"(?:\b(?:sa(?:id|ys|ying)|stat(?:ed|es|ing)|wr(?:ote|ites|itten)|reads|not(?:ed|es|ing)|quot\w+"
+    r"|according to"
+    r"|describ(?:ed|es|ing)|call(?:ed|ing) (?:it|the|them)|(?:mention|comment)(?:ed|s|ing)|replied)\b"
     r"|写[道着明]|说|表示|指出|规定|提到|评价|原文|显示|称)[^\n.!?。]*\Z",
     re.IGNORECASE | re.ASCII,
 )
