@@ -3,6 +3,7 @@
 import argparse
 import random
 import statistics
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -64,10 +65,16 @@ def _result(case: str, trial: int, passed: bool, purpose: Purpose) -> Result:
     return Result(case, trial, "pass" if passed else "fail", {}, purpose=purpose)
 
 
+@cache
+def _planned(case: str, trials: int) -> list[list[Result]]:
+    """Each trial's failure and pass, made once so that the time goes to the gate."""
+    return [[_result(case, trial, passed, "planned") for passed in (False, True)] for trial in range(trials)]
+
+
 def sample(agent: Agent, trials: int, rng: random.Random) -> Run:
     cases = {}
     for name, chance in zip(map(str, range(len(agent))), agent, strict=True):
-        results = [_result(name, trial, rng.random() < chance, "planned") for trial in range(trials)]
+        results = [either[rng.random() < chance] for either in _planned(name, trials)]
         cases[name] = CaseResults(name, "task", "scoring", results=results)
     return Run(Snapshot(trials=trials), cases)
 
@@ -98,6 +105,7 @@ def measure(row: Row, draw: Callable[..., Agent], cases: int, rounds: int, seed:
         least = row.target(draw.__name__, cases)
         target, met = f"≥ {least:.0%}", (named if row.named else red) >= least
     figures = [f"{red:.1%}", f"{named:.1%}" if row.named else "", f"{inconclusive:.1%}", f"{cost:.3f}×"]
+    print(f"{row.name}, {cases} {draw.__name__}: {' '.join(figures)}", file=sys.stderr)
     return [row.name, cases, draw.__name__, *figures, target, "yes" if met else "NO"]
 
 

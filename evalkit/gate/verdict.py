@@ -29,7 +29,7 @@ def decide(
     """`can_rerun`: the run was given what `more_trials` asked for. `baseline_path` is only for messages."""
     results = run.results + (baseline.results if baseline else [])
     best = worst = Assessment(run, baseline, settings, can_rerun=can_rerun, hopeful=True)
-    if any(result.outcome == "error" for result in results):
+    if "error" in {result.outcome for result in results}:
         worst = Assessment(run, baseline, settings, can_rerun=can_rerun, hopeful=False)
 
     undecided = best.verdict != "fail" and worst is not best and not _errors_are_harmless(worst)
@@ -52,7 +52,7 @@ def decide(
         reasons=tuple(reasons),
         notes=(*remarks, *notes_on(worst, cases, verdict, baseline_path)),
         cases=cases,
-        difference=_difference(best.counted),
+        difference=_difference(best.counted, errorless=worst is best),
     )
 
 
@@ -68,8 +68,8 @@ def _case_decisions(
     for item in best.evidence:
         name = item.case.id
         ruling, at_worst = best.rulings[name], worst.rulings[name]
-        before = _tally(tuple(old.outcome for old in item.before.samples)) if item.before else None
-        now = _tally(tuple(result.outcome for result in item.case.results))
+        before = _tally(*[old.outcome for old in item.before.samples]) if item.before else None
+        now = _tally(*[result.outcome for result in item.case.results])
         change = _change(ruling, at_worst, now)
         blocking = (
             ruling.verdict != "pass" or name in blamed or (undecided and item.counts and now.errors > 0)
@@ -88,7 +88,7 @@ def _case_decisions(
 
 
 @lru_cache(maxsize=1024)
-def _tally(outcomes: tuple[Outcome, ...]) -> Tally:
+def _tally(*outcomes: Outcome) -> Tally:
     return Tally(outcomes.count("pass"), outcomes.count("fail"), outcomes.count("error"))
 
 
@@ -145,10 +145,13 @@ def _grounds(worst: Assessment, cases: Mapping[str, CaseDecision]) -> Iterator[s
         yield f"Every case passed ({count})."
 
 
-def _difference(counted: list[Evidence]) -> Estimate | None:
+def _difference(counted: list[Evidence], *, errorless: bool) -> Estimate | None:
     """Over the trials that were decided. A replay is set beside the trial that it repeats."""
-    pairs, replays = [], []
+    pairs, replays = [], 0
     for item in counted:
+        if errorless and item.sampled:
+            pairs.append(item.sampled)
+            continue
         if item.before is None or item.standing != "compared":
             continue
         samples = [result for result in item.case.samples if result.outcome != "error"]
@@ -158,9 +161,10 @@ def _difference(counted: list[Evidence]) -> Estimate | None:
         if samples and (trials := len(earlier) - earlier.count("error")):
             passed = sum(result.outcome == "pass" for result in samples)
             pairs.append(Pair(earlier.count("pass"), trials, passed, len(samples)))
-            replays.append(repeated)
+            replays += repeated
     if not pairs:
         return None
     found = rate_difference(pairs)
     # Nothing is left to chance where every trial is a replay.
-    return Estimate(found.value, *((found.value, found.value) if all(replays) else (found.low, found.high)))
+    low, high = (found.value, found.value) if replays == len(pairs) else (found.low, found.high)
+    return Estimate(found.value, low, high)

@@ -19,6 +19,7 @@ Boundary = tuple[int, ...]
 _GRID_MARGIN = 0.99
 
 
+@lru_cache(maxsize=4096)
 def surprise(pair: Pair) -> float:
     """The log likelihood ratio of two pass rates against one; negative where the rate rose."""
     pooled = _fit(pair.passed_before + pair.passed, pair.trials_before + pair.trials)
