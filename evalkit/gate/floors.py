@@ -33,7 +33,7 @@ def check_floors(
 
 
 def _against(floor: float, statuses: dict[str, list[Status]], subject: str, hopeful: bool) -> Finding:
-    passing = ("pass", "warn", "error") if hopeful else ("pass", "warn")
+    passing: tuple[Status, ...] = ("pass", "warn", "error") if hopeful else ("pass", "warn")
     shares = {case: sum(map(found.count, passing)) / len(found) for case, found in statuses.items()}
     rate = fmean(shares.values())
     if rate >= floor - 1e-9:
