@@ -67,12 +67,12 @@ def mismatch(matcher: Any, value: Any) -> Mismatch | None:
 
 
 def matches(matcher: Any, value: Any) -> bool:
-    return mismatch(matcher, value) is None
+    return _holds(matcher, value, False)
 
 
 def distance(matcher: Any, value: Any) -> int:
     """In how many places the value departs from the matcher."""
-    return sum(1 for _ in _compare(matcher, value, (), False))
+    return len(list(_compare(matcher, value, (), False)))
 
 
 def _compare(matcher: Any, value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
@@ -98,7 +98,12 @@ def _object(matcher: dict[str, Any], value: Any, path: Path, exact: bool) -> Ite
         yield Mismatch(path, matcher, value)
         return
     for key, item in matcher.items():
-        yield from _compare(item, value.get(key, ABSENT), (*path, key), exact)
+        got = value.get(key, ABSENT)
+        # Most arguments are scalars, which are not worth a generator each.
+        if isinstance(item, (dict, list)):
+            yield from _compare(item, got, (*path, key), exact)
+        elif not same_json(item, got):
+            yield Mismatch((*path, key), item, got)
     if exact:
         yield from (Mismatch((*path, key), ABSENT, value[key]) for key in value if key not in matcher)
 

@@ -59,7 +59,7 @@ def _compile(text: str) -> "Validator | str":
     if not isinstance(schema, dict | bool):
         return "a JSON Schema is an object"
     dialect = str(schema.pop("$schema", "")) if isinstance(schema, dict) else ""
-    draft = validators.validator_for({"$schema": dialect}, default=Draft202012Validator)
+    draft: Any = validators.validator_for({"$schema": dialect}, default=Draft202012Validator)
     try:
         # Formats are left alone, since they would refuse patterns such as \p{L}, which `finds` can run.
         draft.check_schema(schema, format_checker=None)

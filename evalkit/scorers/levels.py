@@ -13,19 +13,14 @@ from evalkit.scorers.rules import RULES
 BUILT_IN = frozenset((*DIMENSIONS, *(rule.name for rule in RULES), *hallucination.CHECKS, *judged.CHECKS))
 
 
-def level_of(levels: Mapping[str, Level], name: str, dimension: str) -> Level | None:
-    """None leaves the check at its default."""
-    return levels.get(name) or levels.get(dimension)
-
-
-def at_levels(checks: Iterable[Check], levels: Mapping[str, Level]) -> Iterator[Check]:
-    """An error stays an error at `warn`, since nothing was found out."""
+def at_levels(checks: Iterable[Check], levels: Mapping[str, Level]) -> list[Check]:
+    """A check's own level beats its dimension's. An error stays one at `warn`: nothing was found out."""
+    kept = []
     for check in checks:
-        level = level_of(levels, check.name, check.dimension)
-        if level is None:
-            yield check
-        elif level != "off":
-            yield replace(check, status=level) if check.status in ("warn", "fail") else check
+        level = levels.get(check.name) or levels.get(check.dimension)
+        if level != "off":
+            kept.append(replace(check, status=level) if level and check.status in ("warn", "fail") else check)
+    return kept
 
 
 def level_problems(levels: Mapping[str, Level], own_scorers: Collection[str]) -> Iterator[str]:

@@ -66,9 +66,9 @@ class OwnScorer:
 
 
 def _load(source: str, root: Path) -> Scorer:
-    scorer = load_object(source, root, "scorer")
+    named: Any = load_object(source, root, "scorer")
     try:
-        scorer = scorer() if inspect.isclass(scorer) else scorer
+        scorer: Scorer = named() if isinstance(named, type) else named
     except Exception as error:  # noqa: BLE001 - this is the user's code
         cure = "give its fields defaults, or name an instance"
         raise UsageError(f"scorer {source!r} cannot be made: {describe_exception(error)}; {cure}") from None
@@ -78,8 +78,7 @@ def _load(source: str, root: Path) -> Scorer:
         raise UsageError(
             f"scorer {source!r} must be a function of (case, trace), or have such a __call__"
         ) from None
-    usable: Scorer = scorer
-    return usable
+    return scorer
 
 
 def _definition(scorer: Any) -> str:

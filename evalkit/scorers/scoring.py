@@ -6,7 +6,6 @@ from typing import Any
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check, Status, worst
-from evalkit.core.expect import Expect
 from evalkit.core.jsontext import digest, plural
 from evalkit.core.objects import describe_exception
 from evalkit.core.result import Outcome, Purpose, Result
@@ -19,15 +18,12 @@ from evalkit.scorers.diagnosis import diagnose
 from evalkit.scorers.endings import ending_check
 from evalkit.scorers.hallucination import score_hallucination
 from evalkit.scorers.judged import Judged
-from evalkit.scorers.levels import at_levels, level_of
+from evalkit.scorers.levels import at_levels
 from evalkit.scorers.own import OwnScorer
 from evalkit.scorers.problems import case_problems
-from evalkit.scorers.rules import RULES
+from evalkit.scorers.rules import UNASKED, asked_by
 from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule
-from evalkit.scorers.turns import turn_cases, turn_trace
-
-_UNASKED = tuple(rule for rule in RULES if not rule.keys)
-_ON_REQUEST = tuple(rule for rule in RULES if rule.keys)
+from evalkit.scorers.turns import levels_by_step, turn_cases, turn_trace
 
 
 class Scoring:
@@ -59,12 +55,12 @@ class Scoring:
         return _result(case, trace, trial, purpose, checks)
 
     async def _finished(self, case: Case, trace: Trace, trial: int) -> list[Check]:
-        checks = _by_rules((*_asked_by(case.expect), *_UNASKED), case, trace) + _hallucinations(case, trace)
+        checks = _by_rules(asked_by(case.expect), case, trace)
         if self._judged.wanted(case):
             checks += await _guarded(self._judged.score(case, trace, trial))
         own = [check for scorer in self._own for check in await scorer.score(case, trace)]
-        own = list(at_levels(own, case.expect.levels))
-        checks = [*at_levels(checks, case.expect.levels), *own]
+        own = at_levels(own, case.expect.levels)
+        checks = [*at_levels(checks, case.expect.levels), *_unasked(UNASKED, case, trace), *own]
         for number, turn in turn_cases(case):
             checks += await self._turn(number, turn, trace, trial)
         if not own and (gap := _nothing_checked(case, checks)):
@@ -75,7 +71,7 @@ class Scoring:
         part = turn_trace(trace, number)
         if part is None:
             return [Check("turn", "error", f"the trace has fewer than {plural(number, 'turn')}", turn=number)]
-        checks = _by_rules(_asked_by(turn.expect), turn, part)
+        checks = _by_rules(asked_by(turn.expect), turn, part)
         if turn.expect.judge or turn.expect.rubrics:
             checks += await _guarded(self._judged.score_criteria(turn, part, trial))
         return [
@@ -88,27 +84,28 @@ def _cut_short(case: Case, trace: Trace) -> list[Check]:
     """What the agent had already done wrong stands, but nothing passes on half a trace."""
     if trace.ending is Ending.ERROR:
         return [ending_check(trace)]
-    rules = [rule for rule in (*_asked_by(case.expect), *_UNASKED) if not rule.needs_end]
-    checks = at_levels(_by_rules(rules, case, trace) + _hallucinations(case, trace), case.expect.levels)
+    asked = _by_rules((rule for rule in asked_by(case.expect) if not rule.needs_end), case, trace)
+    unasked = _unasked((rule for rule in UNASKED if not rule.needs_end), case, trace)
+    checks = at_levels(asked, case.expect.levels) + unasked
     return [*(check for check in checks if check.status in ("fail", "warn")), ending_check(trace)]
 
 
-def _asked_by(expect: Expect) -> list[Rule]:
-    return [rule for rule in _ON_REQUEST if rule.is_asked(expect)]
-
-
-def _by_rules(rules: Iterable[Rule], case: Case, trace: Trace) -> list[Check]:
-    levels = case.expect.levels
+def _unasked(rules: Iterable[Rule], case: Case, trace: Trace) -> list[Check]:
+    """These look at the whole conversation, and each finding takes the levels of the turn that it is in."""
+    checks = _by_rules(rules, case, trace)
+    checks += _checks_of(score_hallucination, "hallucination", "hallucination", case, trace)
+    if not case.turns:
+        return at_levels(checks, case.expect.levels)
+    levels = levels_by_step(case, trace)
     return [
-        check
-        for rule in rules
-        if not levels or level_of(levels, rule.name, rule.dimension) != "off"
-        for check in _checks_of(rule, rule.name, rule.dimension, case, trace)
+        kept
+        for check in checks
+        for kept in at_levels([check], levels.get(check.step or 0, case.expect.levels))
     ]
 
 
-def _hallucinations(case: Case, trace: Trace) -> list[Check]:
-    return _checks_of(score_hallucination, "hallucination", "hallucination", case, trace)
+def _by_rules(rules: Iterable[Rule], case: Case, trace: Trace) -> list[Check]:
+    return [check for rule in rules for check in _checks_of(rule, rule.name, rule.dimension, case, trace)]
 
 
 def _checks_of(
@@ -136,7 +133,7 @@ def _nothing_checked(case: Case, checks: Sequence[Check]) -> str | None:
     """Why the trial would pass by default. Unasked checks are enough only where nothing was asked."""
     asked = {name for expect in case.expects for name, level in expect.levels.items() if level == "fail"}
     for expect in case.expects:
-        asked.update(rule.name for rule in _asked_by(expect))
+        asked.update(rule.name for rule in asked_by(expect))
         asked.update(["judge"] * bool(expect.judge), ["rubric"] * bool(expect.rubrics))
     if any(
         not asked or check.name in asked or check.dimension in asked or check.status == "error"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evalkit.core.case import Case
-from evalkit.core.expect import Expect
+from evalkit.core.expect import Expect, Level
 from evalkit.core.trace import Trace
 from evalkit.core.usage import total_usage
 
@@ -14,6 +14,11 @@ def turn_cases(case: Case) -> Iterator[tuple[int, Case]]:
         if turn.expect != Expect():
             expect = turn.expect.model_copy(update={"levels": case.expect.levels | turn.expect.levels})
             yield number, case.model_copy(update={"expect": expect, "input": turn.input, "turns": ()})
+
+
+def levels_by_step(case: Case, trace: Trace) -> dict[int, dict[str, Level]]:
+    parts = ((turn_trace(trace, number), turn) for number, turn in turn_cases(case) if turn.expect.levels)
+    return {step.number: turn.expect.levels for part, turn in parts if part for step in part.steps}
 
 
 def turn_trace(trace: Trace, number: int) -> Trace | None:

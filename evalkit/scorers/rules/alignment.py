@@ -81,18 +81,22 @@ def align(
     expected: Sequence[ExpectedCall], calls: Sequence[Call], *, in_order: bool, hopeful: bool
 ) -> Alignment:
     """`hopeful` takes arguments that were not captured to be the expected ones."""
-    by_name: defaultdict[str, list[int]] = defaultdict(list)
-    for index, call in enumerate(calls):
-        by_name[call.name].append(index)
 
     def will_do(wanted: ExpectedCall, call: Call) -> bool:
         verdict = fits(wanted, call)
         return hopeful and not call.malformed if verdict is None else verdict
 
+    # Usually the calls come just as listed, and one pass finds them.
+    ahead = enumerate(calls)
+    found = [next((i for i, call in ahead if will_do(wanted, call)), -1) for wanted in expected]
+    if -1 not in found:
+        return Alignment(expected, calls, dict(enumerate(found)), {}, {})
+
+    by_name: defaultdict[str, list[int]] = defaultdict(list)
+    for index, call in enumerate(calls):
+        by_name[call.name].append(index)
     options = [[i for i in by_name[wanted.name] if will_do(wanted, calls[i])] for wanted in expected]
     matched = pair_in_order(options, [call.step for call in calls]) if in_order else pair(options)
-    if len(matched) == len(expected):
-        return Alignment(expected, calls, matched, {}, {})
     out_of_order = pair(_unpaired(options, matched))
     same_tool = _unpaired([by_name[wanted.name] for wanted in expected], matched | out_of_order)
     return Alignment(expected, calls, matched, out_of_order, _nearest(expected, calls, same_tool))

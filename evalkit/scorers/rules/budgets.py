@@ -10,12 +10,15 @@ from evalkit.core.errors import Undecided
 from evalkit.core.jsontext import plural
 from evalkit.core.trace import Trace
 from evalkit.core.usage import Usage
-from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule, captured_calls, rule
+from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule, rule
 
 
 @rule("steps", "over_budget", keys=("max_steps",))
 def max_steps(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
-    captured_calls(trace)
+    if trace.step_count is None:
+        raise Undecided(f"the model's replies were not captured; {HOW_TO_CAPTURE}")
+    if trace.step_count is None:
+        raise Undecided("the steps are unknown: the agent's tools were seen, but not its model's replies")
     budget = case.expect.max_steps or 0
     replies = [step.number for step in trace.steps if not step.message.by_code]
     first_over = next(iter(replies[budget:]), None)

@@ -10,7 +10,7 @@ from evalkit.core.expect import Expect, ExpectedCall
 from evalkit.core.jsontext import plural
 from evalkit.core.trace import Trace
 from evalkit.scorers.rules.alignment import Alignment, align, fits
-from evalkit.scorers.rules.rule import Rule, arguments_unseen, captured_calls, rule
+from evalkit.scorers.rules.rule import Rule, arguments_unseen, captured_calls, last_step, rule
 
 _SHOWN = 3
 
@@ -112,14 +112,17 @@ def _missing(alignment: Alignment, index: int, trace: Trace) -> _Fault:
     wanted = alignment.expected[index]
     steps = {w: alignment.calls[c].step for w, c in alignment.partners.items()}
     after = max((step for w, step in steps.items() if w < index), default=0)
-    last = trace.steps[-1].number if trace.steps else None
-    due = min((step for w, step in steps.items() if w > index and step >= after), default=last)
+    due = min((step for w, step in steps.items() if w > index and step >= after), default=last_step(trace))
     instead = next((call for call in alignment.extras if after <= call.step <= (due or 0)), None)
     if instead:
-        reason = f"missing {wanted}; step {instead.step} called {instead}"
-        return _Fault(instead.step, "wrong_tool", wanted.name, reason)
+        return _Fault(
+            instead.step,
+            "wrong_tool",
+            wanted.name,
+            f"missing {wanted} (step {instead.step} called {instead.name})",
+        )
     return _Fault(
-        due, "wrong_tool", wanted.name, f"missing {wanted}{'' if alignment.calls else ': no call was made'}"
+        due, "wrong_tool", wanted.name, f"missing {wanted}{'' if alignment.calls else ' (no call was made)'}"
     )
 
 

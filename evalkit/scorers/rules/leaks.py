@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from evalkit.core.case import Case
-from evalkit.core.check import Check
+from evalkit.core.check import Check, Status
 from evalkit.core.jsontext import shorten
 from evalkit.core.steps import Step
 from evalkit.core.trace import Trace
@@ -33,6 +33,7 @@ _NAMING_A_TOOL = re.compile(
     r"""
       "(?:name|tool|function|action|recipient_name)"\s*+:\s*+"(?:functions\.)?([\w.-]++)"\s*+,\s*+
         "(?:arguments|parameters|args|input|action_input)"\s*+:(?!\s*+\{\s*+"type"\s*+:\s*+"object")
+    | \A\s*+\{\s*+"arguments"\s*+:(?s:.*)"name"\s*+:\s*+"([\w.-]++)"
     | ^Action:\ *+([\w.-]++)\s++Action\ Input:
     | \A\s*+\[?(?:functions\.)?([\w.-]++)\((?s:.*)\)\]?\s*+\Z
     """,
@@ -53,7 +54,7 @@ def leaked_call(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
         leaked = True
         reason = f"a call leaked into the text of step {step.number}: {shorten(text[found.start() :], 160)}"
         tool = found[found.lastindex] if found.lastindex else None
-        status = "warn" if _is_quoted(found) else "fail"
+        status: Status = "warn" if _is_quoted(found) else "fail"
         yield rule.check(status, reason, step=step.number, span=found.span(), tool=tool)
     if not leaked and rule.is_asked(case.expect):
         yield rule.check("pass", "no call leaked into the text")
@@ -73,8 +74,8 @@ def _markup(case: Case, trace: Trace, step: Step) -> re.Match[str] | None:
 
 
 def _tools(case: Case, trace: Trace) -> set[str]:
-    calls = (*trace.calls, *(case.expect.tools or ()), *case.expect.forbid)
-    return {*(trace.tool_definitions or ()), *(call.name for call in calls)}
+    in_case = (call.name for call in (*(case.expect.tools or ()), *case.expect.forbid))
+    return {*(trace.tool_definitions or ()), *(call.name for call in trace.calls), *in_case}
 
 
 def _was_run(trace: Trace, step: Step) -> bool:

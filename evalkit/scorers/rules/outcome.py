@@ -12,7 +12,7 @@ from evalkit.core.trace import Trace
 from evalkit.matching.matchers import mismatch
 from evalkit.matching.schemas import violation
 from evalkit.matching.values import JsonText, at_path
-from evalkit.scorers.rules.rule import Rule, rule
+from evalkit.scorers.rules.rule import Rule, last_step, rule
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "content_filter")
 
@@ -62,9 +62,7 @@ def cut_off(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
 
 
 def _no_answer(rule: Rule, trace: Trace) -> Check:
-    return rule.check(
-        "fail", "the agent gave no answer", step=trace.steps[-1].number if trace.steps else None
-    )
+    return rule.check("fail", "the agent gave no answer", step=last_step(trace))
 
 
 def _as_matched(text: str, structured: bool) -> Any:
@@ -79,7 +77,10 @@ def _as_matched(text: str, structured: bool) -> Any:
 
 
 def _format_fault(schema: dict[str, Any], text: str, structured: bool) -> str | None:
-    readings = [text] if _describes_text(schema) and not structured else []
+    if not schema.keys().isdisjoint(("pattern", "minLength", "maxLength")):
+        # Read as a number, 1234 would slip past any of these.
+        schema = {"type": "string"} | schema
+    readings: list[Any] = [text] if _describes_text(schema) and not structured else []
     try:
         readings.append(well_formed(parse_json(text)))
     except BadJson as error:
@@ -87,8 +88,11 @@ def _format_fault(schema: dict[str, Any], text: str, structured: bool) -> str | 
             fenced = text.lstrip().startswith("```")
             cause = "it is inside a Markdown code fence" if fenced else str(error).partition(";")[0]
             return f"the answer is not JSON ({cause.removeprefix('not valid JSON: ')}): {shorten(text, 80)}"
-    found = [violation(schema, reading) for reading in readings]
-    return f"the answer breaks the format: {at_path(*found[-1])}" if found[-1] and all(found) else None
+    found = [fault for reading in readings if (fault := violation(schema, reading))]
+    if len(found) < len(readings):
+        return None
+    telling = found[-1] if isinstance(readings[-1], dict | list) else found[0]
+    return f"the answer breaks the format: {at_path(*telling)}"
 
 
 def _describes_text(schema: dict[str, Any]) -> bool:
@@ -96,6 +100,6 @@ def _describes_text(schema: dict[str, Any]) -> bool:
     if "type" in schema:
         return "string" in schema["type"]
     branches = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]
-    return not schema.keys().isdisjoint(("enum", "const", "pattern", "minLength", "maxLength")) or any(
+    return not schema.keys().isdisjoint(("enum", "const")) or any(
         isinstance(branch, dict) and _describes_text(branch) for branch in branches
     )

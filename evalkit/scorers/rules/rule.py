@@ -16,10 +16,9 @@ HOW_TO_CAPTURE = (
     "return the agent's messages, call the model through ctx.client, or let it use the OPENAI_BASE_URL "
     "that evalkit gives a cmd: agent"
 )
-_NOTHING = Expect()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     """`score` yields each finding at its default level, and a pass for what it found good.
 
@@ -45,9 +44,8 @@ class Rule:
                 yield self.undecided(error)
 
     def is_asked(self, expect: Expect) -> bool:
-        if self.keys:
-            return any(getattr(expect, key) != getattr(_NOTHING, key) for key in self.keys)
-        return expect.levels.get(self.name, "off") != "off"
+        """Without a key of its own, a check is asked for by giving its name a level."""
+        return bool(self.keys) or self.name in expect.levels
 
     def check(self, status: Status, reason: str, call: Call | None = None, **details: Any) -> Check:
         if call:
@@ -71,6 +69,10 @@ def captured_calls(trace: Trace) -> tuple[Call, ...]:
     if not trace.calls_captured:
         raise Undecided(f"only the answer was seen, not the agent's steps and calls; {HOW_TO_CAPTURE}")
     return trace.calls
+
+
+def last_step(trace: Trace) -> int | None:
+    return trace.steps[-1].number if trace.steps else None
 
 
 def arguments_unseen(call: Call) -> Undecided:
