@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from evalkit.agents import load_agent
 from evalkit.api.failure_sources import Sighting
 from evalkit.core.case import Case, FailureStatus
 from evalkit.core.check import Check
@@ -14,8 +15,8 @@ from evalkit.core.errors import UsageError
 from evalkit.core.expect import Expect
 from evalkit.core.files import shown
 from evalkit.core.jsontext import digest, plural, to_json
-from evalkit.core.result import Result
-from evalkit.core.run import Run
+from evalkit.core.result import CaseResults, Result
+from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
@@ -80,7 +81,7 @@ def add_failure(
         _valid_case(record, settings, Scoring(settings, Gateway(settings)))
     else:
         record, caught_by = asyncio.run(_proven(record, sighting.trace, settings, stated=bool(expect)))
-        if mocks and (drafted := draft_mocks(sighting.trace)):
+        if mocks and (drafted := _usable_mocks(sighting.trace, settings)):
             record["mocks"] = record.get("mocks", {}) | drafted
         failure["kind"] = kind or next((check.kind for check in caught_by if check.kind), None)
         failure["observed"] = observed_in(sighting.trace) | {"fault": caught_by[0].reason}
@@ -116,23 +117,32 @@ def sync_failures(
     if stored.decision is None or stored.run.snapshot.doubts:
         cause = "; ".join(stored.run.snapshot.doubts) or "it is not a finished run"
         raise UsageError(f"{shown(stored.folder)}: cannot settle a failure's status: {cause}")
-    scoring = Scoring(settings, Gateway(settings))
+    redactor = Gateway(settings).redactor
     with _editing(settings):
         synced = []
         for entry in read_library(settings.case_paths).entries:
             case = with_defaults(entry.case, settings.defaults)
-            synced.append(Synced(entry, *_status_after(entry, scoring.digest(case), stored.run, min_trials)))
+            status, ran = entry.failure.status, stored.run.cases.get(case.id)
+            if ran is None or not ran.results:
+                synced.append(Synced(entry, status, "not in this run"))
+            elif ran.task_digest != case.task_digest or _asks_otherwise(
+                case, stored.cases[case.id], redactor
+            ):
+                synced.append(Synced(entry, status, "edited since this run"))
+            else:
+                synced.append(Synced(entry, *_status_after(status, ran, min_trials)))
         if not dry_run:
             edit_failures((each.entry, {"status": each.status}) for each in synced if each.changed)
     return synced
 
 
-def _status_after(entry: Entry, scoring_digest: str, run: Run, min_trials: int) -> tuple[FailureStatus, str]:
-    status, ran = entry.failure.status, run.cases.get(entry.case.id)
-    if ran is None or not ran.results:
-        return status, "not in this run"
-    if (ran.task_digest, ran.scoring_digest) != (entry.case.task_digest, scoring_digest):
-        return status, "edited since this run"
+def _asks_otherwise(case: Case, as_run: Case, redactor: Redactor) -> bool:
+    """The scoring digest will not do here: it also changes with a run's --judge-model."""
+    now, then = ([expect.model_dump(mode="json") for expect in each.expects] for each in (case, as_run))
+    return digest(redactor.value(now)) != digest(redactor.value(then))
+
+
+def _status_after(status: FailureStatus, ran: CaseResults, min_trials: int) -> tuple[FailureStatus, str]:
     tally = ran.tally
     score = f"passed {tally.passed} of {plural(tally.trials, 'trial')}"
     if status == "fixed":
@@ -174,6 +184,19 @@ async def _proven(
         f"not added: the bad trace passes {to_json(record.get('expect', {}))}, "
         f"so the case would not have caught the failure; {_SAY_WHAT}"
     )
+
+
+def _usable_mocks(trace: Trace, settings: Settings) -> dict[str, Any]:
+    """A mock that cannot take effect would make the next run refuse the whole suite."""
+    drafted = draft_mocks(trace)
+    mockable = load_agent(settings).watched_tools if settings.agent else trace.tool_definitions or drafted
+    usable = {tool: rules for tool, rules in drafted.items() if tool in mockable}
+    if drafted and not usable:
+        raise UsageError(
+            f"--mocks: the agent has no tool among {', '.join(drafted)} that can be mocked; "
+            "mark its tools with @evalkit.tool, or leave --mocks out"
+        )
+    return usable
 
 
 def _is_asked_for(check: Check, expect: Expect, unasked: Result) -> bool:

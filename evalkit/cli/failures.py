@@ -24,6 +24,7 @@ def add(
     observed: str | None = None,
     forbid: Repeated = (),
     judge: Repeated = (),
+    judge_model: str | None = None,
     expect: str | None = None,
     mocks: bool = False,
     id: str | None = None,
@@ -52,6 +53,8 @@ def add(
         A tool that must not be called.
     judge
         What a good answer does, in plain words.
+    judge_model
+        The model that tries --judge on the bad trace.
     expect
         The case's expect, as JSON. Without this, --forbid or --judge, it is drafted.
     mocks
@@ -75,7 +78,7 @@ def add(
     from evalkit.core.jsontext import to_json
     from evalkit.report.printer import print_line
 
-    settings = load_settings()
+    settings = load_settings(judge_model=judge_model)
     stated = _stated_expect(expect, forbid=forbid, judge=judge)
     sighting = find_sighting(
         settings, source, case=case, trial=trial, index=index, input=input, observed=observed
@@ -85,6 +88,10 @@ def add(
     )
     console, record = Console(), added.record
     print_line(console, to_json(record) if dry_run else f"expect: {to_json(record.get('expect', {}))}")
+    if mocks:
+        print_line(
+            console, f"mocks: {', '.join(record.get('mocks', ())) or 'none; the trace has no tool result'}"
+        )
     for check in added.caught_by:
         print_line(console, ("The bad trace fails it", "green"), f": {check.reason}")
     if not added.caught_by:

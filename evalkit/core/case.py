@@ -57,7 +57,9 @@ class Case(Model):
     critical: StrictBool = Field(False, description="One failed trial is red, whatever the statistics say.")
     turns: tuple[Turn, ...] = Field((), description="A scripted conversation, in place of `input`.")
     user: SimulatedUser | None = Field(None, description="A simulated user who carries on after `input`.")
-    mocks: dict[Name, tuple[MockRule, ...]] = Field({}, description="Per tool, rules tried in order.")
+    mocks: dict[Name, tuple[MockRule, ...]] = Field(
+        default_factory=dict, description="Per tool, rules tried in order."
+    )
     setup: Json = Field(None, description="Handed to the project's fixture.")
     failure: FailureRecord | None = Field(None, description="Marks a case of the failure library.")
 

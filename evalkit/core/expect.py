@@ -79,7 +79,9 @@ class Expect(Model):
     order: Literal["in_order", "any"] = Field("in_order", description="Calls in one step have no order.")
     extra_tools: StrictBool = Field(True, description="Whether calls beyond the expected ones are allowed.")
     forbid: Calls = Field((), description="Tool names, or calls, that must not happen.")
-    max_calls: dict[Name, Count] = Field({}, description="At most this many calls of each tool named.")
+    max_calls: dict[Name, Count] = Field(
+        default_factory=dict, description="At most this many calls of each tool named."
+    )
     before: tuple[tuple[Name, Name], ...] = Field(
         (), description="Pairs [A, B]: every call of B needs a call of A in an earlier step."
     )
@@ -96,7 +98,9 @@ class Expect(Model):
     max_cost: Amount | None = Field(None, description="In US dollars.")
     max_seconds: Amount | None = None
 
-    levels: dict[str, Level] = Field({}, description="off, warn or fail, for a dimension or a single check.")
+    levels: dict[str, Level] = Field(
+        default_factory=dict, description="off, warn or fail, for a dimension or a single check."
+    )
 
     @field_validator("forbid", "before", "judge", "rubrics", mode="before")
     @classmethod

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,15 @@ class SharedValues:
         self._path = folder / SHARED
         self._offsets: list[int] = []
         self._numbers: dict[bytes, int] = {}
+        # Most traces cite the same few.
+        self._read = lru_cache(maxsize=4)(partial(record_at, self._path))
         for _, offset, line in whole_lines(self._path, appended=appended):
             self._numbers[_hash(line.rstrip())] = len(self._offsets)
             self._offsets.append(offset)
 
     def __getitem__(self, number: int) -> Any:
         with damage_at(self._path, number + 1):
-            return record_at(self._path, self._offsets[number])
+            return self._read(self._offsets[number])
 
     def number_of(self, line: str, append: Callable[[str], int]) -> int:
         key = _hash(line.encode())

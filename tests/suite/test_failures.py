@@ -14,10 +14,9 @@ from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
-from evalkit.llm import Gateway
-from evalkit.scorers import Scoring
 from evalkit.store import RunWriter
 from evalkit.suite import load_suite
+from tests.support.judging import verdicts
 from tests.support.stored import failed, passed, trace
 
 TOOLS = [{"name": name, "parameters": {"type": "object"}} for name in ("get_order", "refund")]
@@ -144,6 +143,23 @@ def test_mocks_give_the_traces_results_again_in_order(add):
     assert mocks.take("get_order", {"id": "C"}) is None
 
 
+def test_only_mocks_that_can_take_effect_are_kept(project, settings, add):
+    recorded = production(called("get_order"), called("invented"))
+    assert list(add(recorded, mocks=True).record["mocks"]) == ["get_order"]
+    project.write("plain_bot.py", AGENT)
+    settings = settings.model_copy(update={"agent": "plain_bot.py:agent"})
+    with pytest.raises(UsageError, match="no tool among get_order, invented that can be mocked"):
+        add_failure(settings, find_sighting(settings, str(project.root / "production.jsonl")), mocks=True)
+
+
+def test_a_criterion_is_put_to_the_judge_before_it_is_kept(project, model):
+    project.use(model)
+    command = ["failures", "add", "--input", "Late?", "--observed", "Go away.", "--judge", "Is polite"]
+    model.answer([verdicts("yes"), verdicts("no")])
+    assert [project.run(*command, "--judge-model", "judge").code for _ in range(2)] == [2, 0]
+    assert json.loads(library(project).read_bytes())["expect"] == {"judge": ["Is polite"]}
+
+
 def test_a_conversation_becomes_turns_with_no_secret(project, add):
     secret = "sk-" + "a1" * 12
     later = [{"role": "assistant", "content": "Your key?"}, {"role": "user", "content": secret}]
@@ -189,13 +205,10 @@ def test_adding_at_once_loses_none(settings):
 def ran(settings, *, finish=True, **outcomes):
     """Stores a run of the suite in which each named case has these outcomes, as in "ppf"."""
     cases = [case for case in load_suite(settings.case_paths, settings.defaults).cases if case.id in outcomes]
-    scoring = Scoring(settings, Gateway(settings))
     run = Run(Snapshot(), {})
     for case in cases:
         status = case.failure and case.failure.status
-        run.cases[case.id] = CaseResults(
-            case.id, case.task_digest, scoring.digest(case), failure_status=status
-        )
+        run.cases[case.id] = CaseResults(case.id, case.task_digest, "scoring", failure_status=status)
     with RunWriter.create(settings.runs_folder, run, cases, Redactor()) as writer:
         for case_id, letters in outcomes.items():
             for trial, letter in enumerate(letters):
