@@ -85,7 +85,9 @@ def cases_for(traces: list[Record]) -> list[Record]:
         trace["case"]: next(message["content"] for message in trace["messages"] if message["role"] == "user")
         for trace in traces
     }
-    return [{"id": case, "input": text, "expect": {"state": {"reward": 1}}} for case, text in inputs.items()]
+    # The environment rewards a right end state whatever the agent said on the way.
+    expect = {"state": {"reward": 1}, "levels": {"hallucination": "off"}}
+    return [{"id": case, "input": text, "expect": expect} for case, text in inputs.items()]
 
 
 def main() -> None:
