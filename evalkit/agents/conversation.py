@@ -44,7 +44,7 @@ class Conversation:
         trial, turns, calls = self._trial, self._turns, self._trial.model_calls
         answers, asked_model = calls.answers, trial.session.settings.model
         last = turns[-1] if turns else Trace(messages=(), calls_captured=False)
-        reached = asked_model and (trial.model_was_read or calls.made)
+        reached = asked_model and (trial.model_was_read or any(call.on_wire for call in calls.made))
         tools = {tool["function"]["name"]: tool for turn in turns for tool in turn.tools or ()}
         measured = max(0, self._seconds - calls.lost_seconds) + calls.replayed_seconds
         fields = {

@@ -1,5 +1,6 @@
 """Whose fault it is when a trial does not complete: the agent's, which fails it, or else an error."""
 
+import re
 from collections.abc import Iterator
 
 from evalkit.agents.threads import Exited
@@ -11,17 +12,34 @@ from evalkit.core.trace import Ending
 from evalkit.llm import ModelError
 from evalkit.llm.errors import is_overflow
 
-# Known by name, so that no SDK is imported. `APIError` is the base of what a provider's reply can raise.
+# Classes are known by package and name, so that no SDK is imported.
+# `APIError` is the base of what a provider's reply can raise.
 _PROVIDER_ERRORS = {
-    "openai": "APIError",
-    "anthropic": "APIError",
-    "groq": "APIError",
-    "google": "APIError",
-    "mistralai": "SDKError",
-    "cohere": "ApiError",
-    "ollama": "ResponseError",
-    "pydantic_ai": "ModelAPIError",
+    ("openai", "APIError"),
+    ("anthropic", "APIError"),
+    ("groq", "APIError"),
+    ("google", "APIError"),
+    ("mistralai", "SDKError"),
+    ("cohere", "ApiError"),
+    ("ollama", "ResponseError"),
+    ("agents", "ModelTimeoutError"),
+    ("pydantic_ai", "ModelAPIError"),
 }
+_CAPS = {
+    ("agents", "MaxTurnsExceeded"): Ending.MAX_STEPS,
+    ("langgraph", "GraphRecursionError"): Ending.MAX_STEPS,
+    ("langchain", "ModelCallLimitExceededError"): Ending.MAX_STEPS,
+    ("openai", "LengthFinishReasonError"): Ending.MAX_TOKENS,
+    ("pydantic_ai", "UsageLimitExceeded"): Ending.MAX_STEPS,
+    ("pydantic_ai", "OutputTokenLimitExceeded"): Ending.MAX_TOKENS,
+    ("pydantic_ai", "ModelContextWindowExceededError"): Ending.CONTEXT_OVERFLOW,
+}
+# The same errors as another process prints them.
+_OUTAGE = re.compile(
+    r"\b(API(Connection|Timeout|Status)|RateLimit|Overloaded|ModelHTTP)Error\b"
+    r"|\b(openai|anthropic)\.(InternalServer|Authentication|PermissionDenied|NotFound)Error\b"
+    r"|\b(insufficient_quota|rate_limit_exceeded|overloaded_error)\b|\bError code: (429|5\d\d) -"
+)
 
 
 class Ended(Exception):
@@ -39,8 +57,12 @@ def ending_of(error: BaseException) -> tuple[Ending, str]:
         if isinstance(cause, Undecided):
             overflow = isinstance(cause, ModelError) and cause.overflow
             return Ending.CONTEXT_OVERFLOW if overflow else Ending.ERROR, str(cause)
-        if _is_providers(cause):
-            said = shorten(f"{type(cause).__name__}: {cause}", 300)
+        kinds = [(kind.__module__.partition(".")[0], kind.__name__) for kind in type(cause).__mro__]
+        said = shorten(f"{type(cause).__name__}: {cause}", 300)
+        if cap := next((_CAPS[kind] for kind in kinds if kind in _CAPS), None):
+            # Pydantic AI raises one class for all of its limits.
+            return Ending.MAX_TOKENS if re.search("(tokens|cost)_limit", said) else cap, said
+        if _PROVIDER_ERRORS.intersection(kinds):
             if is_overflow(getattr(cause, "status_code", None), str(cause)):
                 return Ending.CONTEXT_OVERFLOW, said
             return Ending.ERROR, f"the agent's model failed: {said}"
@@ -62,11 +84,9 @@ def ending_at_deadline(trial: Trial) -> tuple[Ending, str]:
     return Ending.TIMEOUT, f"the agent overran its deadline of {timeout:g} s"
 
 
-def _is_providers(error: BaseException) -> bool:
-    return any(
-        _PROVIDER_ERRORS.get(kind.__module__.partition(".")[0]) == kind.__name__
-        for kind in type(error).__mro__
-    )
+def tells_of_an_outage(text: str) -> bool:
+    """Whether the last words of an agent in another process blame its provider."""
+    return _OUTAGE.search(text) is not None
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from evalkit.agents.base import Agent
 from evalkit.agents.context import context_of
+from evalkit.agents.own_clients import call_watched
 from evalkit.agents.session import Session
 from evalkit.agents.tool_decorator import decorated_tools
 from evalkit.agents.trial import Trial
@@ -43,7 +44,7 @@ class FunctionAgent(Agent):
     async def reply(self, input: Any, trial: Trial) -> Any:
         # A copy, or an agent that changes its input would change it for the case's other trials.
         args, kwargs = self._arguments(copy.deepcopy(input), trial)
-        return await trial.lane.call(self._function, *args, **kwargs)
+        return await call_watched(trial, self._function, *args, **kwargs)
 
     def _arguments(self, input: Any, trial: Trial | None) -> tuple[list[Any], dict[str, Any]]:
         if not (self._ctx_by_name or self._ctx_by_place):

@@ -1,14 +1,16 @@
 """The built-in agent, for people who have only a prompt and tools."""
 
-import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from evalkit.agents.base import Agent
 from evalkit.agents.context import Context, context_of
+from evalkit.agents.dialects import Chat, Dialect, Responses, sendable
 from evalkit.agents.endings import Ended, ending_of
 from evalkit.agents.mocks import mocked_result
+from evalkit.agents.own_clients import watch
 from evalkit.agents.session import Session
 from evalkit.agents.tool_decorator import result_text
 from evalkit.agents.trial import Trial
@@ -20,7 +22,9 @@ from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import parse_arguments
 from evalkit.core.trace import Ending
 from evalkit.core.usage import total_usage
-from evalkit.traces import input_messages, read_reply
+from evalkit.traces import read_reply
+
+_DIALECTS: dict[str, Dialect] = {"chat": Chat(), "responses": Responses()}
 
 
 class ToolLoop:
@@ -31,6 +35,9 @@ class ToolLoop:
         tools: Typed functions, plain or async. A parameter named `ctx` gets the trial's context.
         max_steps: The most model replies in one turn.
         max_tokens: No further request is made once the trial has used more than this.
+        mcp: Commands that start MCP servers on standard input and output, whose tools are offered too.
+        api: Chat Completions or Responses.
+        stream: Ask for each reply as a stream, as some models require.
     """
 
     def __init__(
@@ -40,21 +47,47 @@ class ToolLoop:
         *,
         max_steps: int = 10,
         max_tokens: int | None = None,
+        mcp: str | Sequence[str] = (),
+        api: Literal["chat", "responses"] = "chat",
+        stream: bool = False,
     ) -> None:
-        self._agent = LoopAgent(Path(prompt), [FunctionTool(tool) for tool in tools], max_steps, max_tokens)
+        if api not in _DIALECTS:
+            raise ValueError(f"api is 'chat' or 'responses', not {api!r}")
+        self._tools = _by_name([FunctionTool(tool) for tool in tools])
+        self._servers = [mcp] if isinstance(mcp, str) else list(mcp)
+        self._manner = _Manner(Path(prompt), max_steps, max_tokens, api, stream)
 
     async def __call__(self, input: Any, ctx: Context) -> str:
-        return await self._agent.reply(input, ctx._trial)
+        session = ctx._trial.session
+        agent = session.once(self, lambda: self._agent_in(session.settings.root))
+        return await agent.converse(input, ctx._trial)
+
+    def _agent_in(self, root: Path) -> "LoopAgent":
+        tools = list(self._tools.values())
+        if self._servers:
+            from evalkit.agents.mcp_tools import mcp_tools
+
+            tools += [tool for command in self._servers for tool in mcp_tools(command, root)]
+        try:
+            return LoopAgent(_by_name(tools), self._manner)
+        except ValueError as error:
+            raise UsageError(f"the loop's MCP servers: {error}") from None
+
+
+@dataclass(frozen=True)
+class _Manner:
+    prompt_file: Path
+    max_steps: int
+    max_tokens: int | None
+    api: Literal["chat", "responses"]
+    stream: bool
 
 
 class LoopAgent(Agent):
-    def __init__(self, prompt: Path, tools: Sequence[Tool], max_steps: int, max_tokens: int | None) -> None:
-        self._prompt_file = prompt
-        self._tools = {tool.name: tool for tool in tools}
-        if len(self._tools) < len(tools):
-            raise ValueError("two tools have the same name")
-        self._max_steps = max_steps
-        self._max_tokens = max_tokens
+    def __init__(self, tools: Mapping[str, Tool], manner: _Manner) -> None:
+        self._tools = tools
+        self._manner = manner
+        self._dialect = _DIALECTS[manner.api]
 
     @property
     def tools(self) -> list[dict[str, Any]]:
@@ -65,7 +98,8 @@ class LoopAgent(Agent):
         return self._tools.keys()
 
     def identity(self, session: Session) -> Any:
-        return [self._prompt(session), self.tools, self._max_steps, self._max_tokens]
+        manner = self._manner
+        return [self._prompt(session), self.tools, manner.max_steps, manner.max_tokens, manner.api]
 
     def problems(self, session: Session) -> list[str]:
         problems = [] if session.settings.model else ["the built-in loop needs a model: give --model"]
@@ -76,44 +110,47 @@ class LoopAgent(Agent):
         return problems + session.gateway.problems(session.endpoint)
 
     async def reply(self, input: Any, trial: Trial) -> str:
-        messages = trial.memory.setdefault(self, [{"role": "system", "content": self._prompt(trial.session)}])
-        # Messages go as the case wrote them, images and all.
-        asked = input_messages(input)
-        is_chat = isinstance(input, list) and len(asked) == len(input) and all(map(_has_role, input))
-        messages += input if is_chat else [message.to_chat() for message in asked]
-        for _ in range(self._max_steps):
+        await watch(trial.session)  # A tool may have a model client of its own.
+        return await self.converse(input, trial)
+
+    async def converse(self, input: Any, trial: Trial) -> str:
+        dialect, max_steps = self._dialect, self._manner.max_steps
+        conversation = trial.memory.setdefault(self, [])
+        conversation += dialect.asked(input)
+        for _ in range(max_steps):
             self._check_tokens(trial)
-            reply, as_received = await self._ask(messages, trial)
-            calls = [_sendable(call, len(messages), place) for place, call in enumerate(reply.tool_calls)]
-            messages.append(_as_history(as_received, calls))
+            content = await self._ask(conversation, trial)
+            reply = read_reply(self._manner.api, content)
+            calls = [
+                sendable(call, len(conversation) + 1, place) for place, call in enumerate(reply.tool_calls)
+            ]
+            conversation += dialect.replied(content, reply, calls)
             if not calls:
                 return _final_text(reply)
             for call, sent in zip(reply.tool_calls, calls, strict=True):
-                result = await self._run_tool(call, trial)
-                messages.append({"role": "tool", "tool_call_id": sent["id"], "content": result})
-        raise Ended(Ending.MAX_STEPS, f"the loop reached its cap of {self._max_steps} steps with no answer")
+                conversation.append(dialect.result(sent["id"], await self._run_tool(call, trial)))
+        raise Ended(Ending.MAX_STEPS, f"the loop reached its cap of {max_steps} steps with no answer")
 
     def _prompt(self, session: Session) -> str:
-        return session.once(self, lambda: read_text(session.settings.root / self._prompt_file).strip())
+        return session.once(self, lambda: read_text(session.settings.root / self._manner.prompt_file).strip())
 
     def _check_tokens(self, trial: Trial) -> None:
         usage = total_usage(answer.message.usage for answer in trial.model_calls.answers)
-        if usage and self._max_tokens is not None and usage.total_tokens > self._max_tokens:
-            detail = f"the loop used {usage.total_tokens:,} tokens, over its cap of {self._max_tokens:,}"
-            raise Ended(Ending.MAX_TOKENS, detail)
+        cap = self._manner.max_tokens
+        if usage and cap is not None and usage.total_tokens > cap:
+            raise Ended(
+                Ending.MAX_TOKENS, f"the loop used {usage.total_tokens:,} tokens, over its cap of {cap:,}"
+            )
 
-    async def _ask(self, messages: list[Any], trial: Trial) -> tuple[Message, dict[str, Any]]:
+    async def _ask(self, conversation: list[Any], trial: Trial) -> bytes:
         import httpx2
 
         context = context_of(trial)
-        body = {"model": context.model, "messages": messages, **context.params}
-        if self._tools:
-            body["tools"] = self.tools
+        asked = self._dialect.body(self._prompt(trial.session), conversation, self.tools, self._manner.stream)
+        body = to_json({"model": context.model, **asked, **context.params}).encode()
         # `post` skips the client's conversion to and from its own types, which would drop unknown fields.
-        response = await context.async_client.post(
-            "/chat/completions", content=to_json(body).encode(), cast_to=httpx2.Response
-        )
-        return read_reply("chat", response.content), json.loads(response.content)["choices"][0]["message"]
+        response = await context.async_client.post(self._dialect.path, content=body, cast_to=httpx2.Response)
+        return response.content
 
     async def _run_tool(self, call: ToolCall, trial: Trial) -> str:
         name, args = call.function.name, parse_arguments(call.function.arguments or "")
@@ -135,30 +172,11 @@ class LoopAgent(Agent):
         return run.result or ""
 
 
-def _has_role(message: Any) -> bool:
-    return isinstance(message, dict) and "role" in message
-
-
-def _sendable(call: ToolCall, step: int, place: int) -> dict[str, Any]:
-    """Servers omit ids, and some refuse a history that holds arguments which they cannot parse."""
-    arguments = call.function.arguments
-    return {
-        "id": call.id or f"call_{step}_{place}",
-        "type": "function",
-        "function": {
-            "name": call.function.name,
-            "arguments": arguments if parse_arguments(arguments) else "{}",
-        },
-    }
-
-
-def _as_history(received: dict[str, Any], calls: list[dict[str, Any]]) -> dict[str, Any]:
-    """Unknown fields go back too: DeepSeek needs its `reasoning_content`, and Gemini its signatures."""
-    message = {key: value for key, value in received.items() if key not in ("tool_calls", "function_call")}
-    if calls:
-        originals = received.get("tool_calls") or [{}] * len(calls)
-        message["tool_calls"] = [original | call for original, call in zip(originals, calls, strict=False)]
-    return message | {"role": "assistant"}
+def _by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
+    names = [tool.name for tool in tools]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"two tools have the same name, {twice!r}")
+    return dict(zip(names, tools, strict=True))
 
 
 def _final_text(reply: Message) -> str:

@@ -11,8 +11,9 @@ from typing import Any
 
 from evalkit.agents.session import Session
 from evalkit.core.jsontext import to_json
+from evalkit.core.message import Message
 from evalkit.llm import ModelError
-from evalkit.llm.request import Answer, ModelRequest
+from evalkit.llm.request import Answer, HttpReply, ModelRequest
 from evalkit.traces import Exchange, Protocol, read_request
 
 
@@ -25,11 +26,18 @@ class ModelCall:
     error: ModelError | None = None
     # Seconds lost to the rate limit and to failed attempts. None while the call goes on.
     lost: float | None = None
+    # False where only a framework told of it, so that the run could neither change nor record it.
+    on_wire: bool = True
+    # The agent that made it, by its framework's account. Empty for one without a name.
+    speaker: str | None = None
 
     @property
     def exchange(self) -> Exchange:
         request = read_request(self.request.protocol, self.request.body)
-        return Exchange(request, self.answer.message if self.answer else None)
+        reply = self.answer.message if self.answer else None
+        return Exchange(
+            request, reply.model_copy(update={"name": self.speaker}) if reply and self.speaker else reply
+        )
 
 
 class ModelCalls:
@@ -68,6 +76,23 @@ class ModelCalls:
         with self.making(protocol, url, headers, content, self._session.endpoint.is_set) as call:
             call.answer = await self._session.gateway.send(call.request)
         return call.answer
+
+    def report(
+        self, since: int, speaker: str | None, protocol: Protocol, body: dict[str, Any], reply: Message
+    ) -> None:
+        """A framework tells of a reply to a request that it made when there were `since` calls."""
+        with self._lock:
+            seen = [call for call in self.made[since:] if call.speaker is None and not call.error]
+            if seen:
+                alike = (call for call in seen if call.answer and _gist(call.answer.message) == _gist(reply))
+                next(alike, seen[0]).speaker = speaker or ""
+            elif not self.closed:
+                # A model that counts no tokens reports zero.
+                usage = reply.usage if reply.usage and reply.usage.total_tokens else None
+                usage = usage and self._session.gateway.prices.priced(usage, reply.model)
+                answer = Answer(HttpReply(200, {}, b""), reply.model_copy(update={"usage": usage}))
+                request = ModelRequest(protocol, "", {}, body, b"", "agent", self._trial, None, False)
+                self.made.append(ModelCall(request, 0, answer, lost=0, on_wire=False, speaker=speaker or ""))
 
     @property
     def answers(self) -> list[Answer]:
@@ -115,6 +140,10 @@ class ModelCalls:
         if model := self._session.settings.model:
             changed = changed | {"model": model}
         return (body, content) if changed == body else (changed, to_json(changed).encode())
+
+
+def _gist(reply: Message) -> tuple[Any, ...]:
+    return reply.text.strip(), [(call.id, call.function.name) for call in reply.tool_calls]
 
 
 def _swapped(value: Any, old: str, new: str) -> Any:

@@ -70,6 +70,7 @@ class _Attempt:
 
     async def play(self) -> Trace:
         trial = self._trial
+        trial.claim()
         try:
             ending, detail = await self._play_to_the_deadline()
         finally:
@@ -132,6 +133,7 @@ class _Attempt:
 
     async def _clean_up(self) -> None:
         try:
+            await self._trial.end_background()
             if self._player.fixture:
                 await asyncio.wait_for(self._world.close(), _CLEAN_UP_SECONDS)
         except Exception as error:  # noqa: BLE001 - the user's code

@@ -39,6 +39,10 @@ class Threads:
             threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
         return self._loop
 
+    def owns(self, loop: asyncio.AbstractEventLoop) -> bool:
+        """Whether this loop ends with the run."""
+        return loop in self._own_loops
+
     def retire(self, loop: asyncio.AbstractEventLoop) -> None:
         if loop is self._loop:
             self._loop = None

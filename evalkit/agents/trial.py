@@ -1,11 +1,13 @@
 """One trial while it runs: all that the agent may touch, and nothing of what is expected of it."""
 
+import asyncio
+import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.agents.mocks import Mocks
 from evalkit.agents.model_calls import ModelCalls
@@ -13,6 +15,8 @@ from evalkit.agents.session import Session
 from evalkit.agents.threads import Lane
 from evalkit.core.case import MockRule
 from evalkit.core.message import Message
+
+_THREAD_EXIT_SECONDS = 0.1
 
 
 @dataclass(slots=True)
@@ -50,6 +54,12 @@ class Trial:
         self.missed_calls = False
         # Why the trial cannot be judged, whatever the agent makes of it.
         self.spoiled: str | None = None
+        # The agent returned, and was not cut off.
+        self.finished = False
+        # Threads that it started, and that made calls while other trials ran.
+        self.threads_at_work: set[threading.Thread] = set()
+        # Tasks on the runner's loop that last as long as the trial, such as one that holds a server.
+        self.background: list[asyncio.Task[None]] = []
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -72,23 +82,74 @@ class Trial:
         finally:
             run.seconds = round(time.monotonic() - started, 3)
 
+    def claim(self) -> None:
+        """From here on, the calling task and all that it starts work for this trial."""
+        _owner.set(_Owner(self))
+
     @contextmanager
     def live(self) -> Iterator[None]:
-        token = _current.set(self)
+        """While the agent is at work."""
+        self.claim()
         _live.add(self)
         try:
             yield
+            self.finished = True
         finally:
             self.model_calls.closed = True
             _live.discard(self)
-            _current.reset(token)
+            _owner.set(_Owner(None))
+            self._doubt_shared_threads()
+
+    async def end_background(self) -> None:
+        for task in self.background:
+            task.cancel()
+        if self.background:
+            await asyncio.wait(self.background)
+
+    def _doubt_shared_threads(self) -> None:
+        """A thread that outlives the trial that started it may be a worker that serves the others too."""
+        for thread in list(self.threads_at_work):
+            thread.join(_THREAD_EXIT_SECONDS)
+            self.missed_calls |= thread.is_alive()
 
 
-_current: ContextVar[Trial] = ContextVar("trial")
+class _Owner(NamedTuple):
+    # None for code that is no agent's, such as a scorer.
+    trial: Trial | None
+    # Set where all that is known is that the trial started this thread.
+    thread: threading.Thread | None = None
+
+
+_owner: ContextVar[_Owner | None] = ContextVar("owner", default=None)
 _live: set[Trial] = set()
 
 
 def possible_trials() -> list[Trial]:
-    """The trial on whose behalf this code runs or, in a thread that carries no context, every live one."""
-    trial = _current.get(None)
-    return [trial] if trial else list(_live)
+    """The trial on whose behalf this code runs or, where that cannot be told, each that it may be."""
+    if (owner := _owner.get()) is None:
+        return list(_live)
+    trial, thread = owner
+    if trial is None or not (trial in _live or trial.model_calls.closed):
+        return []
+    if thread and trial.finished:
+        # Work that the trial left behind, or a worker that it happened to start for all.
+        return [trial, *_live]
+    if thread and len(_live) > 1:
+        trial.threads_at_work.add(thread)
+    return [trial]
+
+
+def carried(job: Callable[..., Any], thread: threading.Thread | None = None) -> Callable[..., Any]:
+    """`job`, to be run on another thread for whomever the caller works. `thread` is one made for it alone."""
+    owner = _owner.get()
+    if owner and thread:
+        owner = _Owner(owner.trial, thread)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        token = _owner.set(owner)
+        try:
+            return job(*args, **kwargs)
+        finally:
+            _owner.reset(token)
+
+    return run

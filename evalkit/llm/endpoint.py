@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from evalkit.core.settings import ModelSettings, Settings
 
-_OPENAI = "https://api.openai.com/v1"
+OPENAI = "https://api.openai.com/v1"
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 # Clients insist on a key, though local servers and replays need none.
 NO_KEY = "unset"
@@ -28,7 +28,7 @@ class Endpoint:
         variable = (own and own.api_key_env) or settings.api_key_env
         key = os.environ.get(variable, "").strip()
         has_key = key not in ("", NO_KEY)
-        return cls((url or _OPENAI).rstrip("/"), variable, key or NO_KEY, is_set=bool(url or has_key))
+        return cls((url or OPENAI).rstrip("/"), variable, key or NO_KEY, is_set=bool(url or has_key))
 
     def problems(self) -> list[str]:
         """What stands in the way of a live call."""

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from functools import cached_property
+from string import Template
 from typing import Self
 
 from evalkit.core.message import Message
@@ -46,6 +47,9 @@ class Gateway:
         judge = self.settings.judge
         others = (self.settings.user, judge, judge.steps, *judge.panel)
         variables = [model.api_key_env for model in others if model and model.api_key_env]
+        if (agent := self.settings.agent or "").startswith("http"):
+            texts = (agent, *self.settings.http.headers.values())
+            variables += [name for text in texts for name in Template(text).get_identifiers()]
         return Redactor(self.settings.redact, [self.settings.api_key_env, *variables])
 
     def model(self, own: ModelSettings, role: str) -> ChatModel:

@@ -43,9 +43,18 @@ class Connections:
 
     @asynccontextmanager
     async def open(
-        self, url: str, headers: Mapping[str, str], content: bytes, method: str = "POST"
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        content: bytes,
+        method: str = "POST",
+        *,
+        follow: bool = True,
     ) -> AsyncIterator["aiohttp.ClientResponse"]:
-        """A response whose body is still to be read. A fault of the network is a `ModelError`."""
+        """A response whose body is still to be read. A fault of the network is a `ModelError`.
+
+        `follow` is whether to follow a redirect.
+        """
         import aiohttp
 
         self._session = self._session or aiohttp.ClientSession(
@@ -59,7 +68,7 @@ class Connections:
         try:
             proxy = _proxy_for(address.scheme, address.hostname or "")
             async with self._session.request(
-                method, url, headers=end_to_end(headers), data=content, proxy=proxy
+                method, url, headers=end_to_end(headers), data=content, proxy=proxy, allow_redirects=follow
             ) as response:
                 yield response
         except aiohttp.ClientError as error:

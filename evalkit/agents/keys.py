@@ -1,0 +1,76 @@
+"""The keys that an agent's own client looks for: stood in for where none is needed, and missed aloud."""
+
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from evalkit.agents.session import Session
+from evalkit.core.errors import Undecided
+from evalkit.core.settings import Settings
+from evalkit.llm.endpoint import NO_KEY, THIS_MACHINE, Endpoint
+
+_VENDORS = {"api.openai.com": "OPENAI_API_KEY", "api.anthropic.com": "ANTHROPIC_API_KEY"}
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+# What clients in Python and JavaScript send for a variable that is not set.
+_NO_KEYS = ("", NO_KEY, "None", "undefined", "null")
+_COMPLAINTS = {
+    "OPENAI_API_KEY": re.compile(r"OPENAI_API_KEY|OpenAIError: Missing credentials"),
+    "ANTHROPIC_API_KEY": re.compile(r"ANTHROPIC_API_KEY|Could not resolve authentication method"),
+}
+
+
+def anthropic_endpoint() -> Endpoint:
+    url = os.environ.get("ANTHROPIC_BASE_URL", "").strip()
+    key = _real_key("ANTHROPIC_API_KEY") or _real_key("ANTHROPIC_AUTH_TOKEN")
+    base_url = (url or "https://api.anthropic.com").rstrip("/")
+    return Endpoint(base_url, "ANTHROPIC_API_KEY", key or NO_KEY, is_set=bool(url or key))
+
+
+def placeholder_keys(settings: Settings) -> dict[str, str]:
+    """Only where a replay or a local server needs no key: elsewhere one would hide the agent's own."""
+    placeholders = {}
+    for variable, endpoint in (
+        ("OPENAI_API_KEY", Endpoint.of(settings)),
+        ("ANTHROPIC_API_KEY", anthropic_endpoint()),
+    ):
+        replays = settings.mode == "replay" or (settings.mode == "record" and not endpoint.is_set)
+        is_local = urlsplit(endpoint.base_url).hostname in THIS_MACHINE
+        # With `api_key_env`, the key is put in as the request leaves.
+        has_key = endpoint.key != NO_KEY
+        needed = endpoint.key_variable != variable if has_key else replays or is_local
+        if needed and not os.environ.get(variable):
+            placeholders[variable] = NO_KEY
+    return placeholders
+
+
+def carries_key(headers: Mapping[str, str]) -> bool:
+    """`headers` have lower-case names."""
+    return any(headers.get(name, "").removeprefix("Bearer").strip() not in _NO_KEYS for name in _KEY_HEADERS)
+
+
+def lacking_key(url: str, headers: Mapping[str, str]) -> str | None:
+    """The variable without which this request is sure to be refused."""
+    return None if carries_key(headers) else _VENDORS.get(urlsplit(url).hostname or "")
+
+
+def refuse_if_about_a_key(complaint: str, environment: Mapping[str, str], session: Session) -> None:
+    """An agent that cannot build its client has not crashed: the run was set up wrongly."""
+    for variable, pattern in _COMPLAINTS.items():
+        if not environment.get(variable) and pattern.search(complaint):
+            raise Undecided(note_missing_key(variable, session))
+
+
+def note_missing_key(variable: str, session: Session) -> str:
+    """Ends the run as bad usage, and gives the message."""
+    base_url = variable.replace("API_KEY", "BASE_URL")
+    session.misuse = [
+        f"{variable} is not set, and the agent needs it for a live run. Set it (to any word, if the server "
+        f"takes none), point {base_url} at a local model, or use --mode replay"
+    ]
+    return session.misuse[0]
+
+
+def _real_key(variable: str) -> str | None:
+    key = os.environ.get(variable, "").strip()
+    return None if key in ("", NO_KEY) else key

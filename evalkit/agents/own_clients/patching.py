@@ -1,0 +1,68 @@
+"""Changes to other people's classes that last as long as any run needs them, and no longer."""
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_lock = threading.Lock()
+_users: Counter[tuple[type, str]] = Counter()
+_originals: dict[tuple[type, str], Any] = {}
+
+
+@contextmanager
+def patched(owner: type, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Runs that overlap share one patch, so `wrap` must not depend on the run."""
+    key = owner, name
+    with _lock:
+        if not _users[key]:
+            _originals[key] = vars(owner)[name]
+            setattr(owner, name, wrap(_originals[key]))
+        _users[key] += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users[key] -= 1
+            if not _users[key]:
+                setattr(owner, name, _originals.pop(key))
+
+
+@contextmanager
+def when_imported(names: Sequence[str], then: Callable[[ModuleType], None]) -> Iterator[None]:
+    """Calls `then` with each module: now if it is loaded, or else if and when someone imports it."""
+    finder = _ImportWatcher(names, then)
+    sys.meta_path.insert(0, finder)
+    try:
+        for name in names:
+            if module := sys.modules.get(name):
+                then(module)
+        yield
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _ImportWatcher:
+    def __init__(self, names: Sequence[str], then: Callable[[ModuleType], None]) -> None:
+        self._names = names
+        self._then = then
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in self._names or self not in (finders := list(sys.meta_path)):
+            return None
+        later = finders[finders.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        if spec and spec.loader:
+            load = spec.loader.exec_module
+
+            def load_and_tell(module: ModuleType) -> None:
+                load(module)
+                if module.__name__ == name and self in sys.meta_path:
+                    self._then(module)
+
+            spec.loader.exec_module = load_and_tell  # type: ignore[method-assign]
+        return spec

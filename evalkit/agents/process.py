@@ -1,0 +1,89 @@
+"""Runs a program in a process group of its own, and leaves none of that group behind."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+MOST_OUTPUT = 16 * 2**20
+_STDERR_KEPT = 8192
+# For output that is still on its way when the program exits. A child may hold the pipes for good.
+_DRAIN_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Finished:
+    # Negative for a signal. None: it was ended for printing more than `MOST_OUTPUT`.
+    code: int | None
+    stdout: str
+    # Only the end.
+    stderr: str
+
+
+async def run_program(
+    arguments: Sequence[str], stdin: bytes, folder: Path, environment: Mapping[str, str]
+) -> Finished:
+    """Raises OSError if it cannot start. Cancelling ends the whole group."""
+    transport, output = await asyncio.get_running_loop().subprocess_exec(
+        _Output, *arguments, cwd=folder, env=environment, start_new_session=True
+    )
+    try:
+        pipe = transport.get_pipe_transport(0)
+        assert isinstance(pipe, asyncio.WriteTransport)
+        pipe.write(stdin)
+        pipe.close()
+        await asyncio.wait([output.exited, output.flooded], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(
+            [output.closed, output.flooded], timeout=_DRAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED
+        )
+    finally:
+        _end_group(transport.get_pid())
+        try:
+            await asyncio.wait([output.exited], timeout=_DRAIN_SECONDS)
+        finally:
+            transport.close()
+    return Finished(
+        None if output.flooded.done() else transport.get_returncode(),
+        output.stdout.decode("utf-8-sig", "replace"),
+        output.stderr.decode("utf-8", "replace"),
+    )
+
+
+class _Output(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.stdout, self.stderr = bytearray(), bytearray()
+        loop = asyncio.get_running_loop()
+        self.exited, self.closed, self.flooded = (loop.create_future() for _ in range(3))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self.stderr = (self.stderr + data)[-_STDERR_KEPT:]
+        elif not self.flooded.done():
+            self.stdout += data
+            if len(self.stdout) > MOST_OUTPUT:
+                self.flooded.set_result(None)
+
+    def process_exited(self) -> None:
+        self.exited.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set_result(None)
+
+
+def _end_group(leader: int) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/T", "/F", "/PID", str(leader)], capture_output=True, check=False)
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
+
+
+def fixture_variables(world: object) -> dict[str, str]:
+    """The `env` of a trial's world: how a fixture tells another process where that world is."""
+    variables = world.get("env") if isinstance(world, dict) else getattr(world, "env", None)
+    return {name: str(value) for name, value in variables.items()} if isinstance(variables, Mapping) else {}

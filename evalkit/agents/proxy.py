@@ -1,0 +1,145 @@
+"""The recording proxy: it gives each trial base URLs of its own on loopback, and relays their calls."""
+
+import asyncio
+import secrets
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from aiohttp import ClientResponse, web
+
+from evalkit.agents.keys import carries_key
+from evalkit.agents.relay import Relay, is_readable, model_protocol, note_unseen_call, refusal_of
+from evalkit.agents.trial import Trial
+from evalkit.llm import ModelError
+from evalkit.llm.endpoint import Endpoint
+from evalkit.llm.http import end_to_end
+from evalkit.llm.request import HttpReply
+
+
+@dataclass(frozen=True)
+class _Route:
+    trial: Trial
+    upstream: Endpoint
+    in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    def url_for(self, path: str, query: str) -> str | None:
+        """None for a path that does not lie under the upstream's base URL."""
+        base = urlsplit(self.upstream.base_url)
+        climbs = ".." in path.lower().replace("%2e", ".").split("/")
+        if climbs or not path.startswith(f"{base.path}/"):
+            return None
+        return base._replace(path=path, query=query).geturl()
+
+
+class Proxy:
+    def __init__(self) -> None:
+        self._routes: dict[str, _Route] = {}
+
+    async def __aenter__(self) -> Self:
+        listener = socket.create_server(("127.0.0.1", 0))
+        self._address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self._server = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
+        await self._server.setup()
+        await web.SockSite(self._server, listener, backlog=socket.SOMAXCONN).start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._server.cleanup()
+
+    @asynccontextmanager
+    async def serving(self, trial: Trial, upstreams: Mapping[str, Endpoint]) -> AsyncIterator[dict[str, str]]:
+        """Gives a base URL in place of each upstream. They lead nowhere once the block is left."""
+        tokens = {name: secrets.token_hex(16) for name in upstreams}
+        self._routes |= {tokens[name]: _Route(trial, upstream) for name, upstream in upstreams.items()}
+        try:
+            yield {
+                name: f"{self._address}/{tokens[name]}{urlsplit(upstream.base_url).path}"
+                for name, upstream in upstreams.items()
+            }
+            # A program may leave a stream before its end, where the tokens are counted.
+            if unread := [task for token in tokens.values() for task in self._routes[token].in_flight]:
+                await asyncio.wait(unread)
+        finally:
+            for token in tokens.values():
+                for task in self._routes.pop(token).in_flight:
+                    task.cancel()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        content = await request.content.read()
+        token, _, path = request.rel_url.raw_path[1:].partition("/")
+        route = self._routes.get(token)
+        url = route and route.url_for(f"/{path}", request.rel_url.raw_query_string)
+        if route is None or url is None:
+            return web.Response(status=404, text="evalkit: this is not the base URL of a running trial")
+        task = asyncio.current_task()
+        assert task
+        route.in_flight.add(task)
+        try:
+            return await _relay(route, url, request, content)
+        except ModelError as error:
+            return _response(refusal_of(error))
+        finally:
+            route.in_flight.discard(task)
+
+
+async def _relay(route: _Route, url: str, request: web.BaseRequest, content: bytes) -> web.StreamResponse:
+    trial, gateway, headers = route.trial, route.trial.session.gateway, end_to_end(request.headers)
+    is_set = route.upstream.is_set or carries_key(headers)
+    protocol = model_protocol(request.path, content) if request.method == "POST" else None
+    if protocol is None or not is_readable(protocol, content):
+        if protocol:
+            note_unseen_call([trial], "its request cannot be read")
+        return _response(await _pass_on(trial, request.method, url, headers, content, is_set))
+    relay = Relay(trial, protocol, url, headers, content, is_set)
+    if recorded := relay.recorded():
+        return _response(recorded)
+    stream = None
+    try:
+        await gateway.take_turn(relay.request)
+        async with gateway.connections.open(url, headers, relay.request.content, follow=False) as upstream:
+            reply_headers = end_to_end(upstream.headers)
+            if relay.streams(upstream.status):
+                stream = web.StreamResponse(headers=reply_headers)
+            body = await (upstream.read() if stream is None else _copy(upstream, stream, request))
+    except ModelError as error:
+        failure = relay.fail(error)
+        if stream is not None and request.transport:
+            request.transport.close()  # The client must see a broken stream, not a short one.
+        return _response(failure) if stream is None else stream
+    whole = relay.finish(HttpReply(upstream.status, reply_headers, body))
+    return _response(whole) if stream is None else stream
+
+
+async def _pass_on(
+    trial: Trial, method: str, url: str, headers: Mapping[str, str], content: bytes, endpoint_is_set: bool
+) -> HttpReply:
+    """Embeddings, token counts and the like are no step of the agent, and are not recorded."""
+    gateway = trial.session.gateway
+    try:
+        if not gateway.may_go_live(endpoint_is_set):
+            raise ModelError(f"{urlsplit(url).path} is not recorded, so it cannot be replayed")
+        async with gateway.connections.open(url, headers, content, method, follow=False) as upstream:
+            return HttpReply(upstream.status, end_to_end(upstream.headers), await upstream.read())
+    except ModelError as error:
+        trial.spoiled = error.message
+        raise
+
+
+async def _copy(upstream: ClientResponse, stream: web.StreamResponse, request: web.BaseRequest) -> bytes:
+    """Reads to the end even if the client has left."""
+    chunks = []
+    with suppress(ConnectionError):
+        await stream.prepare(request)
+    async for chunk in upstream.content.iter_any():
+        chunks.append(chunk)
+        with suppress(ConnectionError, RuntimeError):
+            await stream.write(chunk)
+    return b"".join(chunks)
+
+
+def _response(http: HttpReply) -> web.Response:
+    return web.Response(status=http.status, headers=http.headers, body=http.body)

@@ -1,0 +1,105 @@
+"""A model call that the agent's own client makes and retries, and that evalkit only sees go by."""
+
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+
+from evalkit.agents.keys import lacking_key, note_missing_key
+from evalkit.agents.trial import Trial
+from evalkit.core.jsontext import to_json
+from evalkit.llm import ModelError
+from evalkit.llm.request import HttpReply
+from evalkit.traces import Protocol, protocol_of, read_request
+
+
+class Relay:
+    """Ends once, in `recorded`, `finish` or `fail`, each of which gives the reply for the client."""
+
+    def __init__(
+        self,
+        trial: Trial,
+        protocol: Protocol,
+        url: str,
+        headers: Mapping[str, str],
+        content: bytes,
+        endpoint_is_set: bool,
+    ) -> None:
+        """Raises ModelError if the trial is over."""
+        self._session = trial.session
+        self._making = ExitStack()
+        self._call = self._making.enter_context(
+            trial.model_calls.making(protocol, url, headers, content, endpoint_is_set)
+        )
+        self.request = self._call.request
+
+    def recorded(self) -> HttpReply | None:
+        """None if the request is to go to the model."""
+        try:
+            self._call.answer = self._session.gateway.replay(self.request)
+        except ModelError as error:
+            return self.fail(error)
+        if self._call.answer:
+            self._making.close()
+            return self._call.answer.http
+        if variable := lacking_key(self.request.url, self.request.headers):
+            return self.fail(ModelError(note_missing_key(variable, self._session)))
+        return None
+
+    def streams(self, status: int) -> bool:
+        """A reply that is being recorded goes on whole, so that the agent meets just what a replay gives."""
+        return (
+            status == 200 and bool(self.request.body.get("stream")) and self._session.settings.mode == "live"
+        )
+
+    def finish(self, http: HttpReply) -> HttpReply:
+        with suppress(ModelError), self._making:
+            self._call.answer = self._session.gateway.accept(self.request, http)
+        return self._call.answer.http if self._call.answer else http
+
+    def fail(self, error: ModelError) -> HttpReply:
+        with suppress(ModelError), self._making:
+            raise error
+        return refusal_of(error)
+
+
+def refusal_of(error: ModelError) -> HttpReply:
+    """In the shape that the clients of all three APIs read, and retry only where that may help."""
+    if error.http:
+        return error.http
+    body = {"type": "error", "error": {"type": "evalkit_error", "message": f"evalkit: {error}"}}
+    headers = {"content-type": "application/json", "x-should-retry": to_json(error.transient)}
+    return HttpReply(502 if error.transient else 400, headers, to_json(body).encode())
+
+
+def model_protocol(path: str, content: bytes) -> Protocol | None:
+    """Other services have a `/messages` or a `/responses` too, so the body must be a model's as well."""
+    if (protocol := protocol_of(path)) is None:
+        return None
+    try:
+        body = json.loads(content)
+    except ValueError:
+        return None
+    if not isinstance(body, dict):
+        return None
+    stored_prompt = protocol == "responses" and isinstance(body.get("prompt"), dict)
+    return protocol if protocol == "chat" or "model" in body or stored_prompt else None
+
+
+def is_readable(protocol: Protocol, content: bytes) -> bool:
+    try:
+        read_request(protocol, json.loads(content))
+    except ValueError:
+        return False
+    return True
+
+
+def note_unseen_call(trials: list[Trial], why: str) -> None:
+    """Raises ModelError where the run would have had to change, record or replay that call."""
+    refusal = None
+    for trial in trials:
+        trial.missed_calls = True
+        session = trial.session
+        if session.settings.mode != "live" or session.settings.model or session.prompt_swap:
+            refusal = trial.spoiled = f"a model call is out of reach of --model and --mode: {why}"
+    if refusal:
+        raise ModelError(refusal)
