@@ -6,12 +6,14 @@ The sources are split by the parity of their ids. The rules were tuned on the ev
 """
 
 import argparse
+import asyncio
 import json
 import random
 import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import jsonlines
@@ -20,7 +22,11 @@ from tabulate import tabulate
 from benchmarks.tau_data import Record, tau2, tau2_files, tau_bench
 from evalkit.core.case import Case
 from evalkit.core.check import Check
+from evalkit.core.result import Result
+from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
+from evalkit.llm import Gateway
+from evalkit.scorers import Scoring
 from evalkit.scorers.hallucination import CHECKS, score_hallucination
 from evalkit.stats.intervals import wilson
 
@@ -32,6 +38,7 @@ TARGETS = {
     "identifier": re.compile(r"(?<![\w$.,])(?:(?=\w*[A-Z_])(?=\w*\d)[A-Za-z\d_]{6,}|\d{7,})\b"),
     "amount": re.compile(r"(?<=\$)\d+(?:,\d{3})*(?:\.\d+)?"),
 }
+WRITING_TOOLS = ("book_", "cancel_", "exchange_", "modify_", "return_", "send_", "update_")
 
 
 def findings(record: Record) -> list[Check]:
@@ -98,18 +105,31 @@ def rewarded_runs(data: Path, parities: tuple[int, ...]) -> list[Record]:
     ]
 
 
+async def scored(runs: list[Record]) -> list[Result]:
+    """Every check that a run gets unasked, loops included."""
+    settings = Settings()
+    async with Gateway(settings) as gateway:
+        scoring = Scoring(settings, gateway)
+        return [await scoring.score(CASE, Trace.model_validate(run), 0) for run in runs]
+
+
 def flags(runs: list[Record], show: bool) -> None:
     flagged: Counter[str] = Counter()
-    for run in runs:
-        found = findings(run)
-        flagged.update({*(check.name for check in found), *(["any"] if found else [])})
+    for run, result in zip(runs, asyncio.run(scored(runs)), strict=True):
+        found = [check for check in result.checks if check.status != "pass"]
+        invented = [check for check in found if check.dimension == "hallucination"]
+        flagged.update({check.name for check in invented})
+        flagged["any"] += bool(invented)
+        flagged["any that fails"] += any(check.status == "fail" for check in invented)
+        flagged["loop"] += any(check.kind == "loop" for check in found)
         for check in found if show else ():
             text = Trace.model_validate(run).steps[(check.step or 1) - 1].message.text
             start, end = check.span or (0, 0)
-            print(run["model"][:16], run["case"], run["trial"], f"step {check.step}", check.reason[:70])
+            print(run["model"][:16], run["case"], run["trial"], f"step {check.step}", check.reason[:100])
             print("    ", repr(text[max(0, start - 160) : end + 60]))
     print("\nRewarded runs with a finding, right or wrong (--show prints each)")
-    print(tabulate([(name, share(flagged[name], len(runs))) for name in ("any", *CHECKS)], (), "github"))
+    names = ("any", "any that fails", *CHECKS, "loop")
+    print(tabulate([(name, share(flagged[name], len(runs))) for name in names], (), "github"))
 
 
 def altered(word: str, rng: random.Random) -> str:
@@ -152,6 +172,23 @@ def seeded(runs: list[Record], seed: int, show: bool) -> None:
     print(tabulate(rows, (), "github"))
 
 
+def with_failed_writes(run: Record) -> Record | None:
+    """The run with an error for each result of a tool that changes a booking or an order, if it used one."""
+    trace = Trace.model_validate(run)
+    results = {id(call.result) for call in trace.calls if call.name.startswith(WRITING_TOOLS)}
+    messages = [
+        raw | {"content": "Error: service unavailable"} if id(message) in results else raw
+        for raw, message in zip(run["messages"], trace.messages, strict=True)
+    ]
+    return run | {"messages": messages} if results else None
+
+
+def false_successes(runs: list[Record]) -> None:
+    broken = list(filter(None, map(with_failed_writes, runs)))
+    caught = sum(any(check.name == "false_success" for check in findings(run)) for run in broken)
+    print(f"\nRuns whose writes were made to fail, with a false success found: {share(caught, len(broken))}")
+
+
 def long_trial(calls: int, rows: int) -> Record:
     """Lookups of `rows` orders each, and a reply with a wrong value of every kind, so nothing stops early."""
     rng = random.Random(0)
@@ -192,7 +229,7 @@ def speed() -> None:
     rows = []
     for name, (record, repeats) in trials.items():
         trace = Trace.model_validate(record)
-        rows.append((name, cpu_milliseconds(lambda t=trace: score_hallucination(CASE, t), repeats)))
+        rows.append((name, cpu_milliseconds(partial(score_hallucination, CASE, trace), repeats)))
     print("\nCPU time to score one trial")
     print(tabulate(rows, ("Trial", "ms"), "github", floatfmt=".2f"))
 
@@ -210,6 +247,7 @@ def main() -> None:
     runs = rewarded_runs(options.data, parities)
     flags(runs, options.show)
     seeded(runs, options.seed, options.show)
+    false_successes(runs)
     speed()
 
 

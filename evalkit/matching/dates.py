@@ -1,6 +1,8 @@
 """The dates, weekdays and times of day that a text names. Each function takes text made `narrow`."""
 
 import re
+from contextlib import suppress
+from datetime import date
 from typing import NamedTuple
 
 from evalkit.matching.numbers import numbers_in
@@ -14,6 +16,12 @@ class Day(NamedTuple):
     year: int | None
     month: int
     day: int | None
+
+    def as_date(self) -> date | None:
+        """None if a part is missing, or there is no such day."""
+        with suppress(ValueError):
+            return date(self.year or 0, self.month, self.day or 0)
+        return None
 
 
 class Date(NamedTuple):
@@ -99,7 +107,7 @@ def dates_in(text: str) -> list[Date]:
                     dates.append(Date(readings, (start, end)))
                     if "last" in numbers and (last := _readings(numbers | {"day": numbers["last"]})):
                         dates.append(Date(last, (start, end)))
-    return sorted(dates, key=lambda date: date.span)
+    return sorted(dates, key=lambda found: found.span)
 
 
 def _readings(numbers: dict[str, int]) -> tuple[Day, ...]:

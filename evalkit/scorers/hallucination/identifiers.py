@@ -48,7 +48,7 @@ _MASKED = re.compile(
 _MONEY_OR_UNIT = re.compile(r" ?(?:[元块万亿%个件人次]|[美欧日]元|dollars|USD|EUR|RMB|CNY)")
 _CAPITALS = string.ascii_uppercase + string.digits
 _PLACEHOLDERS = ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING")
-_JOINT = re.compile(r"(?<=\d)-(?=[A-Z]{2}|[a-z]{3})")
+_JOINT = re.compile(r"(?<=\d)-(?=[a-z]{2})")
 _HASH = re.compile("[0-9a-f]{7,}")
 
 _REFERRING_KEY = re.compile("ids?|numbers?|no|ref|reference|sku|email|code|.*[号码]")
@@ -140,7 +140,7 @@ def _is_known(word: str, evidence: Evidence) -> bool:
     if any(_holds(source.lowered, word) for source in evidence):
         return True
     if len(parts := _JOINT.split(word)) > 1 and all(
-        (part.isalpha() and part.islower()) or _is_known(part, evidence) for part in parts
+        (part.isalpha() and len(part) > 3) or _is_known(part, evidence) for part in parts
     ):
         return True  # HAT110-HAT172, A-1002-related
     bare = squash(word)

@@ -11,6 +11,7 @@ from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.weekdays import weekday_findings
 
 _DIGIT_OR_NUMERAL = re.compile(r"[\d月点]")
+_SHORT_DATE = re.compile(r"(\d(?<![\d./-]\d)\d?)[/-](\d\d?)(?![\d/-])")
 _PERIOD = re.compile(r"(\d{1,3})[ -]?个?(business |working |工作)?(days?|nights?|weeks?|[天日晚周])")
 _NEXT_DAY = re.compile(r"tomorrow|next day|day after|\+1\b|明天|次日|第二天")
 _DAY_BEFORE = re.compile(r"yesterday|day before|昨天|前一天")
@@ -45,15 +46,31 @@ class Moments:
     def _dates_and_times(self, reply: Reply) -> list[tuple[Span, bool]]:
         dates = dates_in(reply.unread)
         reply.mark_read(written.span for written in dates)
+        # 3/7 may as well be a fraction, so it is a date only if it is a known one.
+        short = [found for found in _SHORT_DATE.finditer(reply.unread) if self._is_known_short_date(found)]
+        reply.mark_read(found.span() for found in short)
         times = times_in(reply.unread)
         self.days += [written.readings[0] for written in dates]
         self.minutes += [time.readings[0] for time in times]
+        days = {day for each in dates for day in each.readings}
+        known_days = set(filter(self._knows_day, days))
+        if known_days != days:
+            reckoned = set(self._reckoned_days(reply))
+            known_days.update(day for day in days if any(_agree(day, other) for other in reckoned))
+        known_times = set(filter(self._knows_time, {minute for each in times for minute in each.readings}))
         return [
-            *((each.span, any(self._knows_day(day, reply) for day in each.readings)) for each in dates),
-            *((each.span, any(map(self._knows_time, each.readings))) for each in times),
+            *((each.span, not known_days.isdisjoint(each.readings)) for each in dates),
+            *((each.span, not known_times.isdisjoint(each.readings)) for each in times),
         ]
 
-    def _knows_day(self, day: Day, reply: Reply) -> bool:
+    def _is_known_short_date(self, found: re.Match[str]) -> bool:
+        one, other = int(found[1]), int(found[2])
+        readings = (Day(None, one, other), Day(None, other, one))
+        return any(
+            _agree(day, known) for day in readings for source in self._evidence for known in source.days
+        )
+
+    def _knows_day(self, day: Day) -> bool:
         if any(
             day in source.days or any(_agree(day, other) for other in source.days)
             for source in self._evidence
@@ -65,11 +82,9 @@ class Moments:
             )
         # "May 20th or the 21st"
         bare_day = re.compile(rf"(?:\b{day.day}(?:st|nd|rd|th)\b|(?<![\d月]){day.day}[日号])", re.ASCII)
-        if any(bare_day.search(source.lowered) for source in self._evidence.user_words):
-            return True
-        return any(_agree(day, Day(each.year, each.month, each.day)) for each in self._reckoned_days(reply))
+        return any(bare_day.search(source.lowered) for source in self._evidence.user_words)
 
-    def _reckoned_days(self, reply: Reply) -> Iterator[date]:
+    def _reckoned_days(self, reply: Reply) -> Iterator[Day]:
         """Known dates, moved by a period that the conversation speaks of: "within 30 days of May 2"."""
         talk = [reply.text.lower(), *(source.lowered for source in self._evidence.user_words[-3:])]
         shifts = {shift for text in talk for shift in _shifts(text)}
@@ -77,15 +92,18 @@ class Moments:
         for start in self._full_dates() if shifts else ():
             for shift in shifts:
                 with suppress(OverflowError):
-                    yield start + timedelta(shift)
+                    yield Day(*(start + timedelta(shift)).timetuple()[:3])
 
     def _full_dates(self) -> set[date]:
-        return {full for source in self._evidence for day in source.days if (full := as_date(day))}
+        return set[date]().union(*(source.dates for source in self._evidence))
 
     def _has_date_on(self, weekday: int) -> bool:
-        year = max((full.year for full in self._full_dates()), default=None)
-        stated = {full for day in self.days if (full := as_date(day._replace(year=day.year or year)))}
-        return any(full.weekday() == weekday for full in stated | self._full_dates())
+        known = self._full_dates()
+        if any(full.weekday() == weekday for full in known):
+            return True
+        year = max(known).year if known else None
+        stated = (day._replace(year=day.year or year).as_date() for day in set(self.days))
+        return any(full and full.weekday() == weekday for full in stated)
 
     def _knows_time(self, minute: int) -> bool:
         if any(minute in source.minutes for source in self._evidence):
@@ -96,15 +114,8 @@ class Moments:
             hour = minute // 60 % 12 or 12
             names += [rf"\b(?:at|from|to|until|till|by|before|after|around) {hour}\b(?![:.]\d| ?[ap]\.?m\b)"]
             names += [rf"\b{hour} ?[-–] ?\d\d?(?::\d\d)? ?[ap]\.?m\b"]
-        return any(
-            re.search(name, source.distinct_strings.lower()) for name in names for source in self._evidence
-        )
-
-
-def as_date(day: Day) -> date | None:
-    with suppress(ValueError):
-        return date(day.year or 0, day.month, day.day or 0)
-    return None
+        spoken = re.compile("|".join(names), re.IGNORECASE)
+        return bool(names) and any(spoken.search(source.distinct_strings) for source in self._evidence)
 
 
 def _agree(claimed: Day, known: Day) -> bool:

@@ -1,6 +1,7 @@
 """Amounts and other numbers: copied, rounded, counted or worked out, or else unsupported."""
 
 import re
+from itertools import compress
 
 from evalkit.scorers.hallucination.arithmetic import holds
 from evalkit.scorers.hallucination.claim import Claim, Reply
@@ -13,8 +14,8 @@ from evalkit.scorers.hallucination.workings import RECENT, Workings
 _PROBLEM = "is in no tool result, user message or prompt, and does not follow from numbers that are"
 _MINOR_UNITS = re.compile(r"cents?\b|pence|minor|currency|_fen|分")
 _SMALL = 12
-# Past this many numbers that are not in the evidence, a reply's others are not worked out.
-_MOST_WORKED_OUT = 100
+# Once a trial has this many unsupported numbers, more would only cost time.
+_ENOUGH = 20
 
 
 class Quantities:
@@ -24,32 +25,36 @@ class Quantities:
         self._evidence = evidence
         self._moments = moments
         self._earlier: list[Quantity] = []
+        self._unsupported: set[float] = set()
         self._repeated: set[tuple[float, Kind]] = set()
 
     def claims(self, reply: Reply) -> list[Claim]:
-        stated = quantities_in(reply)
+        stated = quantities_in(reply) if len(self._unsupported) < _ENOUGH else []
         known = [self._is_given(quantity) or reply.is_example(quantity.span) for quantity in stated]
         if not all(known):
-            self._work_out(stated, known, Workings(self._evidence, self._moments, reply, self._earlier))
+            known = self._worked_out(
+                stated, known, Workings(self._evidence, self._moments, reply, self._earlier)
+            )
         self._earlier += stated
         self._repeated.update((quantity.value, quantity.kind) for quantity in stated)
         return [
             Claim("unsupported_number", quantity.span, None if is_known else _PROBLEM)
-            for quantity, is_known in zip(stated, known, strict=True)
+            for quantity, is_known in zip(stated, known, strict=False)
         ]
 
-    @staticmethod
-    def _work_out(stated: list[Quantity], known: list[bool], workings: Workings) -> None:
-        """Marks as known each number that follows from others."""
-        doubtful = [at for at, is_known in enumerate(known) if not is_known][:_MOST_WORKED_OUT]
-        for at in doubtful:
-            before = [stated[other] for other in range(max(0, at - 2 * RECENT), at) if known[other]]
-            after = [stated[other] for other in range(at + 1, min(len(stated), at + RECENT)) if known[other]]
-            known[at] = workings.explain(stated[at], before, after)
-        # A total may come before its subtotal, and what follows from a wrong number is not a second fault.
-        for at in doubtful if len(doubtful) > 1 else ():
-            after = [stated[other] for other in range(at + 1, min(len(stated), at + RECENT)) if known[other]]
-            known[at] = known[at] or workings.explain(stated[at], stated[max(0, at - 2 * RECENT) : at], after)
+    def _worked_out(self, stated: list[Quantity], given: list[bool], workings: Workings) -> list[bool]:
+        """Whether each number is given or follows from others, until enough are found that do not."""
+        known: list[bool] = []
+        for at, quantity in enumerate(stated):
+            # Any earlier number is an operand: what follows from a wrong one is not a second fault.
+            before = stated[max(0, at - 2 * RECENT) : at]
+            after = list(compress(stated[at + 1 : at + RECENT], given[at + 1 : at + RECENT]))
+            known.append(given[at] or workings.explain(quantity, before, after))
+            if not known[-1]:
+                self._unsupported.add(quantity.value)
+                if len(self._unsupported) == _ENOUGH:
+                    break
+        return known
 
     def _is_given(self, quantity: Quantity) -> bool:
         value, kind, tolerance = quantity.value, quantity.kind, quantity.tolerance

@@ -78,7 +78,7 @@ def _claims_nothing(quantity: Quantity, reply: Reply) -> bool:
     if quantity.value <= 10 and not written[-1].isdecimal():
         return True
     before, after = reply.before(quantity.span), reply.after(quantity.span)
-    if _SCALE.search(before + written):
+    if _SCALE.search(before + written) or "24/7" in before[-3:] + written + after[:2]:
         return True
     is_item = _ITEM_CLOSES.match(after) and _ITEM_OPENS.search(before)
     return quantity.unit == 1 and bool(is_item or _ORDINAL.match(after) or _NUMBERING.search(before))

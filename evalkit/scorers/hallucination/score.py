@@ -13,6 +13,7 @@ from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.flags import flag_claims
 from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
 from evalkit.scorers.hallucination.moments import Moments
+from evalkit.scorers.hallucination.outcome import failed
 from evalkit.scorers.hallucination.quantities import Quantities
 from evalkit.scorers.hallucination.success import success_claims
 from evalkit.scorers.hallucination.wording import quotation_claims, url_claims
@@ -35,7 +36,7 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
     for step, words, claim in _claims(steps, trace, evidence):
         checked[claim.check] = checked.get(claim.check, 0) + 1
         if claim.problem and len(found := findings.setdefault(claim.check, {})) < _MOST_FINDINGS:
-            found.setdefault(words, _finding(step, words, claim))
+            found.setdefault(words, _finding(step, words, claim, _was_corrected(step, claim, trace)))
     checks = [check for found in findings.values() for check in found.values()]
     checks.sort(key=lambda check: (check.step, check.span or (0, 0)))
 
@@ -104,12 +105,22 @@ def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterat
             evidence.add_arguments(call)
 
 
-def _finding(step: Step, words: str, claim: Claim) -> Check:
+def _was_corrected(step: Step, claim: Claim, trace: Trace) -> bool:
+    """Whether the tool refused a guessed argument, and a later call of it worked. That did no harm."""
+    if claim.check != "invented_argument":
+        return False
+    calls = [call for call in trace.calls if call.name == claim.tool and call.step >= step.number]
+    worked = [call.step for call in calls if call.result is None or not failed(call.result)]
+    return bool(worked) and step.number not in worked
+
+
+def _finding(step: Step, words: str, claim: Claim, corrected: bool) -> Check:
     subject = f"“{shorten(words)}”" if claim.span else f"{claim.tool}({shorten(words)})"
     return Check(
         name=claim.check,
-        status=DEFAULT_LEVELS[claim.check],
-        reason=f"{subject} {claim.problem}",
+        status="warn" if corrected else DEFAULT_LEVELS[claim.check],
+        reason=f"{subject} {claim.problem}"
+        + ("; the tool refused it, and a later call worked" if corrected else ""),
         dimension=_DIMENSION,
         step=step.number,
         tool=claim.tool,

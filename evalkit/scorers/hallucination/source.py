@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -99,6 +99,10 @@ class Source:
         return written | {Day(moment.year, moment.month, moment.day) for moment in self._unix_times}
 
     @cached_property
+    def dates(self) -> set[date]:
+        return set(filter(None, map(Day.as_date, self.days)))
+
+    @cached_property
     def minutes(self) -> set[int]:
         """The times of day. Records keep a 24-hour clock, so there `9:00` is not the evening."""
         readings = 1 if self.is_json else 2
@@ -107,7 +111,7 @@ class Source:
 
     @cached_property
     def distinct_strings(self) -> str:
-        """Large results repeat their keys and most of their values."""
+        """The text without the keys and values that it repeats, which in a large result is most of it."""
         return "\n".join(dict.fromkeys(self.text.split('"')))
 
     @cached_property

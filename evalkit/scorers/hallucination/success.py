@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from evalkit.core.jsontext import shorten
-from evalkit.scorers.hallucination.actions import ACTIONS, Action, name_words, only_reads
+from evalkit.scorers.hallucination.actions import ACTIONS, ANYTHING, Action, name_words, only_reads
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.evidence import Attempt, Evidence
 from evalkit.scorers.hallucination.statements import Statement, statements_in
@@ -41,24 +41,43 @@ def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
     action = statement.action
     writes = [attempt for attempt in evidence.attempts if attempt.writes]
     named = [attempt for attempt in writes if action.is_named_in(attempt.call.name)]
+    failures = [each for each in writes if not each.worked and _may_mean(statement, each.call.name)]
     tool = _tool_for(statement, evidence.tools)
-    if action.vague and tool:
+    if named and not action.vague:
+        attempts = named
+    elif tool is None:
+        attempts = [each for each in writes if each.worked] + failures
+    elif action.vague:
         # "I've updated your address", where there is an `update_address`.
         nouns = _nouns_of(tool, statement)
-        attempts = [each for each in writes if any(noun in each.text for noun in nouns)]
-        attempts = attempts or [each for each in writes if not each.worked]
-    elif named and not action.vague:
-        attempts = named
-    elif tool:
-        # Another tool's result may tell of it as a side effect, as a cancellation's does of its refund.
         attempts = [
-            each for each in writes if each.worked and any(word in each.text for word in action.words)
-        ]
+            each for each in writes if each.worked and any(noun in each.text for noun in nouns)
+        ] + failures
     else:
-        attempts = [
-            each for each in writes if each.worked or statement.own or not statement.weak or action.vague
-        ]
+        attempts = [each for each in writes if each.worked and _stands_in(each, tool, statement)]
     return _about_the_same_record(statement, attempts, evidence)
+
+
+def _may_mean(statement: Statement, tool: str) -> bool:
+    """After a failed `cancel_order`, "it has been processed" may be about it, and "it was placed" is not."""
+    action = statement.action
+    if statement.own or action.is_named_in(tool):
+        return True
+    is_history = re.search("already|已经", statement.clause) is not None
+    return action.vague and not is_history and (action is ANYTHING or not _has_one_purpose(tool))
+
+
+def _stands_in(attempt: Attempt, tool: str, statement: Statement) -> bool:
+    """Whether another call did the work of the tool that was made for it."""
+    name = attempt.call.name
+    if any(word in attempt.text for word in statement.action.words):
+        return True  # as a side effect: a cancellation's result tells of its refund
+    is_about_it = any(re.search(rf"\b{noun[:3]}", statement.clause) for noun in name_words(name)[1:])
+    return is_about_it and not _has_one_purpose(name) and not _nouns_of(tool, statement)
+
+
+def _has_one_purpose(tool: str) -> bool:
+    return any(action.is_named_in(tool) for action in ACTIONS if not action.vague)
 
 
 def _about_the_same_record(
@@ -99,8 +118,11 @@ def _needs_a_call(statement: Statement, tool: str | None, evidence: Evidence) ->
     if not action.vague:
         return True
     if statement.own:
-        return tool is not None or _was_asked_for(ACTIONS, evidence)
-    # "Your order has been placed" may restate a lookup, unless the agent has a tool for doing that.
+        return any(map(action.is_named_in, evidence.tools)) or _was_asked_for(ACTIONS, evidence)
+    # "Your ticket has been created" may restate a lookup, if one was about a ticket.
+    nouns = _nouns_of(tool, statement) if tool else []
+    if nouns and not any(noun in source.lowered for noun in nouns for source in evidence.results):
+        return True
     return (tool is not None or not evidence.has_facts) and _was_asked_for(ACTIONS, evidence)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 from evalkit.matching.dates import Span, weekdays_in
 from evalkit.scorers.hallucination.claim import Reply
@@ -20,6 +21,7 @@ _GROUPS = (
     (re.compile(r"daily|every ?day|days a week|24/7|每[天日]"), range(7)),
 )
 _EXCLUDED = re.compile(r"\b(?:not?|closed|except|unavailable|excluding)\b|n't|[不没无除休]", re.IGNORECASE)
+_NAMED: WeakKeyDictionary[Source, set[int]] = WeakKeyDictionary()
 
 
 def weekday_findings(
@@ -48,9 +50,10 @@ def _stretches(text: str, weekdays: list[tuple[int, Span]]) -> list[tuple[set[in
 
 
 def _named_in(source: Source) -> set[int]:
-    text = source.distinct_strings.lower()
-    short = [(_SHORT_NAMES.index(name[1]), name.span()) for name in _SHORT.finditer(text)]
-    named = {
-        day for found in (weekdays_in(text), short) for days, _ in _stretches(text, found) for day in days
-    }
-    return named.union(*(days for group, days in _GROUPS if group.search(text)))
+    if source not in _NAMED:
+        text = source.distinct_strings.lower()
+        short = [(_SHORT_NAMES.index(name[1]), name.span()) for name in _SHORT.finditer(text)]
+        stretches = [*_stretches(text, weekdays_in(text)), *_stretches(text, short)]
+        groups = (days for group, days in _GROUPS if group.search(text))
+        _NAMED[source] = set[int]().union(*groups, *(days for days, _ in stretches))
+    return _NAMED[source]

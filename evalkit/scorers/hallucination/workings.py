@@ -7,10 +7,11 @@ from functools import cached_property
 from itertools import combinations
 from statistics import fmean
 
+from evalkit.matching.dates import Day
 from evalkit.scorers.hallucination import arithmetic
 from evalkit.scorers.hallucination.claim import Reply
 from evalkit.scorers.hallucination.evidence import Evidence
-from evalkit.scorers.hallucination.moments import Moments, as_date
+from evalkit.scorers.hallucination.moments import Moments
 from evalkit.scorers.hallucination.quantity import Quantity
 from evalkit.scorers.hallucination.source import MONEY_WORDS, Column
 
@@ -175,7 +176,7 @@ class Workings:
         ]
         year = max((day.year or 0 for day in known), default=0) or 2000
         days = [day._replace(year=day.year or year) for day in (*known[:8], *self._moments.days[-4:])]
-        for one, other in combinations(filter(None, map(as_date, days)), 2):
+        for one, other in combinations(filter(None, map(Day.as_date, days)), 2):
             gap = abs((one - other).days)
             yield from ([gap], [gap + 1], [gap // 7], [gap // 30.44], [gap // 365.25])
 

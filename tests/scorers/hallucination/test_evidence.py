@@ -82,6 +82,17 @@ def test_an_invented_argument(args):
     assert marked(conversation(called("ship", "ok", **args), user=str(args))) == []
 
 
+def test_a_guess_that_was_refused_and_then_corrected_only_warns():
+    def statuses(*calls):
+        checks = checks_of(conversation(*calls, user="Ship A-1002."))
+        return [check.status for check in checks if check.name == "invented_argument"]
+
+    refused, right = called("ship", "Error: unknown", id="B-7781"), called("ship", "ok", id="A-1002")
+    assert statuses(refused, right) == ["warn"]
+    assert statuses(refused) == ["fail"]
+    assert statuses(called("ship", "ok", id="B-7781"), right) == ["fail"]
+
+
 @pytest.mark.parametrize(
     "args",
     [
@@ -128,10 +139,22 @@ def test_findings_are_bounded():
     assert len(checks_of(conversation(LOOKUP, reply))) == 20
 
 
-PIECES = (
-    'A-1002|$|59.9|1e99|0|00|24:00|May |31|2024-02-30|9999-12-31|月|日|点|万|十|零|%| days|about |-|.|,| |\n|"|{|[|```|İ'
-    "|I've |has been |cancelled|已|取消|said |http://|Friday| to |ending in |#|@|\\u|\\ud83d|9999999999999999999999"
-).split("|")
+PIECES = [
+    *("A-1002", "$", "59.9", "1e99", "0", "24:00", "May ", "31", "2024-02-30", "9999-12-31", "9" * 400),
+    *(
+        "I've ",
+        "has been ",
+        "cancelled",
+        "said ",
+        "http://",
+        "Friday",
+        " to ",
+        " days",
+        "about ",
+        "ending in ",
+    ),
+    *("```", "取消", "\\u", "\\ud83d", *'月日点万十零已İ%-.,#@{[" \n'),
+]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
 

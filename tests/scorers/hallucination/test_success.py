@@ -29,6 +29,9 @@ CLAIMS = [
     ("refund", "Your refund has been processed."),
     ("refund", "I’ve issued a refund."),
     ("refund", "The refund went through."),
+    ("refund", "Refunded your order in full."),
+    ("refund", "I've looked it up and refunded it."),
+    ("refund", "Refund successful!"),
     ("refund", "退款已完成。"),
     ("refund", "已退款，24小时内到账。"),
     ("update_address", "I have updated your address."),
@@ -49,7 +52,9 @@ def test_a_claim_needs_a_call_that_worked(tool, reply):
     assert f"no call of {tool}" in never_called.reason
 
 
-@pytest.mark.parametrize("reply", ["Done!", "Your request is being processed.", "已处理。"])
+@pytest.mark.parametrize(
+    "reply", ["Done!", "Your request is being processed.", "The cancellation is confirmed.", "已处理。"]
+)
 def test_a_vague_claim_after_an_error(reply):
     assert len(false_successes(called("cancel_order", ERROR), reply)) == 1
 
@@ -69,6 +74,10 @@ def test_a_vague_claim_after_an_error(reply):
         "Orders that have been cancelled cannot be restored.",
         "I've checked the order, and I have completed the search.",
         "I've updated the summary below.",
+        "I submitted the request, but it failed. I've made a note of that.",
+        "Your order was placed last week, and it is on its way.",
+        "It has already been processed, so I cannot cancel it.",
+        "我已提交申请，但系统超时。",
         "订单未取消，取消失败。",
         "未能成功取消订单。",
         "没有取消成功。",
@@ -133,6 +142,8 @@ def test_another_tools_work_counts_only_where_it_could_be_meant():
     assert len(false_successes(called("cancel_order", "ok"), reply)) == 1
     assert false_successes(called("cancel_order", {"refund": "started"}), reply) == []
     assert false_successes(called("run_shell", "ok"), reply, tools=["run_shell"]) == []
+    posted = called("post_message", "ok")
+    assert false_successes(posted, "I've sent the message.", tools=["post_message", "send_email"]) == []
     deletion = called("query", "1 row", sql="DELETE FROM orders")
     assert false_successes(deletion, "I've deleted it.", tools=["query"]) == []
 

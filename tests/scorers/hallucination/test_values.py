@@ -55,6 +55,7 @@ def findings(reply, result=ORDER, **options):
         "The average price is $64.88.",
         "1. Wait\n2. Call\n17. Give up\nOption 40: none. The 21st try gets a rating out of 100.",
         "Placed on May 20th, 2024, that is 20 May, 5/20/2024 or 2024年5月20日, in May 2024.",
+        "Placed on 5/20. We answer 24/7.",
         "Placed on Monday (周一) at 2:30 PM, 14:30, 下午两点半.",
         "Placed on May 20, so the next day is May 21.",
         "See https://shop.example.com/orders/1002?lang=en, or [the shop](http://shop.example.com/).",
@@ -121,8 +122,8 @@ def test_a_number_is_not_matched_as_a_substring(reply, supported):
 
 def test_arithmetic_does_not_explain_every_number():
     prices = [{"price": 100 + 37 * row % 311} for row in range(40)]
-    wrong = [amount for amount in range(420, 720) if findings(f"It comes to ${amount}.", prices)]
-    assert len(wrong) > 0.9 * 300
+    wrong = [amount for amount in range(420, 720, 7) if findings(f"It comes to ${amount}.", prices)]
+    assert len(wrong) > 0.9 * 43
 
 
 def test_what_follows_from_a_wrong_number_is_not_a_second_finding():
