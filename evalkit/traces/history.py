@@ -51,6 +51,9 @@ class Place:
     def is_sure(self) -> bool:
         return all(_is_surely(call, slot) for call, slot in self.calls)
 
+    def is_whole(self) -> bool:
+        return len(self.calls) == len(self.node.slots)
+
     def awaits(self) -> bool:
         return any(slot.result is None for _, slot in self.calls)
 
@@ -76,19 +79,24 @@ class History:
             if nodes := after.node.sequels.get(text) or self._later(text, after.node):
                 return Place(nodes[-1], [])
             return after if text == after.node.text and after.node.slots else None
-        if len(after.calls) < len(after.node.slots) and (rest := _rest_of(after, calls)):
+        if not after.is_whole() and (rest := _rest_of(after, calls)):
             return rest
         sequels = _places(calls, after.node.sequels.get(calls[0].function.name, ()))
-        if len(sequels) == 1 and sequels[0].is_sure() and (results is None or sequels[0].awaits()):
-            return sequels[0]
+        if (
+            len(sequels) == 1
+            and (only := sequels[0]).is_sure()
+            and only.is_whole()
+            and (results is None or only.awaits())
+        ):
+            return only
 
         def rank(place: Place) -> tuple[int, ...]:
             likeness = sum(_likeness(call, slot) for call, slot in place.calls)
             if results is None:
-                return likeness, place in sequels, not place.awaits(), -place.node.order
+                return likeness, place.is_whole(), place in sequels, not place.awaits(), -place.node.order
             # Clients that keep only the latest turns send calls that look just like earlier, answered ones.
             fits = all(slot.result is None or slot.result.text in results for _, slot in place.calls)
-            return likeness, fits, place in sequels, place.awaits(), place.node.order
+            return likeness, fits, place.is_whole(), place in sequels, place.awaits(), place.node.order
 
         elsewhere = _places(calls, self._later(calls[0].function.name, after.node))
         return max([*sequels, *filter(Place.is_sure, elsewhere)], key=rank, default=None)

@@ -69,7 +69,9 @@ def holds_results(content: Any) -> bool:
 
 def result_text(value: Any) -> str:
     """A tool's result, without the wrapping of text parts."""
-    if isinstance(value, list) and value and all(_is_plain(part) for part in value):
+    if isinstance(value, str):
+        return value
+    if are_plain_parts(value):
         return "\n".join(as_text(first(part, "text", "json", "content")) for part in value)
     return Message(role="tool", content=value).text
 
@@ -81,6 +83,10 @@ def split_thinking(text: str) -> tuple[str, str]:
     if "</think>" in text and "<think>" not in text and (end := _THINK_END.search(text)):
         return text[: end.start()].strip(), text[end.end() :]
     return "", text
+
+
+def are_plain_parts(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(_is_plain, value))
 
 
 def _is_plain(part: Any) -> bool:

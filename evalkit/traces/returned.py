@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import as_text, to_json, well_formed
+from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
 from evalkit.core.trace import Trace
 from evalkit.traces.formats.logs import read_log
@@ -51,7 +51,7 @@ def _as_trace(returned: Any) -> Trace:
         thought, text = split_thinking(returned)
         answer = Message(role="assistant", content=text, reasoning=thought or None)
         return Trace(messages=(answer,), calls_captured=False)
-    value = to_jsonable_python(well_formed(returned))
+    value = to_jsonable_python(returned)
     if is_conversation(value):
         return read_log({"messages": value})
     if isinstance(value, dict) and (value.get("messages") == [] or is_conversation(value.get("messages"))):

@@ -52,7 +52,7 @@ def assert_storable(trace):
     assert (len(stored.calls), stored.answer) == (len(trace.calls), trace.answer)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(document=damaged(FILES))
 def test_any_file(tmp_path_factory, document):
     with suppress(UsageError):

@@ -89,6 +89,15 @@ def strands():
     return model(asks), RUNS_TOOL | {"events": ran}, model({"text": ANSWER})
 
 
+def strands_latest():
+    asks = {"type": "tool_call", "id": "c", "name": "weather", "arguments": ARGS}
+    ran = {
+        "gen_ai.input.messages": dumps([{"role": "tool", "parts": [asks]}]),
+        "gen_ai.tool.call.result": dumps([{"text": "晴"}]),
+    }
+    return parts()[0], RUNS_TOOL | ran, parts()[2]
+
+
 def semantic_kernel():
     def model(reply):
         events = [event("user.message", **{"gen_ai.event.content": dumps(QUESTION)})]
@@ -131,8 +140,9 @@ def langfuse():
     def observed(**facts):
         return {f"langfuse.observation.{key}": value for key, value in facts.items()}
 
+    offer = {"role": "tool", "content": {"type": "function", "function": {"name": "weather"}}}
     usage = dumps({"input": 4, "input_cached_tokens": 6, "output": 2, "total": 12})
-    model = observed(type="generation", input=dumps([QUESTION]), usage_details=usage)
+    model = observed(type="generation", input=dumps([QUESTION, offer]), usage_details=usage)
     tool = observed(type="tool", input=str(ARGS), output="晴")
     return model | observed(output=dumps(ASKS)), tool, model | observed(output=ANSWER)
 
@@ -172,7 +182,7 @@ def aws_log_bodies():
 
 
 CONVENTIONS = (
-    *(parts, calls_as_repr, openllmetry, openinference, smolagents, strands, semantic_kernel),
+    *(parts, calls_as_repr, openllmetry, openinference, smolagents, strands, strands_latest, semantic_kernel),
     *(google_adk, vercel, langfuse, logfire, mlflow, aws_log_bodies),
 )
 

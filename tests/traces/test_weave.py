@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evalkit.core.trace import Trace
@@ -154,6 +154,7 @@ def test_a_reply_that_the_client_reworded_is_not_told_again():
     retried=st.booleans(),
     window=st.sampled_from([None, 1, 2]),
 )
+@example(steps=[[("f", 0)] * 2, [("f", 0)], [("f", 0)]], ids="unique", blanked=False, retried=False, window=2)
 def test_any_loop_gives_each_call_once_with_its_own_result(steps, ids, blanked, retried, window):
     exchanges, turns, wanted = [], [], []
 

@@ -26,7 +26,8 @@ class _Logged:
 
 def _holds(record: Any) -> bool:
     if has(record, "request"):
-        return has(_body(record["request"]), "messages", "input")
+        is_trace = has(record, "messages") and not has(record, "response")
+        return not is_trace and has(_body(record["request"]), "messages", "input")
     answered = has(record, "choices") or protocol_of_reply(dig(record, "response")) is not None
     return answered and has(record, "messages", "input")
 

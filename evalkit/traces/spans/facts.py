@@ -1,6 +1,6 @@
 """What a span says about an agent's run, in terms that no convention owns."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from evalkit.core.message import Message
@@ -9,7 +9,7 @@ from evalkit.core.usage import Usage
 MODEL, TOOL, AGENT, CHAIN = "model", "tool", "agent", "chain"
 
 
-@dataclass(slots=True)
+@dataclass
 class Facts:
     """`None` is "not captured"."""
 
@@ -35,9 +35,7 @@ class Facts:
 
     def fill(self, other: "Facts") -> None:
         """Take from another account of the same operation whatever this one lacks."""
-        for name in _NAMES:
-            if getattr(self, name) in (None, [], ()):
-                setattr(self, name, getattr(other, name))
-
-
-_NAMES = [field.name for field in fields(Facts)]
+        known = vars(self)
+        for name, value in vars(other).items():
+            if value is not None and known[name] in (None, [], ()):
+                known[name] = value

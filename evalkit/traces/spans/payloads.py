@@ -16,7 +16,7 @@ from evalkit.traces.messages import (
     read_tools,
     system_messages,
 )
-from evalkit.traces.shapes import decoded, dig, first, objects
+from evalkit.traces.shapes import Misshapen, decoded, dig, expecting_shape, first, objects
 from evalkit.traces.spans.facts import Facts
 from evalkit.traces.usage import any_usage, gemini_usage
 from evalkit.traces.wire import protocol_of_reply, read_reply
@@ -33,7 +33,11 @@ def request_facts(payload: Any) -> Facts:
     if isinstance(payload, str):
         return Facts(prompt=None if is_cut_short(payload) else [Message(role="user", content=payload)])
     if not isinstance(payload, dict):
-        return Facts(prompt=_conversation(payload))
+        # Langfuse lists the tools on offer among the messages.
+        offered = (
+            [entry["content"] for entry in payload if _is_offer(entry)] if isinstance(payload, list) else None
+        )
+        return Facts(prompt=_conversation(payload), tools=definitions(offered))
     settings = payload | (payload["config"] if isinstance(payload.get("config"), dict) else {})
     sent = first(payload, "messages", "contents", "input", "prompt")
     system = first(settings, "system", "instructions", "system_instruction", "systemInstruction")
@@ -69,7 +73,7 @@ def question_in(payload: Any) -> list[Message]:
         )
         return question_in(inner)
     if isinstance(payload, list):
-        return _conversation(payload) or question_in(payload[0] if len(payload) == 1 else None)
+        return _perhaps_conversation(payload) or question_in(payload[0] if len(payload) == 1 else None)
     return [Message(role="user", content=payload)] if _is_text(payload) else []
 
 
@@ -79,9 +83,9 @@ def answer_in(payload: Any) -> list[Message]:
     if isinstance(payload, dict):
         if isinstance(dig(payload, "content", "parts"), list):
             return reply_facts(payload).replies or []
-        return _conversation([payload]) or answer_in(first(payload, "messages", *_ANSWERS))
+        return _perhaps_conversation([payload]) or answer_in(first(payload, "messages", *_ANSWERS))
     if isinstance(payload, list):
-        return _conversation(payload) or []
+        return _perhaps_conversation(payload)
     return [Message(role="assistant", content=payload)] if _is_text(payload) else []
 
 
@@ -117,8 +121,20 @@ def _conversation(entries: Any) -> list[Message] | None:
         entries = entries[0]  # LangChain sends a batch of one
     if not is_conversation(entries) or not all(isinstance(entry, dict) for entry in entries):
         return None
-    # Langfuse lists the tools on offer among the messages.
-    return read_messages([entry for entry in entries if dig(entry, "content", "type") != "function"])
+    return read_messages([entry for entry in entries if not _is_offer(entry)])
+
+
+def _perhaps_conversation(entries: list[Any]) -> list[Message]:
+    """A chain takes and gives any JSON, even some that only looks like messages."""
+    try:
+        with expecting_shape():
+            return _conversation(entries) or []
+    except Misshapen:
+        return []
+
+
+def _is_offer(entry: Any) -> bool:
+    return dig(entry, "role") == "tool" and bool(dig(entry, "content", "function", "name"))
 
 
 def _body_facts(body: dict[str, Any]) -> Facts | None:

@@ -5,7 +5,7 @@ from typing import Any
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message, ToolCall
 from evalkit.traces.messages import is_message, read_message
-from evalkit.traces.parts import result_text
+from evalkit.traces.parts import are_plain_parts, result_text
 from evalkit.traces.shapes import decoded, dig
 from evalkit.traces.spans.facts import Facts
 from evalkit.traces.spans.payloads import python_value
@@ -26,8 +26,9 @@ def result_of(facts: Facts) -> Message | None:
     ):
         text, failed = message.content, message.is_error
     else:
-        text = None if facts.output is None else result_text(facts.output)
-        failed = dig(decoded(facts.output), "isError") is True  # as MCP reports it
+        value = decoded(facts.output)
+        text = None if value is None else result_text(value if are_plain_parts(value) else facts.output)
+        failed = dig(value, "isError") is True  # as MCP reports it
     if text is None and facts.error is None:
         return None
     failed = failed or facts.error is not None

@@ -34,6 +34,8 @@ def read(span: Span) -> Facts:
         operation = word
     reasons = decoded(span.get("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"))
     sent, received = span.get("gen_ai.input.messages"), span.get("gen_ai.output.messages")
+    if operation == "execute_tool" and isinstance(entries := decoded(sent), list):
+        sent = [entry | {"role": "assistant"} for entry in entries]  # Strands has the tool make its own call
     return Facts(
         kind=None if operation is None else _KINDS.get(operation, str(operation)),
         tool=span.get("gen_ai.tool.name"),
