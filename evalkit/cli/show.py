@@ -1,6 +1,3 @@
-
-
-
 def show(case: str, *, run: str | None = None, trial: int | None = None, full: bool = False) -> None:
     """Print what the agent did in one case, step by step, and the checks on it.
 

@@ -68,6 +68,8 @@ class Trial:
 @dataclass(slots=True)
 class Detail:
     id: str
+    # The gate's own words on it.
+    sentence: str
     # What the case expects, as it was written.
     expect: Passage
     first: int
@@ -184,6 +186,7 @@ class _Details:
         divergence = self._view.decision.explanation.divergences.get(case.id)
         detail = Detail(
             case.id,
+            shorten(case.decision.sentence, 600),
             passage(self._expectations(case), 1500),
             first.trial,
             [Trial(result.trial, result.outcome, trial_detail(result)) for result in listed],

@@ -14,6 +14,8 @@ from evalkit.core.decision import Estimate
 from evalkit.report.svg import COLOURS, as_svg, drawing, label
 from evalkit.report.wording import percent
 
+_MOST_BINS = 30
+
 
 def rates_chart(rows: Sequence[tuple[str, Estimate | None, Estimate | None]], title: str) -> Markup:
     """Each named rate with its interval, and under it the baseline's."""
@@ -35,8 +37,9 @@ def distribution_chart(now: Sequence[float], before: Sequence[float], unit: str)
     """The share of trials that used each amount. The amounts are whole numbers."""
     everything = [*now, *before]
     low, high = min(everything), max(everything)
-    width = max(math.ceil((high - low + 1) / 24), 1)
-    edges = [low - 0.5 + width * place for place in range(math.ceil((high - low + 1) / width) + 1)]
+    span = high - low + 1
+    width = 1 if span <= _MOST_BINS else math.ceil(span / min(max(2 * math.sqrt(len(now)), 8), _MOST_BINS))
+    edges = [low - 0.5 + width * place for place in range(math.ceil(span / width) + 1)]
     with drawing(2.4) as axes:
         axes.stairs(
             _shares(now, edges), edges, fill=True, color=COLOURS["accent"], alpha=0.7, label="This run"

@@ -79,7 +79,8 @@ class Figures:
 
     @cached_property
     def failure_kinds(self) -> list[tuple[str, int]]:
-        return Counter(result.diagnosis.kind for result in self.samples if result.diagnosis).most_common()
+        kinds = (result.diagnosis.kind for result in self.samples if result.diagnosis)
+        return Counter[str](kinds).most_common()
 
     @cached_property
     def failure_tools(self) -> list[tuple[str, int]]:
@@ -88,11 +89,18 @@ class Figures:
 
     def values(self, measure: str) -> list[float]:
         """One for each trial in which the measure is known."""
-        return [value for value in map(MEASURES[measure], self.samples) if value is not None]
+        return self._values[measure]
 
     def mean(self, measure: str) -> float | None:
         values = self.values(measure)
         return fmean(values) if values else None
+
+    @cached_property
+    def _values(self) -> dict[str, list[float]]:
+        return {
+            measure: [value for value in map(of, self.samples) if value is not None]
+            for measure, of in MEASURES.items()
+        }
 
     @cached_property
     def _outcomes(self) -> list[list[Status]]:

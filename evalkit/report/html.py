@@ -12,6 +12,7 @@ from evalkit.report.library import library_counts, library_entries
 from evalkit.report.score_table import caveats, measure_rows, reliability_rows
 from evalkit.report.trend import trend
 from evalkit.report.view import RunView, ScoreRow
+from evalkit.report.wording import KIND_MEANINGS
 
 _MOST_CHARTED_RATES = 12
 
@@ -36,6 +37,7 @@ def _page(view: RunView) -> str:
         replayed=replay_text(view),
         facts=facts(view),
         caveats=caveats,
+        kind_meanings=KIND_MEANINGS,
         measures=measure_rows(view),
         reliability=reliability_rows(view),
         charts=_charts(view),

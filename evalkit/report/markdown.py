@@ -14,8 +14,8 @@ from evalkit.report.wording import counted, kind_name
 # GitHub takes 65,536 characters. Counting bytes, with some to spare, is safe however it counts.
 _LIMIT = 60_000
 _SIGNS = {"pass": "✅", "fail": "❌", "inconclusive": "❔"}
-_MOST_CASES = 25
-_MOST_ITEMS = 10
+_MOST_CASES = 20
+_MOST_ITEMS = 20
 _MOST_DIFF_LINES = 40
 
 
@@ -42,8 +42,8 @@ def _blocks(view: RunView) -> Iterator[str]:
         yield _table(["k", "pass^k", "pass@k"], [[str(k), every, some] for k, every, some in reliability])
     if cases := view.to_look_at:
         yield "### What broke"
-        yield from _bullets([cause.sentence for cause in explanation.causes])
-        yield from map(_case, cases[:_MOST_CASES])
+        yield from (f"> {_prose(cause.sentence)}" for cause in explanation.causes[:_MOST_ITEMS])
+        yield "\n".join(map(_case, cases[:_MOST_CASES]))
         yield _rest(cases, _MOST_CASES)
         if len(command := view.rerun_command(cases[0].id)) < 2_000:
             yield "Run the first of them again:\n\n" + markdown_block(command, "sh")

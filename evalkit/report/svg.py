@@ -22,6 +22,7 @@ COLOURS = {
     name: f"#0000{number:02x}" for number, name in enumerate(("ink", "muted", "line", "card", "accent"), 1)
 }
 _COLOUR_NAMES = {colour: name for name, colour in COLOURS.items()}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _WIDTH = 5.2  # inches
 
 _STYLE: dict[Any, Any] = {
@@ -59,9 +60,7 @@ def as_svg(axes: Axes, description: str) -> Markup:
     figure, source = axes.get_figure(), io.StringIO()
     assert isinstance(figure, Figure)
     with matplotlib.rc_context({"svg.hashsalt": digest(description)}):
-        FigureCanvasSVG(figure).print_svg(
-            source, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
+        FigureCanvasSVG(figure).print_svg(source, metadata=_NO_METADATA)  # type: ignore[no-untyped-call]
     root = ElementTree.fromstring(source.getvalue())
     for element in list(root.iter()):
         _fit_for_page(element)

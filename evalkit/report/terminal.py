@@ -1,6 +1,5 @@
 """The summary at the end of a run. Its last lines give the verdict, the cases to look at and the report."""
 
-
 from rich.console import Console
 
 from evalkit.core.files import shown
@@ -15,7 +14,7 @@ from evalkit.report.wording import counted, kind_name
 __all__ = ["print_summary", "print_trial"]
 
 _MOST_CASES = 10
-_MOST_SENTENCES = 8
+_MOST_SENTENCES = 20
 
 
 def print_summary(view: RunView, console: Console) -> None:

@@ -93,7 +93,7 @@ def _conversation(trace: Trace, marks: dict[int | None, list[Span]], limit: int 
             yield Entry("user", "User, earlier" if message.given else "User", passage(message.text, limit))
         elif id(message) not in shown_with_call:
             calls = [f"{call.function.name}({call.function.arguments or ''})" for call in message.tool_calls]
-            title = "Tool result" if message.role == "tool" else "Assistant"
+            title = "Tool result" if message.role == "tool" else "Agent"
             text = "\n".join([message.text, *calls]).strip()
             yield Entry("aside", f"{title}, earlier" if message.given else title, passage(text, limit))
 
@@ -102,7 +102,7 @@ def _step_entry(step: Step, is_answer: bool, marks: list[Span], limit: int | Non
     message = step.message
     return Entry(
         "step",
-        f"Step {step.number}" + (" · answer" if is_answer else ""),
+        f"Agent, step {step.number}" + (": the answer" if is_answer else ""),
         passage(message.text, limit, marks),
         _step_detail(message),
         step.number,

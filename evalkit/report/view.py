@@ -143,7 +143,7 @@ class RunView:
                 not case.decision.blocking,
                 _CHANGES_BY_WEIGHT.index(case.decision.change),
                 _OUTCOMES_BY_WEIGHT.index(case.outcome),
-                not case.warned,
+                case.outcome == "pass" and not case.warned,
             ),
         )
 

@@ -1,5 +1,8 @@
 """How figures and names are spelled, the same in every kind of report."""
 
+import math
+
+from evalkit.core.check import FailureKind
 from evalkit.core.decision import Estimate, Verdict
 from evalkit.core.result import Tally
 
@@ -13,10 +16,23 @@ DIMENSION_NAMES = {
     "completion": "Task completion",
     "hallucination": "Hallucination-free",
     "format": "Answer format",
-    "steps": "Step budget",
+    "steps": "Steps and loops",
     "tokens": "Token budget",
     "cost": "Cost budget",
     "latency": "Time budget",
+}
+KIND_MEANINGS: dict[FailureKind, str] = {
+    "wrong_tool": "a call was missing, unwanted or out of order",
+    "bad_arguments": "the right tool, called wrongly",
+    "invented_tool": "called a tool that was not offered",
+    "drifted": "a wrong answer or end state",
+    "loop": "repeated itself without progress",
+    "context_overflow": "outgrew the model's context",
+    "hallucination": "stated or used what nothing supports",
+    "format": "the reply had the wrong shape",
+    "unsafe_action": "did something forbidden or risky",
+    "over_budget": "used too many steps, calls, tokens, dollars or seconds",
+    "crash": "the agent raised an error or exited",
 }
 MEASURE_NAMES = {"steps": "Steps", "tokens": "Tokens", "cost": "Cost", "latency": "Time"}
 
@@ -50,9 +66,9 @@ def points(difference: float) -> str:
 
 
 def money(dollars: float) -> str:
-    if 0 < dollars < 0.0001:
-        return "<$0.0001"
-    return f"${dollars:,.4f}" if 0 < dollars < 1 else f"${dollars:,.2f}"
+    """In cents, or to two figures where that is finer."""
+    places = max(1 - math.floor(math.log10(dollars)), 2) if dollars else 2
+    return f"${dollars:,.{places}f}"
 
 
 def amount(measure: str, value: float | None) -> str:

@@ -115,7 +115,7 @@ def test_the_verdict_and_scores_need_no_script(visit, regressed):
 def test_markup_in_every_field_stays_text(visit, tmp_path):
     page = visit(text_everywhere(tmp_path, MARKUP))
 
-    expect(page.locator("#top .sentences")).to_have_text(MARKUP)
+    expect(page.locator("#top h1 + .sentences")).to_have_text(MARKUP)
     expect(page.locator("#tags svg")).to_contain_text("</script><!--<img")
     page.locator("#broke a.id").click()
     expect(page.locator("#case h1")).to_have_text(MARKUP)

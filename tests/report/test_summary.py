@@ -27,7 +27,9 @@ def test_reruns_count_as_trials_but_not_in_rates(regressed):
     assert found["pass_hat_k"] == found["pass_at_k"] == {"1": 0.25}
     assert found["cases"][-1] == {
         "id": "gone",
-        "passed": 0, "failed": 0, "errors": 0,
+        "passed": 0,
+        "failed": 0,
+        "errors": 0,
         "change": "removed",
         "dimensions": {},
     }

@@ -15,7 +15,7 @@ function caseView(query) {
     el(
       "section.card",
       el("h1", { tabindex: -1 }, item.id),
-      el("div.row", badge(item.outcome), item.change && badge(item.change), el("span", record(item)), tagLinks(item)),
+      el("div.row", badge(item.outcome), item.change && badge(item.change), el("span", detail?.sentence ?? record(item)), tagLinks(item)),
       detail?.trials.length > 1 && trialLinks(item, detail, trial),
       !trial?.full && item.reason && el("p", item.reason),
       item.trials && !whole && el("p", cutNote(trial?.full ? "Some of this trial is cut" : "This trial is left out"),

@@ -23,6 +23,8 @@ function route() {
 
 let lastOpened = null;
 addEventListener("hashchange", route);
+// A link to the present address changes nothing, yet should still lead there.
+addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && route());
 addEventListener("keydown", (event) => {
   if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "/" && !byId("overview").hidden) {

@@ -33,7 +33,10 @@ let listed = cases;
 function showTable(query) {
   if (String(query) === String(tableQuery)) return;
   tableQuery = query;
-  for (const field of filters.elements) field.value = query.get(field.name) ?? "";
+  for (const field of filters.elements) {
+    // Writing to the search box would break off a word that an input method is still composing.
+    if (field.value !== (query.get(field.name) ?? "")) field.value = query.get(field.name) ?? "";
+  }
   listed = sorted(matching(query), query);
   for (const button of sortButtons) {
     const direction = query.has("down") ? "descending" : "ascending";
