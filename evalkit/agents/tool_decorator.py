@@ -16,6 +16,7 @@ from evalkit.agents.trial import ToolRun, possible_trials
 from evalkit.core.case import MockRule
 from evalkit.core.errors import Undecided
 from evalkit.core.jsontext import as_text, to_json, well_formed
+from evalkit.core.objects import LIBRARY_FOLDERS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,8 +59,8 @@ def decorated_tools(*modules: str) -> set[str]:
         if (name := waiting.pop()) in seen or name not in sys.modules:
             continue
         seen.add(name)
-        path = getattr(sys.modules[name], "__file__", None) or ""
-        if name in modules or not path.startswith((sys.prefix, sys.base_prefix)):
+        path = getattr(sys.modules[name], "__file__", None)
+        if name in modules or (path and not path.startswith(LIBRARY_FOLDERS)):
             waiting += _modules_used_by(name)
     return {name for module in seen for name in _names_by_module.get(module, ())}
 

@@ -1,6 +1,10 @@
 """From results to a verdict with its explanation, on disk and in a report."""
 
+from pathlib import Path
+
+from evalkit.api.report import write_reports
 from evalkit.core.decision import Decision
+from evalkit.core.errors import UsageError
 from evalkit.core.settings import GateSettings
 from evalkit.gate import decide, explain
 from evalkit.report.summary import headline
@@ -25,7 +29,20 @@ def finished(writer: RunWriter, decision: Decision, baseline: StoredRun | None =
         writer.finish(decision, baseline.folder if baseline else None, figures)
     except OSError as error:
         reason = f"The run could not be written in full: {error.strerror}. Go on with --resume."
-        verdict = "fail" if decision.verdict == "fail" else "inconclusive"
-        unwritten = decision.model_copy(update={"verdict": verdict, "reasons": (reason, *decision.reasons)})
-        return RunView(stored, unwritten, baseline)
+        return RunView(stored, _never_a_pass(decision, reason), baseline)
     return RunView(stored, stored.decision or decision, baseline, stored.folder / "report.html")
+
+
+def reported(view: RunView, **exports: Path | None) -> RunView:
+    """Write the reports. If one cannot be written, the verdict is still given, and says so."""
+    try:
+        write_reports(view, **exports)
+    except UsageError as error:
+        written = view.report_path if view.report_path and view.report_path.exists() else None
+        return RunView(view.stored, _never_a_pass(view.decision, f"{error}."), view.baseline, written)
+    return view
+
+
+def _never_a_pass(decision: Decision, reason: str) -> Decision:
+    verdict = "fail" if decision.verdict == "fail" else "inconclusive"
+    return decision.model_copy(update={"verdict": verdict, "reasons": (reason, *decision.reasons)})

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.api.report import write_reports
+from evalkit.api.conclude import reported
 from evalkit.api.request import Request
 from evalkit.api.run import run_suite
 from evalkit.core.case import Case
@@ -92,7 +92,7 @@ def evaluate(
         root: The project's folder, if it is not the current one.
         settings: Any key of the settings, such as `model`, `trials` or `min_pass_rate`.
     """
-    return _evaluated(_request(agent, cases, tags, ids, root, settings))
+    return _evaluated(request_for(agent, cases, tags, ids, root, settings))
 
 
 async def evaluate_async(
@@ -106,7 +106,7 @@ async def evaluate_async(
 ) -> Evaluation:
     """Like `evaluate`. An async agent runs on the caller's event loop, so it may use objects bound to it."""
     request = replace(
-        _request(agent, cases, tags, ids, root, settings), callers_loop=asyncio.get_running_loop()
+        request_for(agent, cases, tags, ids, root, settings), callers_loop=asyncio.get_running_loop()
     )
     try:
         return await asyncio.to_thread(_evaluated, request)
@@ -115,12 +115,10 @@ async def evaluate_async(
 
 
 def _evaluated(request: Request) -> Evaluation:
-    view = run_suite(request)
-    write_reports(view)
-    return Evaluation(view)
+    return Evaluation(reported(run_suite(request)))
 
 
-def _request(
+def request_for(
     agent: Any,
     cases: Cases,
     tags: Iterable[str],

@@ -12,6 +12,9 @@ from typing import Any
 from evalkit.core.errors import UsageError
 from evalkit.core.jsontext import digest
 
+# Code under these is not the user's own.
+LIBRARY_FOLDERS = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
+
 
 def load_object(name: str, root: Path, role: str) -> Any:
     source, _, attribute = name.rpartition(":")
@@ -33,8 +36,7 @@ def load_object(name: str, root: Path, role: str) -> Any:
 def describe_exception(error: BaseException) -> str:
     """The exception in one line, with the last place in the user's own code that it passed."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    libraries = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
-    own = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]
+    own = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(LIBRARY_FOLDERS)]
     return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text
 
 

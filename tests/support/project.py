@@ -5,8 +5,12 @@ import os
 import subprocess
 import sys
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from evalkit.api.baseline import make_baseline
+from evalkit.api.evaluate import Evaluation, request_for
+from evalkit.api.run import run_suite
 
 REPOSITORY = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-m", "evalkit")
@@ -48,6 +52,21 @@ class Project:
         """Point the project at a loopback model."""
         self.env |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "test"}
 
+    def evaluate(self, agent=None, cases=None, **options):
+        """In this process, which is far quicker, and without the HTML report."""
+        os.environ.update(self.env)
+        return Evaluation(run_suite(self.request(agent, cases, **options)))
+
+    def baseline(self, agent=None, cases=None, *, add=False, **options):
+        os.environ.update(self.env)
+        return Evaluation(make_baseline(self.request(agent, cases, **options), add=add))
+
+    def request(
+        self, agent=None, cases=None, *, tags=(), ids=(), resume=False, retry_errors=False, **options
+    ):
+        request = request_for(agent, cases, tags, ids, self.root, options)
+        return replace(request, resume=resume, retry_errors=retry_errors)
+
     def start(self, *args, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
@@ -65,3 +84,15 @@ class Project:
             finally:
                 process.kill()
         return Finished(process.returncode, stdout, stderr)
+
+
+def case(case_id, input="Hi", **keys):
+    """A case that wants "ok" in the answer, unless it says otherwise."""
+    asked = {} if "turns" in keys else {"input": input}
+    return {"id": case_id, **asked, "expect": {"answer": {"$contains": "ok"}}} | keys
+
+
+def outcomes(evaluation):
+    """Each case's trials as letters: P passed, F failed, E error."""
+    cases = evaluation.to_dict()["cases"]
+    return {each["id"]: "P" * each["passed"] + "F" * each["failed"] + "E" * each["errors"] for each in cases}

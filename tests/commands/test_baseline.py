@@ -1,0 +1,135 @@
+import pytest
+
+from evalkit import ToolLoop, UsageError
+from evalkit.api.baseline import rescore_baseline
+from evalkit.api.diff import diff_runs
+from evalkit.api.dry_run import forecast
+from evalkit.api.settings import load_settings
+from evalkit.store import open_run
+from tests.support.judging import verdicts
+from tests.support.model_server import failure
+from tests.support.project import case, outcomes
+
+ABC = [case(name, name) for name in "abc"]
+
+
+def breaks(*inputs):
+    return lambda input: "no" if input in inputs else "ok"
+
+
+def changes(evaluation):
+    return {each["id"]: each["change"] for each in evaluation.to_dict()["cases"]}
+
+
+def kept(project):
+    run = open_run(project.root / "reports/baseline").run
+    return {each.id: "".join(result.outcome[0] for result in each.results) for each in run.cases.values()}
+
+
+def files(project):
+    return {path.name: path.read_bytes() for path in (project.root / "reports/baseline").iterdir()}
+
+
+@pytest.mark.parametrize("gate", ["exact", "statistical"])
+def test_a_case_that_breaks_is_named_and_one_that_always_failed_is_not(project, gate):
+    assert project.baseline(breaks("c"), ABC)
+    assert project.evaluate(breaks("c"), ABC, gate=gate)
+    run = project.evaluate(breaks("b", "c"), ABC, gate=gate)
+    assert (run.verdict, changes(run)) == ("fail", {"a": "same", "b": "regressed", "c": "same"})
+    assert "b passed 5 of 5 and now 0 of" in " ".join(run.reasons)
+
+
+def test_one_unlucky_trial_is_rerun_and_found_flaky(project):
+    cases = [case(f"c{n}", n) for n in range(20)]
+    project.baseline(lambda input, ctx: "ok", cases)
+    run = project.evaluate(lambda input, ctx: "no" if (input, ctx.trial) == (7, 0) else "ok", cases)
+    assert (run.verdict, changes(run)["c7"]) == ("pass", "flaky")
+    assert run.to_dict()["trials"] > 20
+
+
+def test_errors_never_replace_a_baseline_and_can_be_retried_alone(project, model):
+    project.use(model)
+    agent = ToolLoop(project.write("prompt.md", "Be brief."))
+    model.answer(["ok"])
+    project.baseline(agent, ABC, model="m", trials=1)
+    before = files(project)
+    model.answer([failure(500), "no"])
+    assert project.baseline(agent, ABC, model="m", trials=1, retries=0).verdict == "inconclusive"
+    assert files(project) == before
+    assert project.baseline(agent, ABC, retry_errors=True)
+    assert (kept(project), len(model.requests)) == ({"a": "f", "b": "f", "c": "f"}, 7)
+
+
+def test_naming_a_case_renews_only_that_one(project):
+    project.baseline(breaks(), ABC, trials=2)
+    project.baseline(breaks("a", "b"), ABC, ids=["b"], trials=3)
+    assert kept(project) == {"a": "pp", "b": "fff", "c": "pp"}
+    assert open_run(project.root / "reports/baseline").trace("a", 1).answer == "ok"
+
+
+def test_add_pools_new_trials_of_the_same_snapshot_only(project, model):
+    project.use(model)
+    agent, options = (
+        ToolLoop(project.write("prompt.md", "Be brief.")),
+        {"model": "m", "trials": 1, "mode": "record"},
+    )
+    model.answer(["ok", "no"])
+    project.baseline(agent, ABC[:1], **options)
+    project.baseline(agent, ABC[:1], add=True, **options)
+    assert kept(project) == {"a": "pf"}
+    with pytest.raises(UsageError, match="model has changed"):
+        project.baseline(agent, ABC[:1], add=True, **options | {"model": "other"})
+    project.write("prompt.md", "Be rude.")
+    assert "prompt has changed" in " ".join(project.baseline(agent, ABC[:1], add=True, **options).reasons)
+    assert kept(project) == {"a": "pf"}
+
+
+def test_an_edited_rubric_must_pass_until_the_baseline_is_scored_again(project, model):
+    project.use(model)
+    cases, options = [case("a", expect={"judge": ["Is polite"]})], {"judge_model": "j"}
+    model.answer([verdicts("yes")])
+    project.baseline(breaks(), cases, trials=2, **options)
+    project.write("judges/completion.md", "Be very strict.")
+    model.answer([verdicts("no")])
+    edited = project.evaluate(breaks(), cases, **options)
+    assert (edited.verdict, changes(edited)) == ("fail", {"a": "edited"})
+    assert "evalkit baseline --from" in str(edited.to_dict())
+    rescore_baseline(str(project.root / "reports/baseline"), project.request(None, cases, **options))
+    assert kept(project) == {"a": "ff"}
+    assert changes(project.evaluate(breaks(), cases, **options)) == {"a": "same"}
+
+
+def test_a_baseline_from_a_run_leaves_its_reruns_out(project):
+    project.baseline(breaks(), ABC)
+    run = project.evaluate(breaks("b"), ABC)
+    rescore_baseline(str(run.folder), project.request(None, ABC))
+    assert len(outcomes(run)["b"]) > len(kept(project)["b"]) == len(kept(project)["a"])
+
+
+def test_a_deleted_case_is_removed_but_a_filter_removes_nothing(project):
+    first, _ = project.cases(*ABC[:2]), project.cases(ABC[2], name="cases/more.jsonl")
+    project.baseline(breaks())
+    assert changes(project.evaluate(breaks(), ids=["a"])) == {"a": "same"}
+    assert changes(project.evaluate(breaks(), first)) == {"a": "same", "b": "same"}
+    (project.root / "cases/more.jsonl").unlink()
+    assert changes(project.evaluate(breaks(), first))["c"] == "removed"
+
+
+def test_diff_cannot_rerun_so_a_flip_is_only_a_suspect(project):
+    cases = [case(f"c{n}", n) for n in range(20)]
+    old, new = project.evaluate(breaks(), cases, trials=5), project.evaluate(breaks(3), cases)
+    found = {
+        gate: diff_runs(str(old.folder), new.folder.name, load_settings(project.root, gate=gate)).decision
+        for gate in ("statistical", "exact")
+    }
+    assert (found["statistical"].verdict, found["statistical"].cases["c3"].change) == ("pass", "suspect")
+    assert (found["exact"].verdict, found["exact"].cases["c3"].change) == ("fail", "regressed")
+
+
+def test_a_dry_run_goes_by_the_baseline_and_calls_nothing(project, model):
+    project.use(model)
+    agent = ToolLoop(project.write("prompt.md", "Be brief."))
+    project.baseline(agent, ABC[:2], model="m", trials=1)
+    prices = {"dear": {"input": 1000, "output": 0}}
+    found = forecast(project.request(agent, ABC, model="dear", trials=2, prices=prices))
+    assert (found.trials, found.tokens, found.cost, len(model.requests)) == (6, 660, pytest.approx(0.6), 2)

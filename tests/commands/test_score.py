@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from evalkit import Evaluation, UsageError
+from evalkit.api.score import score_traces
+from tests.support.judging import agent, used, user
+from tests.support.project import case, outcomes
+
+CASES = [case("a", "One"), case("b", "Two")]
+
+
+def trace(asked="One", answer="ok", **fields):
+    return {"messages": [user(asked), agent(answer)], **fields}
+
+
+@pytest.fixture
+def score(project):
+    def score(traces, cases=CASES, **options):
+        source = project.cases(*traces, name="traces.jsonl") if isinstance(traces, list) else traces
+        return Evaluation(score_traces([str(source)], project.request(None, cases, **options)))
+
+    return score
+
+
+def test_traces_find_their_cases_by_name_or_by_first_message(score):
+    run = score([trace("Else", case="a", trial=0), trace(answer="no", case="a", trial=0), trace(" Two ")])
+    assert outcomes(run) == {"a": "PF", "b": "P"}
+
+
+def test_a_lone_trace_goes_to_the_only_case(project, score):
+    assert score(project.write("one.json", json.dumps(trace("Else"), indent=2)), CASES[:1])
+
+
+def test_a_case_with_no_trace_leaves_the_verdict_open(score):
+    assert score([trace(case="a")]).verdict == "inconclusive"
+
+
+def test_every_trace_that_fits_no_case_is_named(score):
+    with pytest.raises(
+        UsageError, match=r"(?s)trace 1: the suite has no case 'c'.*trace 2: it names no `case`"
+    ):
+        score([trace(case="c"), trace("Three")])
+
+
+def test_with_no_cases_the_checks_that_need_none_are_made(score):
+    def looked_up(answer):
+        return {"messages": [user("Where is A-1001?"), *used("find", "shipped", id="A-1001"), agent(answer)]}
+
+    run = score([looked_up("A-1001 has shipped."), looked_up("Its tracking number is ZX-99812.")], None)
+    assert outcomes(run) == {"trace-1": "P", "trace-2": "F"}
+
+
+def test_recorded_usage_is_priced(score):
+    traces = [trace(model="m", usage={"input_tokens": 1000, "output_tokens": 0})]
+    prices = {"m": {"input": 1000, "output": 0}}
+    verdicts = [
+        score(traces, [case("a", expect={"max_cost": most})], prices=prices).verdict for most in (1, 0.9)
+    ]
+    assert verdicts == ["pass", "fail"]
+
+
+def test_an_earlier_run_is_scored_under_new_expectations_but_not_for_a_new_input(project, score):
+    run = project.evaluate(lambda input: f"ok {input}", CASES)
+    assert outcomes(score(run.folder, None)) == {"a": "P", "b": "P"}
+    assert outcomes(score(run.folder, [CASES[0], case("b", "Two", expect={"answer": "no"})])) == {
+        "a": "P",
+        "b": "F",
+    }
+    assert score(run.folder, [CASES[0], case("b", "Three")]).verdict == "inconclusive"

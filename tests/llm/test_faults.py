@@ -1,0 +1,184 @@
+import asyncio
+import random
+import threading
+from email.utils import formatdate
+
+import pytest
+
+from evalkit import ToolLoop
+from evalkit.core.settings import Price
+from evalkit.core.usage import Usage
+from evalkit.llm.errors import refusal
+from evalkit.llm.prices import Prices
+from evalkit.llm.request import HttpReply
+from evalkit.llm.throttle import EvenPace, Window
+from tests.support.judging import verdicts
+from tests.support.model_server import RESET, STALL, Raw, call, failure
+from tests.support.project import case, outcomes
+
+AT_ONCE = {"Retry-After": "0"}
+FIVE = [case(name) for name in "abcde"]
+
+
+def stock(sku: str) -> str:
+    return "none" if sku.endswith("3") else "ok"
+
+
+@pytest.fixture
+def run(project, model):
+    project.use(model)
+    agent = ToolLoop(project.write("prompt.md", "Be brief."), [stock])
+    return lambda cases, **options: project.evaluate(agent, cases, model="m", **options)
+
+
+@pytest.mark.parametrize("fault", [failure(429, headers=AT_ONCE), failure(503), RESET, Raw(b'{"choi')])
+def test_a_passing_fault_is_retried_and_leaves_no_step(run, model, fault):
+    model.answer([fault, "ok"])
+    trace = run([case("a")]).trace("a")
+    assert (trace.answer, trace.step_count, len(model.requests)) == ("ok", 1, 2)
+
+
+@pytest.mark.parametrize(("retries", "requests"), [(0, 1), (2, 3)])
+def test_there_is_one_layer_of_retries(run, model, retries, requests):
+    model.answer([failure(500, headers=AT_ONCE)])
+    assert outcomes(run([case("a")], retries=retries)) == {"a": "E"}
+    assert len(model.requests) == requests
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (failure(401), "refused the API key"),
+        (failure(402), "quota"),
+        (failure(429, type="insufficient_quota"), "quota"),
+        (failure(429, headers={"Retry-After": "86400"}), "86400"),
+    ],
+)
+def test_a_bad_key_or_an_empty_quota_stops_the_run_which_can_be_resumed(run, model, fault, said):
+    model.answer(["ok", fault])
+    stopped = run(FIVE, concurrency=1)
+    assert (stopped.verdict, len(model.requests)) == ("inconclusive", 2)
+    assert outcomes(stopped) == {"a": "P", "b": "E", "c": "", "d": "", "e": ""}
+    assert said in " ".join(stopped.reasons)
+    model.answer(["ok"])
+    assert run(FIVE, resume=True)
+    assert len(model.requests) == 6
+
+
+def test_dashscopes_throttle_is_not_an_empty_quota():
+    error = refusal(
+        HttpReply(429, {}, b'{"code":"insufficient_quota","message":"see error-code#token-limit"}')
+    )
+    assert (error.transient, error.fatal) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after": "3"}, 3),
+        ({"retry-after-ms": "250", "retry-after": "1"}, 0.25),
+        ({"retry-after": formatdate(0)}, 0),
+        ({"retry-after": "soon"}, None),
+    ],
+)
+def test_retry_after_in_each_spelling(headers, seconds):
+    assert refusal(HttpReply(429, headers, b"")).retry_after == seconds
+
+
+def test_a_judges_outage_stays_in_the_denominator_and_is_retried_without_the_agent(project, model):
+    ran = []
+
+    def agent(input):
+        ran.append(input)
+        return "ok"
+
+    project.use(model)
+    model.answer([verdicts("yes"), verdicts("yes"), failure(500)])
+    cases = [case(f"c{n}", expect={"judge": ["Is polite"]}) for n in range(10)]
+    first = project.evaluate(agent, cases, judge_model="j", retries=0, concurrency=1, min_pass_rate=0.9)
+    assert (first.verdict, first.pass_rate) == ("inconclusive", 0.2)
+    model.answer([verdicts("yes")])
+    second = project.evaluate(agent, cases, retry_errors=True)
+    assert (second.verdict, second.folder, len(ran)) == ("pass", first.folder, 10)
+
+
+def test_with_a_fifth_of_replies_broken_each_trial_has_its_true_result_or_is_an_error(run, model):
+    faults = [
+        failure(429, headers=AT_ONCE),
+        failure(500, headers=AT_ONCE),
+        RESET,
+        STALL,
+        Raw(b'{"choices": ['),
+    ]
+    attempts, lock = {}, threading.Lock()
+
+    def healthy(request):
+        last = request["messages"][-1]
+        return last["content"] if last["role"] == "tool" else call("stock", sku=last["content"])
+
+    def faulty(request):
+        # Seeded by the request and not by its place in the queue, which varies.
+        key = str(request["messages"])
+        with lock:
+            draw = attempts.setdefault(key, random.Random(key))
+            return draw.choice(faults) if draw.random() < 0.2 else healthy(request)
+
+    cases = [case(f"c{n}", f"sku{n}") for n in range(40)]
+    model.answer(healthy)
+    truth = outcomes(run(cases))
+    model.answer(faulty)
+    found = outcomes(run(cases, timeout=6, retries=1, concurrency=20))
+    assert set(found.values()) == {"P", "F", "E"}
+    assert {name: outcome for name, outcome in found.items() if outcome not in (truth[name], "E")} == {}
+
+
+def test_max_cost_stops_a_run_which_can_be_resumed(run, model):
+    model.answer(["ok"])
+    prices = {"m": {"input": 10_000, "output": 0}}
+    stopped = run(FIVE, prices=prices, max_cost=2, concurrency=1)
+    assert (stopped.verdict, len(model.requests)) == ("inconclusive", 2)
+    assert run(FIVE, resume=True).to_dict()["trials"] == len(model.requests) == 5
+
+
+def test_max_cost_does_not_take_an_unknown_cost_for_nothing(run, model):
+    model.answer(["ok"])
+    assert "cost is unknown" in " ".join(run(FIVE, max_cost=2, concurrency=1).reasons)
+    assert len(model.requests) == 1
+
+
+def test_requests_are_spaced_to_the_rate():
+    async def delays():
+        pace = EvenPace(requests_per_minute=0.01)
+        return [round(await pace.delay(), -3) for _ in range(3)]
+
+    assert asyncio.run(delays()) == [0, 6000, 12000]
+
+
+def test_a_burst_of_429s_halves_the_requests_in_flight_once():
+    async def most_at_once():
+        window, in_flight, most = Window(), set(), []
+
+        async def request(number):
+            async with window.place():
+                in_flight.add(number)
+                await asyncio.sleep(0)
+                most.append(len(in_flight))
+                if number == 0:
+                    window.narrow()
+                    window.narrow()
+                in_flight.remove(number)
+
+        await asyncio.gather(*map(request, range(8)))
+        most.clear()
+        await asyncio.gather(*map(request, range(8, 16)))
+        return max(most)
+
+    assert asyncio.run(most_at_once()) == 4
+
+
+def test_cached_tokens_have_their_own_price_and_an_unlisted_model_has_none():
+    usage = Usage(input_tokens=1000, cached_tokens=800, output_tokens=100, reasoning_tokens=60)
+    prices = Prices({"house-7b": Price(input=2, cached=0.5, output=8)})
+    assert prices.priced(usage, "house-7b").cost == pytest.approx(0.0016)
+    assert prices.priced(usage, "house-70b").cost is None
+    assert prices.priced(usage, "gpt-4.1").cost == pytest.approx(0.0016)
