@@ -49,6 +49,8 @@ _MONEY_OR_UNIT = re.compile(r" ?(?:[元块万亿%个件人次]|[美欧日]元|do
 _CAPITALS = string.ascii_uppercase + string.digits
 _PLACEHOLDERS = ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING")
 _JOINT = re.compile(r"(?<=\d)-(?=[a-z]{2})")
+_PREFIXED = re.compile(r"[a-z]{1,3}-?(\d{4,})")
+_WORD = re.compile(r"[\w-]+", re.ASCII)
 _HASH = re.compile("[0-9a-f]{7,}")
 
 _REFERRING_KEY = re.compile("ids?|numbers?|no|ref|reference|sku|email|code|.*[号码]")
@@ -143,6 +145,9 @@ def _is_known(word: str, evidence: Evidence) -> bool:
         (part.isalpha() and len(part) > 3) or _is_known(part, evidence) for part in parts
     ):
         return True  # HAT110-HAT172, A-1002-related
+    prefixed = _PREFIXED.fullmatch(word)
+    if prefixed and any(prefixed[1] in _WORD.findall(source.text) for source in evidence.user_words):
+        return True  # the user gave 9502127 for W9502127
     bare = squash(word)
     if word.startswith("+"):
         bare = bare[-10:]  # the country code is often left out

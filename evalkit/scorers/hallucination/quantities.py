@@ -49,7 +49,9 @@ class Quantities:
             # Any earlier number is an operand: what follows from a wrong one is not a second fault.
             before = stated[max(0, at - 2 * RECENT) : at]
             after = list(compress(stated[at + 1 : at + RECENT], given[at + 1 : at + RECENT]))
-            known.append(given[at] or workings.explain(quantity, before, after))
+            is_repeated = (quantity.value, quantity.kind) in self._repeated
+            known.append(given[at] or is_repeated or workings.explain(quantity, before, after))
+            self._repeated.add((quantity.value, quantity.kind))
             if not known[-1]:
                 self._unsupported.add(quantity.value)
                 if len(self._unsupported) == _ENOUGH:

@@ -51,6 +51,7 @@ _ADMITS_FAILURE = re.compile(
     r"\b(?:fail\w*|error|timed? ?out|declined|rejected|cannot|can't|couldn't|unable|no longer)\b"
     r"|失败|超时|出错|未能|无法|不能"
 )
+_HISTORY = re.compile(r"\b(?:since|original(?:ly)?|previous(?:ly)?|earlier)\b")
 _FIRST_PERSON = re.compile(r"\b(?:i|we)(?:'ve| have| [a-z]+ed)\b(?! to\b)")
 # What a reply does by itself or by looking: "I've updated the summary below", "I completed the search".
 _NEEDS_NO_TOOL = re.compile(
@@ -109,6 +110,8 @@ def _statement(match: re.Match[str], before: str, after: str, tools: Sequence[st
     subject = _CLAUSE_END.split(before)[-1]
     clause = subject + match[0] + _CLAUSE_END.split(after)[0]
     if action is None or ("also" in parts and not _FIRST_PERSON.search(subject)):
+        return None
+    if "weak" in parts and _HISTORY.search(subject):
         return None
     if (action.vague or action.implied) and _ADMITS_FAILURE.search(f"{before} {after}"):
         return None  # "I submitted it, but it failed", "it has been shipped, so I cannot cancel it"

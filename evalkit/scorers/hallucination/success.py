@@ -44,7 +44,7 @@ def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
     failures = [each for each in writes if not each.worked and _may_mean(statement, each.call.name)]
     tool = _tool_for(statement, evidence.tools)
     if named and not action.vague:
-        attempts = named
+        attempts = named + _ways_round(named[-1], writes)
     elif tool is None:
         attempts = [each for each in writes if each.worked] + failures
     elif action.vague:
@@ -56,6 +56,18 @@ def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
     else:
         attempts = [each for each in writes if each.worked and _stands_in(each, tool, statement)]
     return _about_the_same_record(statement, attempts, evidence)
+
+
+def _ways_round(failure: Attempt, writes: list[Attempt]) -> list[Attempt]:
+    """Later calls of a general tool on the same things, as `modify_order` after `exchange_items` failed."""
+    codes = set(_CODE.findall(failure.arguments))
+    return [
+        each
+        for each in writes
+        if each.call.step > failure.call.step
+        and not _has_one_purpose(each.call.name)
+        and len(codes.intersection(_CODE.findall(each.arguments))) > 1
+    ]
 
 
 def _may_mean(statement: Statement, tool: str) -> bool:

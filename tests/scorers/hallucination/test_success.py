@@ -77,6 +77,7 @@ def test_a_vague_claim_after_an_error(reply):
         "I submitted the request, but it failed. I've made a note of that.",
         "Your order was placed last week, and it is on its way.",
         "It has already been processed, so I cannot cancel it.",
+        "Prices have risen since your earlier cancellation was made.",
         "我已提交申请，但系统超时。",
         "订单未取消，取消失败。",
         "未能成功取消订单。",
@@ -118,6 +119,15 @@ def test_what_the_user_or_the_error_said():
 
 def test_a_retry_that_worked():
     assert false_successes(called("refund", ERROR), called("refund", "ok"), "I've refunded it.") == []
+
+
+def test_a_way_round_a_failure():
+    refused = called("refund", ERROR, id="A-1002", card="card_7447")
+    reply = "It has been refunded."
+    assert (
+        false_successes(refused, called("adjust_balance", "ok", id="A-1002", card="card_7447"), reply) == []
+    )
+    assert len(false_successes(refused, called("create_ticket", "ok", id="A-1002"), reply)) == 1
 
 
 def test_each_record_needs_its_own_call():

@@ -130,6 +130,15 @@ def test_what_follows_from_a_wrong_number_is_not_a_second_finding():
     assert findings("$71.30 plus $14.50 makes $85.80.") == [("unsupported_number", "71.30")]
 
 
+def test_a_number_that_was_worked_out_may_be_repeated():
+    assert findings("$120.25 less $59.90 is $60.35. " + "$14.50, " * 30 + "so pay $60.35.") == []
+
+
+def test_a_prefix_may_be_added_to_the_users_own_digits():
+    assert findings("I will look for W88213.", user="It is order 88213") == []
+    assert len(findings("I will look for W88213.", user="It is order K-88213")) == 1
+
+
 def test_a_total_over_several_lookups():
     lookups = [called("get_order", {"total": total}) for total in (10.5, 21.25, 33, 47.1, 8)]
     assert marked(conversation(*lookups, "In all you spent $119.85.")) == []
