@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalkit.core.case import MockRule
-from evalkit.matching.matchers import matches
+from evalkit.core.errors import Undecided
+from evalkit.matching.matchers import Undecidable, matches
 
 
 class Mocks:
@@ -15,6 +16,8 @@ class Mocks:
 
     def __init__(self, rules: Mapping[str, Sequence[MockRule]]) -> None:
         self.rules = rules
+        # Kept, since the agent may well catch what its tool raises.
+        self.undecided: str | None = None
         self._uses: Counter[tuple[str, int]] = Counter()
         self._lock = threading.Lock()
 
@@ -22,10 +25,17 @@ class Mocks:
         """The rule that answers this call, or None if the real tool is to."""
         with self._lock:
             for index, rule in enumerate(self.rules.get(tool, ())):
-                if self._uses[tool, index] != rule.times and (rule.args is None or matches(rule.args, args)):
+                if self._uses[tool, index] != rule.times and self._applies(rule, args):
                     self._uses[tool, index] += 1
                     return rule
         return None
+
+    def _applies(self, rule: MockRule, args: dict[str, Any]) -> bool:
+        try:
+            return rule.args is None or matches(rule.args, args)
+        except Undecidable as error:
+            self.undecided = f"a mock could not be matched: {error}"
+            raise Undecided(self.undecided) from None
 
 
 def mocked_result(rule: MockRule) -> Any:

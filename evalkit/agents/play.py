@@ -75,7 +75,7 @@ class _Attempt:
             ending, detail = await self._play_to_the_deadline()
         finally:
             await self._clean_up()
-        if reason := trial.spoiled or trial.model_calls.outage:
+        if reason := trial.spoiled or trial.mocks.undecided or trial.model_calls.outage:
             ending, detail = Ending.ERROR, str(reason)
         return self._conversation.trace(ending=ending, ending_detail=detail, **self._known)
 
