@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from evalkit.agents.context import Context
     from evalkit.agents.loop import ToolLoop
     from evalkit.agents.tool_decorator import tool
+    from evalkit.api.assert_trace import assert_trace
     from evalkit.api.evaluate import Evaluation, evaluate, evaluate_async
     from evalkit.core.case import Case
     from evalkit.core.check import Check
@@ -21,6 +22,7 @@ __all__ = [
     "ToolLoop",
     "Trace",
     "UsageError",
+    "assert_trace",
     "evaluate",
     "evaluate_async",
     "tool",
@@ -35,6 +37,7 @@ _HOMES = {
     "ToolLoop": "agents.loop",
     "Trace": "core.trace",
     "UsageError": "core.errors",
+    "assert_trace": "api.assert_trace",
     "evaluate": "api.evaluate",
     "evaluate_async": "api.evaluate",
     "tool": "agents.tool_decorator",

@@ -1,0 +1,76 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+from cyclopts import Parameter
+
+from evalkit.cli import INCONCLUSIVE
+from evalkit.cli.compare import Cases, Json, announce, interrupted
+from evalkit.cli.options import Calling, Choosing, Playing, request_of, settings_in
+from evalkit.cli.output import claim_stdout, print_json
+
+if TYPE_CHECKING:
+    from evalkit.api.ablate import AblationPlan
+
+
+def ablate(
+    prompt_file: Path,
+    /,
+    *files: Path,
+    cases: Cases = None,
+    choosing: Choosing | None = None,
+    playing: Playing | None = None,
+    calling: Calling | None = None,
+    dry_run: Annotated[bool, Parameter(group="Agent")] = False,
+    json: Json = False,
+) -> int:
+    """Leave out one rule of a prompt at a time, and see which cases depend on it.
+
+    Each case gets 5 trials for each rule, unless --trials says otherwise.
+
+    Args:
+        prompt_file: The file that holds the agent's prompt. It is never edited.
+        files: Case files or folders (cases/).
+        dry_run: List the rules, estimate trials, tokens and cost, and run nothing.
+    """
+    from rich.console import Console
+
+    from evalkit.api import ablate as api
+    from evalkit.report.ablation import ablation_json
+    from evalkit.report.ablation_output import print_ablation
+
+    stdout = claim_stdout()
+    request = request_of(settings_in(playing, calling) | {"cases": [*files, *(cases or ())]}, choosing)
+    plan = api.plan_ablation(prompt_file, request)
+    if dry_run:
+        return _print_plan(plan, stdout, json)
+    try:
+        ablation = api.ablate(plan, announce)
+    except KeyboardInterrupt:
+        return interrupted()
+    if json:
+        print_json(ablation_json(ablation), stdout)
+    else:
+        print_ablation(ablation, Console(file=stdout))
+    return INCONCLUSIVE if ablation.is_inconclusive else 0
+
+
+def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
+    from rich.console import Console
+
+    from evalkit.core.jsontext import shorten
+    from evalkit.report.printer import print_line, print_table
+    from evalkit.report.wording import amount
+
+    forecast, rules = plan.forecast(), [(rule.line, plan.redactor.text(rule.text)) for rule in plan.rules]
+    if json:
+        print_json(asdict(forecast) | {"rules": [{"line": at, "text": text} for at, text in rules]}, stdout)
+        return 0
+    console = Console(file=stdout)
+    print_line(console, plan.size)
+    print_table(console, [(str(at), shorten(text, 100)) for at, text in rules], ["Line", "Rule"], figures=[0])
+    tokens, cost = amount("tokens", forecast.tokens), amount("cost", forecast.cost)
+    print_line(
+        console, f"Going by the baseline, if there is one: tokens {tokens}, cost {cost}. Nothing was run."
+    )
+    return 0
