@@ -6,7 +6,7 @@ import re
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # CI runners obey these in a job's log: GitHub's `::name::` and `##[name]`, and Azure's `##vso[name]`.
 _LOG_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##(?:vso)?)(?=\[)", re.MULTILINE)
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=](?!\d)|(?<=\d)[.)](?= )")
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=](?!\d)|^\d+[.)](?= )")
 # GitHub finds mentions, references, addresses and emoji after it has undone any escape.
 _MARKDOWN_LINK = re.compile(r"@|#(?=\d)|:(?=//|[\w+-]+:)|www(?=\.)|GH(?=-\d)", re.IGNORECASE)
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"})
@@ -33,7 +33,7 @@ def json_for_log(line: str) -> str:
 def for_markdown(text: str) -> str:
     """As part of one line of prose, or as one cell of a table."""
     line = _MARKDOWN_LINK.sub(lambda found: found[0] + _WORD_JOINER, printable(re.sub(r"\s+", " ", text)))
-    return _MARKDOWN_SYNTAX.sub(lambda found: "\\" + found[0], line).translate(_ENTITIES)
+    return _MARKDOWN_SYNTAX.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", line).translate(_ENTITIES)
 
 
 def markdown_code(text: str) -> str:
