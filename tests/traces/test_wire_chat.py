@@ -35,48 +35,23 @@ def test_the_path_names_the_protocol(path, protocol):
     assert protocol_of(path) == protocol
 
 
+CHAT = {
+    "prompt_tokens": 1000,
+    "completion_tokens": 100,
+    "completion_tokens_details": {"reasoning_tokens": 60},
+}
+DEEPSEEK = {"prompt_cache_hit_tokens": 800, "prompt_cache_miss_tokens": 200, "prompt_tokens_details": None}
+RESPONSES = {"input_tokens": 1000, "output_tokens": 100, "output_tokens_details": {"reasoning_tokens": 60}}
+ANTHROPIC = {"input_tokens": 200, "output_tokens": 100, "output_tokens_details": {"thinking_tokens": 60}}
+
+
 @pytest.mark.parametrize(
     ("protocol", "usage"),
     [
-        (
-            "chat",
-            {
-                "prompt_tokens": 1000,
-                "completion_tokens": 100,
-                "prompt_tokens_details": {"cached_tokens": 800},
-                "completion_tokens_details": {"reasoning_tokens": 60},
-            },
-        ),
-        (
-            "chat",
-            {
-                "prompt_tokens": 1000,
-                "completion_tokens": 100,
-                "prompt_cache_hit_tokens": 800,
-                "prompt_cache_miss_tokens": 200,
-                "prompt_tokens_details": None,
-                "completion_tokens_details": {"reasoning_tokens": 60},
-            },
-        ),
-        (
-            "responses",
-            {
-                "input_tokens": 1000,
-                "output_tokens": 100,
-                "input_tokens_details": {"cached_tokens": 800},
-                "output_tokens_details": {"reasoning_tokens": 60},
-            },
-        ),
-        (
-            "anthropic",
-            {
-                "input_tokens": 200,
-                "output_tokens": 100,
-                "cache_read_input_tokens": 800,
-                "cache_creation_input_tokens": None,
-                "output_tokens_details": {"thinking_tokens": 60},
-            },
-        ),
+        ("chat", CHAT | {"prompt_tokens_details": {"cached_tokens": 800}}),
+        ("chat", CHAT | DEEPSEEK),
+        ("responses", RESPONSES | {"input_tokens_details": {"cached_tokens": 800}}),
+        ("anthropic", ANTHROPIC | {"cache_read_input_tokens": 800, "cache_creation_input_tokens": None}),
     ],
 )
 def test_every_api_counts_the_same_tokens_alike(protocol, usage):
