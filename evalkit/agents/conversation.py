@@ -57,6 +57,7 @@ class Conversation:
             "seconds": round(measured, 4) if len(turns) != 1 or last.seconds is None else last.seconds,
             "model": asked_model if reached else last.model,
             "calls_captured": not trial.missed_calls and all(turn.calls_captured for turn in turns),
+            "steps_captured": all(turn.steps_captured for turn in turns),
             "turn_starts": tuple(self._turn_starts) if len(turns) > 1 or answers else last.turn_starts,
             "operations": tuple(operation for turn in turns for operation in turn.operations),
             "replayed": bool(answers) and all(answer.replayed for answer in answers),
@@ -76,10 +77,7 @@ class Conversation:
         turn = turn_trace(input, trial.history, returned, exchanges, runs)
         if not turn.calls_captured and (runs or self._agent.watched_tools):
             # Its tools report themselves, so no run means no call. Its model's replies went unseen.
-            messages = tuple(
-                m.model_copy(update={"by_code": True}) if m.role == "assistant" else m for m in turn.messages
-            )
-            turn = turn.model_copy(update={"messages": messages, "calls_captured": True})
+            turn = turn.model_copy(update={"calls_captured": True, "steps_captured": False})
         prompts = {message.text for message in trial.messages if message.role == "system"}
         self._turn_starts.append(len(trial.messages))
         trial.messages += [m for m in turn.messages if m.role != "system" or m.text not in prompts]

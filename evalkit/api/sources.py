@@ -67,7 +67,12 @@ class Pairing:
     def candidates(self, sample: Sample) -> list[str]:
         if sample.case is not None:
             return [sample.case] if sample.case in self._ids else []
-        return self._by_opening.get(_opening_of(sample), [])
+        opening = _opening_of(sample)
+        if opening in self._by_opening:
+            return self._by_opening[opening]
+        # Frameworks wrap the user's words in a template. Whole words only, or "Hi" would claim "History".
+        wrapped = (text for text in self._by_opening if text and f" {text} " in f" {opening} ")
+        return [case_id for text in wrapped for case_id in self._by_opening[text]]
 
     def case_of(self, sample: Sample) -> str:
         found = self.candidates(sample) or (

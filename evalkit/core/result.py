@@ -40,6 +40,7 @@ class Result:
     purpose: Purpose = "planned"
     # The share of the expected and actual calls whose tool was the right one, where calls were expected.
     tool_choice: float | None = None
+    calls_captured: bool = True
     steps: int | None = None
     seconds: float | None = None
     usage: Usage | None = None

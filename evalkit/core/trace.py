@@ -56,6 +56,8 @@ class Trace(Model):
     calls_captured: bool = True
     # False where tool calls were recorded and the model's replies were not, so that they cannot be counted.
     steps_captured: bool = True
+    # False for an export made with message content off: there was an answer, but its words are not here.
+    answer_captured: bool = True
     # The answer is a JSON value, which the last message spells out.
     structured: bool = False
     ending: Ending = Ending.COMPLETED

@@ -70,7 +70,7 @@ def _judge_text(view: RunView) -> str | None:
 def _captured_text(view: RunView) -> str:
     snapshot, results = view.run.snapshot, view.run.results
     trials = {
-        "tool calls": sum(result.steps is not None for result in results),
+        "tool calls": sum(result.calls_captured for result in results),
         "prompt": len(results) * bool(snapshot.prompts),
         "tool definitions": len(results) * bool(snapshot.tools),
         "token usage": sum(result.usage is not None for result in results),

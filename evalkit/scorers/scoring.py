@@ -165,6 +165,7 @@ def _result(case: Case, trace: Trace, trial: int, purpose: Purpose, checks: list
         diagnosis=diagnose(checks),
         purpose=purpose,
         tool_choice=sum(choices) / len(choices) if choices else None,
+        calls_captured=trace.calls_captured,
         steps=trace.step_count,
         seconds=trace.seconds,
         usage=trace.usage,

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -26,6 +27,7 @@ def score(project):
 def test_traces_find_their_cases_by_name_or_by_first_message(score):
     run = score([trace("Else", case="a", trial=0), trace(answer="no", case="a", trial=0), trace(" Two ")])
     assert outcomes(run) == {"a": "PF", "b": "P"}
+    assert outcomes(score([trace("New task:\nOne"), trace("Two")])) == {"a": "P", "b": "P"}
 
 
 def test_a_lone_trace_goes_to_the_only_case(project, score):
@@ -68,3 +70,14 @@ def test_an_earlier_run_is_scored_under_new_expectations_but_not_for_a_new_input
         "b": "F",
     }
     assert score(run.folder, [CASES[0], case("b", "Three")]).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "expect", [{"answer": "ok"}, {"format": {"type": "object"}}, {"judge": ["Is polite"]}]
+)
+def test_an_answer_that_was_not_captured_is_not_a_wrong_one(model, score, expect):
+    os.environ["OPENAI_BASE_URL"] = model.url
+    run = score(
+        [{"messages": [user("One")], "answer_captured": False}], [case("a", expect=expect)], judge_model="j"
+    )
+    assert (outcomes(run), model.requests) == ({"a": "E"}, [])

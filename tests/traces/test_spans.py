@@ -87,7 +87,7 @@ def test_with_content_off_arguments_are_not_captured_and_calls_join_their_step(r
     tools = [tool_span(name, None, 2, name) for name in "fg"]
     trace = run(chat_span("m1", None, 1), *tools, chat_span("m2", None, 4))
     assert [(made.step, made.args, made.malformed) for made in trace.calls] == [(1, None, False)] * 2
-    assert (trace.step_count, trace.answer, trace.tools) == (2, None, None)
+    assert (trace.step_count, trace.answer, trace.tools, trace.answer_captured) == (2, None, None, False)
 
 
 def test_nothing_shows_that_calls_were_recorded(run):

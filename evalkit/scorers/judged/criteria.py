@@ -1,10 +1,13 @@
 """A case's `judge` criteria and its `rubrics`: one check for each criterion or dimension."""
 
+from dataclasses import replace
+
 from evalkit.core.check import Check, FailureKind
 from evalkit.core.trace import Trace
 from evalkit.judge.assignment import Assignment
 from evalkit.judge.jury import Jury
 from evalkit.scorers.judged.checks import NOT_CAPTURED, finding, ruled
+from evalkit.scorers.rules.rule import NO_ANSWER_CAPTURED
 
 # These rubrics are about the agent's calls and their results. All others count as completion.
 _ABOUT_CALLS: dict[str, tuple[str, FailureKind]] = {
@@ -25,4 +28,6 @@ async def judge_assignment(assignment: Assignment, trace: Trace, jury: Jury, tri
         findings = [
             finding("rubric", f"{rubric}: {item}", dimension=dimension, kind=kind) for item in question.items
         ]
+    if not trace.answer_captured:
+        return [replace(findings[0], status="error", reason=NO_ANSWER_CAPTURED)]
     return ruled(findings, await jury.hear(question, trial))

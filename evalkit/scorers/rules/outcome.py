@@ -12,7 +12,7 @@ from evalkit.core.trace import Trace
 from evalkit.matching.matchers import mismatch
 from evalkit.matching.schemas import violation
 from evalkit.matching.values import JsonText, at_path
-from evalkit.scorers.rules.rule import Rule, last_step, rule
+from evalkit.scorers.rules.rule import NO_ANSWER_CAPTURED, Rule, last_step, rule
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "content_filter")
 
@@ -62,6 +62,8 @@ def cut_off(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
 
 
 def _no_answer(rule: Rule, trace: Trace) -> Check:
+    if not trace.answer_captured:
+        raise Undecided(NO_ANSWER_CAPTURED)
     return rule.check("fail", "the agent gave no answer", step=last_step(trace))
 
 

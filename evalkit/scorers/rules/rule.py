@@ -12,6 +12,7 @@ from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.matching.errors import Undecidable
 
+NO_ANSWER_CAPTURED = "the answer was not captured; export the trace with message content on"
 HOW_TO_CAPTURE = (
     "return the agent's messages, call the model through ctx.client, or let it use the OPENAI_BASE_URL "
     "that evalkit gives a cmd: agent"

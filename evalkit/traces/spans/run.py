@@ -149,6 +149,7 @@ class _Run:
             or bool(self.tools)
             or (not self.has_model_spans and bool(woven.calls)),
             "steps_captured": self.has_model_spans,
+            "answer_captured": replies_seen or woven.answer is not None,
         }
 
     def _undefined_tools(self, woven: Trace) -> list[dict[str, Any]]:
