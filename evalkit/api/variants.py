@@ -120,9 +120,12 @@ class Series:
         own = [doubt.removesuffix(" Go on with --resume.") for doubt in stored.run.snapshot.doubts]
         writer.update(stored.run.snapshot.model_copy(update={"doubts": (*own, *doubts)}))
         decision = judged(stored, first, plan.settings, can_rerun=False)
-        role = f"The baseline here is the variant {self.played[0].name}." if first else "It is the first."
-        note = f"This is the variant {name}, and not a run of the project as it stands. {role}"
-        view = finished(writer, decision.model_copy(update={"notes": (note,)}), first)
+        role = f"Its baseline is `{self.played[0].name}`." if first else "The others are set against it."
+        label = f"This is the variant `{name}`, and not a run of the project as it stands. {role}"
+        # The gate's own notes would advise on a baseline that does not exist.
+        note = "A command that runs a case again uses the project's own prompt and endpoint."
+        labelled = decision.model_copy(update={"reasons": (label, *decision.reasons), "notes": (note,)})
+        view = finished(writer, labelled, first)
         if view.report_path:
             write_html(view, view.report_path)
         return Variant(plan.gateway.redactor.text(name), stored, stored.run.snapshot.doubts)
