@@ -16,6 +16,9 @@ Outcome = Literal["pass", "fail", "error"]
 # Reruns are chosen by failure, so they stay out of every rate.
 Purpose = Literal["planned", "extra", "rerun"]
 
+# Below this, a trial's time says more about the machine than about the agent.
+SHORTEST_SECONDS = 0.1
+
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
@@ -100,6 +103,9 @@ class CaseResults:
     def samples(self) -> list[Result]:
         """The trials that rates are taken over."""
         return [result for result in self.results if result.purpose != "rerun"]
+
+# Below this, a trial's time says more about the machine than about the agent.
+SHORTEST_SECONDS = 0.1
 
     @property
     def tally(self) -> Tally:

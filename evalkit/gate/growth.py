@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from evalkit.core.jsontext import plural
-from evalkit.core.result import MEASURES, CaseResults, Result
+from evalkit.core.result import MEASURES, SHORTEST_SECONDS, CaseResults, Result
 from evalkit.gate.evidence import Evidence, original_of
 from evalkit.gate.words import Finding, percent, some_of
 from evalkit.stats.paired import paired_growth
-
-# A baseline keeps no shorter time, which would be noise.
-_LEAST_SECONDS = 0.1
 
 
 def check_growth(evidence: Sequence[Evidence], measure: str, limit: float) -> Finding:
@@ -64,4 +61,4 @@ def _mean(results: list[Result], measure: str) -> float | None:
 
 def _value(result: Result, measure: str) -> float | None:
     value = MEASURES[measure](result)
-    return max(value, _LEAST_SECONDS) if measure == "latency" and value is not None else value
+    return max(value, SHORTEST_SECONDS) if measure == "latency" and value is not None else value

@@ -3,14 +3,12 @@
 from dataclasses import fields, replace
 from statistics import fmean
 
-from evalkit.core.result import CaseResults, Result
+from evalkit.core.result import SHORTEST_SECONDS, CaseResults, Result
 from evalkit.core.secrets import Redactor
 from evalkit.store.records import Record, masked, plain, typed
 
 _FIGURES = [field.name for field in fields(Result) if field.name not in ("case", "trial", "checks")]
 
-# Below this, a trial's time says more about the machine than about the agent.
-SHORTEST_SECONDS = 0.1
 _NOISE_SHARE = 0.1
 
 

@@ -51,8 +51,9 @@ def _change_status(ctx: Context, order_id: str, old: str, new: str) -> dict[str,
     return order
 
 
-agent = ToolLoop(
-    Path(__file__).with_name("prompt.md"),
-    [get_order, check_stock, get_policy, refund, cancel_order],
-    max_steps=4,
-)
+TOOLS = [get_order, check_stock, get_policy, refund, cancel_order]
+
+agent = ToolLoop(Path(__file__).with_name("prompt.md"), TOOLS, max_steps=4)
+
+# The same agent after a bad edit to its prompt, which `make demo` catches.
+careless = ToolLoop(Path(__file__).with_name("careless_prompt.md"), TOOLS, max_steps=4)

@@ -20,7 +20,7 @@ def browser():
     """For one module only: while Playwright runs, no other test in the thread can start an event loop."""
     program = next(filter(None, map(shutil.which, BROWSERS)), None)
     if program is None:
-        give_up = pytest.fail if os.environ.get("EVALKIT_TEST_REQUIRE_BROWSER") else pytest.skip
+        give_up = pytest.fail if os.environ.get("EVALKIT_TEST_SKIP_NOTHING") else pytest.skip
         give_up("no Chromium is on PATH")
     from playwright.sync_api import sync_playwright
 
