@@ -104,9 +104,6 @@ class CaseResults:
         """The trials that rates are taken over."""
         return [result for result in self.results if result.purpose != "rerun"]
 
-# Below this, a trial's time says more about the machine than about the agent.
-SHORTEST_SECONDS = 0.1
-
     @property
     def tally(self) -> Tally:
         return Tally.of(self.results)
