@@ -29,7 +29,7 @@ def finished(writer: RunWriter, decision: Decision, baseline: StoredRun | None =
         writer.finish(decision, baseline.folder if baseline else None, figures)
     except OSError as error:
         reason = f"The run could not be written in full: {error.strerror}. Go on with --resume."
-        return RunView(stored, _never_a_pass(decision, reason), baseline)
+        return RunView(stored, never_a_pass(decision, reason), baseline)
     return RunView(stored, stored.decision or decision, baseline, stored.folder / "report.html")
 
 
@@ -39,10 +39,10 @@ def reported(view: RunView, **exports: Path | None) -> RunView:
         write_reports(view, **exports)
     except UsageError as error:
         written = view.report_path if view.report_path and view.report_path.exists() else None
-        return RunView(view.stored, _never_a_pass(view.decision, f"{error}."), view.baseline, written)
+        return RunView(view.stored, never_a_pass(view.decision, f"{error}."), view.baseline, written)
     return view
 
 
-def _never_a_pass(decision: Decision, reason: str) -> Decision:
+def never_a_pass(decision: Decision, reason: str) -> Decision:
     verdict = "fail" if decision.verdict == "fail" else "inconclusive"
     return decision.model_copy(update={"verdict": verdict, "reasons": (reason, *decision.reasons)})

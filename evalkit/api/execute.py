@@ -1,7 +1,7 @@
 """Carries a plan out: its jobs, then those that the gate asks for, then the snapshot of what was tested."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from evalkit.api.plan import Plan
@@ -31,8 +31,8 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
     """Afterwards the snapshot's `doubts` say whatever keeps the run from counting as whole."""
     run, witness = writer.stored.run, _Witness(plan, writer)
 
-    async def all_rounds() -> str | None:
-        async with _executor(plan) as executor:
+    async def all_rounds(executor: Executor) -> str | None:
+        async with executor:
             with showing_progress(plan.request.progress) as progress:
                 runner = Runner(executor, writer, plan.settings, progress, witness.see)
                 await runner.run(jobs.each, jobs.count)
@@ -40,7 +40,8 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
                     await runner.run(list(_numbered(plan, run, wanted)), len(wanted))
                 return runner.stopped
 
-    stopped = run_to_the_end(all_rounds(), plan.request.stop)
+    with _executor(plan) as executor:
+        stopped = run_to_the_end(all_rounds(executor), plan.request.stop)
     if plan.player:
         doubts = witness.doubts() + (
             [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
@@ -54,13 +55,25 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
         writer.update(run.snapshot)
 
 
-@asynccontextmanager
-async def _executor(plan: Plan) -> AsyncIterator[Executor]:
-    async with AsyncExitStack() as stack:
-        await stack.enter_async_context(plan.gateway)
-        if plan.player:
-            await stack.enter_async_context(plan.player.session)
+def unreached_model(model: str | None) -> str:
+    return (
+        f"--model {model} reached no agent, so this run says nothing about that model. The agent must "
+        "read ctx.model or make its calls where evalkit sees them; for a judge alone, use --judge-model."
+    )
+
+
+@contextmanager
+def _executor(plan: Plan) -> Iterator[Executor]:
+    if plan.player is None or plan.settings.executor == "local":
         yield LocalExecutor(plan.gateway, plan.scoring, plan.player)
+        return
+    from evalkit.runner.cluster.briefing import Briefing
+    from evalkit.runner.cluster.connection import connected
+    from evalkit.runner.cluster.pool import RayExecutor
+
+    with connected(plan.settings) as shipped:
+        briefing = Briefing.of(plan.gateway, shipped, plan.request.agent, plan.request.prompt_swap)
+        yield RayExecutor(plan.gateway, plan.scoring, briefing)
 
 
 def _numbered(plan: Plan, run: Run, wanted: list[tuple[str, Purpose]]) -> Iterator[Job]:
@@ -95,9 +108,4 @@ class _Witness:
         earlier = (self._stored.trace(result.case, result.trial) for result in self._earlier)
         if model is None or self._model_reached or any(trace and trace.model == model for trace in earlier):
             return []
-        if not self._stored.run.results:
-            return []
-        return [
-            f"--model {model} reached no agent, so this run says nothing about that model. The agent must "
-            "read ctx.model or make its calls where evalkit sees them; for a judge alone, use --judge-model."
-        ]
+        return [unreached_model(model)] if self._stored.run.results else []

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 
 from evalkit.agents import Player, Session, case_problems, load_agent, load_fixture
@@ -31,6 +32,8 @@ class Plan:
     suite: Suite
     # None where traces are scored and no agent runs.
     player: Player | None = None
+    # The cases of all the shards, where `suite` is one of them.
+    whole: Suite | None = None
 
     @property
     def settings(self) -> Settings:
@@ -54,9 +57,9 @@ class Plan:
             "commit": tested.commit or _commit(settings.root),
             "started": datetime.now(UTC),
         }
-        return Run(tested.model_copy(update=fields), {c.id: self._record(c) for c in self.suite.cases})
+        return Run(tested.model_copy(update=fields), {c.id: self.record_of(c) for c in self.suite.cases})
 
-    def _record(self, case: Case) -> CaseResults:
+    def record_of(self, case: Case) -> CaseResults:
         status = case.failure.status if case.failure else None
         return CaseResults(
             case.id, case.task_digest, self.scoring.digest(case), case.tags, case.critical, status
@@ -74,7 +77,10 @@ def plan_to_play(request: Request) -> Plan:
         player = Player(load_agent(settings, request.agent), load_fixture(settings), session)
     tools = player.agent.tools if player else None
     with _noting(problems):
-        suite = selected(read_suite(request, settings, lambda case: scoring.problems(case, tools)), request)
+        whole = selected(read_suite(request, settings, lambda case: scoring.problems(case, tools)), request)
+        suite = whole.shard(*request.shard) if request.shard else whole
+    if settings.executor == "ray" and find_spec("ray") is None:
+        problems.append("--executor ray needs Ray: pip install 'evalkit-agents[ray]'")
     if problems or player is None:
         raise UsageError(*problems)
     problems += [
@@ -85,7 +91,7 @@ def plan_to_play(request: Request) -> Plan:
     problems += [*player.problems(suite.cases), *scoring.model_problems(suite.cases)]
     if problems:
         raise UsageError(*dict.fromkeys(problems))
-    return Plan(request, gateway, scoring, suite, player)
+    return Plan(request, gateway, scoring, suite, player, whole if request.shard else None)
 
 
 def read_suite(request: Request, settings: Settings, check: Callable[[Case], list[str]]) -> Suite:
@@ -96,7 +102,7 @@ def read_suite(request: Request, settings: Settings, check: Callable[[Case], lis
 
 
 def selected(suite: Suite, request: Request) -> Suite:
-    return suite.select(request.tags, request.ids, request.shard)
+    return suite.select(request.tags, request.ids)
 
 
 def open_baseline(settings: Settings) -> StoredRun | None:

@@ -22,11 +22,16 @@ from evalkit.store import RunWriter, StoredRun, is_running, list_runs, open_run,
 
 
 def planned(request: Request, command: str) -> tuple[Plan, Path | None]:
-    """The plan and, when resuming, the run to add to, whose own options stand where none is given."""
+    """The plan and, when resuming, the run to add to."""
     if not (request.resume or request.retry_errors):
         return plan_to_play(request), None
     earlier = _latest(request, command)
-    setup, given = earlier.setup, _given(request.options)
+    return plan_to_go_on(request, earlier), earlier.folder
+
+
+def plan_to_go_on(request: Request, earlier: StoredRun) -> Plan:
+    """The earlier run's own options stand where none is given."""
+    setup, given = earlier.setup, given_options(request.options)
     request = replace(
         request,
         options=setup["options"] | given,
@@ -34,7 +39,7 @@ def planned(request: Request, command: str) -> tuple[Plan, Path | None]:
         ids=request.ids or tuple(setup["ids"]),
         shard=request.shard or earlier.run.snapshot.shard,
     )
-    return plan_to_play(request), earlier.folder
+    return plan_to_play(request)
 
 
 def open_writer(plan: Plan, command: str, trials: int, resumed: Path | None) -> RunWriter:
@@ -90,14 +95,15 @@ def _latest(request: Request, command: str) -> StoredRun:
     raise UsageError(f"{shown(folder)} holds no {wanted} of `evalkit {command}` to take up")
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None and value != []}
+def given_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that are set, as JSON."""
+    return {key: to_jsonable_python(value) for key, value in options.items() if value not in (None, [])}
 
 
 def _setup(plan: Plan, command: str) -> dict[str, Any]:
     assert plan.player
     request, settings = plan.request, plan.settings
-    options = to_jsonable_python(_given(request.options))
+    options = given_options(request.options)
     # The cap that stopped a run must not stop it again unasked.
     options.pop("max_cost", None)
     world = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})

@@ -1,18 +1,26 @@
 """`evalkit run`: play the suite, score it, and gate it against the baseline."""
 
+from pathlib import Path
+
 from evalkit.api.conclude import finished, judged
 from evalkit.api.execute import execute
-from evalkit.api.plan import open_baseline
+from evalkit.api.plan import Plan, open_baseline
 from evalkit.api.request import Request
 from evalkit.api.resume import jobs_left, open_writer, planned
+from evalkit.api.shards import shard_record
 from evalkit.gate import more_trials
 from evalkit.report.view import RunView
 
 
 def run_suite(request: Request) -> RunView:
-    plan, resumed = planned(request, "run")
+    return run_plan(*planned(request, "run"))
+
+
+def run_plan(plan: Plan, resumed: Path | None) -> RunView:
     settings, baseline = plan.settings, open_baseline(plan.settings)
     before = baseline.run if baseline else None
     with open_writer(plan, "run", settings.trials or 1, resumed) as writer:
+        if plan.whole:
+            writer.stored.setup["shard"] = shard_record(plan, baseline)
         execute(plan, writer, jobs_left(plan, writer.stored), lambda run: more_trials(run, before, settings))
         return finished(writer, judged(writer.stored, baseline, settings, can_rerun=True), baseline)

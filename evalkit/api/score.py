@@ -80,7 +80,7 @@ def plan_to_score(names: Sequence[str], request: Request) -> Rescoring:
         whole = Suite(tuple(Case(id=case_id, expect=settings.defaults) for case_id in places), places, True)
     by_case = _by_case(sources, whole)
     suite = selected(whole, request)
-    if sources.runs and all(stored.run.snapshot.filtered for stored in sources.runs):
+    if sources.runs and all(stored.run.snapshot.partial for stored in sources.runs):
         ran = {case_id for stored in sources.runs for case_id in stored.run.cases}
         suite = replace(suite, cases=tuple(case for case in suite.cases if case.id in ran), filtered=True)
     samples = {case.id: numbered(by_case[case.id]) for case in suite.cases if case.id in by_case}

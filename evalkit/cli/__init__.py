@@ -20,6 +20,7 @@ _COMMANDS = {
     "baseline:baseline": "Run several trials and keep them to compare with.",
     "score:score": "Score recorded traces or an earlier run, and gate.",
     "diff:diff": "Compare and gate two runs, or a baseline and a run.",
+    "merge:merge": "Join the shards of a run, and gate the whole.",
     "compare:compare": "Set models, endpoints, prompts, agents or finished runs side by side.",
     "ablate:ablate": "Find which rules of a prompt the cases depend on.",
     "check:check": "List every problem in the suite, without running it.",

@@ -50,6 +50,11 @@ class Snapshot(Model):
     # Why the run cannot pass whatever its trials say: it stopped early, or its model reached no agent.
     doubts: tuple[Text, ...] = ()
 
+    @property
+    def partial(self) -> bool:
+        """The suite has cases that this run was not meant to cover."""
+        return self.filtered or self.shard is not None
+
 
 @dataclass
 class Run:

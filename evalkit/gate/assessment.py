@@ -34,6 +34,8 @@ class Assessment:
 
         # What is not about one case alone.
         self.findings = [*self._suite(), *floors, *self._growth(), *self._gaps()]
+        if run.snapshot.shard:
+            self.findings = [_left_to_the_merge(finding) for finding in self.findings]
         verdicts = {ruling.verdict for ruling in self.rulings.values()}
         verdicts |= {finding.verdict for finding in self.findings}
         self.verdict: Verdict = (
@@ -82,9 +84,17 @@ class Assessment:
     def _all_failed(self) -> Iterator[Finding]:
         earlier = [item.before for item in self.counted if item.before]
         if not any(result.outcome == "pass" for case in earlier for result in case.results):
-            if not self.run.snapshot.filtered and len(earlier) == len(self.counted):
+            if not self.run.snapshot.partial and len(earlier) == len(self.counted):
                 yield Finding("inconclusive", "Nothing was gated: no trial passed, here or in the baseline.")
         elif all(suspects.too_short(len(case.results), self.rules.budget) for case in earlier):
             yield Finding(
                 "inconclusive", "No trial passed, and the baseline has too few trials to judge that."
             )
+
+
+def _left_to_the_merge(finding: Finding) -> Finding:
+    """The other shards may make up for it, and a second test of the suite would spend `alpha` twice."""
+    if finding.verdict == "pass":
+        return finding
+    sentence = f"{finding.sentence} This is one shard: `evalkit merge` decides for the whole."
+    return Finding("inconclusive", sentence, finding.cases)

@@ -15,7 +15,7 @@ _MOST_LINES = 200
 
 def snapshot_changes(old: Snapshot, new: Snapshot) -> tuple[SnapshotChange, ...]:
     # What is read off the traces is missing from a run that did not take in the whole suite.
-    whole = not new.filtered and new.shard is None
+    whole = not new.partial
     changes = [*_model(old, new), *_value("agent", old.agent, new.agent)]
     for name in sorted(old.params.keys() | new.params.keys()):
         before, now = (to_json(side.params[name]) if name in side.params else "unset" for side in (old, new))

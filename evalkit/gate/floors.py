@@ -23,13 +23,13 @@ def check_floors(
         }
         if not statuses:
             # In a whole run this is a misspelt name, or a check that has silently stopped being made.
-            partial = snapshot.filtered or snapshot.shard is not None
             sentence = f"{subject} has a floor of {percent(floor)}, but no case here counts towards it."
-            findings.append(Finding("pass" if partial else "inconclusive", sentence))
+            findings.append(Finding("pass" if snapshot.partial else "inconclusive", sentence))
             continue
         applied = True
         findings.append(_against(floor, statuses, subject, hopeful))
-    return findings, applied
+    # Another shard may hold the cases that a floor applies to.
+    return findings, applied or bool(findings and snapshot.shard)
 
 
 def _against(floor: float, statuses: dict[str, list[Status]], subject: str, hopeful: bool) -> Finding:

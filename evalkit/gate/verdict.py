@@ -80,8 +80,7 @@ def _case_decisions(
             sentence = record(name, before if item.standing == "compared" else None, now) + remark
         yield name, CaseDecision(change, before, blocking, sentence)
 
-    snapshot = best.run.snapshot
-    if best.baseline and not snapshot.filtered and not snapshot.shard:
+    if best.baseline and not best.run.snapshot.partial:
         for name, case in best.baseline.cases.items():
             if name not in best.run.cases:
                 yield name, CaseDecision("removed", Tally.of(case.samples), sentence=f"{name} was removed")

@@ -3,7 +3,8 @@
 import asyncio
 import random
 import time
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from string import Template
 from typing import Self
 
@@ -15,7 +16,7 @@ from evalkit.llm.endpoint import Endpoint
 from evalkit.llm.errors import ModelError, refusal
 from evalkit.llm.http import Connections
 from evalkit.llm.prices import Prices
-from evalkit.llm.recordings import Recordings
+from evalkit.llm.recordings import RecordingFiles, Recordings
 from evalkit.llm.request import Answer, HttpReply, ModelRequest
 from evalkit.llm.throttle import EvenPace, Pacer, Window
 from evalkit.traces import BadReply, read_reply
@@ -24,7 +25,13 @@ from evalkit.traces import BadReply, read_reply
 class Gateway:
     """Belongs to one run and one event loop. Only `replay` and `accept` may be called from other threads."""
 
-    def __init__(self, settings: Settings, pacer: Pacer | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        pacer: Pacer | None = None,
+        recordings: Callable[[Redactor], Recordings] | None = None,
+    ) -> None:
+        """A run that spans processes gives each a `pacer` and `recordings` that it shares with the others."""
         self.settings = settings
         self.prices = Prices(settings.prices)
         self.connections = Connections(settings.timeout)
@@ -32,9 +39,8 @@ class Gateway:
         self.halted: str | None = None
         self._pacer = pacer or EvenPace(settings.requests_per_minute)
         self._window = Window()
-        self._recordings = None
-        if settings.mode != "live":
-            self._recordings = Recordings(settings.recordings_folder, self.redactor)
+        recordings = recordings or partial(RecordingFiles, settings.recordings_folder)
+        self.recordings = None if settings.mode == "live" else recordings(self.redactor)
 
     async def __aenter__(self) -> Self:
         return self
@@ -44,13 +50,18 @@ class Gateway:
 
     @cached_property
     def redactor(self) -> Redactor:
+        return Redactor(self.settings.redact, self.key_variables)
+
+    @property
+    def key_variables(self) -> list[str]:
+        """The environment variables that the settings name."""
         judge = self.settings.judge
         others = (self.settings.user, judge, judge.steps, *judge.panel)
         variables = [model.api_key_env for model in others if model and model.api_key_env]
         if (agent := self.settings.agent or "").startswith("http"):
             texts = (agent, *self.settings.http.headers.values())
             variables += [name for text in texts for name in Template(text).get_identifiers()]
-        return Redactor(self.settings.redact, [self.settings.api_key_env, *variables])
+        return [self.settings.api_key_env, *variables]
 
     def model(self, own: ModelSettings, role: str) -> ChatModel:
         return ChatModel(self, own, role)
@@ -77,9 +88,9 @@ class Gateway:
 
     def replay(self, request: ModelRequest) -> Answer | None:
         """The recorded answer, or None if the request is to go to the model."""
-        if self._recordings and (recording := self._recordings.find(request)):
+        if self.recordings and (recording := self.recordings.find(request)):
             message = self._read(request, recording.http, recording.seconds)
-            return Answer(recording.http, message, not self._recordings.is_new(recording), recording.name)
+            return Answer(recording.http, message, not self.recordings.is_new(recording), recording.name)
         if self.may_go_live(request.endpoint_is_set):
             return None
         cure = (
@@ -107,12 +118,12 @@ class Gateway:
             if error.fatal:
                 self.halted = self.redactor.text(error.message)
             # An overflow is the request's own fault, so a replay must meet it too.
-            if error.overflow and self._recordings:
-                self._recordings.add(request, http, seconds)
+            if error.overflow and self.recordings:
+                self.recordings.add(request, http, seconds)
             raise
-        if not self._recordings or (request.keep and not request.keep(message)):
+        if not self.recordings or (request.keep and not request.keep(message)):
             return Answer(http, message)
-        recording, http = self._recordings.add(request, http, seconds)
+        recording, http = self.recordings.add(request, http, seconds)
         return Answer(http, self._read(request, http, recording.seconds), recording=recording.name)
 
     async def _attempt(self, request: ModelRequest) -> Answer:

@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,22 +43,18 @@ class Recording(Model):
         return digest([self.key, self.reply])
 
 
-class Recordings:
-    """Safe to use from several threads, and from several processes at once."""
+class Recordings(ABC):
+    """Safe to use from several threads."""
 
-    def __init__(self, folder: Path, redactor: Redactor) -> None:
-        self._folder = folder
+    def __init__(self, earlier: Mapping[str, Recording], redactor: Redactor) -> None:
+        self.earlier = earlier
         self._redactor = redactor
         self._lock = threading.Lock()
-        self._earlier: dict[str, Recording] = {}
         self._new: dict[str, Recording] = {}
-        for path in sorted(folder.glob("*.jsonl")):
-            for recording in _read(path):
-                self._earlier.setdefault(recording.key, recording)
 
     def find(self, request: ModelRequest) -> Recording | None:
         key = _key(request)
-        return self._earlier.get(key) or self._new.get(key)
+        return self.earlier.get(key) or self._new.get(key)
 
     def is_new(self, recording: Recording) -> bool:
         return recording.key in self._new
@@ -74,11 +71,35 @@ class Recordings:
             status=http.status,
             reply=self._redactor.value(well_formed(reply)),
         )
+        kept = self.keep(request.role, recording)
+        return kept, http if kept.reply == reply else kept.http
+
+    def keep(self, role: str, recording: Recording) -> Recording:
+        """Gives the run's first recording of that request."""
         with self._lock:
             if recording.key not in self._new:
-                _append(self._folder / f"{request.role}.jsonl", recording)
-            kept = self._new.setdefault(recording.key, recording)
-        return kept, http if kept.reply == reply else kept.http
+                self._new[recording.key] = self.store(role, recording)
+            return self._new[recording.key]
+
+    @abstractmethod
+    def store(self, role: str, recording: Recording) -> Recording:
+        """Gives the recording that stands for the request from now on."""
+
+
+class RecordingFiles(Recordings):
+    """Several processes may use one folder at once."""
+
+    def __init__(self, folder: Path, redactor: Redactor) -> None:
+        earlier: dict[str, Recording] = {}
+        for path in sorted(folder.glob("*.jsonl")):
+            for recording in _read(path):
+                earlier.setdefault(recording.key, recording)
+        super().__init__(earlier, redactor)
+        self._folder = folder
+
+    def store(self, role: str, recording: Recording) -> Recording:
+        _append(self._folder / f"{role}.jsonl", recording)
+        return recording
 
 
 def _key(request: ModelRequest) -> str:

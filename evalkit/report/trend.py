@@ -27,7 +27,7 @@ def trend(view: RunView) -> list[tuple[str, float]]:
 
 def is_partial(snapshot: Snapshot) -> bool:
     """Rates over part of a suite cannot be set beside rates over all of it."""
-    return bool(snapshot.filtered or snapshot.shard or snapshot.doubts)
+    return bool(snapshot.partial or snapshot.doubts)
 
 
 def _name(snapshot: Snapshot) -> str:

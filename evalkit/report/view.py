@@ -102,8 +102,7 @@ class RunView:
     @property
     def advice(self) -> str:
         """The verdict, as an answer to "may I merge?"."""
-        snapshot = self.run.snapshot
-        if self.decision.verdict == "pass" and (snapshot.filtered or snapshot.shard):
+        if self.decision.verdict == "pass" and self.run.snapshot.partial:
             return "These cases pass, but the whole suite did not run"
         return VERDICTS[self.decision.verdict]
 

@@ -1,7 +1,8 @@
 """Turns one job into a scored trial, on this machine."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from typing import Protocol, Self
 
 from evalkit.agents import Player
 from evalkit.core.case import Case
@@ -22,6 +23,10 @@ class Job:
 
 
 class Executor(Protocol):
+    async def __aenter__(self) -> Self: ...
+
+    async def __aexit__(self, *_: object) -> None: ...
+
     async def run(self, job: Job) -> tuple[Result, Trace]: ...
 
     @property
@@ -35,6 +40,16 @@ class LocalExecutor:
     scoring: Scoring
     # None where every job brings its trace.
     player: Player | None
+    _opened: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
+
+    async def __aenter__(self) -> Self:
+        await self._opened.enter_async_context(self.gateway)
+        if self.player:
+            await self._opened.enter_async_context(self.player.session)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._opened.aclose()
 
     async def run(self, job: Job) -> tuple[Result, Trace]:
         trace = job.trace

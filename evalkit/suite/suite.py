@@ -20,11 +20,9 @@ class Suite:
         """`file:line`."""
         return self.places[case_id]
 
-    def select(
-        self, tags: Collection[str] = (), ids: Collection[str] = (), shard: tuple[int, int] | None = None
-    ) -> "Suite":
-        """The cases that have any of `tags`, are among `ids`, and fall in the shard (which of how many)."""
-        if not tags and not ids and shard is None:
+    def select(self, tags: Collection[str] = (), ids: Collection[str] = ()) -> "Suite":
+        """The cases that have any of `tags` and are among `ids`."""
+        if not tags and not ids:
             return self
         self._refuse_unknown(tags, ids)
         tags, ids = set(tags), set(ids)
@@ -35,7 +33,13 @@ class Suite:
         ]
         if not cases:
             raise UsageError("--tag and --case select no case together: none of those cases has such a tag")
-        return replace(self, cases=tuple(cases if shard is None else _in_shard(cases, *shard)), filtered=True)
+        return replace(self, cases=tuple(cases), filtered=True)
+
+    def shard(self, index: int, count: int) -> "Suite":
+        """A case stays in its shard whatever the others are, so a shard may draw no case."""
+        if not 1 <= index <= count:
+            raise UsageError(f"--shard {index}/{count}: the first number must be from 1 to the second")
+        return replace(self, cases=tuple(c for c in self.cases if int(digest(c.id), 16) % count == index - 1))
 
     def _refuse_unknown(self, tags: Collection[str], ids: Collection[str]) -> None:
         """One misspelt name among good ones would otherwise leave its cases untested, unseen."""
@@ -51,12 +55,3 @@ class Suite:
         ]
         if problems:
             raise UsageError(*problems)
-
-
-def _in_shard(cases: list[Case], index: int, count: int) -> list[Case]:
-    if not 1 <= index <= count:
-        raise UsageError(f"--shard {index}/{count}: the first number must be from 1 to the second")
-    chosen = [case for case in cases if int(digest(case.id), 16) % count == index - 1]
-    if not chosen:
-        raise UsageError(f"--shard {index}/{count} selects no case of the {len(cases)}; use fewer shards")
-    return chosen

@@ -150,8 +150,6 @@ def test_filters_narrow_the_suite_and_say_so():
         ({"tags": ["even", "od"]}, "--tag 'od' selects no case; did you mean 'odd'"),
         ({"ids": ["c1", "zzz"]}, "--case 'zzz' selects no case"),
         ({"tags": ["odd"], "ids": ["c2"]}, "select no case together"),
-        ({"shard": (0, 2)}, "from 1"),
-        ({"shard": (1, 10**9)}, "fewer shards"),
     ],
 )
 def test_a_filter_that_selects_nothing_is_refused(filters, message):
@@ -160,9 +158,11 @@ def test_a_filter_that_selects_nothing_is_refused(filters, message):
 
 
 def test_shards_part_the_suite_and_a_case_stays_in_its_shard():
-    shards = [ids(SUITE.select(shard=(index, 3))) for index in (1, 2, 3)]
+    shards = [ids(SUITE.shard(index, 3)) for index in (1, 2, 3)]
     assert sorted(id for shard in shards for id in shard) == sorted(ids(SUITE))
-    assert set(ids(SUITE.select(tags=["odd"]).select(shard=(2, 3)))) <= set(shards[1])
+    assert set(ids(SUITE.select(tags=["odd"]).shard(2, 3))) <= set(shards[1])
+    with pytest.raises(UsageError, match="from 1"):
+        SUITE.shard(0, 2)
 
 
 def test_the_shipped_schema_is_current():

@@ -1,0 +1,60 @@
+"""Joins a Ray cluster, or starts one on this machine, for the length of a run."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from evalkit.core.errors import UsageError
+from evalkit.core.settings import Settings
+
+# In the form of .gitignore, which Ray honours too.
+_NEVER_SHIPPED = (".env", ".env.*", ".git", ".venv", "venv", "__pycache__")
+
+
+@contextmanager
+def connected(settings: Settings) -> Iterator[bool]:
+    """Gives whether the workers have a copy of the project, and not the folder itself."""
+    if ray.is_initialized():
+        # The caller's own connection, which the caller ends.
+        yield bool(ray.get_runtime_context().runtime_env.working_dir())
+        return
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        _connect(settings)
+        yield settings.ray_address is not None
+    finally:
+        ray.shutdown()
+
+
+def _connect(settings: Settings) -> None:
+    address = settings.ray_address
+    options: dict[str, Any] = (
+        {"runtime_env": {"working_dir": str(settings.root), "excludes": _left_out(settings)}}
+        if address
+        else {"include_dashboard": False}
+    )
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address or "local", logging_level=logging.WARNING, **options)
+    except Exception as error:  # noqa: BLE001 - Ray raises many kinds for a cluster that it cannot use
+        what = f"the Ray cluster at {address} cannot be used" if address else "Ray will not start"
+        raise UsageError(f"{what}: {error}") from None
+    finally:
+        # Ray's own handler exits with no word on the trials that are kept.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _left_out(settings: Settings) -> list[str]:
+    """Workers need no results, and get the recordings by another way."""
+    environments = (marker.parent for marker in settings.root.glob("*/pyvenv.cfg"))
+    folders: list[Path] = [settings.runs_folder, settings.baseline_folder, settings.recordings_folder]
+    inside = (folder for folder in (*folders, *environments) if folder.is_relative_to(settings.root))
+    return [*_NEVER_SHIPPED, *(f"/{folder.relative_to(settings.root).as_posix()}/" for folder in inside)]

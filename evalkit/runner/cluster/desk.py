@@ -1,0 +1,55 @@
+"""What all the workers of a run share: turns under the rate cap, and which reply was recorded first."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+
+from evalkit.core.secrets import Redactor
+from evalkit.llm.recordings import Recording, Recordings
+from evalkit.llm.throttle import EvenPace
+
+
+class Desk:
+    """One actor for the run."""
+
+    def __init__(self, requests_per_minute: float | None) -> None:
+        self._pace = EvenPace(requests_per_minute)
+        self._recordings: dict[str, Recording] = {}
+
+    async def delay(self) -> float:
+        return await self._pace.delay()
+
+    async def first(self, recording: Recording) -> Recording:
+        return self._recordings.setdefault(recording.key, recording)
+
+
+class SharedPace:
+    def __init__(self, desk: Any) -> None:
+        self._desk = desk
+
+    async def delay(self) -> float:
+        seconds: float = await self._desk.delay.remote()
+        return seconds
+
+
+class SharedRecordings(Recordings):
+    """A worker writes no file: what it records goes back with its next result."""
+
+    def __init__(self, earlier: Mapping[str, Recording], redactor: Redactor, desk: Any) -> None:
+        super().__init__(earlier, redactor)
+        self._desk = desk
+        self._unsent: list[tuple[str, Recording]] = []
+        self._sending = threading.Lock()
+
+    def store(self, role: str, recording: Recording) -> Recording:
+        first: Recording = ray.get(self._desk.first.remote(recording))
+        with self._sending:
+            self._unsent.append((role, first))
+        return first
+
+    def take_unsent(self) -> list[tuple[str, Recording]]:
+        with self._sending:
+            taken, self._unsent = self._unsent, []
+        return taken
