@@ -45,7 +45,10 @@ class CommandAgent(Agent):
             )
 
     def identity(self, session: Session) -> Any:
-        files = [path for word in self._words if os.path.isfile(path := self._settings.root / word)]  # noqa: PTH113
+        root, program = self._settings.root.absolute(), Path(self._words[0])
+        # An interpreter from elsewhere is large, and is not what people edit.
+        named = self._words if program.is_relative_to(root) else self._words[1:]
+        files = [root / word for word in named if os.path.isfile(root / word)]  # noqa: PTH113 - never raises
         return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
 
     def problems(self, session: Session) -> list[str]:

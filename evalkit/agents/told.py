@@ -11,7 +11,7 @@ def told_trace(messages: list[Any], answer: Any) -> Trace:
     trace = trace_from({"messages": messages, "calls_captured": True}, None)
     answered = trace_from(answer, None)
     last = () if answered.answer in (None, trace.answer) else answered.messages
-    by_code = tuple(message.model_copy(update={"by_code": bool(trace.steps)}) for message in last)
-    return trace.model_copy(
-        update={"messages": (*trace.messages, *by_code), "structured": answered.structured}
-    )
+    # Straight after a reply, another answer is the code's wording of it. After a tool's result it is a step.
+    reworded = bool(trace.messages) and trace.messages[-1].role == "assistant"
+    last = tuple(message.model_copy(update={"by_code": reworded}) for message in last)
+    return trace.model_copy(update={"messages": (*trace.messages, *last), "structured": answered.structured})

@@ -56,8 +56,8 @@ class Trial:
         self.spoiled: str | None = None
         # The agent returned, and was not cut off.
         self.finished = False
-        # Threads that it started, and that made calls while other trials ran.
-        self.threads_at_work: set[threading.Thread] = set()
+        # The threads and tasks that made its calls while other trials ran.
+        self.workers: set[threading.Thread | asyncio.Task[Any]] = set()
         # Tasks on the runner's loop that last as long as the trial, such as one that holds a server.
         self.background: list[asyncio.Task[None]] = []
 
@@ -94,11 +94,11 @@ class Trial:
         try:
             yield
             self.finished = True
+            self._doubt_shared_workers()
         finally:
             self.model_calls.closed = True
             _live.discard(self)
             _owner.set(_Owner(None))
-            self._doubt_shared_threads()
 
     async def end_background(self) -> None:
         for task in self.background:
@@ -106,11 +106,11 @@ class Trial:
         if self.background:
             await asyncio.wait(self.background)
 
-    def _doubt_shared_threads(self) -> None:
-        """A thread that outlives the trial that started it may be a worker that serves the others too."""
-        for thread in list(self.threads_at_work):
-            thread.join(_THREAD_EXIT_SECONDS)
-            self.missed_calls |= thread.is_alive()
+    def _doubt_shared_workers(self) -> None:
+        """A thread or task that outlives the trial that started it may be serving the other trials too."""
+        if any(map(_is_still_at_work, list(self.workers))):
+            for trial in (self, *_live):
+                trial.missed_calls = True
 
 
 class _Owner(NamedTuple):
@@ -134,9 +134,23 @@ def possible_trials() -> list[Trial]:
     if thread and trial.finished:
         # Work that the trial left behind, or a worker that it happened to start for all.
         return [trial, *_live]
-    if thread and len(_live) > 1:
-        trial.threads_at_work.add(thread)
+    if len(_live) > 1 and (worker := thread or _current_task()):
+        trial.workers.add(worker)
     return [trial]
+
+
+def _current_task() -> asyncio.Task[Any] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
+
+
+def _is_still_at_work(worker: threading.Thread | asyncio.Task[Any]) -> bool:
+    if isinstance(worker, asyncio.Task):
+        return not (worker.done() or worker.cancelling())
+    worker.join(_THREAD_EXIT_SECONDS)
+    return worker.is_alive()
 
 
 def carried(job: Callable[..., Any], thread: threading.Thread | None = None) -> Callable[..., Any]:

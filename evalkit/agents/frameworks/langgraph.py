@@ -44,7 +44,7 @@ class Adapter(FrameworkAgent):
             return Command(resume=input), earlier
         if "__start__" in self._graph.channels and "messages" not in self._graph.channels:
             if not isinstance(input, dict):
-                keys = ", ".join(self._graph.get_input_jsonschema().get("properties", ()))
+                keys = ", ".join(self._graph.stream_channels_list)
                 raise Undecided(f"the graph's state has no `messages`: make the input an object, of {keys}")
         elif not (isinstance(input, dict) and input.keys() & self._graph.channels.keys()):
             input = {"messages": as_chat(input)}

@@ -57,6 +57,7 @@ class _Tap:
         # One iterator for the client and for `close`, which goes on where the client stopped.
         self._rest = response.aiter_bytes() if loop else response.iter_bytes()
         self._chunks: list[bytes] = []
+        self._was_left = False
         self.loop = loop
         self.ended = False
 
@@ -73,6 +74,7 @@ class _Tap:
                 yield chunk
 
     def close(self) -> None:
+        self._was_left = True
         with suppress(Exception):
             for _ in self:
                 if self._calls.closed:
@@ -80,6 +82,7 @@ class _Tap:
         self._response.close()
 
     async def aclose(self) -> None:
+        self._was_left = True
         task = asyncio.current_task()
         if not (task and task.cancelling()):
             with suppress(Exception):
@@ -92,7 +95,8 @@ class _Tap:
         if self.ended or self._calls.closed:
             return
         self.ended = True
-        if error:
+        # The agent may have closed its client too. What it had read by then may still be a whole reply.
+        if error and not self._was_left:
             self._relay.fail(broken(self._relay, error))
         else:
             self._relay.finish(HttpReply(200, end_to_end(self._response.headers), b"".join(self._chunks)))
