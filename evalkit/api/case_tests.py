@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from evalkit.api.assert_trace import trial_text
-from evalkit.api.report import write_reports
+from evalkit.api.conclude import reported
 from evalkit.api.request import Request
 from evalkit.api.run import run_suite
 from evalkit.api.settings import has_settings, load_settings
@@ -51,8 +51,7 @@ class CaseTests:
 
     def run(self, ids: Sequence[str]) -> Outcomes:
         chosen = () if set(ids) == self.cases.keys() else tuple(ids)
-        view = run_suite(Request(root=self._root, ids=chosen))
-        write_reports(view)
+        view = reported(run_suite(Request(root=self._root, ids=chosen)))
         decision = view.decision
         lines = [f"{decision.verdict.upper()}: {view.advice}", *decision.reasons]
         lines += [f"Note: {note}" for note in decision.notes]

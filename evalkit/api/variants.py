@@ -1,6 +1,7 @@
 """Plays variants of one suite in turn, and keeps their runs apart from the project's own."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -127,7 +128,9 @@ class Series:
         labelled = decision.model_copy(update={"reasons": (label, *decision.reasons), "notes": (note,)})
         view = finished(writer, labelled, first)
         if view.report_path:
-            write_html(view, view.report_path)
+            # The comparison is worth giving even without a link to this page.
+            with suppress(OSError):
+                write_html(view, view.report_path)
         return Variant(plan.gateway.redactor.text(name), stored, stored.run.snapshot.doubts)
 
 

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 from cyclopts import Parameter
 
-from evalkit.cli import INCONCLUSIVE
-from evalkit.cli.compare import Cases, Json, announce, interrupted
+from evalkit.cli.compare import Cases, Json, announce, print_findings
 from evalkit.cli.options import Calling, Choosing, Playing, request_of, settings_in
 from evalkit.cli.output import claim_stdout, print_json
 
@@ -33,8 +32,6 @@ def ablate(
         files: Case files or folders (cases/).
         dry_run: List the rules, estimate trials, tokens and cost, and run nothing.
     """
-    from rich.console import Console
-
     from evalkit.api import ablate as api
     from evalkit.report.ablation import ablation_json
     from evalkit.report.ablation_output import print_ablation
@@ -44,15 +41,9 @@ def ablate(
     plan = api.plan_ablation(prompt_file, request)
     if dry_run:
         return _print_plan(plan, stdout, json)
-    try:
-        ablation = api.ablate(plan, announce)
-    except KeyboardInterrupt:
-        return interrupted()
-    if json:
-        print_json(ablation_json(ablation), stdout)
-    else:
-        print_ablation(ablation, Console(file=stdout))
-    return INCONCLUSIVE if ablation.is_inconclusive else 0
+    return print_findings(
+        lambda: api.ablate(plan, announce), ablation_json if json else None, print_ablation, stdout
+    )
 
 
 def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
@@ -69,8 +60,8 @@ def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
     console = Console(file=stdout)
     print_line(console, plan.size)
     print_table(console, [(str(at), shorten(text, 100)) for at, text in rules], ["Line", "Rule"], figures=[0])
-    tokens, cost = amount("tokens", forecast.tokens), amount("cost", forecast.cost)
-    print_line(
-        console, f"Going by the baseline, if there is one: tokens {tokens}, cost {cost}. Nothing was run."
-    )
+    if forecast.tokens is not None:
+        cost = amount("cost", forecast.cost)
+        print_line(console, f"About {forecast.tokens:,} tokens, going by the baseline; cost {cost}.")
+    print_line(console, "Nothing was run.")
     return 0

@@ -5,7 +5,7 @@ goes to single cases, and a quarter each to a fall and to a rise of the whole su
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 from typing import Literal
 
@@ -29,6 +29,7 @@ class Effect:
     # The cases that moved a long way, up or down, in too few trials to be sure.
     suspects: tuple[str, ...] = ()
     # The smallest fall in pass rate that would have been found four times in five.
+    # None for a deterministic agent, of which no fall is missed.
     detectable: float | None = None
 
 
@@ -41,10 +42,11 @@ def effects(whole: Tallies, ablated: Sequence[Tallies], settings: GateSettings) 
     }
     proven = _broken(doubtful) if settings.gate == "exact" else _proven(doubtful, settings.alpha / 2)
     level = settings.alpha / 4 / max(len(ablated), 1)
-    return [
+    found = [
         _effect(whole, without, tuple(case for case in whole if (rule, case) in proven), level)
         for rule, without in enumerate(ablated)
     ]
+    return [replace(each, detectable=None) for each in found] if settings.gate == "exact" else found
 
 
 def _effect(whole: Tallies, without: Tallies, dependents: tuple[str, ...], level: float) -> Effect:

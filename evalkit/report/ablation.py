@@ -52,14 +52,15 @@ class RuleView:
                 or variant.errors_text
                 or "Errors with the whole prompt leave it open."
             )
-        moved = f"Without it the pass rate moves by {difference_text(effect.difference)}."
-        if effect.finding == "unclear":
-            return f"{moved} That may be chance; more --trials would tell."
         if effect.finding != "no effect":
-            return moved
-        if effect.detectable is None or effect.detectable >= 1:
-            return f"{moved} With so few trials, any fall could have been missed."
-        return f"{moved} A fall of up to {effect.detectable * 100:.0f} points could have been missed."
+            moved = f"Without it the pass rate moves by {difference_text(effect.difference)}."
+            return moved + " That may be chance; more --trials would tell." * (effect.finding == "unclear")
+        if effect.detectable is None:
+            return "Without it no case stops passing."
+        fall = (
+            "Any fall" if effect.detectable >= 1 else f"A fall of up to {effect.detectable * 100:.0f} points"
+        )
+        return f"Without it nothing clearly moves. {fall}, spread over the cases, could have been missed."
 
 
 @dataclass
@@ -115,6 +116,8 @@ class Ablation:
         ]
         if self.whole.errors_text:
             notes.append(f"With the whole prompt, {self.whole.errors_text}")
+        if hopeless := sum(not tally.passed and not tally.errors for tally in self.tallies.values()):
+            notes.append(f"{plural(hopeless, 'case')} never passed with it, and so can depend on no rule.")
         idle = [view.rule.tokens for view in self.rules if view.effect.finding == "no effect"]
         if idle and None not in idle:
             notes.append(

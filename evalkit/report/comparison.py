@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 from evalkit.core.jsontext import plural
 from evalkit.core.result import MEASURES, CaseResults, Result, Tally
@@ -39,6 +39,11 @@ class Column:
         costs = [MEASURES["cost"](result) for result in self.figures.samples if _had_replies(result)]
         passed = self.figures.tally.passed
         return sum(filter(None, costs)) / passed if passed and None not in costs else None
+
+    def typical(self, measure: str) -> float | None:
+        """Of a trial. Time is the median, since the first trials of a process also pay for its start."""
+        values = self.figures.values(measure)
+        return (median if measure == "latency" else fmean)(values) if values else None
 
     def means(self, measure: str) -> dict[str, float]:
         values = {name: Figures([case]).mean(measure) for name, case in self.cases.items()}
@@ -85,8 +90,8 @@ class Comparison:
 
     @cached_property
     def growth(self) -> list[dict[str, Difference]]:
-        """For each column, how much more of each measure a case takes than in the first."""
-        before = {measure: self.columns[0].means(measure) for measure in MEASURES}
+        """For each column, how much more a case takes than in the first. Times, taken apart, do not pair."""
+        before = {measure: self.columns[0].means(measure) for measure in ("steps", "tokens", "cost")}
         return [{}, *(dict(_growth(before, column)) for column in self.columns[1:])]
 
     @property
@@ -171,7 +176,7 @@ def _sentence(first: Variant, other: Variant, found: Contrast) -> str:
 def _growth(before: dict[str, dict[str, float]], column: Column) -> Iterator[tuple[str, Difference]]:
     for measure, means in before.items():
         pairs = [(means[name], mean) for name, mean in column.means(measure).items() if name in means]
-        if len(pairs) > 1 and sum(old for old, _ in pairs) and not column.variant.doubts:
+        if len(pairs) > 1 and any(old for old, _ in pairs) and not column.variant.doubts:
             yield measure, paired_growth(pairs)
 
 

@@ -74,7 +74,7 @@ def _points(comparison: Comparison) -> tuple[str, list[Point]]:
         points = [
             (column.variant.name, mean, column.figures.overall.rate)
             for column in sound
-            if column.figures.overall and (mean := column.figures.mean(measure)) is not None
+            if column.figures.overall and (mean := column.typical(measure)) is not None
         ]
         if len(points) == len(sound) > 1 and any(mean for _, mean, _ in points):
             return measure, points

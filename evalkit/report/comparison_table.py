@@ -7,15 +7,14 @@ from evalkit.core.files import shown
 from evalkit.core.result import MEASURES
 from evalkit.report.comparison import Column, Comparison
 from evalkit.report.figures import in_order
-from evalkit.report.variant import difference_text
-from evalkit.report.wording import MEASURE_NAMES, amount, dimension_name, interval, percent
+from evalkit.report.wording import MEASURE_NAMES, amount, dimension_name, interval, percent, points
 
 if TYPE_CHECKING:
     import pandas
 
 
 def comparison_table(comparison: Comparison) -> "pandas.DataFrame":
-    """As text. A row that no variant has a figure for is dropped, unless that is worth knowing."""
+    """As text. A rate that no variant has is dropped, and an amount that is unknown says so."""
     import pandas
 
     columns = comparison.columns
@@ -48,12 +47,14 @@ def _cells(comparison: Comparison, place: int, dimensions: list[str], k: int) ->
     column, found = comparison.columns[place], comparison.contrasts[place]
     figures, overall = column.figures, column.figures.overall
     scores = {name: score.rate.value for name, score in figures.dimensions.items()}
+    moved = found.difference if found else None
     cells = {
         "Pass rate": percent(overall.rate.value) if overall else "not run",
         "95% interval": interval(overall.rate) if overall else None,
         "Against the first": found.finding if found else None,
-        "Paired difference": difference_text(found.difference) or None if found else None,
-        f"Passes {k} times of {k} (pass^{k})": _share(figures.pass_hat_k.get(k) if k > 1 else None),
+        "Difference, in points": points(moved.value) if moved else None,
+        "Its 95% interval": f"{points(moved.low)} to {points(moved.high)}" if moved else None,
+        f"Passes all {k} (pass^{k})": _share(figures.pass_hat_k.get(k) if k > 1 else None),
         "Trials in error": f"{figures.tally.errors:,}" if figures.tally.errors else None,
         **{dimension_name(name): _share(scores.get(name)) for name in dimensions},
         "Tool-choice accuracy": _share(column.tool_choice),
@@ -64,7 +65,7 @@ def _cells(comparison: Comparison, place: int, dimensions: list[str], k: int) ->
         growth = comparison.growth[place].get(measure)
         is_news = growth and growth.clear and abs(growth.value) >= 0.005
         change = f" ({growth.value:+.0%})" if growth and is_news else ""
-        cells[f"{title} per trial"] = amount(measure, figures.mean(measure)) + change
+        cells[f"{title} per trial"] = amount(measure, column.typical(measure)) + change
     cells["Cost per success"] = (
         amount("cost", column.cost_per_success) if figures.tally.passed else "no success"
     )
@@ -90,7 +91,7 @@ def _variant_json(comparison: Comparison, place: int) -> dict[str, Any]:
         **asdict(figures.tally),
         "scores": {name: score.rate.value for name, score in figures.dimensions.items()},
         "tool_choice": column.tool_choice,
-        **{measure: figures.mean(measure) for measure in MEASURES},
+        **{measure: column.typical(measure) for measure in MEASURES},
         "cost_per_success": column.cost_per_success,
         "growth": {measure: asdict(growth) for measure, growth in comparison.growth[place].items()},
     }

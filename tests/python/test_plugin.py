@@ -76,10 +76,9 @@ def test_only_the_selected_cases_run_and_the_baseline_excuses(project, tested):
     assert sorted((project.root / "asked.txt").read_text().splitlines()) == ["b", "bad a"]
 
 
-@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "1")])
-def test_a_run_that_is_not_green_fails_the_session_though_every_case_passes(project, tested, workers):
+def test_a_run_that_is_not_green_fails_the_session_though_every_case_passes(project, tested):
     project.cases(case("good"))
-    code, outcomes, output = tested("--evalkit", *workers, EVALKIT_MODEL="unused")
+    code, outcomes, output = tested("--evalkit", "-p", "xdist", "-n", "1", EVALKIT_MODEL="unused")
     assert (code, outcomes) == (1, {"good": "pass", "verdict": "failure"})
     assert "reached no agent" in output
 

@@ -73,7 +73,8 @@ def test_the_judge_and_the_simulated_user_do_not_follow_the_variant(shop, model)
     with ModelServer() as other:
         for server in (model, other):
             server.answer(lambda r: verdicts("yes") if "Is polite" in json.dumps(r) else "ok")
-        found = compared(shop, model=["good", "poor"], base_url=[model.url, other.url])
+        panel = {"judge": {"panel": [{}, {}]}}
+        found = compared(shop, panel, model=["good", "poor"], base_url=[model.url, other.url])
     assert [each["pass_rate"] for each in found["variants"]] == [1, 1]
     assert {(r["model"], r["messages"][0]["content"].strip()) for r in other.requests} == {
         ("poor", "Be brief.")
@@ -126,6 +127,24 @@ def test_what_reached_no_agent_is_inconclusive(shop, model, varied):
     found = compared(shop, **{varied: values[varied]})
     assert found["verdict"] == found["variants"][1]["finding"] == "inconclusive"
     assert f"--{varied.replace('_', '-')}" in found["findings"][0]
+
+
+@pytest.mark.parametrize(("is_fixed", "finding"), [(True, "inconclusive"), (False, "no clear difference")])
+def test_an_agents_own_client_may_ignore_the_endpoint(shop, model, is_fixed, finding):
+    with ModelServer() as first, ModelServer() as second:
+        shop.write(
+            "agent.py",
+            f"""
+            from openai import OpenAI
+            client = OpenAI(base_url={first.url if is_fixed else None!r})
+            def agent(input):
+                asked = [dict(role="user", content=input)]
+                return client.chat.completions.create(model="m", messages=asked).choices[0].message.content
+            """,
+        )
+        shop.cases(case("a"))
+        found = compared(shop, base_url=[first.url, second.url])
+    assert (found["variants"][1]["finding"], len(second.requests)) == (finding, 0 if is_fixed else 1)
 
 
 def test_an_outage_is_not_a_worse_model(shop, model):
