@@ -8,7 +8,6 @@ from typing import Any
 
 from rich.console import Console
 
-from evalkit.api.score import _priced
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.expect import Expect
@@ -55,7 +54,7 @@ def assert_trace(
 
     async def scored() -> Result:
         async with gateway:
-            return await scoring.score(case, _priced(read, gateway.prices), 0)
+            return await scoring.score(case, gateway.prices.priced_trace(read), 0)
 
     result = run_to_the_end(scored(), threading.Event())
     if result.outcome != "pass":

@@ -1,10 +1,12 @@
 """From results to a verdict with its explanation, on disk and in a report."""
 
+import shlex
 from pathlib import Path
 
 from evalkit.api.report import write_reports
 from evalkit.core.decision import Decision
 from evalkit.core.errors import UsageError
+from evalkit.core.files import shown
 from evalkit.core.settings import GateSettings
 from evalkit.gate import decide, explain
 from evalkit.report.summary import headline
@@ -15,9 +17,10 @@ from evalkit.store import RunWriter, StoredRun
 def judged(
     stored: StoredRun, baseline: StoredRun | None, settings: GateSettings, *, can_rerun: bool
 ) -> Decision:
-    decision = decide(stored.run, baseline.run if baseline else None, settings, can_rerun=can_rerun)
     if baseline is None:
-        return decision
+        return decide(stored.run, None, settings, can_rerun=can_rerun)
+    path = shlex.quote(shown(baseline.folder))
+    decision = decide(stored.run, baseline.run, settings, can_rerun=can_rerun, baseline_path=path)
     explanation = explain(decision, stored.run, stored.trace, baseline.run, baseline.trace)
     return decision.model_copy(update={"explanation": explanation})
 

@@ -15,10 +15,7 @@ from evalkit.core.case import Case
 from evalkit.core.errors import UsageError
 from evalkit.core.run import Snapshot
 from evalkit.core.settings import Settings
-from evalkit.core.trace import Trace
-from evalkit.core.usage import total_usage
 from evalkit.llm import Gateway
-from evalkit.llm.prices import Prices
 from evalkit.report.view import RunView
 from evalkit.runner.executor import Job
 from evalkit.scorers import Scoring
@@ -49,7 +46,7 @@ class Rescoring:
                 self.plan.cases[case_id],
                 trial,
                 sample.purpose,
-                _priced(sample.load(), self.plan.gateway.prices),
+                self.plan.gateway.prices.priced_trace(sample.load()),
             )
             for case_id, samples in self.samples.items()
             for trial, sample in samples.items()
@@ -126,14 +123,3 @@ def _by_case(sources: Sources, suite: Suite) -> dict[str, list[Sample]]:
     if problems:
         raise UsageError(*problems)
     return by_case
-
-
-def _priced(trace: Trace, prices: Prices) -> Trace:
-    """Reply by reply where that is known, since sub-agents may run on other models."""
-    if trace.usage is None:
-        return trace
-    replies = [step.message for step in trace.steps if not step.message.by_code]
-    summed = total_usage(m.usage and prices.priced(m.usage, m.model, trace.model) for m in replies)
-    if summed is None or summed.total_tokens != trace.usage.total_tokens or summed.cost is None:
-        summed = prices.priced(trace.usage, trace.model)
-    return trace.model_copy(update={"usage": summed})

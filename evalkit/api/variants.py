@@ -17,9 +17,7 @@ from evalkit.api.resume import jobs_left
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.files import shown, write_atomically
 from evalkit.core.settings import ModelSettings, Settings
-from evalkit.llm import Gateway
 from evalkit.llm.endpoint import Endpoint
-from evalkit.llm.request import Answer, ModelRequest
 from evalkit.report.html import write_html
 from evalkit.report.variant import Variant
 from evalkit.store import RunWriter, StoredRun
@@ -71,12 +69,11 @@ class Series:
             if (left := limit - self._spent) <= 0:
                 return self.skip(name, f"Not run: the variants before it used up --max-cost ${limit:g}.")
             plan = plan_to_play(replace(request, options=request.options | {"max_cost": left}))
-        addresses = _watch_addresses(plan.gateway)
         with self._writer(name, plan) as writer:
             execute(plan, writer, jobs_left(plan, writer.stored))
             doubts = [*_swap_doubts(plan, writer.stored)]
             if checks_endpoint:
-                doubts += _endpoint_doubts(plan.settings, addresses)
+                doubts += _endpoint_doubts(plan.settings, plan.gateway.agent_urls)
             return self._keep(self._concluded(name, plan, writer, doubts))
 
     def play_reworded(self, name: str, request: Request, old: str, new: str, **checks: bool) -> Variant:
@@ -150,16 +147,3 @@ def _endpoint_doubts(settings: Settings, addresses: set[str]) -> Iterable[str]:
             "The agent sent nothing to this --base-url, so this run says nothing about it. The agent must "
             "use ctx.client, or leave its own client's address unset."
         )
-
-
-def _watch_addresses(gateway: Gateway) -> set[str]:
-    """Where the agent's requests go. No trace keeps that, and each request is first offered to `replay`."""
-    addresses, replay = set[str](), gateway.replay
-
-    def noting(request: ModelRequest) -> Answer | None:
-        if request.role == "agent":
-            addresses.add(request.url)
-        return replay(request)
-
-    gateway.replay = noting  # type: ignore[method-assign]
-    return addresses

@@ -37,6 +37,8 @@ class Gateway:
         self.connections = Connections(settings.timeout)
         # Why no further request is worth making: a refused key, or no quota left.
         self.halted: str | None = None
+        # Where the agent's requests were addressed, which no trace keeps.
+        self.agent_urls: set[str] = set()
         self._pacer = pacer or EvenPace(settings.requests_per_minute)
         self._window = Window()
         recordings = recordings or partial(RecordingFiles, settings.recordings_folder)
@@ -88,6 +90,8 @@ class Gateway:
 
     def replay(self, request: ModelRequest) -> Answer | None:
         """The recorded answer, or None if the request is to go to the model."""
+        if request.role == "agent":
+            self.agent_urls.add(request.url)
         if self.recordings and (recording := self.recordings.find(request)):
             message = self._read(request, recording.http, recording.seconds)
             return Answer(recording.http, message, not self.recordings.is_new(recording), recording.name)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from evalkit.core.settings import Price
-from evalkit.core.usage import Usage
+from evalkit.core.trace import Trace
+from evalkit.core.usage import Usage, total_usage
 
 
 class Prices:
@@ -23,6 +24,16 @@ class Prices:
         else:
             return usage
         return usage if cost is None else usage.model_copy(update={"cost": cost})
+
+    def priced_trace(self, trace: Trace) -> Trace:
+        """Reply by reply where that is known, since sub-agents may run on other models."""
+        if trace.usage is None:
+            return trace
+        replies = [step.message for step in trace.steps if not step.message.by_code]
+        summed = total_usage(m.usage and self.priced(m.usage, m.model, trace.model) for m in replies)
+        if summed is None or summed.total_tokens != trace.usage.total_tokens or summed.cost is None:
+            summed = self.priced(trace.usage, trace.model)
+        return trace.model_copy(update={"usage": summed})
 
     def _listed_cost(self, usage: Usage, model: str) -> float | None:
         if model in self._unlisted:
