@@ -54,7 +54,7 @@ def rescore_baseline(source: str, request: Request, *, keep_traces: bool = True)
         f"{shorten(', '.join(left_out))}. Add one with `evalkit baseline --case ID`."
     ]
     old = _old_baseline(plan) if suite.filtered else None
-    with rescoring.open_writer() as writer:
+    with rescoring.open_writer("baseline --from") as writer:
         execute(plan, writer, rescoring.jobs)
         return _keep(plan, writer, old, keep_traces=keep_traces, notes=tuple(notes if left_out else ()))
 
@@ -108,7 +108,7 @@ def _keep(
     cases = {case_id: CaseDecision() for case_id in stored.run.cases}
     objections = [*_objections(stored.run), *(_differences(old.run, stored.run) if old and add else ())]
     if objections:
-        reasons = ("No baseline was written.", *objections)
+        reasons = tuple(objections)
         return finished(writer, Decision(verdict="inconclusive", reasons=reasons, cases=cases))
     kept = _joined(old.run, stored.run, add) if old else stored.run
 

@@ -33,11 +33,13 @@ class Rescoring:
     # The traces have no cases, so only the checks that need none are made.
     unasked: bool = False
 
-    def open_writer(self) -> RunWriter:
+    def open_writer(self, command: str) -> RunWriter:
         trials = (sum(s.purpose == "planned" for s in each.values()) for each in self.samples.values())
         run = self.plan.new_run(max(1, min(trials, default=1)), self.tested)
         plan = self.plan
-        return RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, plan.gateway.redactor)
+        return RunWriter.create(
+            plan.settings.runs_folder, run, plan.suite.cases, plan.gateway.redactor, {"command": command}
+        )
 
     @property
     def jobs(self) -> Jobs:
@@ -59,7 +61,7 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
     settings = rescoring.plan.settings
     # The project's baseline is of its suite, and says nothing about traces that have no cases.
     baseline = None if rescoring.unasked and not settings.baseline else open_baseline(settings)
-    with rescoring.open_writer() as writer:
+    with rescoring.open_writer("score") as writer:
         execute(rescoring.plan, writer, rescoring.jobs)
         return finished(writer, judged(writer.stored, baseline, settings, can_rerun=False), baseline)
 

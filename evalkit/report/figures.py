@@ -88,7 +88,7 @@ class Figures:
         return Counter(tool for tool in tools if tool).most_common()
 
     def values(self, measure: str) -> list[float]:
-        """One for each trial in which the measure is known."""
+        """One for each trial that was decided, and in which the measure is known."""
         return self._values[measure]
 
     def mean(self, measure: str) -> float | None:
@@ -97,8 +97,9 @@ class Figures:
 
     @cached_property
     def _values(self) -> dict[str, list[float]]:
+        decided = [result for result in self.samples if result.outcome != "error"]
         return {
-            measure: [value for value in map(of, self.samples) if value is not None]
+            measure: [value for value in map(of, decided) if value is not None]
             for measure, of in MEASURES.items()
         }
 

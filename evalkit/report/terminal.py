@@ -66,8 +66,10 @@ def _print_verdict(view: RunView, console: Console) -> None:
     if cases := view.to_look_at:
         print_line(console, ("Look at", "bold"), (" (evalkit show CASE prints a trace):", "dim"))
         width = max(len(case.label) for case in cases[:_MOST_CASES])
+        above = None
         for case in cases[:_MOST_CASES]:
-            reason = shorten(case.reason or case.decision.sentence, 200)
+            said = shorten(case.reason or case.decision.sentence, 200)
+            reason, above = "likewise" if said and said == above else said, said
             label = (case.label.ljust(width), STYLES.get(case.label, ""))
             print_line(console, "  ", label, "  ", (shorten(case.id, 200), "bold"), reason and f": {reason}")
         if len(cases) > _MOST_CASES:

@@ -102,6 +102,10 @@ class RunView:
     @property
     def advice(self) -> str:
         """The verdict, as an answer to "may I merge?"."""
+        if self.stored.setup.get("command", "").startswith("baseline"):
+            return (
+                "The baseline is written" if self.decision.verdict == "pass" else "The baseline is unchanged"
+            )
         if self.decision.verdict == "pass" and self.run.snapshot.partial:
             return "These cases pass, but the whole suite did not run"
         return VERDICTS[self.decision.verdict]

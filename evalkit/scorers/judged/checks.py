@@ -38,9 +38,11 @@ def ruled(findings: Sequence[Check], hearing: Hearing) -> list[Check]:
     checks: list[Check] = []
     for asked, ruling in zip(findings, hearing.rulings, strict=True):
         quote = f' Evidence: "{ruling.quote}"' if ruling.quote else ""
+        # A criterion reads like a statement, so on its own it could be taken for what happened.
+        unmet = "not met: " if ruling.passed is False and asked.name in ("judge", "rubric") else ""
         check = replace(
             asked,
-            reason=f"{asked.reason} — {ruling.reason}{quote}",
+            reason=f"{unmet}{asked.reason} — {ruling.reason}{quote}",
             judged=True,
             judge_usage=None if checks else hearing.usage,
             raw_reply=ruling.raw_reply,
