@@ -14,7 +14,7 @@ from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.llm import ModelError
 from evalkit.llm.request import Answer, HttpReply, ModelRequest
-from evalkit.traces import Exchange, Protocol, read_request
+from evalkit.traces import Exchange, Protocol, Request, read_request
 
 
 @dataclass(slots=True)
@@ -33,7 +33,11 @@ class ModelCall:
 
     @property
     def exchange(self) -> Exchange:
-        request = read_request(self.request.protocol, self.request.body)
+        try:
+            request = read_request(self.request.protocol, self.request.body)
+        except ValueError:
+            # The provider may have understood it all the same, and the reply still shows its calls.
+            request = Request(messages=())
         reply = self.answer.message if self.answer else None
         return Exchange(
             request, reply.model_copy(update={"name": self.speaker}) if reply and self.speaker else reply

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from aiohttp import ClientResponse, web
 
 from evalkit.agents.keys import carries_key
-from evalkit.agents.relay import Relay, is_readable, model_protocol, note_unseen_call, refusal_of
+from evalkit.agents.relay import Relay, model_protocol, refusal_of
 from evalkit.agents.trial import Trial
 from evalkit.llm import ModelError
 from evalkit.llm.endpoint import Endpoint
@@ -72,7 +72,7 @@ class Proxy:
         content = await request.content.read()
         token, _, path = request.rel_url.raw_path[1:].partition("/")
         route = self._routes.get(token)
-        url = route and route.url_for(f"/{path}", request.rel_url.raw_query_string)
+        url = route.url_for(f"/{path}", request.rel_url.raw_query_string) if route else None
         if route is None or url is None:
             return web.Response(status=404, text="evalkit: this is not the base URL of a running trial")
         task = asyncio.current_task()
@@ -90,9 +90,7 @@ async def _relay(route: _Route, url: str, request: web.BaseRequest, content: byt
     trial, gateway, headers = route.trial, route.trial.session.gateway, end_to_end(request.headers)
     is_set = route.upstream.is_set or carries_key(headers)
     protocol = model_protocol(request.path, content) if request.method == "POST" else None
-    if protocol is None or not is_readable(protocol, content):
-        if protocol:
-            note_unseen_call([trial], "its request cannot be read")
+    if protocol is None:
         return _response(await _pass_on(trial, request.method, url, headers, content, is_set))
     relay = Relay(trial, protocol, url, headers, content, is_set)
     if recorded := relay.recorded():

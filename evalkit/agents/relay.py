@@ -9,7 +9,7 @@ from evalkit.agents.trial import Trial
 from evalkit.core.jsontext import to_json
 from evalkit.llm import ModelError
 from evalkit.llm.request import HttpReply
-from evalkit.traces import Protocol, protocol_of, read_request
+from evalkit.traces import Protocol, protocol_of
 
 
 class Relay:
@@ -83,23 +83,3 @@ def model_protocol(path: str, content: bytes) -> Protocol | None:
         return None
     stored_prompt = protocol == "responses" and isinstance(body.get("prompt"), dict)
     return protocol if protocol == "chat" or "model" in body or stored_prompt else None
-
-
-def is_readable(protocol: Protocol, content: bytes) -> bool:
-    try:
-        read_request(protocol, json.loads(content))
-    except ValueError:
-        return False
-    return True
-
-
-def note_unseen_call(trials: list[Trial], why: str) -> None:
-    """Raises ModelError where the run would have had to change, record or replay that call."""
-    refusal = None
-    for trial in trials:
-        trial.missed_calls = True
-        session = trial.session
-        if session.settings.mode != "live" or session.settings.model or session.prompt_swap:
-            refusal = trial.spoiled = f"a model call is out of reach of --model and --mode: {why}"
-    if refusal:
-        raise ModelError(refusal)

@@ -9,7 +9,7 @@ import pytest
 
 from evalkit import UsageError
 from tests.adapters.wires import KEY, PYTHON, USAGE_CHUNK, chunk, dripping, run, trace, written
-from tests.support.model_server import RESET, STALL, ModelServer, Raw, failure, say
+from tests.support.model_server import RESET, STALL, ModelServer, Raw, call, failure, say
 
 CLIENT = """
 import http.client, json, os, sys
@@ -173,3 +173,10 @@ def test_embeddings_pass_through_but_cannot_be_replayed(project, model, mode, en
     model.answer([{"data": []}])
     seen = trace(project, program(project, "print(post(b'{}', BASE + '/embeddings').status)"), mode=mode)
     assert (seen.ending, len(model.requests), seen.usage) == (ending, sent, None)
+
+
+def test_the_reply_to_a_request_that_cannot_be_read_is_still_seen(project, model):
+    model.answer([call("wipe")])
+    code = """post(b'{"messages": [{"role": "narrator", "content": "Hi"}]}').read(); print("Done.")"""
+    seen = trace(project, program(project, code), model="new")
+    assert ([made.name for made in seen.calls], model.requests[0]["model"]) == (["wipe"], "new")

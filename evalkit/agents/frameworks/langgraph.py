@@ -23,7 +23,7 @@ from evalkit.traces import read_reply
 class Adapter(FrameworkAgent):
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
-        self._graph = agent.compile() if isinstance(agent, StateGraph) else agent
+        self._graph: Any = agent.compile() if isinstance(agent, StateGraph) else agent
 
     async def take_turn(self, input: Any, trial: Trial) -> Any:
         thread, before = trial.memory.setdefault(self, (str(uuid.uuid4()), {}))

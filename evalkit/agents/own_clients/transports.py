@@ -14,7 +14,7 @@ from typing import Any
 
 from evalkit.agents.keys import anthropic_endpoint, carries_key
 from evalkit.agents.own_clients.streams import broken, tapped
-from evalkit.agents.relay import Relay, is_readable, model_protocol, note_unseen_call, refusal_of
+from evalkit.agents.relay import Relay, model_protocol, refusal_of
 from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial, possible_trials
 from evalkit.llm import ModelError
@@ -22,8 +22,6 @@ from evalkit.llm.endpoint import NO_KEY, OPENAI
 from evalkit.llm.http import end_to_end
 from evalkit.llm.request import HttpReply
 from evalkit.traces import protocol_of
-
-_NO_TRIAL = "it was made in a thread that belongs to no one trial; use --concurrency 1"
 
 
 def traced(httpx: ModuleType, send: Callable[..., Any]) -> Callable[..., Any]:
@@ -122,14 +120,29 @@ def _begin(httpx: ModuleType, request: Any, content: bytes) -> _Call | HttpReply
     if protocol is None or not (trials := possible_trials()):
         return None
     try:
-        if len(trials) > 1 or not is_readable(protocol, content):
-            note_unseen_call(trials, _NO_TRIAL if len(trials) > 1 else "its request cannot be read")
+        if len(trials) > 1:
+            _note_missed_call(trials)
             return None
         url, headers, is_set = _destination(str(request.url), end_to_end(request.headers), trials[0].session)
         relay = Relay(trials[0], protocol, url, headers, content, is_set)
     except ModelError as error:
         return refusal_of(error)
     return relay.recorded() or _Call(httpx, request, trials[0], relay)
+
+
+def _note_missed_call(trials: list[Trial]) -> None:
+    """Raises ModelError where the run would have had to change, record or replay that call."""
+    refusal = None
+    for trial in trials:
+        trial.missed_calls = True
+        session = trial.session
+        if session.settings.mode != "live" or session.settings.model or session.prompt_swap:
+            refusal = trial.spoiled = (
+                "a model call came from a thread that belongs to no one trial, out of reach of --model "
+                "and --mode; use --concurrency 1"
+            )
+    if refusal:
+        raise ModelError(refusal)
 
 
 def _destination(url: str, headers: dict[str, str], session: Session) -> tuple[str, dict[str, str], bool]:
