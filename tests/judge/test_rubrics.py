@@ -82,7 +82,7 @@ def test_each_dimension_is_a_check_and_the_examples_reach_the_judge(model, proje
     model.answer([verdicts("yes", "no")])
     checks = judged_checks(settings_for(model, project.root), case_of(rubrics=["tone"]), judging.SHIPPED)
     assert [(check.name, check.status) for check in checks] == [("rubric", "pass"), ("rubric", "fail")]
-    assert checks[1].reason == "tone: 简短：不超过三句话 — because 2"
+    assert checks[1].reason == "not met: tone: 简短：不超过三句话 — because 2"
     prompt = prompt_of(model.requests[0])
     assert "only an example" in prompt
     assert "Sorry about that." in prompt

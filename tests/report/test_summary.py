@@ -63,7 +63,7 @@ def test_a_run_without_trials_has_no_rate(tmp_path):
 
 
 def test_what_was_not_seen_is_unknown_and_not_zero(tmp_path):
-    view = store(tmp_path, [result("bare", steps=None, usage=None)])
+    view = store(tmp_path, [result("bare", calls_captured=False, steps=None, usage=None)])
 
     assert as_json(view)["usage"]["agent"] is None
     assert line_of(summary(view), "Agent used") == "Agent used tokens unknown, cost unknown"
