@@ -1,6 +1,9 @@
 """Real OpenAI clients whose requests leave through the run's gateway."""
 
 import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -12,13 +15,28 @@ from evalkit.llm.http import end_to_end
 from evalkit.llm.request import HttpReply
 from evalkit.traces import protocol_of
 
+_poster: ContextVar[Trial] = ContextVar("poster")
+
 
 def traced_client(trial: Trial) -> OpenAI:
-    return OpenAI(http_client=httpx2.Client(transport=_Transport(trial), trust_env=False), **_options(trial))
+    http_client = httpx2.Client(transport=_Transport(lambda: trial), trust_env=False)
+    return OpenAI(http_client=http_client, **_options(trial))
 
 
 def traced_async_client(trial: Trial) -> AsyncOpenAI:
-    http_client = httpx2.AsyncClient(transport=_Transport(trial), trust_env=False)
+    return _async_client(trial, lambda: trial)
+
+
+async def post(trial: Trial, path: str, body: bytes) -> bytes:
+    """On one client for the whole run, which skips its own types: they would drop unknown fields."""
+    client = trial.session.once(post, partial(_async_client, trial, _poster.get))
+    _poster.set(trial)
+    url = trial.session.endpoint.base_url + path
+    return (await client.post(url, content=body, cast_to=httpx2.Response)).content
+
+
+def _async_client(trial: Trial, asker: Callable[[], Trial]) -> AsyncOpenAI:
+    http_client = httpx2.AsyncClient(transport=_Transport(asker), trust_env=False)
     return AsyncOpenAI(http_client=http_client, **_options(trial))
 
 
@@ -30,9 +48,16 @@ def _options(trial: Trial) -> dict[str, Any]:
 
 
 class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
-        self._loop = trial.session.loop
+    def __init__(self, asker: Callable[[], Trial]) -> None:
+        self._asker = asker
+
+    @property
+    def _trial(self) -> Trial:
+        return self._asker()
+
+    @property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return self._trial.session.loop
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         request.read()

@@ -143,14 +143,12 @@ class LoopAgent(Agent):
             )
 
     async def _ask(self, conversation: list[Any], trial: Trial) -> bytes:
-        import httpx2
+        from evalkit.agents.clients import post
 
         context = context_of(trial)
         asked = self._dialect.body(self._prompt(trial.session), conversation, self.tools, self._manner.stream)
         body = to_json({"model": context.model, **asked, **context.params}).encode()
-        # `post` skips the client's conversion to and from its own types, which would drop unknown fields.
-        response = await context.async_client.post(self._dialect.path, content=body, cast_to=httpx2.Response)
-        return response.content
+        return await post(trial, self._dialect.path, body)
 
     async def _run_tool(self, call: ToolCall, trial: Trial) -> str:
         name, args = call.function.name, parse_arguments(call.function.arguments or "")

@@ -16,6 +16,8 @@ def turn_trace(
     input: Any, history: list[Any], returned: Any, exchanges: Sequence[Exchange], runs: Sequence[ToolRun]
 ) -> Trace:
     """`runs` count their replies from the start of this turn. The trace holds nothing of earlier turns."""
+    if not (history or exchanges):
+        return _told(trace_from(returned, input), runs)
     asked = input_messages(input)
     told = trace_from(returned, [*history, *(m.to_chat() for m in asked)] if history else input)
     trace = _seen_and_told(weave(exchanges), told, asked, runs) if exchanges else _told(told, runs)

@@ -1,5 +1,6 @@
 """The command line: parse the arguments, call `api`, print."""
 
+import gc
 import os
 import signal
 import sys
@@ -57,6 +58,8 @@ def main() -> NoReturn:
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     # CI cancels a job with SIGTERM, and the programs that a run has started must end with it.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Cases and results live as long as the run, and by default the collector walks them again and again.
+    gc.set_threshold(20_000, 20, 100)
     code = _exit_code()
     if threading.active_count() > 1:
         _leave_at_once(code)

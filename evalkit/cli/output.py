@@ -35,8 +35,10 @@ def print_json(value: Any, stdout: TextIO) -> None:
 def print_verdict(work: Callable[[], "RunView"], output: Output | None) -> int:
     """Do the work, write its reports, print its summary, and give the exit code."""
     from evalkit.api.conclude import reported
+    from evalkit.report.chart_process import start_ahead
 
     stdout, output = claim_stdout(), output or Output()
+    start_ahead()
     view = reported(work(), markdown=output.markdown, junit=output.junit, csv=output.csv)
     if output.json:
         from evalkit.report.summary import as_json

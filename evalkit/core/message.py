@@ -35,8 +35,8 @@ def _has_payload(part: dict[str, Any]) -> bool:
 
 
 def _content_text(content: Any) -> Any:
-    if content is None:
-        return None
+    if content is None or isinstance(content, str):
+        return well_formed(content)
     return well_formed("\n".join(map(_part_text, content)) if _is_part_list(content) else as_text(content))
 
 

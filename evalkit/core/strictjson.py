@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections import Counter
 from typing import Any
 
@@ -66,7 +67,8 @@ def _explained(error: json.JSONDecodeError) -> str:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value = dict(pairs)
+    # Every line of a large suite repeats the same few keys.
+    value = {sys.intern(key): item for key, item in pairs}
     if len(value) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"duplicate key {key!r} in one object; keep one")

@@ -125,7 +125,7 @@ class Trace(Model):
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
         # pydantic copies cached properties too, and they would describe the old messages.
-        for cached in copy.__dict__.keys() - Trace.model_fields.keys():
+        for cached in copy.__dict__.keys() - Trace.__pydantic_fields__.keys():
             del copy.__dict__[cached]
         return copy
 

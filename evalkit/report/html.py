@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core.files import shown, write_atomically
+from evalkit.report.chart_process import Orders, drawn
 from evalkit.report.facts import facts, replay_text, size_text
 from evalkit.report.library import library_counts, library_entries
 from evalkit.report.score_table import caveats, measure_rows, reliability_rows
@@ -50,21 +51,19 @@ def _page(view: RunView) -> str:
 
 def _charts(view: RunView) -> dict[str, Any]:
     """Those for which the run has data."""
-    from evalkit.report.charts import distribution_chart, rates_chart, trend_chart
-
-    charts = {}
+    charts: Orders = {}
     for name, rows in (("scores", view.scores), ("tags", view.tags)):
         if rates := _rates(rows):
-            charts[name] = rates_chart(rates, name.capitalize())
+            charts[name] = "rates_chart", (rates, name.capitalize())
     for measure in ("steps", "tokens"):
         now = view.figures.values(measure)
         before = view.baseline_figures.values(measure) if view.baseline_figures else []
         # Where every trial used the same, the table of averages says it all.
         if now and len({*now, *before}) > 1:
-            charts[measure] = distribution_chart(now, before, measure)
+            charts[measure] = "distribution_chart", (now, before, measure)
     if len(points := trend(view)) > 1:
-        charts["trend"] = trend_chart(points)
-    return charts
+        charts["trend"] = "trend_chart", (points,)
+    return drawn(charts)
 
 
 def _rates(rows: list[ScoreRow]) -> list[Any]:

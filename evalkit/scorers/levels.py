@@ -15,6 +15,8 @@ BUILT_IN = frozenset((*DIMENSIONS, *(rule.name for rule in RULES), *hallucinatio
 
 def at_levels(checks: Iterable[Check], levels: Mapping[str, Level]) -> list[Check]:
     """A check's own level beats its dimension's. An error stays one at `warn`: nothing was found out."""
+    if not levels:
+        return list(checks)
     kept = []
     for check in checks:
         level = levels.get(check.name) or levels.get(check.dimension)

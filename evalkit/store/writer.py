@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +21,9 @@ from evalkit.store.records import Appender, encoded, masked, masked_line, plain,
 from evalkit.store.runs import RunTraces, lock_run, place, read_run
 from evalkit.store.stored import StoredCases, StoredRun
 from evalkit.store.traces import Observations, packed
+
+# Beyond this many trials, the checks of a clean pass are on disk only. They are half of a result's memory.
+_TRIALS_HELD_IN_FULL = 20_000
 
 
 class RunWriter:
@@ -105,7 +109,11 @@ class RunWriter:
         keep = ("case", "recording")
         line, held_secret = masked_line(record | {"trace_at": offset}, self._redactor, keep)
         self._result_file.append(line)
-        place(typed(Result, masked(record, self._redactor, keep)) if held_secret else result, results)
+        if held_secret:
+            result = typed(Result, masked(record, self._redactor, keep))
+        if len(self._traces.offsets) > _TRIALS_HELD_IN_FULL and set(result.dimensions.values()) == {"pass"}:
+            result = replace(result, checks=())
+        place(result, results)
         if offset is None:
             self._traces.offsets.pop((result.case, result.trial), None)
         else:

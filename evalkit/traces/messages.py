@@ -13,8 +13,10 @@ from evalkit.traces.parts import Content, holds_results, read_parts, result_text
 from evalkit.traces.shapes import decoded, dig, first, objects
 from evalkit.traces.usage import any_usage
 
+_OWN_ROLES = ("system", "user", "assistant", "tool")
+_PLAIN_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "refusal", "annotations"}
 _ROLES = {
-    **{role: role for role in ("system", "user", "assistant", "tool")},
+    **{role: role for role in _OWN_ROLES},
     **dict.fromkeys(("ai", "aimessagechunk", "model", "agent", "chatbot", "tool-call"), "assistant"),
     **dict.fromkeys(("function", "tool-response"), "tool"),
     "developer": "system",
@@ -67,6 +69,8 @@ def read_messages(entries: Any) -> list[Message]:
 
 def read_message(entry: dict[str, Any]) -> list[Message]:
     """One message may hold several of ours, such as a user message of tool results."""
+    if _is_plain_chat(entry):
+        return [Message.model_validate(entry)]
     entry = _unwrapped(entry)
     if (role := _ROLES.get(_role_of(entry))) is None:
         raise ValueError(f"a message's role is system, user, assistant or tool, not {entry.get('role')!r}")
@@ -140,6 +144,19 @@ def _json_schema(schema: Any) -> Any:
     if "items" in schema:
         lowered["items"] = _json_schema(schema["items"])
     return lowered
+
+
+def _is_plain_chat(entry: dict[str, Any]) -> bool:
+    """Whether there is nothing to convert, as in most messages."""
+    role, content, calls = entry.get("role"), entry.get("content"), entry.get("tool_calls")
+    if role not in _OWN_ROLES or not entry.keys() <= _PLAIN_KEYS:
+        return False
+    if role == "assistant" and calls is not None:
+        if not (isinstance(calls, list) and all(isinstance(c, dict) and "toolName" not in c for c in calls)):
+            return False
+        if content is None:
+            return True
+    return isinstance(content, str) and "think" not in content
 
 
 def _role_of(message: dict[str, Any]) -> str:

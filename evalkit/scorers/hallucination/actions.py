@@ -18,7 +18,7 @@ class Action:
     implied: bool = False
 
     def is_named_in(self, tool: str) -> bool:
-        return any(word in name_words(tool) if word.isascii() else word in tool for word in self.words)
+        return _is_named_in(self.words, tool)
 
     def is_spoken_of(self, text: str) -> bool:
         spellings = (rf"\b{word}(?:ing|ment)?\b" if word.isascii() else word for word in self.words)
@@ -79,6 +79,11 @@ _READING_IN_CHINESE = re.compile("查|获取|搜索|读取|计算")
 def name_words(name: str) -> tuple[str, ...]:
     """The words of a name in snake_case or camelCase."""
     return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\0-\x7f]+", name))
+
+
+@lru_cache(maxsize=4096)
+def _is_named_in(words: tuple[str, ...], tool: str) -> bool:
+    return any(word in name_words(tool) if word.isascii() else word in tool for word in words)
 
 
 @lru_cache(maxsize=1024)

@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Iterator
+from functools import lru_cache
 
 from evalkit.core.steps import Call
 from evalkit.matching.dates import Span, dates_in
@@ -84,6 +85,8 @@ def argument_claims(call: Call, evidence: Evidence) -> Iterator[tuple[str, Claim
             yield f"{key}={value}", Claim("invented_argument", None, problem, call.name)
 
 
+# A value mostly passes from call to call.
+@lru_cache(maxsize=64)
 def _refers(key_words: tuple[str, ...], word: str) -> bool:
     """Whether an argument names something that must already exist."""
     token = _TOKEN.fullmatch(word)

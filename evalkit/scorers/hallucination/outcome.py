@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 from evalkit.core.message import Message
@@ -25,9 +26,13 @@ _BAD_STATUSES = ("error", "failed", "failure", "fail", "declined", "rejected", "
 
 
 def failed(result: Message) -> bool:
-    if result.is_error:
-        return True
-    text = result.text.lstrip()
+    return result.is_error or _tells_of_failure(result.text)
+
+
+# Several rules ask about each result.
+@lru_cache(maxsize=32)
+def _tells_of_failure(text: str) -> bool:
+    text = text.lstrip()
     if not text.startswith("{"):
         return not text.startswith('["') and _ERROR_TEXT.match(text[:200]) is not None
     if not _OUTCOME_KEY.search(text):

@@ -30,6 +30,8 @@ class Quantities:
 
     def claims(self, reply: Reply) -> list[Claim]:
         stated = quantities_in(reply) if len(self._unsupported) < _ENOUGH else []
+        if not stated:
+            return []
         known = [self._is_given(quantity) or reply.is_example(quantity.span) for quantity in stated]
         if not all(known):
             known = self._worked_out(

@@ -60,6 +60,8 @@ def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
 
 def _ways_round(failure: Attempt, writes: list[Attempt]) -> list[Attempt]:
     """Later calls of a general tool on the same things, as `modify_order` after `exchange_items` failed."""
+    if failure is writes[-1]:
+        return []
     codes = set(_CODE.findall(failure.arguments))
     return [
         each

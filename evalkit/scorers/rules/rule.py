@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from evalkit.core.case import Case
@@ -49,6 +50,8 @@ class Rule:
         return bool(self.keys) or self.name in expect.levels
 
     def check(self, status: Status, reason: str, call: Call | None = None, **details: Any) -> Check:
+        if status == "pass" and not (call or details):
+            return _plain_pass(self, reason)
         if call:
             details = {"step": call.step, "tool": call.name} | details
         if status in ("fail", "warn"):
@@ -57,6 +60,12 @@ class Rule:
 
     def undecided(self, cause: Exception) -> Check:
         return self.check("error", f"{self.name} cannot be decided: {cause}")
+
+
+@lru_cache(maxsize=256)
+def _plain_pass(rule: Rule, reason: str) -> Check:
+    """One object serves every trial of a run."""
+    return Check(rule.name, "pass", reason, rule.dimension)
 
 
 def rule(
