@@ -11,6 +11,7 @@ from evalkit.core.result import Purpose
 from evalkit.core.run import Run
 from evalkit.core.trace import Trace
 from evalkit.runner.background import run_to_the_end
+from evalkit.runner.cluster.connection import connected
 from evalkit.runner.executor import Executor, Job, LocalExecutor
 from evalkit.runner.progress import showing_progress
 from evalkit.runner.runner import Runner
@@ -67,11 +68,10 @@ def _executor(plan: Plan) -> Iterator[Executor]:
     if plan.player is None or plan.settings.executor == "local":
         yield LocalExecutor(plan.gateway, plan.scoring, plan.player)
         return
-    from evalkit.runner.cluster.briefing import Briefing
-    from evalkit.runner.cluster.connection import connected
-    from evalkit.runner.cluster.pool import RayExecutor
-
     with connected(plan.settings) as shipped:
+        from evalkit.runner.cluster.briefing import Briefing
+        from evalkit.runner.cluster.pool import RayExecutor
+
         briefing = Briefing.of(plan.gateway, shipped, plan.request.agent, plan.request.prompt_swap)
         yield RayExecutor(plan.gateway, plan.scoring, briefing)
 

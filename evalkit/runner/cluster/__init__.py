@@ -1,1 +1,1 @@
-"""Runs trials on Ray. Imported only for `--executor ray`, since Ray is an extra."""
+"""Runs trials on Ray. Ray is an extra, so only `connection` may be imported without it."""

@@ -3,13 +3,12 @@
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import ray
 
 from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
@@ -21,11 +20,16 @@ _NEVER_SHIPPED = (".env", ".env.*", ".git", ".venv", "venv", "__pycache__")
 @contextmanager
 def connected(settings: Settings) -> Iterator[bool]:
     """Gives whether the workers have a copy of the project, and not the folder itself."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if settings.ray_address is None and "ray" not in sys.modules:
+        # Read as Ray is imported. Despite its name, it keeps a cluster on loopback on every system.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    import ray
+
     if ray.is_initialized():
         # The caller's own connection, which the caller ends.
         yield bool(ray.get_runtime_context().runtime_env.working_dir())
         return
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
         _connect(settings)
         yield settings.ray_address is not None
@@ -34,6 +38,8 @@ def connected(settings: Settings) -> Iterator[bool]:
 
 
 def _connect(settings: Settings) -> None:
+    import ray
+
     address = settings.ray_address
     options: dict[str, Any] = (
         {"runtime_env": {"working_dir": str(settings.root), "excludes": _left_out(settings)}}
