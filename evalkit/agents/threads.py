@@ -131,7 +131,7 @@ class _Worker(threading.Thread):
             except BaseException as error:  # noqa: BLE001 - raised again on the caller's side
                 outcome = None, error
             with suppress(RuntimeError):  # The run is over, and its loop closed.
-                loop.call_soon_threadsafe(lambda: done.cancelled() or done.set_result(outcome))
+                loop.call_soon_threadsafe(lambda: None if done.cancelled() else done.set_result(outcome))
 
         self.unfinished += 1
         self.jobs.put(work)

@@ -1,26 +1,29 @@
 """Validates a suite without running it."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from evalkit.agents import case_problems, load_agent
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
 from evalkit.store import read_headline
 from evalkit.suite import Suite, load_suite
 
-T = TypeVar("T")
-
 
 def check_suite(settings: Settings) -> Suite:
     """Raises UsageError with every problem. An agent or scorer that will not load hides none in the cases."""
     problems: list[str] = []
-    agent = _attempt(lambda: load_agent(settings), problems) if settings.agent else None
-    scoring = _attempt(lambda: Scoring(settings, Gateway(settings)), problems)
-    tools = (agent.tools if agent else None) or _attempt(lambda: _baseline_tools(settings), problems)
+    agent = scoring = tools = suite = None
+    with noting(problems):
+        # As for a replay, so that a client which is built at import time needs no key.
+        agent = load_agent(settings.model_copy(update={"mode": "replay"})) if settings.agent else None
+    with noting(problems):
+        scoring = Scoring(settings, Gateway(settings))
+    with noting(problems):
+        tools = (agent.tools if agent else None) or _baseline_tools(settings)
 
     def check(case: Case) -> list[str]:
         return [
@@ -28,7 +31,8 @@ def check_suite(settings: Settings) -> Suite:
             *(case_problems(case, agent, has_fixture=bool(settings.fixture)) if agent else ()),
         ]
 
-    suite = _attempt(lambda: load_suite(settings.case_paths, settings.defaults, check), problems)
+    with noting(problems):
+        suite = load_suite(settings.case_paths, settings.defaults, check)
     if problems or suite is None:
         raise UsageError(*problems)
     return suite
@@ -40,11 +44,3 @@ def _baseline_tools(settings: Settings) -> Sequence[dict[str, Any]] | None:
     tools = read_headline(settings.baseline_folder).snapshot.tools
     # Where cases were offered different tools of one name, no one definition holds for all.
     return tools if len({tool["function"]["name"] for tool in tools}) == len(tools) else None
-
-
-def _attempt(step: Callable[[], T], problems: list[str]) -> T | None:
-    try:
-        return step()
-    except UsageError as error:
-        problems += error.problems
-        return None

@@ -1,8 +1,7 @@
 """Everything that a run needs, read and checked before any model is called."""
 
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,7 +12,7 @@ from evalkit.agents import Player, Session, case_problems, load_agent, load_fixt
 from evalkit.api.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
@@ -72,11 +71,11 @@ def plan_to_play(request: Request) -> Plan:
     scoring = Scoring(settings, gateway)
     problems: list[str] = []
     player = None
-    with _noting(problems):
+    with noting(problems):
         session = Session(gateway, request.callers_loop, request.prompt_swap)
         player = Player(load_agent(settings, request.agent), load_fixture(settings), session)
     tools = player.agent.tools if player else None
-    with _noting(problems):
+    with noting(problems):
         whole = selected(read_suite(request, settings, lambda case: scoring.problems(case, tools)), request)
         suite = whole.shard(*request.shard) if request.shard else whole
     if settings.executor == "ray" and find_spec("ray") is None:
@@ -131,11 +130,3 @@ def _commit(root: Path) -> str | None:
         )
     except OSError:
         return None
-
-
-@contextmanager
-def _noting(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        problems += error.problems

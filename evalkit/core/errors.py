@@ -1,5 +1,8 @@
 """The two ways in which evalkit gives up: on the whole command, or on one question."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class UsageError(Exception):
     """Bad usage or input. Each problem reads `file:line: cause` where a file is at fault."""
@@ -14,3 +17,12 @@ class UsageError(Exception):
 
 class Undecided(Exception):
     """Something other than the agent went wrong, so the trial or check is an error and not a failure."""
+
+
+@contextmanager
+def noting(problems: list[str]) -> Iterator[None]:
+    """Add a `UsageError`'s problems to the list and go on, so that the user learns of all of them at once."""
+    try:
+        yield
+    except UsageError as error:
+        problems += error.problems
