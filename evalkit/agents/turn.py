@@ -57,7 +57,11 @@ def _seen_and_told(seen: Trace, told: Trace, asked: Sequence[Message], runs: Seq
 def _as_run(call: Call, after_replies: int) -> ToolRun:
     result = call.result
     return ToolRun(
-        call.name, call.raw_args, after_replies, result and result.text, bool(result and result.is_error)
+        call.name,
+        call.raw_args,
+        after_replies,
+        result.text if result else None,
+        bool(result and result.is_error),
     )
 
 

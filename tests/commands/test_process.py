@@ -28,7 +28,8 @@ NOISY = """
 """
 ASKS = """
     def agent(input, ctx):
-        messages = [{"role": "system", "content": open("prompt.md").read()}, {"role": "user", "content": input}]
+        prompt = open("prompt.md").read()
+        messages = [{"role": "system", "content": prompt}, {"role": "user", "content": input}]
         return ctx.client.chat.completions.create(model="m", messages=messages).choices[0].message.content
 """
 
