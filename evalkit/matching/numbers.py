@@ -61,7 +61,7 @@ _NUMBER = re.compile(
           (?P<han>(?:{_HAN_DIGIT}|[十拾])(?:{_HAN_DIGIT}|{_HAN_POWER}){{0,24}}
                   (?:点{_HAN_DIGIT}{{1,8}}(?![十刻分])[万亿]?)?))
     | (?P<words>\b(?i:(?:{_WORD})(?:(?:[ -]|(?<=[dn])\ and\ )(?:{_WORD}|{_SCALE})\b){{0,12}})\b)
-    | [A-Za-z]++(?:[-_]?\d[A-Za-z\d]*+)*+
+    | [A-Za-z]++(?:[-_]?\d[A-Za-z\d]*+(?:\.\d++)*+)*+
     """,
     re.VERBOSE | re.ASCII,
 )

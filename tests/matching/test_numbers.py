@@ -42,6 +42,7 @@ def test_numbers_are_read_whole(text, expected):
     [
         "A-12",
         "HAT012",
+        "PM2.5 in v1.12",
         "user_12",
         "2024-05-12",
         "10:12",
