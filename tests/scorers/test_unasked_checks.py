@@ -115,6 +115,8 @@ def conversation(script):
         ("a b c a b c", "warn", 4),
         ("a b a b a b a b a", "fail", 3),
         ("a b a c a", "warn", 3),
+        ("lint b lint c lint d lint e lint", "warn", 3),
+        ("a get_b a get_c a get_d a get_e a", "fail", 3),
         ("a=Error: a=Error: a=Error:", "warn", 2),
         ("a=queued a=done a=done a=done", "warn", 3),
         ("a=Error: a=Error:", "pass", None),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import attrgetter
 
 from evalkit.core.case import Case
@@ -11,6 +11,7 @@ from evalkit.core.expect import Expect
 from evalkit.core.jsontext import to_json
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
+from evalkit.scorers.hallucination.actions import only_reads
 from evalkit.scorers.hallucination.outcome import failed
 from evalkit.scorers.rules.rule import Rule, captured_calls, rule
 
@@ -34,7 +35,7 @@ def loop(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
             reason = (
                 f"{first} was called {len(run)} times in steps {first.step} to {last.step} with no new result"
             )
-            stuck = len(run) >= STUCK and first.result is not None
+            stuck = first.result is not None and _is_stuck(run, calls)
             yield rule.check("fail" if stuck else "warn", reason, run[1])
     if not looped and (made_calls or rule.is_asked(case.expect)):
         yield rule.check("pass", "no loop")
@@ -57,6 +58,18 @@ def _loops(calls: Sequence[Call], expect: Expect) -> Iterator[Run]:
             continue
         if len(run) > 2 or (_came_round(*run, idle=idle) and not _is_retry(run)):
             yield run
+
+
+def _is_stuck(run: Run, calls: Sequence[Call]) -> bool:
+    """Saving or linting after each new edit repeats a call, but the work moves on."""
+    made_once = (runs[0][0] for runs in _histories(calls) if len(runs) == len(runs[0]) == 1)
+    changes = [call.step for call in made_once if _changed_something(call)]
+    in_vain = sum(not any(call.step < step < again.step for step in changes) for call, again in pairwise(run))
+    return in_vain + 1 >= STUCK
+
+
+def _changed_something(call: Call) -> bool:
+    return not only_reads(call.name) and call.result is not None and not failed(call.result)
 
 
 def _is_retry(run: Run) -> bool:
