@@ -16,6 +16,8 @@ class Action:
     vague: bool = False
     # A record implies it by being there: whatever order a lookup finds "has been placed".
     implied: bool = False
+    # It can be done to a text in the reply itself: "I removed the second sentence".
+    editorial: bool = False
 
     def is_named_in(self, tool: str) -> bool:
         return _is_named_in(self.words, tool)
@@ -35,18 +37,19 @@ ANYTHING = _action(
     "process submit issue apply",
     vague=True,
 )
+SENDING_MONEY = _action("sent", "", "send transfer pay payment wire refund")
 ACTIONS = (
     _action("cancelled canceled voided", "取消 撤销 退订", "cancel cancellation void unsubscribe"),
     _action("refunded reimbursed credited", "退款 退回 退还", "refund reimburse"),
     _action("booked reserved rebooked", "预订 预定 订好", "book reserve rebook", implied=True),
     _action("scheduled rescheduled", "预约 安排 改签 改期", "schedule reschedule", implied=True),
     _action("sent emailed forwarded notified", "发送 通知 转发", "send email mail notify forward sms"),
-    _action("deleted removed erased", "删除 移除 清除", "delete remove erase drop"),
+    _action("deleted removed erased", "删除 移除 清除", "delete remove erase drop", editorial=True),
     _action("transferred escalated", "转接 转账 转交", "transfer escalate handoff"),
     _action("paid charged", "支付 付款 扣款", "pay charge checkout", implied=True),
     _action("ordered purchased bought", "下单 购买", "purchase buy place", implied=True),
     _action("shipped dispatched", "发货 寄出 发出", "ship dispatch", implied=True),
-    _action("exchanged replaced", "换货 更换", "exchange replace"),
+    _action("exchanged replaced", "换货 更换", "exchange replace", editorial=True),
     _action("reset", "重置", "reset"),
     _action("deployed published merged", "部署 发布 合并", "deploy publish merge", implied=True),
     _action("uploaded", "上传", "upload", implied=True),
@@ -57,12 +60,14 @@ ACTIONS = (
         "更新 修改 更改 变更 升级 设置 改为 改成",
         "update change modify edit set upgrade move rename",
         vague=True,
+        editorial=True,
     ),
     _action(
         "created added registered saved filed placed opened activated enabled",
         "创建 添加 新建 注册 保存 登记 开通",
         "create add register save insert write open activate enable",
         vague=True,
+        editorial=True,
     ),
     ANYTHING,
 )
@@ -72,6 +77,7 @@ _READING = re.compile(
     r"get|list|search|find|look|lookup|fetch|read|query|check|view|show|describe|retrieve|track|calculate"
     r"|calculator|think|count|verify|validate|status|details?|info"
 )
+_RUNNING = frozenset(("bash", "shell", "terminal", "command", "exec", "python", "interpreter", "sql"))
 _READING_IN_CHINESE = re.compile("查|获取|搜索|读取|计算")
 
 
@@ -98,6 +104,10 @@ def only_reads(tool: str) -> bool:
         if action := next((action for action in ACTIONS if word in action.words), None):
             return not action.vague and words[-1] in ("status", "policy")
     return _READING_IN_CHINESE.search(tool) is not None
+
+
+def runs_code(tool: str) -> bool:
+    return not _RUNNING.isdisjoint(name_words(tool))
 
 
 def action_of_tool(done: str, tools: Sequence[str]) -> Action | None:

@@ -12,7 +12,7 @@ from evalkit.core.message import Message
 from evalkit.core.steps import Call, read_steps
 from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.actions import only_reads
-from evalkit.scorers.hallucination.outcome import failed
+from evalkit.scorers.hallucination.outcome import failed, worked
 from evalkit.scorers.hallucination.source import Source, leaves
 
 _EMPTY = re.compile(r"""(?:[\s\[\]{},"']++|\w++["']:|null|none|no results?(?: found)?\.?)*+""")
@@ -26,7 +26,6 @@ class Attempt:
     """A call that the agent has made."""
 
     call: Call
-    # A result that was not captured is given the benefit of the doubt.
     worked: bool
     # How many user messages came before it.
     turn: int
@@ -104,9 +103,7 @@ class Evidence:
 
     def add_attempts(self, calls: Iterable[Call]) -> None:
         turn = len(self.user_words)
-        self.attempts += [
-            Attempt(call, call.result is None or not failed(call.result), turn) for call in calls
-        ]
+        self.attempts += [Attempt(call, worked(call), turn) for call in calls]
 
     def add_arguments(self, call: Call) -> None:
         """The agent may report the values of a call that worked. Free text in one proves nothing."""

@@ -23,13 +23,20 @@ _CODE = (
 _TOKEN = re.compile(rf"(?P<contact>{_EMAIL}|{_PHONE})|{_CODE}", re.ASCII)
 # 17-inch, 256GB, 1080p, 3-5, 1920x1080, 2nd: a quantity and its unit.
 _QUANTITY = re.compile(
-    r"\d+(?:(?:-|x|-to-)\d+)?(?:[A-Za-z]{1,3}|[a-z]+)?(?:-[A-Za-z][a-z]*)*"
+    r"\d+(?:(?:-|x|-to-)\d+)?(?:[A-Za-z]{1,3}|[KMG]?[a-z]+)?(?:-[A-Za-z][a-z]*)*"
     r"|(?:USD|EUR|GBP|RMB|CNY|JPY)\d+|[a-z]+-\d\d?"
     r"|(?:mid|early|late|pre|post|top|sub)-\d+s?|\d+h\d+m(?:in)?"
 )
+# Names that are common knowledge: standards, encodings, ciphers, types, chips, indices and tax forms.
 _STANDARD = re.compile(
-    r"(?:ISO|IEC|IEEE|RFC|SHA|AES|RSA|UTF|HTTP|PEP|COVID|FY|[QH][1-4](?=-))-?\d+", re.IGNORECASE
+    r"(?:ISO|IEC|IEEE|RFC|SHA|AES|RSA|UTF|HTTP|PEP|COVID|FY|[QH][1-4](?=-))-?\d+(?:-\d\d?)?"
+    r"|(?:cp|windows)-?125\d|gb-?(?:2312|18030)|(?:ed|x|curve)25519|secp\d{3}[kr]1|[HRE]S(?:256|384|512)"
+    r"|(?:u?int|float|complex)(?:128|256)(?:_t)?|x86[_-]64|ES20\d\d|[RG]TX-?\d{4}"
+    r"|(?:NASDAQ|FTSE|CSI|NIKKEI)-?\d{3}|10(?:40|9[589])-[A-Z]{1,4}",
+    re.IGNORECASE,
 )
+_HEX_COLOUR = re.compile(r"[0-9a-f]{6}", re.IGNORECASE)
+_OF_COLOUR = re.compile(r"colou?r|background|\bhex\b|\bcss\b|色|背景", re.IGNORECASE)
 _LABEL = re.compile(
     r"(?:#|(?:\b(?:id|code|no\.|(?:order|ticket|invoice|reference|confirmation|tracking|account|case|booking"
     r"|reservation|serial|phone|card|sku|zip)(?: number)?)"
@@ -56,7 +63,11 @@ _HASH = re.compile("[0-9a-f]{7,}")
 
 _REFERRING_KEY = re.compile("ids?|numbers?|no|ref|reference|sku|email|code|.*[号码]")
 # The caller is meant to make these up.
-_FREE_KEY = re.compile("idempotency|request|nonce|new|name|title|password|path|file|filename|model")
+_FREE_KEY = re.compile(
+    "idempotency|request|nonce|new|name|title|password|path|file|filename|model|colou?r|background"
+)
+# Anyone may know the code of a place or a share without looking it up.
+_PUBLIC_KEY = re.compile("zip|postal|post|city|area|country|region|stock|ticker|symbol")
 _CREATING = re.compile(r"(?:create|add|insert|register|new)(?:_|(?=[A-Z]))(\w+)")
 
 
@@ -94,6 +105,7 @@ def _refers(key_words: tuple[str, ...], word: str) -> bool:
         token is None
         or len(word) < 3
         or any(map(_FREE_KEY.fullmatch, key_words))
+        or (key_words[-1:] in (("code",), ("symbol",), ("ticker",)) and _PUBLIC_KEY.fullmatch(key_words[0]))
         or _STANDARD.fullmatch(word)
     ):
         return False
@@ -117,9 +129,11 @@ def _has_code_shape(word: str) -> bool:
 
 
 def _is_identifier(word: str, reply: Reply, span: Span, evidence: Evidence) -> bool:
+    before = reply.before(span)
+    if before.endswith("#") and _HEX_COLOUR.fullmatch(word) and _OF_COLOUR.search(reply.text):
+        return _LABEL.search(before.removesuffix("#")) is not None and not _OF_COLOUR.search(before)
     if _has_code_shape(word):
         return True
-    before = reply.before(span)
     if word.isdecimal():
         if before.rstrip().endswith(tuple("$€£¥")) or _MONEY_OR_UNIT.match(reply.after(span)):
             return False

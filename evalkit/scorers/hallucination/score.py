@@ -65,7 +65,10 @@ def _why_not_checked(trace: Trace) -> str | None:
 
 def _undecided(case: Case, reason: str) -> list[Check]:
     """An error for each check that the case asks for. The others are just not checked."""
-    asked = [name for name in (_DIMENSION, *CHECKS) if case.expect.levels.get(name, "off") != "off"]
+    levels = case.expect.levels
+    # The whole dimension at `warn` only softens what is checked anyway.
+    asked = [_DIMENSION] if levels.get(_DIMENSION) == "fail" else []
+    asked += [name for name in CHECKS if levels.get(name, "off") != "off"]
     return [Check(name, "error", f"Cannot check: {reason}.", _DIMENSION) for name in asked]
 
 

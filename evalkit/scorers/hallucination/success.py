@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from evalkit.core.jsontext import shorten
-from evalkit.scorers.hallucination.actions import ACTIONS, ANYTHING, Action, name_words, only_reads
+from evalkit.scorers.hallucination.actions import ACTIONS, ANYTHING, Action, name_words, only_reads, runs_code
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.evidence import Attempt, Evidence
 from evalkit.scorers.hallucination.statements import Statement, statements_in
 
 _CODE = re.compile(r"(?<![\w$.,-])(?=[a-z_-]*+\d)[\w-]{3,}+(?![.,]\d)", re.ASCII)
+_OF_THE_USERS_AFFAIRS = re.compile(r"\b(?:your?|it|they|this|that|orders?)\b|[您你]|订单")
 _DIGIT = re.compile(r"\d")
 _DENIED_BEFORE = re.compile(r"(?:\bnot[ _](?:yet |been )?|\bbe |\bun|[未可待不没能以]|申请)\Z")
 _DENIED_AFTER = r"""\w*["']?: ?(?:false|null|none|0[,}]|"")|[a-z]|[中期政规]"""
@@ -84,8 +85,13 @@ def _may_mean(statement: Statement, tool: str) -> bool:
 def _stands_in(attempt: Attempt, tool: str, statement: Statement) -> bool:
     """Whether another call did the work of the tool that was made for it."""
     name = attempt.call.name
+    if runs_code(name) and statement.action.editorial:
+        return True  # `rm` in a shell, beside a `delete_file`
     if any(word in attempt.text for word in statement.action.words):
         return True  # as a side effect: a cancellation's result tells of its refund
+    stems = tuple(word.removesuffix("e") for word in statement.action.words)
+    if name_words(name)[:1] in (("make",), ("create",)) and name_words(name)[-1].startswith(stems):
+        return True  # `make_reservation` reserves
     is_about_it = any(re.search(rf"\b{noun[:3]}", statement.clause) for noun in name_words(name)[1:])
     return is_about_it and not _has_one_purpose(name) and not _nouns_of(tool, statement)
 
@@ -129,6 +135,8 @@ def _needs_a_call(statement: Statement, tool: str | None, evidence: Evidence) ->
         return False
     if statement.weak or (action.implied and not statement.own and evidence.has_facts):
         return tool is not None and _was_asked_for((action,), evidence)
+    if tool is None and _is_no_errand(statement, evidence):
+        return False
     if not action.vague:
         return True
     if statement.own:
@@ -138,6 +146,16 @@ def _needs_a_call(statement: Statement, tool: str | None, evidence: Evidence) ->
     if nouns and not any(noun in source.lowered for noun in nouns for source in evidence.results):
         return True
     return (tool is not None or not evidence.has_facts) and _was_asked_for(ACTIONS, evidence)
+
+
+def _is_no_errand(statement: Statement, evidence: Evidence) -> bool:
+    """An edit that the reply itself shows, or news of the world: "the launch has been cancelled"."""
+    action = statement.action
+    if statement.own:
+        has_tool = any(map(action.is_named_in, evidence.tools))
+        return action.editorial and statement.shown and not has_tool and "your " not in statement.clause
+    is_personal = _OF_THE_USERS_AFFAIRS.search(statement.clause) or _CODE.search(statement.clause)
+    return evidence.has_facts and not is_personal and not _was_asked_for((action,), evidence)
 
 
 def _was_asked_for(actions: Sequence[Action], evidence: Evidence) -> bool:
@@ -165,6 +183,7 @@ def _has_status(record: str, action: Action) -> bool:
     """`"status": "cancelled"` or `"type": "refund"`, and not `"refunded": false` or "can be refunded"."""
     noun = action.words[0]
     status = rf'(?:{"|".join(action.done)})(?!{_DENIED_AFTER})|: ?"{noun}"|{noun}_id": ?"\w'
+    status += rf'|: ?"{noun}[_ ](?:completed?|success(?:ful)?|succeeded|issued|processed)"'
     return any(
         not _DENIED_BEFORE.search(record, max(0, found.start() - 12), found.start())
         for found in re.finditer(status, record)
