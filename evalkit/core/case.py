@@ -1,9 +1,10 @@
 """A case: one line of a suite."""
 
-from datetime import date
-from typing import Literal, Self
+from contextlib import suppress
+from datetime import date, datetime
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveInt, StrictBool, model_validator
+from pydantic import ConfigDict, Field, PositiveInt, StrictBool, field_validator, model_validator
 
 from evalkit.core.expect import Expect, Matcher, Name
 from evalkit.core.jsontext import Json, Text, digest
@@ -44,6 +45,13 @@ class FailureRecord(Model):
     observed: Json = Field(None, description="What the agent did.")
     note: Text = ""
     count: PositiveInt = Field(1, description="How often it has been added.")
+
+    @field_validator("first_seen", mode="before")
+    @classmethod
+    def _day_of_a_timestamp(cls, moment: Any) -> Any:
+        with suppress(TypeError, ValueError):
+            return datetime.fromisoformat(moment).date()
+        return moment
 
 
 class Case(Model):

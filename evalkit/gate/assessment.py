@@ -85,11 +85,18 @@ class Assessment:
         earlier = [item.before for item in self.counted if item.before]
         if not any(result.outcome == "pass" for case in earlier for result in case.results):
             if not self.run.snapshot.partial and len(earlier) == len(self.counted):
-                yield Finding("inconclusive", "Nothing was gated: no trial passed, here or in the baseline.")
+                yield self._never_passed()
         elif all(suspects.too_short(len(case.results), self.rules.budget) for case in earlier):
             yield Finding(
                 "inconclusive", "No trial passed, and the baseline has too few trials to judge that."
             )
+
+    def _never_passed(self) -> Finding:
+        """Wrong answers that stay wrong are no regression. An agent that only crashes was never tried."""
+        diagnoses = (result.diagnosis for item in self.counted for result in item.case.results)
+        if all(diagnosis and diagnosis.kind == "crash" for diagnosis in diagnoses):
+            return Finding("inconclusive", "Nothing was gated: the agent crashed in every trial.")
+        return Finding("pass", "No trial passed, here or in the baseline, so nothing could get worse.")
 
 
 def _left_to_the_merge(finding: Finding) -> Finding:

@@ -63,7 +63,6 @@ def test_an_open_failure_never_counts(baseline, trials):
     [
         (run_of(), None),
         (run_of(case("a", "P", failure_status="open")), None),
-        (run_of(*many(3, "F")), run_of(*many(3, "FFFFF"))),
         (run_of(case("a", "E"), filtered=True), run_of(case("a", "FFFFF"))),
         (run_of(case("a", ""), *PASSING), run_of(case("a", "FFFFF"), *STEADY)),
         (run_of(*PASSING, trials=2), None),
