@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 from evalkit.core.errors import UsageError
 
 BAD_USAGE, INCONCLUSIVE, INTERRUPTED = 2, 3, 130
+_exit_now = os._exit
 
 # Each is imported only when it is asked for, so that --help is instant.
 _COMMANDS = {
@@ -60,6 +61,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Cases and results live as long as the run, and by default the collector walks them again and again.
     gc.set_threshold(20_000, 20, 100)
+    _keep_the_exit_code()
     code = _exit_code()
     if threading.active_count() > 1:
         _leave_at_once(code)
@@ -91,4 +93,17 @@ def _leave_at_once(code: int) -> NoReturn:
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()
-    os._exit(code)
+    _exit_now(code)
+
+
+def _keep_the_exit_code() -> None:
+    """An agent that calls `os._exit(0)` takes the run with it, and CI would read that as a pass."""
+    own = os.getpid()
+
+    def exit_now(status: int) -> NoReturn:
+        if os.getpid() != own:
+            _exit_now(status)
+        os.write(2, b"os._exit() ended the run. Finished trials are kept. Run such an agent as cmd:.\n")
+        _exit_now(INCONCLUSIVE)
+
+    os._exit = exit_now

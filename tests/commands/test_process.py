@@ -174,3 +174,10 @@ def test_two_runs_in_one_folder_keep_apart(project):
         "ok": "pass",
         "no": "fail",
     }
+
+
+def test_an_agent_that_ends_the_process_is_not_a_pass(project):
+    project.write("bot.py", "import os\nagent = lambda input: os._exit(0)")
+    project.cases(case("a"))
+    done = project.run("run", "--agent", "bot:agent")
+    assert (done.code, "os._exit() ended the run" in done.stderr) == (3, True)
