@@ -12,7 +12,17 @@ from evalkit.core.jsontext import to_json
 MASK = "[redacted]"
 
 _SECRET_NAME = re.compile(r"(API_?KEY|_KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
-_SECRET_SHAPES = (r"(?<![A-Za-z0-9])sk-[A-Za-z0-9_-]{20,}", r"Bearer [A-Za-z0-9._~+/=-]{16,}")
+_SECRET_SHAPES = (r"(?<![A-Za-z0-9])sk-([\w-]{20,}|[\w-]{6,}(?=…))", r"Bearer [\w.~+/=-]{16,}")
+# A header in a log line or in JSON. The first group is all but the secret.
+_HEADER = re.compile(
+    r"([Aa]uthorization\W{1,6}(?i:basic|bearer|token) "
+    r"""|[Xx]-(?:api-key|Api-Key|API-Key)\\?["']?:\W{0,4})"""
+    r"[\w.~+/=-]{12,}",
+    re.ASCII,
+)
+_HEADER_NAMES = ("uthorization", "api-key", "Api-Key", "API-Key")
+# Messages are shortened before they are masked, and a secret may lie across the cut.
+_CUT, _TELLING_START = "…", 6
 # Local servers take any key, so people set a word such as "ollama", which answers may well contain.
 _PLACEHOLDER = re.compile(r".{0,7}|[A-Za-z]{0,11}")
 
@@ -24,23 +34,27 @@ class Redactor:
         names = {*variables, *filter(_SECRET_NAME.search, os.environ)}
         values = {os.environ.get(name, "").strip() for name in names}
         self._values = sorted((v for v in values if not _PLACEHOLDER.fullmatch(v)), key=len, reverse=True)
-        self._spellings = [to_json(value)[1:-1] for value in self._values] + ["sk-", "Bearer "]
+        spelled = [to_json(value)[1:-1] for value in self._values]
+        self._spellings = [*spelled, "sk-", "Bearer ", *_HEADER_NAMES, _CUT]
         self._own_patterns = [_compiled(pattern) for pattern in patterns]
-        self._patterns = [*map(re.compile, _SECRET_SHAPES), *self._own_patterns]
+        self._patterns = [*(re.compile(shape, re.ASCII) for shape in _SECRET_SHAPES), *self._own_patterns]
 
     def text(self, text: str) -> str:
         for value in self._values:
-            text = text.replace(value, MASK)
+            text = _without_cut_start(text.replace(value, MASK), value)
         for pattern in self._patterns:
             text = pattern.sub(MASK, text)
-        return text
+        return _HEADER.sub(rf"\1{MASK}", text)
 
     def value(self, value: Any) -> Any:
         """A JSON value with every string in it masked."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self.value(key): self.value(item) for key, item in value.items()}
+            return {
+                self.value(key): MASK if _is_secret_header(key, item) else self.value(item)
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
         return value
@@ -52,6 +66,20 @@ class Redactor:
         value = json.loads(line)
         masked = self.value(value)
         return line if masked == value else to_json(masked)
+
+
+def _without_cut_start(text: str, secret: str) -> str:
+    def masked(piece: str) -> str:
+        start = piece.rfind(secret[:_TELLING_START])
+        return piece[:start] + MASK if start >= 0 and secret.startswith(piece[start:]) else piece
+
+    *cut, rest = text.split(_CUT)
+    return _CUT.join([*map(masked, cut), rest])
+
+
+def _is_secret_header(name: Any, value: Any) -> bool:
+    is_named = isinstance(name, str) and isinstance(value, str) and name.endswith(_HEADER_NAMES)
+    return is_named and _HEADER.search(f"{name}: {value}") is not None
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
