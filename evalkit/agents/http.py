@@ -5,7 +5,7 @@ import re
 import uuid
 from string import Template
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from evalkit.agents.base import Agent
 from evalkit.agents.http_reply import fault_of, read_by_paths, read_completion
@@ -23,6 +23,7 @@ from evalkit.traces import Protocol, input_messages, protocol_of
 
 _PLACEHOLDER = re.compile(r"\{(input|history|messages|model|case_id|trial|conversation_id)\}")
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
+_SECRET_IN_URL = re.compile(r"((api|access|auth|client|subscription)[-_]?)?(key|token|secret|password)", re.I)
 
 
 class HttpAgent(Agent):
@@ -35,8 +36,9 @@ class HttpAgent(Agent):
             raise UsageError(f"the agent's URL cannot be read: {error}") from None
         if not address.hostname:
             raise UsageError(f"agent {url!r} names no host")
-        if address.password and "$" not in address.password:
-            raise UsageError("the agent's URL is stored with each run: write its password as ${VARIABLE}")
+        for name, value in (("password", address.password), *parse_qsl(address.query)):
+            if value and "$" not in value and _SECRET_IN_URL.fullmatch(name):
+                raise UsageError(f"the agent's URL is stored with each run: write its {name} as ${{VAR}}")
         if self._http.body is None and address.path.rstrip("/").endswith("/v1"):
             address = address._replace(path=f"{address.path.rstrip('/')}/chat/completions")
         self._url = address.geturl()

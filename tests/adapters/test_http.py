@@ -161,3 +161,14 @@ def test_a_model_that_did_not_reach_the_agent_leaves_the_run_inconclusive(projec
     assert verdict(server.url) == verdict(server.agent, body=BODY) == "inconclusive"
     assert verdict(server.agent, body=BODY | {"model": "{model}"}) == "pass"
     assert json.dumps(server.requests[-1]) == '{"question": "Hi", "model": "new"}'
+
+
+@pytest.mark.parametrize("name", ["key", "api_key", "accessToken"])
+def test_a_secret_in_the_url_must_come_from_a_variable(project, server, name):
+    with pytest.raises(UsageError, match=f"write its {name} as") as raised:
+        run(project, f"{server.agent}?sort_key=date&{name}={KEY}")
+    assert KEY not in str(raised.value)
+    os.environ["SHOP_LOGIN"] = KEY
+    run(project, f"{server.agent}?sort_key=date&{name}=${{SHOP_LOGIN}}")
+    assert server.paths == [f"/ask?sort_key=date&{name}={KEY}"]
+    assert KEY not in written(project)
