@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,11 @@ from evalkit.traces.shapes import decoded, dig
 
 _PLACEHOLDER = re.compile(r"\{(input|model)\}")
 _SCRIPT = re.compile(r"[^-{][^{]*\.(py|[cm]?[jt]s|sh|rb|php)")
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
+# By interpreter: the option whose value is run as code.
+_CODE_OPTIONS = {
+    r"(ba|da|z|k|fi)?sh|python[\d.]*": r"-[a-zA-Z]*c",
+    r"node|bun|ruby|perl": r"-[a-z]*e|-p|--eval|--print",
+}
 # EX_TEMPFAIL of sysexits.h.
 _NOT_MY_FAULT = 75
 
@@ -38,10 +43,10 @@ class CommandAgent(Agent):
         except ValueError as error:
             raise UsageError(f"agent {settings.agent!r}: {error}") from None
         self._takes_argument = any("{input}" in word for word in self._words)
-        if self._shell_would_run_the_input():
+        if self._would_run_the_input():
             raise UsageError(
-                f"agent {settings.agent!r}: the shell would run each input as code; "
-                """write sh -c '… "$1"' sh {input}"""
+                f"agent {settings.agent!r}: this would run each input as code; "
+                """pass it as an argument, as in sh -c '… "$1"' sh {input}"""
             )
 
     def identity(self, session: Session) -> Any:
@@ -136,10 +141,14 @@ class CommandAgent(Agent):
             )
         return Ended(Ending.CRASH, said)
 
-    def _shell_would_run_the_input(self) -> bool:
-        pairs = zip(self._words, self._words[1:], strict=False)
-        scripts = [word for flag, word in pairs if re.fullmatch(r"-[a-z]*c", flag)]
-        return any(Path(word).name in _SHELLS for word in self._words) and "{input}" in "".join(scripts[:1])
+    def _would_run_the_input(self) -> bool:
+        # What follows a script or a module is its own options.
+        words = list(takewhile(lambda word: word != "-m" and not _SCRIPT.fullmatch(word), self._words))
+        for interpreter, option in _CODE_OPTIONS.items():
+            code = next((word for flag, word in pairwise(words) if re.fullmatch(option, flag)), "")
+            if "{input}" in code and any(re.fullmatch(interpreter, Path(word).name) for word in words):
+                return True
+        return False
 
 
 def split_command(command: str, root: Path) -> list[str]:
@@ -157,9 +166,10 @@ def split_command(command: str, root: Path) -> list[str]:
 
 
 def _printed(stdout: str) -> Any:
-    """A recorded trace, if that is the whole output or its last line. Otherwise the output is the answer."""
+    """A recorded trace, if the output ends in one, on one line or indented. Otherwise it is the answer."""
     text = stdout.strip()
-    for value in (decoded(text), decoded(text.rpartition("\n")[2])):
+    indented = text[max(text.rfind("\n{"), text.rfind("\n["), 0) :].lstrip()
+    for value in map(decoded, (text, text.rpartition("\n")[2], indented)):
         if is_conversation(value) or is_conversation(dig(value, "messages")):
             return value
     return text

@@ -154,6 +154,7 @@ def test_ctrl_c_ends_the_whole_group(project):
         ("cmd:", "no program"),
         ("cmd:echo 'open", "No closing quotation"),
         ("cmd:sh -c 'echo {input}'", "run each input as code"),
+        (f"cmd:{PYTHON} -c 'print({{input}})'", "run each input as code"),
         ("cmd:echo {model}", "give --model"),
     ],
 )
@@ -185,3 +186,12 @@ def test_an_edited_script_is_another_agent(project):
         run(project, script(project, text)).stored.setup["agent"] for text in ("echo a", "echo a", "echo b")
     )
     assert first == same != edited
+
+
+def test_an_indented_trace_after_log_lines_is_read(project):
+    recorded = json.dumps({"messages": [{"role": "assistant", "content": "Found."}]}, indent=2)
+    assert trace(project, script(project, f"echo '[info] up'\necho '{recorded}'")).answer == "Found."
+
+
+def test_a_scripts_own_option_may_take_the_input(project):
+    assert trace(project, script(project, 'echo "$1"', "-c {input}")).answer == "-c"
