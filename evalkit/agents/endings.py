@@ -81,7 +81,7 @@ def ending_at_deadline(trial: Trial) -> tuple[Ending, str]:
     if calls.lost_seconds > timeout / 10:
         lost = f"{calls.lost_seconds:.1f} s went to retries and the rate limit"
         return Ending.ERROR, f"{lost}, so the deadline of {timeout:g} s says nothing about the agent"
-    return Ending.TIMEOUT, f"the agent overran its deadline of {timeout:g} s"
+    return Ending.TIMEOUT, f"it was still at work after {timeout:g} s"
 
 
 def tells_of_an_outage(text: str) -> bool:

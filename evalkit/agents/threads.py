@@ -160,7 +160,7 @@ def _value_of(outcome: tuple[Any, BaseException | None]) -> Any:
         return value
     if isinstance(error, Exception):
         raise error
-    raise Exited from error
+    raise Exited(repr(error)) from error
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

@@ -100,8 +100,9 @@ class Gateway:
         cure = (
             "set OPENAI_BASE_URL or OPENAI_API_KEY" if self.settings.mode == "record" else "use --mode record"
         )
+        later = "a further trial or " if request.trial else ""
         raise ModelError(
-            f"no recording of this {request.role} request: a changed prompt, tool, model or case "
+            f"no recording of this {request.role} request: {later}a changed prompt, tool, model or case "
             f"cannot be judged without a model; {cure}"
         )
 

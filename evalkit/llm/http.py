@@ -65,10 +65,13 @@ class Connections:
         )
         address = urlsplit(url)
         host = address.netloc.rpartition("@")[2]
+        headers = end_to_end(headers)
+        if host != address.netloc and "authorization" in headers:
+            raise ModelError(f"the URL of {host} holds a login, which cannot be sent beside a key: remove it")
         try:
             proxy = _proxy_for(address.scheme, address.hostname or "")
             async with self._session.request(
-                method, url, headers=end_to_end(headers), data=content, proxy=proxy, allow_redirects=follow
+                method, url, headers=headers, data=content, proxy=proxy, allow_redirects=follow
             ) as response:
                 yield response
         except aiohttp.ClientError as error:

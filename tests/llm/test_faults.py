@@ -123,7 +123,8 @@ def test_with_a_fifth_of_replies_broken_each_trial_has_its_true_result_or_is_an_
             draw = attempts.setdefault(key, random.Random(key))
             return draw.choice(faults) if draw.random() < 0.2 else healthy(request)
 
-    cases = [case(f"c{n}", f"sku{n}") for n in range(40)]
+    # Half of them fail, so that some still do when a busy machine turns others into errors.
+    cases = [case(f"c{n}", f"sku{n}-{n % 2 * 3}") for n in range(40)]
     model.answer(healthy)
     truth = outcomes(run(cases))
     model.answer(faulty)
@@ -182,3 +183,10 @@ def test_cached_tokens_have_their_own_price_and_an_unlisted_model_has_none():
     assert prices.priced(usage, "house-7b").cost == pytest.approx(0.0016)
     assert prices.priced(usage, "house-70b").cost is None
     assert prices.priced(usage, "gpt-4.1").cost == pytest.approx(0.0016)
+
+
+def test_a_login_in_the_base_url_is_not_blamed_on_the_agent(run, model):
+    done = run([case("a")], base_url=model.url.replace("//", "//me:hunter2@"))
+    assert outcomes(done) == {"a": "E"}
+    assert "holds a login" in done.trace("a").ending_detail
+    assert "hunter2" not in done.trace("a").ending_detail

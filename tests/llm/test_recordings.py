@@ -68,6 +68,14 @@ def test_an_edited_prompt_cannot_be_replayed(project, run, model):
     assert len(model.requests) == 1
 
 
+def test_a_trial_that_was_never_recorded_is_named_as_a_cause(project, model):
+    project.use(model)
+    agent = ToolLoop(project.write("prompt.md", "Be brief."), [])
+    project.evaluate(agent, [case("a")], model="m", mode="record")
+    replayed = project.evaluate(agent, [case("a")], model="m", mode="replay", trials=2)
+    assert "a further trial" in replayed.trace("a", 1).ending_detail
+
+
 def test_one_request_made_twice_in_a_trial_keeps_both_replies(project, model):
     def agent(input, ctx):
         ask = {"model": "m", "messages": [{"role": "user", "content": input}]}
