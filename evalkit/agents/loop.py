@@ -15,7 +15,7 @@ from evalkit.agents.session import Session
 from evalkit.agents.tool_decorator import result_text
 from evalkit.agents.trial import Trial
 from evalkit.agents.typed_tools import FunctionTool, Tool
-from evalkit.core.errors import Undecided, UsageError
+from evalkit.core.errors import Undecided, UsageError, noting
 from evalkit.core.files import read_text
 from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message, ToolCall
@@ -103,10 +103,8 @@ class LoopAgent(Agent):
 
     def problems(self, session: Session) -> list[str]:
         problems = [] if session.settings.model else ["the built-in loop needs a model: give --model"]
-        try:
+        with noting(problems):
             self._prompt(session)
-        except UsageError as error:
-            problems += error.problems
         return problems + session.gateway.problems(session.endpoint)
 
     async def reply(self, input: Any, trial: Trial) -> str:

@@ -11,7 +11,7 @@ from evalkit.api.prompt_swap import UNSEEN, read_prompt
 from evalkit.api.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.api.variants import Announce, Series, new_folder, pinned_helpers, write_page
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.jsontext import plural
 from evalkit.core.settings import Settings
 from evalkit.llm.endpoint import Endpoint
@@ -97,10 +97,8 @@ def _checked(
     requests = [replace(request, options=each | shared) for each in options]
     problems, cases = _shared_recordings(everyones), 0
     for each in requests:
-        try:
+        with noting(problems):
             cases = len(plan_to_play(each).suite.cases)
-        except UsageError as error:
-            problems += error.problems
     if problems:
         raise UsageError(*dict.fromkeys(problems))
     return requests, everyones[0], cases

@@ -12,7 +12,7 @@ from evalkit.api.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.api.sources import Pairing, Sample, Sources, numbered, read_sources
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.run import Snapshot
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
@@ -21,6 +21,8 @@ from evalkit.runner.executor import Job
 from evalkit.scorers import Scoring
 from evalkit.store import RunWriter
 from evalkit.suite import Suite
+
+_UNASKED = "No case fits these traces, so only the checks that need none were made. --cases names a suite."
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,10 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
     baseline = None if rescoring.unasked and not settings.baseline else open_baseline(settings)
     with rescoring.open_writer("score") as writer:
         execute(rescoring.plan, writer, rescoring.jobs)
-        return finished(writer, judged(writer.stored, baseline, settings, can_rerun=False), baseline)
+        decision = judged(writer.stored, baseline, settings, can_rerun=False)
+        if rescoring.unasked:
+            decision = decision.model_copy(update={"notes": (_UNASKED, *decision.notes)})
+        return finished(writer, decision, baseline)
 
 
 def plan_to_score(names: Sequence[str], request: Request) -> Rescoring:
@@ -115,10 +120,8 @@ def _by_case(sources: Sources, suite: Suite) -> dict[str, list[Sample]]:
     by_case: defaultdict[str, list[Sample]] = defaultdict(list)
     for sample in sources.samples:
         if sample.task_digest is None:
-            try:
+            with noting(problems):
                 by_case[pairing.case_of(sample)].append(sample)
-            except UsageError as error:
-                problems += error.problems
         # A run's trace no longer stands for a case that has been removed, or whose input has changed.
         elif sample.case and tasks.get(sample.case) == sample.task_digest:
             by_case[sample.case].append(sample)

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.files import shown
 from evalkit.core.jsontext import shorten
 from evalkit.core.result import Purpose
@@ -41,14 +41,12 @@ def read_sources(names: Sequence[str], runs_folder: Path) -> Sources:
     sources, problems = Sources(), list[str]()
     for name in dict.fromkeys(names):
         path = Path(name)
-        try:
+        with noting(problems):
             if _is_run(path) or (not path.exists() and name[:8].isdigit() and not path.suffix):
                 sources.runs.append(open_run(find_run(runs_folder, name)))
                 sources.samples += _samples_of_run(sources.runs[-1])
             else:
                 sources.samples += _samples_of_file(path)
-        except UsageError as error:
-            problems += error.problems
     if problems or not sources.samples:
         raise UsageError(*problems or [f"{', '.join(names)}: holds no trace"])
     return sources

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.expect import Expect
 from evalkit.core.files import MAX_LINE_CHARACTERS, read_text, shown
 from evalkit.core.strictjson import BadJson, parse_json
@@ -26,7 +26,7 @@ _SCIENTIFIC = re.compile(r"\d(\.\d+)?E\+\d\d")
 def read_csv_records(path: Path) -> Iterator[tuple[int, Any]]:
     name = shown(path)
     problems: list[str] = []
-    try:
+    with noting(problems):
         rows = _rows(read_text(path), name)
         line, header = next(rows, (1, []))
         columns = _columns(header, f"{name}:{line}")
@@ -35,8 +35,6 @@ def read_csv_records(path: Path) -> Iterator[tuple[int, Any]]:
             problems += [f"{name}:{line}: {cause}" for cause in causes]
             if not causes:
                 yield line, record
-    except UsageError as error:
-        problems += error.problems
     if problems:
         raise UsageError(*problems)
 

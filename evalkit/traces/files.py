@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.files import read_json_records, shown
 from evalkit.core.jsontext import plural, shorten
 from evalkit.core.trace import Trace
@@ -71,7 +71,7 @@ class _Reading:
         return traces
 
     def _records(self) -> Iterator[tuple[int, Any, Format]]:
-        try:
+        with noting(self.problems):
             for line, value in read_json_records(self.file):
                 whole = not isinstance(value, list) or not value or _format_of(value)
                 for record in [value] if whole else value:
@@ -79,8 +79,6 @@ class _Reading:
                         yield line, record, format
                     else:
                         self.problems.append(f"{shown(self.file)}:{line}: {_unknown(record)}")
-        except UsageError as error:
-            self.problems += error.problems
 
 
 def _format_of(record: Any) -> Format | None:

@@ -81,3 +81,9 @@ def test_an_answer_that_was_not_captured_is_not_a_wrong_one(model, score, expect
         [{"messages": [user("One")], "answer_captured": False}], [case("a", expect=expect)], judge_model="j"
     )
     assert (outcomes(run), model.requests) == ({"a": "E"}, [])
+
+
+def test_a_verdict_says_so_when_no_case_was_applied(project, score):
+    project.cases(*CASES)
+    assert "No case fits" in score([trace(case="mistyped")], None).to_dict()["notes"][0]
+    assert score([trace(), trace("Two")], None).to_dict()["notes"] == []
