@@ -18,4 +18,6 @@ def init(folder: Path = Path(), /, *, github: bool = False) -> None:
         print(f"wrote  {folder / file}")
     for file in started.kept:
         print(f"kept   {folder / file} (already there)")
+    if github:
+        print("The workflow installs requirements.txt: list evalkit there, as evalkit-agents @ git+URL.")
     print("Next: " + ("" if folder == Path() else f"cd {shlex.quote(str(folder))} && ") + "evalkit run")

@@ -13,7 +13,8 @@ jobs:
     runs-on: ubuntu-latest
     env:
       OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
-      OPENAI_BASE_URL: ${{ secrets.OPENAI_BASE_URL }}
+      # A missing secret is empty text, which an OpenAI client would take for an address.
+      OPENAI_BASE_URL: ${{ secrets.OPENAI_BASE_URL || 'https://api.openai.com/v1' }}
       # A pull request from a fork gets no secrets, so it is judged on the recordings. If it changes a
       # prompt, the run is inconclusive (exit 3) until a maintainer records it.
       EVALKIT_MODE: ${{ secrets.OPENAI_API_KEY == '' && 'replay' || '' }}
@@ -22,7 +23,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      # requirements.txt must list evalkit, and whatever the agent needs.
+      # It must list `evalkit-agents @ git+URL` (`evalkit` on PyPI is another project), and what the agent needs.
       - run: pip install -r requirements.txt
       # The verdict also goes to the job's summary page.
       - run: evalkit run --junit reports/runs/junit.xml
