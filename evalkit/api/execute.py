@@ -92,7 +92,7 @@ class _Witness:
         self._earlier = self._stored.run.results
         self._model_reached = False
         # A function's prompt shows only when it runs, so an edit shows in the first resumed trial.
-        prompts = writer.observed()["prompts"] if plan.player and len(self._earlier) > 1 else ()
+        prompts = writer.observed()["prompts"] if plan.player and len(self._earlier) > 1 else []
         self._prompt_to_confirm = prompts[0] if len(prompts) == 1 else None
 
     def see(self, trace: Trace) -> None:

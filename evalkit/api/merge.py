@@ -30,8 +30,8 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
     require_whole(shards)
     setup = dict(shards[0].setup)
     record = setup.pop("shard")
-    options = setup["options"] = setup["options"] | given_options(record["gate"] | request.options)
-    settings = load_settings(request.root, **options)
+    setup["options"] = setup["options"] | given_options(record["gate"]) | given_options(request.options)
+    settings = load_settings(request.root, **setup["options"])
     baseline = open_baseline(settings)
     if baseline_digest(baseline) != record["baseline"]:
         raise UsageError(

@@ -12,6 +12,7 @@ from evalkit.core.case import Case
 from evalkit.core.errors import UsageError
 from evalkit.core.expect import Expect
 from evalkit.core.files import read_json_records, shown
+from evalkit.core.model import Model
 from evalkit.core.validation import problems_of
 from evalkit.suite.csv_cases import read_csv_records
 from evalkit.suite.rules import case_problems, with_defaults
@@ -101,6 +102,7 @@ class _Builder:
         self._check = check
         self._cases: list[Case] = []
         self._places: dict[str, str] = {}
+        self._key_sets: dict[frozenset[str], set[str]] = {}
 
     def add(self, where: str, record: Any) -> None:
         if not isinstance(record, dict | Case):
@@ -117,6 +119,7 @@ class _Builder:
             return
         self._claim(case.id, where)
         self._cases.append(case)
+        self._share_key_sets(case, case.expect, *(case.expect.tools or ()))
         causes = [*case_problems(case), *(self._check(case) if self._check else ())]
         self.problems += [f"{where}: case {case.id!r}: {cause}" for cause in causes]
 
@@ -126,6 +129,14 @@ class _Builder:
         if not self._cases:
             raise UsageError(f"{source}: holds no case, and an empty suite cannot pass; add one")
         return Suite(tuple(self._cases), self._places)
+
+    def _share_key_sets(self, *models: Model) -> None:
+        """pydantic gives each object its own set of the keys given: a quarter of a suite's memory."""
+        for model in models:
+            keys = model.model_fields_set
+            object.__setattr__(
+                model, "__pydantic_fields_set__", self._key_sets.setdefault(frozenset(keys), keys)
+            )
 
     def _claim(self, case_id: str, where: str) -> None:
         if case_id in self._places:

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import signal
+import socket
 import tempfile
 import time
 from itertools import count
@@ -36,7 +37,7 @@ def ray_files():
 @pytest.fixture(scope="module")
 def on_ray(ray_files):
     assert is_isolated(), "run these through test_ray.py"
-    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_TMPDIR=str(ray_files))
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_TMPDIR=str(ray_files), RAY_worker_niceness="0")
     # With a token of its own, Ray writes none into the home folder.
     os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
     os.environ["NODE_ONLY_TOKEN"] = "node-5c1d7e90ab34"
@@ -167,3 +168,11 @@ def test_code_that_was_not_shipped_is_bad_usage_and_no_failure(project, on_ray):
     project.write(".gitignore", "unshipped.py")
     with pytest.raises(UsageError, match=r"on a Ray worker: agent .* does not exist"):
         project.evaluate("unshipped.py:agent", [case("a")], **on_ray)
+
+
+def test_an_address_with_no_cluster_is_bad_usage(project, on_ray):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(UsageError, match=f"cluster at {address} cannot be used"):
+            project.evaluate(lambda input: "ok", [case("a")], executor="ray", ray_address=address)

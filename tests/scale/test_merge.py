@@ -98,7 +98,7 @@ def test_a_merge_away_from_the_settings_keeps_the_shards_floor(project):
     project.write("evalkit.toml", 'agent = "agent.py:agent"\nmin_tag_pass_rate = { first = 1 }')
     parts = shards(project)
     (project.root / "evalkit.toml").unlink()
-    assert "tag `first`" in merge(project, parts).reasons[0]
+    assert "tag `first`" in merge(project, parts, alpha=0.1, min_tag_pass_rate=None).reasons[0]
 
 
 def test_a_shard_without_the_floors_tag_is_not_held_to_every_case(project):

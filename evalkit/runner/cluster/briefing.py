@@ -37,7 +37,7 @@ class Briefing:
     def of(cls, gateway: Gateway, shipped: bool, agent: Any, prompt_swap: tuple[str, str] | None) -> Self:
         """`agent` is the one given to `evaluate`, if the settings do not name it."""
         try:
-            pickled = cloudpickle.dumps(agent)
+            pickled = cloudpickle.dumps(agent)  # type: ignore[no-untyped-call]
         except Exception as error:  # noqa: BLE001 - pickling runs the user's code
             raise UsageError(
                 f"the agent cannot be sent to Ray ({describe_exception(error)}); name it as module:object"

@@ -3,18 +3,21 @@
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
 
 # In the form of .gitignore, which Ray honours too.
 _NEVER_SHIPPED = (".env", ".env.*", ".git", ".venv", "venv", "__pycache__")
+_KNOCK_SECONDS = 10
 
 
 @contextmanager
@@ -24,6 +27,8 @@ def connected(settings: Settings) -> Iterator[bool]:
     if settings.ray_address is None and "ray" not in sys.modules:
         # Read as Ray is imported. Despite its name, it keeps a cluster on loopback on every system.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    # At Ray's usual low priority, a busy machine would make the agent miss its deadlines.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     import ray
 
     if ray.is_initialized():
@@ -48,6 +53,7 @@ def _connect(settings: Settings) -> None:
     )
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
+        _knock(address)
         ray.init(address or "local", logging_level=logging.WARNING, **options)
     except Exception as error:  # noqa: BLE001 - Ray raises many kinds for a cluster that it cannot use
         what = f"the Ray cluster at {address} cannot be used" if address else "Ray will not start"
@@ -56,6 +62,13 @@ def _connect(settings: Settings) -> None:
         # Ray's own handler exits with no word on the trials that are kept.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _knock(address: str | None) -> None:
+    """Ray goes on trying a wrong address for many minutes."""
+    place = urlsplit(f"//{(address or '').removeprefix('ray://')}")
+    if place.port:
+        socket.create_connection((place.hostname, place.port), _KNOCK_SECONDS).close()
 
 
 def _left_out(settings: Settings) -> list[str]:

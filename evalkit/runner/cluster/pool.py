@@ -50,7 +50,7 @@ class RayExecutor:
         self._recorded = ray.put(self._files.earlier if self._files else {})
         desk: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Desk)
         self._desk = desk.remote(self._settings.requests_per_minute)
-        self._worker: Any = ray.remote(max_concurrency=self._settings.concurrency + 1)(Worker)
+        self._worker: Any = ray.remote(Worker)
         cpus = int(ray.cluster_resources().get("CPU", 0))
         self._seats = [self._start(cpus=1) for _ in range(max(1, min(cpus, self._settings.concurrency)))]
         return self
@@ -113,7 +113,11 @@ class RayExecutor:
             seat.jobs -= 1
 
     def _start(self, cpus: int) -> _Seat:
-        actor = self._worker.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        # A thread for each trial that may come to it, and one for `close`.
+        threads = self._settings.concurrency + 1
+        actor = self._worker.options(
+            num_cpus=cpus, max_concurrency=threads, scheduling_strategy="SPREAD"
+        ).remote()
         seat = _Seat(
             actor, asyncio.ensure_future(actor.open.remote(self._briefing, self._recorded, self._desk))
         )
