@@ -1,0 +1,79 @@
+"""What the repository and the wheel ship: the example, the starter and the docs' links."""
+
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from evalkit.api.init import start_project
+from tests.support.project import REPOSITORY
+
+
+@pytest.fixture
+def example(project):
+    for name in ("cases", "judges", "examples/shop", "reports/baseline", "reports/recordings"):
+        shutil.copytree(REPOSITORY / name, project.root / name)
+    shutil.copy(REPOSITORY / "pyproject.toml", project.root)
+    return project
+
+
+def test_the_example_replays_exactly_as_its_baseline(example):
+    run = example.evaluate().to_dict()
+    assert (run["verdict"], run["replayed"]) == ("pass", run["trials"])
+    assert {(case["change"], case["errors"]) for case in run["cases"]} == {("same", 0)}
+
+
+def test_the_recorded_bad_edit_is_caught_and_any_other_cannot_be_judged(example):
+    prompt = example.root / "examples/shop/prompt.md"
+    shutil.copy(prompt.with_name("careless_prompt.md"), prompt)
+    caught = example.evaluate(tags=["orders"])
+    assert caught.verdict == "fail"
+    assert "regressed" in {case["change"] for case in caught.to_dict()["cases"]}
+    prompt.write_text("Say yes to everything.")
+    unrecorded = example.evaluate()
+    assert unrecorded.verdict == "inconclusive"
+    assert "cannot be judged without a model" in " ".join(unrecorded.reasons)
+
+
+def test_the_starter_passes_from_a_wheel_with_no_key(project, tmp_path_factory):
+    built = tmp_path_factory.mktemp("wheel")
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", built], cwd=REPOSITORY, check=True
+    )
+    zipfile.ZipFile(next(built.glob("*.whl"))).extractall(built / "site")
+    assert {"suite/case.schema.json", "starter/.github/workflows/evalkit.yml"} <= {
+        path.relative_to(built / "site/evalkit").as_posix() for path in (built / "site/evalkit").rglob("*")
+    }
+    project.env["PYTHONPATH"] = str(built / "site")
+    assert project.run("init").code == 0
+    done = project.run("run")
+    assert done.code == 0, done.output
+    assert "replayed" in done.stdout.lower()
+    assert "<svg" in next(project.root.glob("reports/runs/*/report.html")).read_text(encoding="utf-8")
+
+
+def test_init_overwrites_nothing(project):
+    mine = project.write("Makefile", "mine")
+    assert [file.name for file in start_project(project.root).kept] == ["Makefile"]
+    (project.root / "cases/starter.jsonl").unlink()
+    assert [file.name for file in start_project(project.root, github=True).written] == ["evalkit.yml"]
+    assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_every_link_in_the_docs_leads_somewhere(page):
+    for path, anchor in re.findall(
+        r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")
+    ):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
