@@ -10,6 +10,8 @@ _FAULTS: dict[Ending, tuple[FailureKind, str]] = {
     Ending.MAX_TOKENS: ("over_budget", "the agent was stopped at its cap on tokens"),
     Ending.CONTEXT_OVERFLOW: ("context_overflow", "the conversation outgrew the model's context"),
 }
+# A trial that ran into a cap fails this dimension as well as completion.
+CAPPED = {Ending.MAX_STEPS: "steps", Ending.MAX_TOKENS: "tokens"}
 
 
 def ending_check(trace: Trace) -> Check:

@@ -15,7 +15,7 @@ from evalkit.core.trace import Ending, Trace
 from evalkit.core.usage import Usage, total_usage
 from evalkit.llm import Gateway
 from evalkit.scorers.diagnosis import diagnose
-from evalkit.scorers.endings import ending_check
+from evalkit.scorers.endings import CAPPED, ending_check
 from evalkit.scorers.hallucination import score_hallucination
 from evalkit.scorers.judged import Judged
 from evalkit.scorers.levels import at_levels
@@ -152,6 +152,8 @@ def _result(case: Case, trace: Trace, trial: int, purpose: Purpose, checks: list
     for check in checks:
         if dimensions.setdefault(check.dimension, check.status) != check.status:
             dimensions[check.dimension] = worst((dimensions[check.dimension], check.status))
+    if trace.ending in CAPPED:
+        dimensions[CAPPED[trace.ending]] = "fail"
     status = worst(dimensions.values())
     outcome: Outcome = "pass" if status == "warn" else status
     choices = [c.scores["tool_choice"] for c in checks if c.name == "expected_calls" and c.scores]

@@ -105,6 +105,11 @@ def test_why_a_trial_ended(run, reply, loop, ending, outcome):
     assert evaluation.trace("a").prompt == "Be brief."
 
 
+def test_reaching_the_cap_on_steps_fails_that_score(run):
+    (scored,) = run(call("whoami"), loop={"max_steps": 2}).to_dict()["cases"]
+    assert scored["dimensions"] == {"completion": "fail", "steps": "fail"}
+
+
 def test_the_last_calls_result_is_kept_when_a_cap_ends_the_trial(run):
     assert [made.result.text for made in run(call("whoami"), loop={"max_steps": 2}).trace("a").calls] == [
         "a",
