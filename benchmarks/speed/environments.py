@@ -38,7 +38,7 @@ def prepare(tool: str) -> None:
     marker, wanted = HOME / tool / "installed.txt", _pins(tool)
     if not marker.exists() or marker.read_text() != wanted:
         print(f"Installing {tool} into {HOME / tool}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", HOME / tool], check=True)
+        subprocess.run([sys.executable, "-m", "venv", HOME / tool], check=True)
         install = [program(tool), "-m", "pip", "install", "--quiet", "--compile", *REQUIREMENTS[tool]]
         subprocess.run(install, cwd=REPOSITORY, check=True)
         marker.write_text(wanted)
