@@ -3,7 +3,7 @@
 import copy
 import inspect
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +44,26 @@ class FunctionAgent(Agent):
     async def reply(self, input: Any, trial: Trial) -> Any:
         # A copy, or an agent that changes its input would change it for the case's other trials.
         args, kwargs = self._arguments(copy.deepcopy(input), trial)
-        return await call_watched(trial, self._function, *args, **kwargs)
+        returned = await call_watched(trial, self._function, *args, **kwargs)
+        # A generator's work is still to do, and belongs under the trial's deadline.
+        if inspect.isgenerator(returned):
+            return _joined(await call_watched(trial, list, returned))
+        if inspect.isasyncgen(returned):
+            return _joined(await call_watched(trial, _drained, returned))
+        return returned
 
     def _arguments(self, input: Any, trial: Trial | None) -> tuple[list[Any], dict[str, Any]]:
         if not (self._ctx_by_name or self._ctx_by_place):
             return [input], {}
         context = trial and context_of(trial)
         return ([input], {"ctx": context}) if self._ctx_by_name else ([input, context], {})
+
+
+async def _drained(pieces: AsyncIterator[Any]) -> list[Any]:
+    return [piece async for piece in pieces]
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """A stream of text, in which a client gives None for an empty piece, is one answer."""
+    is_text = all(piece is None or isinstance(piece, str) for piece in pieces)
+    return "".join(filter(None, pieces)) if is_text else pieces

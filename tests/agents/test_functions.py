@@ -275,3 +275,20 @@ def test_a_scorer_that_raises_disturbs_no_other_case(project):
 
     run = project.evaluate(agent, [case("slow", "slow"), case("b"), case("c")], scorers=["own.py:picky"])
     assert list(outcomes(run).items()) == [("slow", "E"), ("b", "P"), ("c", "P")]
+
+
+def streaming(input):
+    yield from ("o", None, "k")
+    time.sleep(999 * (input == "stall"))
+
+
+async def async_streaming(input):
+    for piece in "ok":
+        yield piece
+    await asyncio.sleep(999 * (input == "stall"))
+
+
+@pytest.mark.parametrize("agent", [streaming, async_streaming])
+def test_a_generators_pieces_are_one_answer_under_the_deadline(project, agent):
+    run = project.evaluate(agent, [case("a"), case("b", "stall")], timeout=1)
+    assert (run.trace("a").answer, run.trace("b").ending) == ("ok", "timeout")
