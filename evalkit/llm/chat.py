@@ -23,7 +23,8 @@ class ChatModel:
 
     def problems(self) -> list[str]:
         how = "set `model` under [user]" if self._role == "user" else "give --judge-model"
-        unnamed = [] if self.name else [f"the {self._role} has no model: {how}"]
+        who = "simulated user" if self._role == "user" else self._role
+        unnamed = [] if self.name else [f"the {who} has no model: {how}"]
         return unnamed + self._gateway.problems(self._endpoint)
 
     async def complete(

@@ -214,3 +214,8 @@ def test_a_world_that_is_json_is_its_own_state(project):
         lambda _, ctx: ctx.world["items"].append("cup"), cases, fixture="worlds.py:basket", trials=2
     )
     assert outcomes(run) == {"a": "PP"}
+
+
+def test_a_simulated_user_with_no_model_is_refused(project):
+    with pytest.raises(UsageError, match="the simulated user has no model"):
+        project.evaluate(lambda input: "ok", [case("a", user={"goal": "Leave"})], mode="replay")
