@@ -58,7 +58,9 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     # CI cancels a job with SIGTERM, and the programs that a run has started must end with it.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job with SIGINT ignored.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, signal.default_int_handler)
     # Cases and results live as long as the run, and by default the collector walks them again and again.
     gc.set_threshold(20_000, 20, 100)
     _keep_the_exit_code()
