@@ -21,6 +21,11 @@ class Agent(Protocol):
         """The tools that run through evalkit, and so can be mocked."""
         return ()
 
+    @property
+    def takes_clients(self) -> bool:
+        """It may ask for `ctx.client` or `ctx.async_client`."""
+        return False
+
     def identity(self, session: Session) -> Any:
         """JSON that changes when the agent does, as far as that shows without running it."""
         return None

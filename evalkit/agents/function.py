@@ -37,6 +37,10 @@ class FunctionAgent(Agent):
     def watched_tools(self) -> Collection[str]:
         return self._watched
 
+    @property
+    def takes_clients(self) -> bool:
+        return self._ctx_by_name or self._ctx_by_place
+
     def identity(self, session: Session) -> Any:
         source = Path(getattr(sys.modules.get(self._module), "__file__", None) or "")
         return source.read_text(errors="replace") if source.is_file() else None

@@ -97,6 +97,10 @@ class LoopAgent(Agent):
     def watched_tools(self) -> Collection[str]:
         return self._tools.keys()
 
+    @property
+    def takes_clients(self) -> bool:
+        return True
+
     def identity(self, session: Session) -> Any:
         manner = self._manner
         return [self._prompt(session), self.tools, manner.max_steps, manner.max_tokens, manner.api]

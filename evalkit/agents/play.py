@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from evalkit.agents.base import Agent
@@ -35,6 +36,13 @@ class Player:
         simulated = any(case.user for case in cases)
         user = self.session.gateway.model(self.session.settings.user, "user")
         return self.agent.problems(self.session) + (user.problems() if simulated else [])
+
+    def warm_up(self) -> None:
+        """Imports that take a second or so, which would else count against the first trials' deadlines."""
+        has_model = self.session.endpoint.is_set or self.session.settings.mode != "live"
+        if self.agent.takes_clients and has_model:
+            for module in ("evalkit.agents.clients", "aiohttp", "genai_prices"):
+                import_module(module)
 
     async def play(self, case: Case, number: int) -> Trace:
         for _ in range(_STARTS):

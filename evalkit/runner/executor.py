@@ -45,6 +45,7 @@ class LocalExecutor:
     async def __aenter__(self) -> Self:
         await self._opened.enter_async_context(self.gateway)
         if self.player:
+            self.player.warm_up()
             await self._opened.enter_async_context(self.player.session)
         return self
 
