@@ -55,6 +55,12 @@ def test_the_starter_passes_from_a_wheel_with_no_key(project, tmp_path_factory):
     assert "<svg" in next(project.root.glob("reports/runs/*/report.html")).read_text(encoding="utf-8")
 
 
+def test_the_starter_has_the_recordings_for_a_baseline(project):
+    start_project(project.root)
+    assert project.baseline().to_dict()["replayed"] == 15
+    assert project.evaluate()
+
+
 def test_init_overwrites_nothing(project):
     mine = project.write("Makefile", "mine")
     assert [file.name for file in start_project(project.root).kept] == ["Makefile"]
