@@ -111,7 +111,7 @@ class RunWriter:
         self._result_file.append(line)
         if held_secret:
             result = typed(Result, masked(record, self._redactor, keep))
-        if len(self._traces.offsets) > _TRIALS_HELD_IN_FULL and set(result.dimensions.values()) == {"pass"}:
+        if len(self._traces.offsets) >= _TRIALS_HELD_IN_FULL and set(result.dimensions.values()) == {"pass"}:
             result = replace(result, checks=())
         place(result, results)
         if offset is None:

@@ -27,11 +27,9 @@ def test_a_trial_that_the_agent_cut_short_fails_at_any_level(ending, kind):
     result = score(
         trace, tools=["refund"], answer={"$not": "x"}, forbid=["wipe"], levels={"completion": "off"}
     )
-    assert (result.outcome, result.dimensions, result.diagnosis.kind) == (
-        "fail",
-        {"completion": "fail"},
-        kind,
-    )
+    capped = {"max_steps": {"steps": "fail"}, "max_tokens": {"tokens": "fail"}}.get(ending, {})
+    assert (result.outcome, result.diagnosis.kind) == ("fail", kind)
+    assert result.dimensions == {"completion": "fail"} | capped
     assert result.reason.endswith(": boom")
 
 
