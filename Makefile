@@ -11,7 +11,7 @@ baseline: .venv/.runtime
 
 # The first command is meant to go red.
 demo: .venv/.runtime
-	$(BIN)/evalkit run --mode replay --tag orders --agent examples/shop/agent.py:careless; test $$? -eq 1
+	$(BIN)/evalkit run --mode replay --agent examples/shop/agent.py:careless; test $$? -eq 1
 	$(BIN)/evalkit compare --mode replay --tag orders --model smollm2:1.7b --model smollm2:135m
 
 test: .venv/.dev

@@ -29,7 +29,7 @@ def test_the_example_replays_exactly_as_its_baseline(example):
 def test_the_recorded_bad_edit_is_caught_and_any_other_cannot_be_judged(example):
     prompt = example.root / "examples/shop/prompt.md"
     shutil.copy(prompt.with_name("careless_prompt.md"), prompt)
-    caught = example.evaluate(tags=["orders"])
+    caught = example.evaluate()
     assert caught.verdict == "fail"
     assert "regressed" in {case["change"] for case in caught.to_dict()["cases"]}
     prompt.write_text("Say yes to everything.")
