@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit.api.settings import has_settings
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
+from evalkit.core.files import writing
 
 _STARTER = Path(__file__).parents[1] / "starter"
 _WORKFLOW = Path(".github/workflows/evalkit.yml")
@@ -31,11 +30,9 @@ def start_project(folder: Path, *, github: bool = False) -> Started:
     kept = [file for file in wanted if _is_taken(folder / (_BASELINE if _BASELINE in file.parents else file))]
     written = [file for file in wanted if file not in kept]
     for file in written:
-        try:
+        with writing(folder / file):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(_STARTER / file, folder / file)
-        except OSError as error:
-            raise UsageError(f"{shown(folder / file)}: cannot be written: {error.strerror}") from None
     return Started(written, kept, was_set_up)
 
 

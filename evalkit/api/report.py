@@ -1,13 +1,12 @@
 """Write a run's reports, when it ends or at any later time."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.errors import UsageError
-from evalkit.core.files import shown, write_atomically
+from evalkit.core.files import shown, write_atomically, writing
 from evalkit.core.result import Tally
 from evalkit.core.settings import Settings
 from evalkit.report.html import write_html
@@ -23,14 +22,14 @@ def write_reports(
 ) -> None:
     """The HTML, the exports that are named, and the summary of a GitHub Actions job."""
     if view.report_path:
-        with _writing(view.report_path):
+        with writing(view.report_path):
             write_html(view, view.report_path)
     for path, render in ((markdown, as_markdown), (junit, as_junit), (csv, as_csv)):
         if path:
-            with _writing(path):
+            with writing(path):
                 write_atomically(path, render(view))
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with _writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
+        with writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
             file.write(as_markdown(view))
 
 
@@ -70,11 +69,3 @@ def _baseline_as_compared(stored: StoredRun, decision: Decision) -> StoredRun | 
         ):
             return baseline
     return None
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"{shown(path)}: cannot be written: {error.strerror}") from None

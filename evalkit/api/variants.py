@@ -14,8 +14,8 @@ from evalkit.api.plan import Plan, plan_to_play
 from evalkit.api.prompt_swap import holders_of, swap_for, texts_sent, took_effect
 from evalkit.api.request import Request
 from evalkit.api.resume import jobs_left
-from evalkit.core.errors import Undecided, UsageError
-from evalkit.core.files import shown, write_atomically
+from evalkit.core.errors import Undecided
+from evalkit.core.files import write_atomically, writing
 from evalkit.core.settings import ModelSettings, Settings
 from evalkit.llm.endpoint import Endpoint
 from evalkit.report.html import write_html
@@ -31,10 +31,8 @@ def new_folder(settings: Settings, kind: str) -> Path:
 
 
 def write_page(path: Path, page: str) -> None:
-    try:
+    with writing(path):
         write_atomically(path, page)
-    except OSError as error:
-        raise UsageError(f"{shown(path)}: cannot be written: {error.strerror}") from None
 
 
 def pinned_helpers(first: Settings, *, endpoint_too: bool) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,15 @@ def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
         for number, line in head:
             text += "\n" * (number - 1 - text.count("\n")) + line
         yield from _document_records(path, text + "".join(line for _, line in lines))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a message that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{shown(path)}: cannot be written: {error.strerror}") from None
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from evalkit.core.case import Case, FailureRecord
 from evalkit.core.errors import UsageError
-from evalkit.core.files import shown, write_atomically
+from evalkit.core.files import shown, write_atomically, writing
 from evalkit.core.jsontext import to_json
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.validation import problems_of
@@ -111,7 +111,5 @@ def _parsed(line: str) -> Any:
 
 
 def _save(file: Path, text: str) -> None:
-    try:
+    with writing(file):
         write_atomically(file, text)
-    except OSError as error:
-        raise UsageError(f"{shown(file)}: cannot be written: {error.strerror}") from None
