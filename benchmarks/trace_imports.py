@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from evalkit.core.errors import UsageError
-from evalkit.core.jsontext import shorten
+from evalkit.core.words import shorten
 from evalkit.traces import Exchange, read_reply, read_request, read_traces, trace_from, weave
 
 QUESTION = {"role": "user", "content": "Where is order A-1002?"}

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from evalkit.agents.event_stream import read_events
 from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import parse_arguments
 from evalkit.traces import input_messages
 from evalkit.traces.wire import responses
+from evalkit.traces.wire.event_stream import read_events
 
 Json = dict[str, Any]
 

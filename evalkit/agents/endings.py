@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from evalkit.agents.threads import Exited
 from evalkit.agents.trial import Trial
 from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import shorten
 from evalkit.core.objects import describe_exception
 from evalkit.core.trace import Ending
+from evalkit.core.words import shorten
 from evalkit.llm import ModelError
 from evalkit.llm.errors import is_overflow
 

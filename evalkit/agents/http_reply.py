@@ -4,18 +4,19 @@ import re
 from typing import Any
 
 from evalkit.agents.endings import Ended, tells_of_an_outage
-from evalkit.agents.event_stream import read_events
 from evalkit.agents.told import told_trace
 from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import as_text, shorten, to_json
+from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.settings import HttpSettings
 from evalkit.core.trace import Ending, Trace
+from evalkit.core.words import shorten
 from evalkit.llm.errors import is_overflow
 from evalkit.llm.request import HttpReply
 from evalkit.traces import Protocol, read_reply, trace_from
 from evalkit.traces.messages import is_conversation
 from evalkit.traces.shapes import Misshapen, decoded, dig, expecting_shape
 from evalkit.traces.usage import any_usage
+from evalkit.traces.wire.event_stream import read_events
 
 
 def fault_of(status: int, text: str, *, may_be_a_model: bool) -> Exception:

@@ -16,7 +16,8 @@ from evalkit.agents.process import fixture_variables
 from evalkit.agents.trial import Trial
 from evalkit.agents.typed_tools import Tool
 from evalkit.core.errors import Undecided, UsageError
-from evalkit.core.jsontext import shorten, to_json
+from evalkit.core.jsontext import to_json
+from evalkit.core.words import shorten
 
 _START_SECONDS = 60
 

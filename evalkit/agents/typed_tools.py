@@ -6,11 +6,11 @@ from typing import Any, Protocol, get_type_hints
 
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
 
 from evalkit.agents.context import context_of
 from evalkit.agents.tool_decorator import unwatched
 from evalkit.agents.trial import Trial
+from evalkit.core.model import WithoutTitles
 
 
 class Tool(Protocol):
@@ -22,13 +22,6 @@ class Tool(Protocol):
         """The arguments as `run` takes them. A ValueError says to the model what is wrong."""
 
     async def run(self, args: dict[str, Any], trial: Trial) -> Any: ...
-
-
-class _WithoutTitles(GenerateJsonSchema):
-    """A title repeats the field's name, and costs tokens on every request."""
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
 
 
 class FunctionTool:
@@ -47,7 +40,7 @@ class FunctionTool:
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }
         self._arguments = create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
-        schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
+        schema = self._arguments.model_json_schema(schema_generator=WithoutTitles)
         del schema["title"]
         self.definition = {
             "name": self.name,

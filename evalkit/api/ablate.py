@@ -9,12 +9,12 @@ from evalkit.api.plan import plan_to_play
 from evalkit.api.prompt_rules import Rule, rules_in
 from evalkit.api.prompt_swap import UNSEEN, read_prompt
 from evalkit.api.request import Request
-from evalkit.api.variants import Announce, Series, new_folder, write_page
+from evalkit.api.variants import Announce, Series, new_folder
 from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
-from evalkit.core.jsontext import plural
+from evalkit.core.files import save, shown
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
+from evalkit.core.words import plural
 from evalkit.report.ablation import Ablation, LeftOut
 from evalkit.report.ablation_output import ablation_page
 from evalkit.report.variant import Variant
@@ -78,7 +78,7 @@ def ablate(plan: AblationPlan, announce: Announce = lambda _: None) -> Ablation:
         text = plan.redactor.text(rule.text)
         left_out.append(LeftOut(rule.line, text, variant, _saved(tokens_with, variant)))
     ablation = Ablation(shown(plan.path), whole, left_out, plan.settings, folder / "report.html")
-    write_page(ablation.report_path, ablation_page(ablation))
+    save(ablation.report_path, ablation_page(ablation))
     return ablation
 
 

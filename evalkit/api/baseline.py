@@ -12,14 +12,14 @@ from evalkit.api.score import plan_to_score
 from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
-from evalkit.core.jsontext import plural, shorten
 from evalkit.core.result import CaseResults, Tally
 from evalkit.core.run import Run
 from evalkit.core.trace import Trace
+from evalkit.core.words import plural, shorten
 from evalkit.gate import snapshot_changes
 from evalkit.report.view import RunView
 from evalkit.store import RunWriter, StoredRun, open_run, write_baseline
-from evalkit.store.layout import BASELINE_MANIFEST
+from evalkit.store.layout import is_baseline
 
 DEFAULT_TRIALS = 5
 
@@ -61,7 +61,7 @@ def rescore_baseline(source: str, request: Request, *, keep_traces: bool = True)
 
 def _old_baseline(plan: Plan) -> StoredRun | None:
     folder = plan.settings.baseline_folder
-    return open_run(folder) if (folder / BASELINE_MANIFEST).exists() else None
+    return open_run(folder) if is_baseline(folder) else None
 
 
 def _trials_to_follow(plan: Plan, old: StoredRun | None, trials: int) -> dict[str, int]:

@@ -12,9 +12,9 @@ from evalkit.api.run import run_suite
 from evalkit.api.settings import has_settings, load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown, write_atomically
-from evalkit.core.jsontext import shorten
 from evalkit.core.model import Model
 from evalkit.core.secrets import Redactor
+from evalkit.core.words import shorten
 from evalkit.report.inert import for_log
 from evalkit.report.view import CaseView, RunView
 from evalkit.suite import load_suite
@@ -81,11 +81,7 @@ def _outcome(case: CaseView, view: RunView) -> Outcome:
     verdict, decision = view.decision.verdict, case.decision
     if case.outcome == "pass" and not decision.blocking:
         return Outcome(status="pass")
-    is_excused = not decision.blocking and (
-        verdict == "pass"
-        or decision.change in ("same", "improved", "flaky")
-        or case.record.failure_status == "open"
-    )
+    is_excused = view.excuse_for(case) is not None
     if is_excused and case.outcome == "fail" and not case.tally.errors:
         return Outcome(status="excused", text=for_log(shorten(f"{decision.sentence}; {case.reason}", 300)))
     is_failure = (case.outcome == "fail" and not is_excused) or (case.outcome == "pass" and verdict == "fail")

@@ -10,10 +10,11 @@ from evalkit.api.plan import plan_to_play
 from evalkit.api.prompt_swap import UNSEEN, read_prompt
 from evalkit.api.request import Request
 from evalkit.api.settings import load_settings
-from evalkit.api.variants import Announce, Series, new_folder, pinned_helpers, write_page
+from evalkit.api.variants import Announce, Series, new_folder, pinned_helpers
 from evalkit.core.errors import UsageError, noting
-from evalkit.core.jsontext import plural
+from evalkit.core.files import save
 from evalkit.core.settings import Settings
+from evalkit.core.words import plural
 from evalkit.llm.endpoint import Endpoint
 from evalkit.report.comparison import Comparison
 from evalkit.report.comparison_output import comparison_page
@@ -148,5 +149,5 @@ def _doubts(stored: StoredRun) -> tuple[str, ...]:
 
 
 def _written(comparison: Comparison) -> Comparison:
-    write_page(comparison.report_path, comparison_page(comparison))
+    save(comparison.report_path, comparison_page(comparison))
     return comparison

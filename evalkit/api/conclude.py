@@ -14,7 +14,7 @@ from evalkit.report.view import RunView
 from evalkit.store import RunWriter, StoredRun
 
 
-def judged(
+def gated(
     stored: StoredRun, baseline: StoredRun | None, settings: GateSettings, *, can_rerun: bool
 ) -> Decision:
     if baseline is None:

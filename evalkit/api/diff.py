@@ -1,6 +1,6 @@
 """`evalkit diff`: compare and gate two runs, or a baseline and a run, without running anything."""
 
-from evalkit.api.conclude import judged
+from evalkit.api.conclude import gated
 from evalkit.core.settings import Settings
 from evalkit.report.view import RunView
 from evalkit.store import find_run, open_run
@@ -12,4 +12,4 @@ def diff_runs(old: str, new: str, settings: Settings) -> RunView:
     report = (
         settings.runs_folder / "diffs" / f"{before.folder.resolve().name}-to-{now.folder.resolve().name}.html"
     )
-    return RunView(now, judged(now, before, settings, can_rerun=False), before, report)
+    return RunView(now, gated(now, before, settings, can_rerun=False), before, report)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from evalkit.api.plan import Plan
 from evalkit.core.errors import UsageError
-from evalkit.core.jsontext import shorten
 from evalkit.core.result import Purpose
 from evalkit.core.run import Run
 from evalkit.core.trace import Trace
+from evalkit.core.words import shorten
 from evalkit.runner.background import run_to_the_end
 from evalkit.runner.cluster.connection import connected
 from evalkit.runner.executor import Executor, Job, LocalExecutor
@@ -72,7 +72,7 @@ def _executor(plan: Plan) -> Iterator[Executor]:
         from evalkit.runner.cluster.briefing import Briefing
         from evalkit.runner.cluster.pool import RayExecutor
 
-        briefing = Briefing.of(plan.gateway, shipped, plan.request.agent, plan.request.prompt_swap)
+        briefing = Briefing.of(plan.settings, shipped, plan.request.agent, plan.request.prompt_swap)
         yield RayExecutor(plan.gateway, plan.scoring, briefing)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
-from evalkit.core.jsontext import plural
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.core.validation import did_you_mean
+from evalkit.core.words import plural
 from evalkit.store import find_run, open_run
 from evalkit.suite.draft import draft_task
 from evalkit.traces import read_traces, trace_from

@@ -9,16 +9,17 @@ from typing import Any
 
 from evalkit.agents import load_agent
 from evalkit.api.failure_sources import Sighting
-from evalkit.core.case import Case, FailureStatus
+from evalkit.core.case import MOST_PRESSING_FIRST, Case, FailureStatus
 from evalkit.core.check import Check
 from evalkit.core.errors import UsageError
 from evalkit.core.expect import Expect
 from evalkit.core.files import shown
-from evalkit.core.jsontext import digest, plural, to_json
+from evalkit.core.jsontext import digest, to_json
 from evalkit.core.result import CaseResults, Result
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
+from evalkit.core.words import plural
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
 from evalkit.store import find_run, open_run
@@ -28,7 +29,6 @@ from evalkit.suite.library import Entry, append_case, edit_failures, library_fil
 from evalkit.suite.rules import with_defaults
 
 _SAY_WHAT = "say what should have happened with --forbid TOOL, --judge CRITERION or --expect JSON"
-_STATUS_ORDER = ("reopened", "open", "fixed")
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def add_failure(
     dry_run: bool = False,
 ) -> Added:
     """Without `expect`, it is the failed case's own, or is drafted from what the trace shows."""
-    redactor = Gateway(settings).redactor
+    redactor = settings.redactor()
     record = {"id": id or "new", **sighting.case} | ({"expect": expect} if expect else {})
     if tags:
         record["tags"] = list(dict.fromkeys([*record.get("tags", ()), *tags]))
@@ -100,7 +100,7 @@ def list_failures(
     return sorted(
         (e for e in entries if status in (None, e.failure.status) and kind in (None, e.failure.kind)),
         key=lambda e: (
-            _STATUS_ORDER.index(e.failure.status),
+            MOST_PRESSING_FIRST.index(e.failure.status),
             e.failure.kind or "",
             str(e.failure.first_seen),
         ),
@@ -117,7 +117,7 @@ def sync_failures(
     if stored.decision is None or stored.run.snapshot.doubts:
         cause = "; ".join(stored.run.snapshot.doubts) or "it is not a finished run"
         raise UsageError(f"{shown(stored.folder)}: cannot settle a failure's status: {cause}")
-    redactor = Gateway(settings).redactor
+    redactor = settings.redactor()
     with _editing(settings):
         synced = []
         for entry in read_library(settings.case_paths).entries:

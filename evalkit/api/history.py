@@ -8,7 +8,6 @@ from evalkit.core.settings import Settings
 from evalkit.gate import snapshot_changes
 from evalkit.report.figures import Figures
 from evalkit.report.history import Flakiness, History, PastRun
-from evalkit.report.trend import is_partial
 from evalkit.store import StoredRun, delete_run, is_running, list_runs, open_run
 
 
@@ -48,7 +47,7 @@ def _past_run(stored: StoredRun, previous: tuple[PastRun, Snapshot] | None) -> P
     snapshot, figures = stored.run.snapshot, Figures(stored.run.cases.values())
     scores = {"pass rate": figures.overall, **figures.dimensions}
     rates = {name: score.rate.value for name, score in scores.items() if score}
-    partial = is_partial(snapshot)
+    partial = not snapshot.whole
     before = previous[0].scores if previous and stored.decision and not partial else {}
     return PastRun(
         id=stored.folder.name,

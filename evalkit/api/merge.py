@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evalkit.api.conclude import finished, judged, never_a_pass
+from evalkit.api.conclude import finished, gated, never_a_pass
 from evalkit.api.execute import unreached_model
 from evalkit.api.plan import open_baseline
 from evalkit.api.request import Request
@@ -18,7 +18,6 @@ from evalkit.core.files import shown
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
 from evalkit.gate import more_trials
-from evalkit.llm import Gateway
 from evalkit.report.view import RunView
 from evalkit.store import RunWriter, StoredRun, find_run, open_run
 
@@ -41,7 +40,7 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
 
     with _joined(shards, settings, setup) as writer:
         if not more_trials(writer.stored.run, baseline.run if baseline else None, settings):
-            return finished(writer, judged(writer.stored, baseline, settings, can_rerun=True), baseline)
+            return finished(writer, gated(writer.stored, baseline, settings, can_rerun=True), baseline)
     # Only the whole can tell whether the suite needs another pass.
     cap = record["max_cost"] and record["max_cost"] * len(shards)
     try:
@@ -61,7 +60,7 @@ def _joined(shards: Sequence[StoredRun], settings: Settings, setup: dict[str, An
     in_order = [by_place[place] for place in sorted(by_place)]
     run = Run(_snapshot(shards), {case.id: replace(case, results=[]) for _, case in in_order})
     cases = [shard.cases[case.id] for shard, case in in_order]
-    writer = RunWriter.create(settings.runs_folder, run, cases, Gateway(settings).redactor, setup)
+    writer = RunWriter.create(settings.runs_folder, run, cases, settings.redactor(), setup)
     try:
         for shard, case in in_order:
             for result in case.results:
@@ -100,7 +99,7 @@ def _left_open(folder: Path, baseline: StoredRun | None, settings: Settings, why
         f"The gate wants further trials, which cannot be run here: {why.problems[0]}. "
         "Go on with `evalkit run --resume`."
     )
-    with RunWriter.resume(folder, Gateway(settings).redactor) as writer:
+    with RunWriter.resume(folder, settings.redactor()) as writer:
         writer.stored.setup["stopped"] = True
-        decision = judged(writer.stored, baseline, settings, can_rerun=True)
+        decision = gated(writer.stored, baseline, settings, can_rerun=True)
         return finished(writer, never_a_pass(decision, reason), baseline)

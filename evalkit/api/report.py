@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.errors import UsageError
-from evalkit.core.files import shown, write_atomically, writing
+from evalkit.core.files import save, shown, writing
 from evalkit.core.result import Tally
 from evalkit.core.settings import Settings
 from evalkit.report.html import write_html
@@ -26,8 +26,7 @@ def write_reports(
             write_html(view, view.report_path)
     for path, render in ((markdown, as_markdown), (junit, as_junit), (csv, as_csv)):
         if path:
-            with writing(path):
-                write_atomically(path, render(view))
+            save(path, render(view))
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
             file.write(as_markdown(view))

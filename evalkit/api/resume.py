@@ -13,10 +13,11 @@ from evalkit.api.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
-from evalkit.core.jsontext import digest, plural
+from evalkit.core.jsontext import digest
 from evalkit.core.result import Result
 from evalkit.core.run import Run
 from evalkit.core.trace import Ending
+from evalkit.core.words import plural
 from evalkit.runner.executor import Job
 from evalkit.store import RunWriter, StoredRun, is_running, list_runs, open_run, read_headline
 

@@ -18,7 +18,6 @@ from evalkit.judge.labels import SUFFIX, Label, add_label, label_files, read_lab
 from evalkit.judge.question import Question
 from evalkit.judge.rubric import Rubrics
 from evalkit.judge.transcript import as_lines, transcript
-from evalkit.llm import Gateway
 from evalkit.scorers.turns import turn_cases, turn_trace
 from evalkit.store import find_run, open_run
 
@@ -48,7 +47,7 @@ class Review:
         self._stored = open_run(find_run(settings.runs_folder, run))
         self._rubrics = Rubrics(settings.judges_folder)
         self._rubric = rubric
-        self._redactor = Gateway(settings).redactor
+        self._redactor = settings.redactor()
 
     def draw(self, count: int) -> list[Sample]:
         """Up to `count` that have no label yet."""

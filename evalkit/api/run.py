@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalkit.api.conclude import finished, judged
+from evalkit.api.conclude import finished, gated
 from evalkit.api.execute import execute
 from evalkit.api.plan import Plan, open_baseline
 from evalkit.api.request import Request
@@ -23,4 +23,4 @@ def run_plan(plan: Plan, resumed: Path | None) -> RunView:
         if plan.whole:
             writer.stored.setup["shard"] = shard_record(plan, baseline)
         execute(plan, writer, jobs_left(plan, writer.stored), lambda run: more_trials(run, before, settings))
-        return finished(writer, judged(writer.stored, baseline, settings, can_rerun=True), baseline)
+        return finished(writer, gated(writer.stored, baseline, settings, can_rerun=True), baseline)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from evalkit.api.conclude import finished, judged
+from evalkit.api.conclude import finished, gated
 from evalkit.api.execute import Jobs, execute
 from evalkit.api.plan import Plan, open_baseline, read_suite, selected
 from evalkit.api.request import Request
@@ -65,7 +65,7 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
     baseline = None if rescoring.unasked and not settings.baseline else open_baseline(settings)
     with rescoring.open_writer("score") as writer:
         execute(rescoring.plan, writer, rescoring.jobs)
-        decision = judged(writer.stored, baseline, settings, can_rerun=False)
+        decision = gated(writer.stored, baseline, settings, can_rerun=False)
         if rescoring.unasked:
             decision = decision.model_copy(update={"notes": (_UNASKED, *decision.notes)})
         return finished(writer, decision, baseline)

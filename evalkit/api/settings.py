@@ -1,6 +1,5 @@
 """Settings from three layers: options beat the environment, which beats the settings file."""
 
-import io
 import os
 import re
 import tomllib
@@ -15,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from evalkit.core.errors import UsageError
-from evalkit.core.files import read_text, shown
+from evalkit.core.files import read_dotenv, read_text, shown
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
 from evalkit.core.strictjson import TOO_DEEP, BadJson, is_too_deep, parse_json
@@ -35,7 +34,8 @@ class _Layer:
 def load_settings(root: Path | None = None, **options: Any) -> Settings:
     """Without `root`, the settings file is looked for from the current folder upwards."""
     root = _find_root() if root is None else Path(root).absolute()
-    _load_dotenv(root / ".env")
+    for name, value in read_dotenv(root).items():
+        os.environ.setdefault(name, value)
     layers = [*_file_layer(root), *_environment_layers(), *_option_layers(options, root)]
     values: dict[str, Any] = reduce(_merged, (layer.values for layer in layers), {})
     for key in _LIST_KEYS:
@@ -50,7 +50,7 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
         settings = Settings.model_validate(values | {"root": root})
     except ValidationError as error:
         raise UsageError(*map(Redactor().text, problems_of(error, Settings, where))) from None
-    Redactor(settings.redact)  # Refuses a bad pattern before anything runs.
+    settings.redactor()  # Refuses a bad pattern before anything runs.
     return settings
 
 
@@ -129,13 +129,6 @@ def _line_of(text: str, location: Location) -> int:
         if isinstance(key, str) and (found := re.compile(spelled, re.MULTILINE).search(text, start)):
             at = found.start(1)
     return text.count("\n", 0, at) + 1
-
-
-def _load_dotenv(path: Path) -> None:
-    if path.is_file():
-        from dotenv import load_dotenv
-
-        load_dotenv(stream=io.StringIO(read_text(path)))
 
 
 def _environment_layers() -> Iterator[_Layer]:

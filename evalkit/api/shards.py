@@ -7,8 +7,9 @@ from typing import Any
 from evalkit.api.plan import Plan
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
-from evalkit.core.jsontext import digest, shorten
+from evalkit.core.jsontext import digest
 from evalkit.core.settings import GateSettings
+from evalkit.core.words import shorten
 from evalkit.store import StoredRun
 
 

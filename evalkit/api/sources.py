@@ -9,12 +9,12 @@ from pathlib import Path
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
 from evalkit.core.files import shown
-from evalkit.core.jsontext import shorten
 from evalkit.core.result import Purpose
 from evalkit.core.trace import Trace
 from evalkit.core.validation import did_you_mean
+from evalkit.core.words import shorten
 from evalkit.store import StoredRun, find_run, open_run
-from evalkit.store.layout import BASELINE_MANIFEST, RUN_MANIFEST
+from evalkit.store.layout import is_baseline, is_run
 from evalkit.traces import input_messages, read_traces
 
 
@@ -42,7 +42,8 @@ def read_sources(names: Sequence[str], runs_folder: Path) -> Sources:
     for name in dict.fromkeys(names):
         path = Path(name)
         with noting(problems):
-            if _is_run(path) or (not path.exists() and name[:8].isdigit() and not path.suffix):
+            is_id = not path.exists() and name[:8].isdigit() and not path.suffix
+            if is_id or is_run(path) or is_baseline(path):
                 sources.runs.append(open_run(find_run(runs_folder, name)))
                 sources.samples += _samples_of_run(sources.runs[-1])
             else:
@@ -94,10 +95,6 @@ def numbered(samples: Sequence[Sample]) -> dict[int, Sample]:
     for sample in unnumbered:
         trials[next(free)] = sample
     return trials
-
-
-def _is_run(path: Path) -> bool:
-    return (path / RUN_MANIFEST).exists() or (path / BASELINE_MANIFEST).exists()
 
 
 def _samples_of_file(path: Path) -> Iterator[Sample]:

@@ -3,36 +3,32 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evalkit.api.conclude import finished, judged
+from evalkit.api.conclude import finished, gated
 from evalkit.api.execute import execute
 from evalkit.api.plan import Plan, plan_to_play
 from evalkit.api.prompt_swap import holders_of, swap_for, texts_sent, took_effect
 from evalkit.api.request import Request
 from evalkit.api.resume import jobs_left
+from evalkit.api.settings import load_settings
 from evalkit.core.errors import Undecided
-from evalkit.core.files import write_atomically, writing
 from evalkit.core.settings import ModelSettings, Settings
 from evalkit.llm.endpoint import Endpoint
 from evalkit.report.html import write_html
 from evalkit.report.variant import Variant
+from evalkit.runner.spending import Spending
 from evalkit.store import RunWriter, StoredRun
+from evalkit.store.layout import new_id
 
 Announce = Callable[[str], None]
 
 
 def new_folder(settings: Settings, kind: str) -> Path:
     """Two levels down, where nothing looks for runs."""
-    return settings.runs_folder / kind / datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
-
-
-def write_page(path: Path, page: str) -> None:
-    with writing(path):
-        write_atomically(path, page)
+    return settings.runs_folder / kind / new_id()
 
 
 def pinned_helpers(first: Settings, *, endpoint_too: bool) -> dict[str, Any]:
@@ -62,11 +58,12 @@ class Series:
 
     def play(self, name: str, request: Request, *, checks_endpoint: bool = False) -> Variant:
         self._announce(f"Running {name}")
-        plan = plan_to_play(request)
-        if limit := plan.settings.max_cost:
-            if (left := limit - self._spent) <= 0:
+        if limit := load_settings(request.root, **request.options).max_cost:
+            earlier = (result for each in self.played for result in each.results)
+            if (left := limit - Spending(limit, earlier).spent) <= 0:
                 return self.skip(name, f"Not run: the variants before it used up --max-cost ${limit:g}.")
-            plan = plan_to_play(replace(request, options=request.options | {"max_cost": left}))
+            request = replace(request, options=request.options | {"max_cost": left})
+        plan = plan_to_play(request)
         with self._writer(name, plan) as writer:
             execute(plan, writer, jobs_left(plan, writer.stored))
             doubts = [*_swap_doubts(plan, writer.stored)]
@@ -92,13 +89,6 @@ class Series:
     def _sent_at_first(self) -> set[str]:
         return texts_sent(self.played[0].stored) if self.played[0].stored else set()
 
-    @property
-    def _spent(self) -> float:
-        results = [result for each in self.played if each.stored for result in each.stored.run.results]
-        usages = [result.judge_usage for result in results]
-        usages += [u for r in results if not r.replayed for u in (r.usage, r.simulated_user_usage)]
-        return sum(usage.cost or 0 for usage in usages if usage)
-
     def _keep(self, variant: Variant) -> Variant:
         self.played.append(variant)
         return variant
@@ -115,7 +105,7 @@ class Series:
         # A variant cannot be resumed.
         own = [doubt.removesuffix(" Go on with --resume.") for doubt in stored.run.snapshot.doubts]
         writer.update(stored.run.snapshot.model_copy(update={"doubts": (*own, *doubts)}))
-        decision = judged(stored, first, plan.settings, can_rerun=False)
+        decision = gated(stored, first, plan.settings, can_rerun=False)
         role = f"Its baseline is `{self.played[0].name}`." if first else "The others are set against it."
         label = f"This is the variant `{name}`, and not a run of the project as it stands. {role}"
         # The gate's own notes would advise on a baseline that does not exist.

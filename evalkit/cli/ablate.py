@@ -49,7 +49,7 @@ def ablate(
 def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
     from rich.console import Console
 
-    from evalkit.core.jsontext import shorten
+    from evalkit.core.words import shorten
     from evalkit.report.printer import print_line, print_table
     from evalkit.report.wording import amount
 

@@ -15,7 +15,8 @@ def check(*cases: Path, agent: str | None = None, schema: bool = False) -> int:
     schema
         Print the JSON Schema of the case format, for editors, and check nothing.
     """
-    from evalkit.core.jsontext import plural, to_json
+    from evalkit.core.jsontext import to_json
+    from evalkit.core.words import plural
 
     if schema:
         from evalkit.suite.schema import case_schema

@@ -126,7 +126,8 @@ def list_(
     from evalkit.api.failure_sources import today
     from evalkit.api.failures import list_failures
     from evalkit.api.settings import load_settings
-    from evalkit.core.jsontext import plural, shorten, to_json
+    from evalkit.core.jsontext import to_json
+    from evalkit.core.words import plural, shorten
     from evalkit.report.printer import print_line, print_table
 
     entries = list_failures(load_settings(), status, kind)
@@ -172,7 +173,7 @@ def sync(run: str | None = None, /, *, min_trials: int = 5, dry_run: bool = Fals
 
     from evalkit.api.failures import sync_failures
     from evalkit.api.settings import load_settings
-    from evalkit.core.jsontext import plural
+    from evalkit.core.words import plural
     from evalkit.report.printer import print_line, print_table
 
     synced = sync_failures(load_settings(), run, min_trials=min_trials, dry_run=dry_run)

@@ -48,7 +48,7 @@ def review(
     from evalkit.api.review import Review
     from evalkit.api.settings import load_settings
     from evalkit.core.files import shown
-    from evalkit.core.jsontext import plural
+    from evalkit.core.words import plural
     from evalkit.report.printer import print_line
 
     console = Console()

@@ -54,7 +54,7 @@ def print_verdict(work: Callable[[], "RunView"], output: Output | None) -> int:
 
 
 def print_forecast(work: Callable[[], "Forecast"], output: Output | None) -> int:
-    from evalkit.core.jsontext import plural
+    from evalkit.core.words import plural
 
     stdout = claim_stdout()
     forecast = work()

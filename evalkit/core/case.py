@@ -11,6 +11,7 @@ from evalkit.core.jsontext import Json, Text, digest
 from evalkit.core.model import Model
 
 FailureStatus = Literal["open", "fixed", "reopened"]
+MOST_PRESSING_FIRST: tuple[FailureStatus, ...] = ("reopened", "open", "fixed")
 
 
 class Turn(Model):

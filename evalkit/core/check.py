@@ -1,9 +1,8 @@
 """One question about a trace, and its answer."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal
-
-from pydantic.dataclasses import dataclass
 
 from evalkit.core.jsontext import Text
 from evalkit.core.usage import Usage

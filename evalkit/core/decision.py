@@ -1,11 +1,11 @@
 """What the gate makes of a run, and why."""
 
+from dataclasses import dataclass
 from typing import Literal
-
-from pydantic.dataclasses import dataclass
 
 from evalkit.core.model import Model
 from evalkit.core.result import Tally
+from evalkit.stats.intervals import Estimate
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Change = Literal["same", "regressed", "improved", "flaky", "suspect", "new", "edited", "removed"]
@@ -20,15 +20,6 @@ class CaseDecision:
     blocking: bool = False
     # "refund-twice passed 5 of 5 and now 0 of 10". Empty where there is nothing to say.
     sentence: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    """A figure with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class SnapshotChange(Model):

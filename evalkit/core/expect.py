@@ -106,3 +106,7 @@ class Expect(Model):
     @classmethod
     def _null_is_empty(cls, items: Any) -> Any:
         return () if items is None else items
+
+    def level_of(self, check: str, dimension: str) -> Level | None:
+        """A check's own level beats its dimension's."""
+        return self.levels.get(check) or self.levels.get(dimension)

@@ -44,13 +44,3 @@ def as_text(value: Any) -> str:
 def digest(value: Any) -> str:
     """A short name for a JSON value, whatever its key order. Stored files hold these, so it never changes."""
     return hashlib.sha256(to_json(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def shorten(text: str, limit: int = 120) -> str:
-    """One line of at most `limit` characters, with any cut marked."""
-    line = " ".join(text[: limit * 8].split())
-    return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

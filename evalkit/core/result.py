@@ -1,10 +1,9 @@
 """How one trial went, and how all the trials of one case went."""
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
-
-from pydantic.dataclasses import dataclass
 
 from evalkit.core.case import FailureStatus
 from evalkit.core.check import Check, FailureKind, Status, worst
@@ -53,6 +52,17 @@ class Result:
     recording: str | None = None
 
     @property
+    def crashed(self) -> bool:
+        return self.diagnosis is not None and self.diagnosis.kind == "crash"
+
+    @property
+    def was_free(self) -> bool:
+        """It ended before its first reply, so having no usage does not leave its cost unknown."""
+        if self.usage or self.outcome == "pass":
+            return False
+        return self.steps == 0 or (self.steps is None and (self.crashed or self.outcome == "error"))
+
+    @property
     def reason(self) -> str:
         """Why the trial failed or could not be decided; empty for a pass."""
         if self.diagnosis:
@@ -79,10 +89,15 @@ class Tally:
     def trials(self) -> int:
         return self.passed + self.failed + self.errors
 
-    @classmethod
-    def of(cls, results: list[Result]) -> "Tally":
-        outcomes = [result.outcome for result in results]
-        return cls(outcomes.count("pass"), outcomes.count("fail"), outcomes.count("error"))
+    @staticmethod
+    def of(results: list[Result]) -> "Tally":
+        return _tally(*[result.outcome for result in results])
+
+
+# Most cases of a large run went alike, and so share one.
+@lru_cache(maxsize=1024)
+def _tally(*outcomes: Outcome) -> Tally:
+    return Tally(outcomes.count("pass"), outcomes.count("fail"), outcomes.count("error"))
 
 
 @dataclass(slots=True)

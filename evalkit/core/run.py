@@ -55,6 +55,11 @@ class Snapshot(Model):
         """The suite has cases that this run was not meant to cover."""
         return self.filtered or self.shard is not None
 
+    @property
+    def whole(self) -> bool:
+        """It covers all of the suite and is in no doubt, so its rates can be set beside other runs'."""
+        return not (self.partial or self.doubts)
+
 
 @dataclass
 class Run:

@@ -1,12 +1,14 @@
 """Everything that can be set. An option of the command line is the key of the same name."""
 
 from pathlib import Path
+from string import Template
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from evalkit.core.expect import Expect
 from evalkit.core.model import Model
+from evalkit.core.secrets import Redactor
 
 Mode = Literal["live", "record", "replay"]
 Risk = Literal["low", "medium", "high"]
@@ -149,3 +151,17 @@ class Settings(GateSettings):
     @property
     def judges_folder(self) -> Path:
         return self.root / self.judges
+
+    @property
+    def key_variables(self) -> list[str]:
+        """The environment variables that the settings name."""
+        judge = self.judge
+        others = (self.user, judge, judge.steps, *judge.panel)
+        variables = [model.api_key_env for model in others if model and model.api_key_env]
+        if (agent := self.agent or "").startswith("http"):
+            texts = (agent, *self.http.headers.values())
+            variables += [name for text in texts for name in Template(text).get_identifiers()]
+        return [self.api_key_env, *variables]
+
+    def redactor(self) -> Redactor:
+        return Redactor(self.redact, self.key_variables)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evalkit.core.jsontext import shorten, to_json, well_formed
+from evalkit.core.jsontext import to_json, well_formed
 from evalkit.core.message import Message, ToolCall
+from evalkit.core.words import shorten
 
 
 @dataclass(frozen=True, slots=True)

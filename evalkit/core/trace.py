@@ -112,16 +112,6 @@ class Trace(Model):
             return None
         return {tool["function"]["name"]: tool["function"] for tool in self.tools}
 
-    @property
-    def captured(self) -> list[str]:
-        seen = {
-            "calls": self.calls_captured,
-            "prompt": self.prompt is not None,
-            "tool definitions": self.tool_definitions is not None,
-            "usage": self.usage is not None,
-        }
-        return [name for name, was_seen in seen.items() if was_seen]
-
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
         # pydantic copies cached properties too, and they would describe the old messages.

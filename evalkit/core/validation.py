@@ -7,7 +7,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from evalkit.core.jsontext import shorten
+from evalkit.core.words import shorten
+from evalkit.matching.values import spell_path
 
 Location = tuple[int | str, ...]
 
@@ -40,7 +41,7 @@ def problems_of(
     for fault in error.errors(include_url=False):
         place = where if isinstance(where, str) else where(fault["loc"])
         location, cause = _described(fault, model_class)
-        problems.append(": ".join(filter(None, (place, _dotted(location), cause))))
+        problems.append(": ".join(filter(None, (place, spell_path(location), cause))))
     return problems
 
 
@@ -92,10 +93,6 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
     for argument in get_args(annotation):
         yield from _models_in(argument)
-
-
-def _dotted(location: Location) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 
 def _sketch(value: Any) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from evalkit.core.decision import Verdict
-from evalkit.core.jsontext import plural
 from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
+from evalkit.core.words import percent, plural, some_of
 from evalkit.gate import suspects
 from evalkit.gate.budget import Budget
 from evalkit.gate.evidence import gather
@@ -14,7 +14,7 @@ from evalkit.gate.floors import check_floors
 from evalkit.gate.growth import check_growth
 from evalkit.gate.rulings import Rules, rule_on
 from evalkit.gate.suite import SuiteTest
-from evalkit.gate.words import Finding, percent, some_of
+from evalkit.gate.words import Finding
 
 
 class Assessment:
@@ -93,8 +93,7 @@ class Assessment:
 
     def _never_passed(self) -> Finding:
         """Wrong answers that stay wrong are no regression. An agent that only crashes was never tried."""
-        diagnoses = (result.diagnosis for item in self.counted for result in item.case.results)
-        if all(diagnosis and diagnosis.kind == "crash" for diagnosis in diagnoses):
+        if all(result.crashed for item in self.counted for result in item.case.results):
             return Finding("inconclusive", "Nothing was gated: the agent crashed in every trial.")
         return Finding("pass", "No trial passed, here or in the baseline, so nothing could get worse.")
 

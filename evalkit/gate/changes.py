@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from evalkit.core.decision import SnapshotChange
-from evalkit.core.jsontext import plural, shorten, to_json
+from evalkit.core.jsontext import to_json
 from evalkit.core.run import Snapshot
+from evalkit.core.words import plural, shorten
 
 # A prompt that holds the case's own data differs for every case, and the first few tell the story.
 _MOST_PROMPTS = 5

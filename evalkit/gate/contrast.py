@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
 
-from evalkit.core.decision import Estimate
 from evalkit.core.result import Tally
 from evalkit.core.run import Run
-from evalkit.stats.intervals import Z_95
+from evalkit.stats.intervals import Z_95, Estimate
 from evalkit.stats.paired import Pair, rate_difference
 
 Finding = Literal["better", "worse", "no clear difference", "inconclusive"]

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from math import comb
 from typing import Literal
 
-from evalkit.core.decision import Estimate
 from evalkit.core.settings import GateSettings
 from evalkit.gate.contrast import Tallies, contrast, has_many_errors, paired
+from evalkit.stats.intervals import Estimate
 from evalkit.stats.paired import Pair, detectable_drop
 from evalkit.stats.permutation import drop_p_value
 

@@ -4,9 +4,10 @@ from collections import Counter
 from itertools import zip_longest
 from typing import NamedTuple
 
-from evalkit.core.jsontext import shorten, to_json
+from evalkit.core.jsontext import to_json
 from evalkit.core.steps import Call, Step
 from evalkit.core.trace import Ending, Trace
+from evalkit.core.words import shorten
 
 
 class Fork(NamedTuple):

@@ -7,7 +7,8 @@ from evalkit.core.check import Status
 from evalkit.core.result import CaseResults, Result
 from evalkit.core.run import Snapshot
 from evalkit.core.settings import GateSettings
-from evalkit.gate.words import Finding, percent
+from evalkit.core.words import percent
+from evalkit.gate.words import Finding
 
 
 def check_floors(
@@ -65,5 +66,5 @@ def _status(result: Result, dimension: str | None) -> Status | None:
     if dimension is None:
         return result.outcome
     # A trial that never got as far as this check must not drop out of its rate.
-    crashed = result.diagnosis is not None and result.diagnosis.kind == "crash"
-    return result.dimensions.get(dimension, result.outcome if crashed or result.outcome == "error" else None)
+    cut_short = result.crashed or result.outcome == "error"
+    return result.dimensions.get(dimension, result.outcome if cut_short else None)

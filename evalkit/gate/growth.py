@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from evalkit.core.jsontext import plural
 from evalkit.core.result import MEASURES, SHORTEST_SECONDS, CaseResults, Result
+from evalkit.core.words import percent, plural, some_of
 from evalkit.gate.evidence import Evidence, original_of
-from evalkit.gate.words import Finding, percent, some_of
+from evalkit.gate.words import Finding
 from evalkit.stats.paired import paired_growth
 
 

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from evalkit.core.decision import CaseDecision, Verdict
-from evalkit.core.jsontext import plural
+from evalkit.core.words import plural, some_of
 from evalkit.gate import suspects
 from evalkit.gate.assessment import Assessment
-from evalkit.gate.words import points, some_of
+from evalkit.gate.words import points
 
 
 def notes_on(

@@ -1,18 +1,18 @@
 """The verdict on a run, in plain words."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 
-from evalkit.core.decision import CaseDecision, Change, Decision, Estimate, Verdict
-from evalkit.core.jsontext import plural, shorten
-from evalkit.core.result import Outcome, Tally
+from evalkit.core.decision import CaseDecision, Change, Decision, Verdict
+from evalkit.core.result import Tally
 from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
+from evalkit.core.words import plural, shorten, some_of
 from evalkit.gate.assessment import Assessment
 from evalkit.gate.evidence import Evidence, original_of
 from evalkit.gate.notes import notes_on
 from evalkit.gate.rulings import Ruling
-from evalkit.gate.words import record, some_of
+from evalkit.gate.words import record
+from evalkit.stats.intervals import Estimate
 from evalkit.stats.paired import Pair, rate_difference
 
 _MOST_CASES_NAMED = 10
@@ -68,8 +68,8 @@ def _case_decisions(
     for item in best.evidence:
         name = item.case.id
         ruling, at_worst = best.rulings[name], worst.rulings[name]
-        before = _tally(*[old.outcome for old in item.before.samples]) if item.before else None
-        now = _tally(*[result.outcome for result in item.case.results])
+        before = Tally.of(item.before.samples) if item.before else None
+        now = item.case.tally
         change = _change(ruling, at_worst, now)
         blocking = (
             ruling.verdict != "pass" or name in blamed or (undecided and item.counts and now.errors > 0)
@@ -84,11 +84,6 @@ def _case_decisions(
         for name, case in best.baseline.cases.items():
             if name not in best.run.cases:
                 yield name, CaseDecision("removed", Tally.of(case.samples), sentence=f"{name} was removed")
-
-
-@lru_cache(maxsize=1024)
-def _tally(*outcomes: Outcome) -> Tally:
-    return Tally(outcomes.count("pass"), outcomes.count("fail"), outcomes.count("error"))
 
 
 def _change(best: Ruling, worst: Ruling, now: Tally) -> Change | None:
@@ -165,5 +160,4 @@ def _difference(counted: list[Evidence], *, errorless: bool) -> Estimate | None:
         return None
     found = rate_difference(pairs)
     # Nothing is left to chance where every trial is a replay.
-    low, high = (found.value, found.value) if replays == len(pairs) else (found.low, found.high)
-    return Estimate(found.value, low, high)
+    return Estimate(found.value, found.value, found.value) if replays == len(pairs) else found

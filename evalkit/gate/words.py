@@ -1,11 +1,10 @@
 """Figures and lists as the verdict words them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from evalkit.core.decision import Verdict
-from evalkit.core.jsontext import plural
 from evalkit.core.result import Tally
+from evalkit.core.words import percent, plural
 
 
 class Finding(NamedTuple):
@@ -16,22 +15,15 @@ class Finding(NamedTuple):
     cases: tuple[str, ...] = ()
 
 
-def percent(share: float) -> str:
-    return f"{share * 100:.1f}".removesuffix(".0") + "%"
-
-
 def points(share: float) -> str:
     figure = percent(abs(share)).removesuffix("%")
     return f"{figure} point" if figure == "1" else f"{figure} points"
 
 
-def some_of(names: Sequence[str], most: int = 5) -> str:
-    listed = ", ".join(names[:most])
-    return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
-
-
 def record(case: str, before: Tally | None, now: Tally) -> str:
     """Such as "refund-twice passed 5 of 5 and now 0 of 10"."""
+    if not now.trials:
+        return f"{case} did not run"
     earlier = f"{before.passed} of {before.trials} and now " if before else ""
     errors = f", with {plural(now.errors, 'error')}" if now.errors else ""
     return f"{case} passed {earlier}{now.passed} of {now.trials}{errors}"

@@ -30,7 +30,7 @@ class Assignment:
 def asked_for(expect: Expect, frame: str) -> list[tuple[str, tuple[str, ...]]]:
     """The rubric's name and the criteria of each assignment. `frame` is the rubric for `expect.judge`."""
     asked: list[tuple[str, tuple[str, ...]]] = []
-    if expect.judge and expect.levels.get("judge", expect.levels.get("completion")) != "off":
+    if expect.judge and expect.level_of("judge", "completion") != "off":
         asked.append((frame, expect.judge))
     if expect.levels.get("rubric") != "off":
         asked += ((name, ()) for name in expect.rubrics)

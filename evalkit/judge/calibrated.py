@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import FiniteFloat, ValidationError
 
 from evalkit.core.errors import UsageError
-from evalkit.core.files import read_text, shown, write_atomically
+from evalkit.core.files import read_text, save, shown
 from evalkit.core.jsontext import digest
 from evalkit.core.model import Model
 from evalkit.judge.jury import Jury
@@ -46,4 +46,4 @@ def read_calibrated(folder: Path) -> dict[str, Calibrated]:
 
 def remember_calibrated(folder: Path, judges: dict[str, Calibrated]) -> None:
     merged = dict(sorted((read_calibrated(folder) | judges).items()))
-    write_atomically(folder / FILE_NAME, _File(judges=merged).model_dump_json(indent=2) + "\n")
+    save(folder / FILE_NAME, _File(judges=merged).model_dump_json(indent=2) + "\n")

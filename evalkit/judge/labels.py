@@ -9,7 +9,8 @@ from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validat
 
 from evalkit.core.errors import UsageError
 from evalkit.core.expect import Name
-from evalkit.core.files import read_json_records, shown, write_atomically
+from evalkit.core.files import save, shown
+from evalkit.core.json_records import read_json_records
 from evalkit.core.jsontext import Text, to_json
 from evalkit.core.model import Model
 from evalkit.core.secrets import Redactor
@@ -113,4 +114,4 @@ def add_label(path: Path, label: Label, redactor: Redactor) -> None:
     # An editor may have left the file as an array, or without its last line end, so it is written anew.
     earlier = [record for _, record in read_json_records(path)] if path.exists() else []
     records = [*earlier, {"version": label.version, **redactor.value(record)}]
-    write_atomically(path, "".join(to_json(record) + "\n" for record in records))
+    save(path, "".join(to_json(record) + "\n" for record in records))

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import as_text, shorten, to_json, well_formed
+from evalkit.core.jsontext import as_text, to_json, well_formed
 from evalkit.core.message import Message
+from evalkit.core.words import shorten
 from evalkit.judge.question import Question
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 
 from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import shorten
+from evalkit.core.words import shorten
 from evalkit.llm.request import HttpReply
 
 LONGEST_WAIT = 120

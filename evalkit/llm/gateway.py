@@ -4,8 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
-from functools import cached_property, partial
-from string import Template
+from functools import partial
 from typing import Self
 
 from evalkit.core.message import Message
@@ -33,6 +32,7 @@ class Gateway:
     ) -> None:
         """A run that spans processes gives each a `pacer` and `recordings` that it shares with the others."""
         self.settings = settings
+        self.redactor = settings.redactor()
         self.prices = Prices(settings.prices)
         self.connections = Connections(settings.timeout)
         # Why no further request is worth making: a refused key, or no quota left.
@@ -49,21 +49,6 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         await self.connections.close()
-
-    @cached_property
-    def redactor(self) -> Redactor:
-        return Redactor(self.settings.redact, self.key_variables)
-
-    @property
-    def key_variables(self) -> list[str]:
-        """The environment variables that the settings name."""
-        judge = self.settings.judge
-        others = (self.settings.user, judge, judge.steps, *judge.panel)
-        variables = [model.api_key_env for model in others if model and model.api_key_env]
-        if (agent := self.settings.agent or "").startswith("http"):
-            texts = (agent, *self.settings.http.headers.values())
-            variables += [name for text in texts for name in Template(text).get_identifiers()]
-        return [self.settings.api_key_env, *variables]
 
     def model(self, own: ModelSettings, role: str) -> ChatModel:
         return ChatModel(self, own, role)

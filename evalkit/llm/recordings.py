@@ -11,10 +11,11 @@ from pydantic import ValidationError
 
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
-from evalkit.core.jsontext import as_text, digest, shorten, well_formed
+from evalkit.core.jsontext import as_text, digest, well_formed
 from evalkit.core.model import Model
 from evalkit.core.secrets import Redactor
 from evalkit.core.validation import problems_of
+from evalkit.core.words import shorten
 from evalkit.llm.request import HttpReply, ModelRequest
 
 VERSION = 1

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core.files import shown
-from evalkit.core.jsontext import plural
 from evalkit.core.result import Tally
 from evalkit.core.settings import GateSettings
+from evalkit.core.words import percent, plural
 from evalkit.gate.contrast import tallies_of
 from evalkit.gate.dependence import Effect, effects
 from evalkit.report.figures import Figures
 from evalkit.report.variant import Variant, difference_text
-from evalkit.report.wording import percent
 
 _COUNTED = {
     "needed": "needed",

@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from evalkit.core.files import shown
-from evalkit.core.jsontext import plural, shorten
+from evalkit.core.words import plural, shorten
 from evalkit.report.ablation import Ablation, RuleView
 from evalkit.report.printer import print_line
 from evalkit.report.variant import passes_text

@@ -6,10 +6,10 @@ from typing import Any
 
 from rich.console import Console
 
-from evalkit.core.jsontext import plural, shorten
+from evalkit.core.words import percent, plural, shorten
 from evalkit.judge.calibration import Calibration, Floors, Opinion, compare_judges, overall_standing
 from evalkit.report.printer import STYLES, print_line, print_table
-from evalkit.report.wording import amount, percent
+from evalkit.report.wording import amount
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "agreement": ("Agreement", percent),

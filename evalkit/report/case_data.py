@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from evalkit.core.check import CallPair, Check
 from evalkit.core.files import shown
-from evalkit.core.jsontext import shorten, to_json
+from evalkit.core.jsontext import to_json
 from evalkit.core.result import MEASURES, Result
+from evalkit.core.words import shorten
 from evalkit.report.page import embedded_json
 from evalkit.report.passage import Passage, call_passage, passage
 from evalkit.report.transcript import Entry, transcript, trial_detail

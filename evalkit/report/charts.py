@@ -10,9 +10,9 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from evalkit.core.decision import Estimate
+from evalkit.core.words import percent
 from evalkit.report.svg import COLOURS, as_svg, drawing, label
-from evalkit.report.wording import percent
+from evalkit.stats.intervals import Estimate
 
 _MOST_BINS = 30
 

@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from statistics import fmean, median
 
-from evalkit.core.jsontext import plural
-from evalkit.core.result import MEASURES, CaseResults, Result, Tally
+from evalkit.core.result import MEASURES, CaseResults, Tally
 from evalkit.core.run import Run
+from evalkit.core.words import plural, some_of
 from evalkit.gate.contrast import Contrast, contrast, tallies_of
-from evalkit.gate.words import some_of
 from evalkit.report.figures import Figures
 from evalkit.report.variant import Variant, difference_text
-from evalkit.stats.paired import Difference, paired_growth
+from evalkit.stats.intervals import Estimate
+from evalkit.stats.paired import paired_growth
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Column:
     @property
     def cost_per_success(self) -> float | None:
         """Failed trials are paid for too. None where a cost is unknown, or nothing passed."""
-        costs = [MEASURES["cost"](result) for result in self.figures.samples if _had_replies(result)]
+        costs = [MEASURES["cost"](result) for result in self.figures.samples if not result.was_free]
         passed = self.figures.tally.passed
         return sum(filter(None, costs)) / passed if passed and None not in costs else None
 
@@ -89,7 +89,7 @@ class Comparison:
         return [None, *(self._contrast(first, other) for other in others)]
 
     @cached_property
-    def growth(self) -> list[dict[str, Difference]]:
+    def growth(self) -> list[dict[str, Estimate]]:
         """For each column, how much more a case takes than in the first. Times, taken apart, do not pair."""
         before = {measure: self.columns[0].means(measure) for measure in ("steps", "tokens", "cost")}
         return [{}, *(dict(_growth(before, column)) for column in self.columns[1:])]
@@ -173,13 +173,8 @@ def _sentence(first: Variant, other: Variant, found: Contrast) -> str:
     return f"{other.name} against {first.name} is inconclusive. {why}"
 
 
-def _growth(before: dict[str, dict[str, float]], column: Column) -> Iterator[tuple[str, Difference]]:
+def _growth(before: dict[str, dict[str, float]], column: Column) -> Iterator[tuple[str, Estimate]]:
     for measure, means in before.items():
         pairs = [(means[name], mean) for name, mean in column.means(measure).items() if name in means]
         if len(pairs) > 1 and any(old for old, _ in pairs) and not column.variant.doubts:
             yield measure, paired_growth(pairs)
-
-
-def _had_replies(result: Result) -> bool:
-    """A trial that ended before its first reply has no usage, and cost nothing."""
-    return bool(result.usage or result.outcome == "pass" or result.steps != 0)

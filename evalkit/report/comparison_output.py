@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from markupsafe import Markup
 from rich.console import Console
 
-from evalkit.core.decision import Estimate
 from evalkit.core.files import shown
-from evalkit.core.jsontext import plural, shorten
+from evalkit.core.words import percent, plural, shorten
 from evalkit.report.comparison import Comparison
 from evalkit.report.comparison_table import comparison_table
 from evalkit.report.printer import print_line, print_table
 from evalkit.report.variant import passes_text
-from evalkit.report.wording import amount, percent
+from evalkit.report.wording import amount
+from evalkit.stats.intervals import Estimate
 
 _STYLES = {"better": "green", "worse": "red", "inconclusive": "yellow"}
 _MOST_PRINTED = 15

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from evalkit.core.files import shown
 from evalkit.core.result import MEASURES
+from evalkit.core.words import percent
 from evalkit.report.comparison import Column, Comparison
 from evalkit.report.figures import in_order
-from evalkit.report.wording import MEASURE_NAMES, amount, dimension_name, interval, percent, points
+from evalkit.report.wording import MEASURE_NAMES, amount, dimension_name, interval, points
 
 if TYPE_CHECKING:
     import pandas
@@ -63,7 +64,7 @@ def _cells(comparison: Comparison, place: int, dimensions: list[str], k: int) ->
         return cells
     for measure, title in MEASURE_NAMES.items():
         growth = comparison.growth[place].get(measure)
-        is_news = growth and growth.clear and abs(growth.value) >= 0.005
+        is_news = growth and growth.excludes_zero and abs(growth.value) >= 0.005
         change = f" ({growth.value:+.0%})" if growth and is_news else ""
         cells[f"{title} per trial"] = amount(measure, column.typical(measure)) + change
     cells["Cost per success"] = (

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from evalkit.core.jsontext import plural, shorten, to_json
+from evalkit.core.jsontext import to_json
 from evalkit.core.usage import Usage, total_usage
+from evalkit.core.words import plural, shorten
 from evalkit.report.view import RunView
 from evalkit.report.wording import money, tally_text
 

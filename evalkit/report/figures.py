@@ -7,9 +7,8 @@ from functools import cached_property
 from statistics import fmean
 
 from evalkit.core.check import DIMENSIONS, Status
-from evalkit.core.decision import Estimate
 from evalkit.core.result import MEASURES, CaseResults, Tally
-from evalkit.stats.intervals import rate_interval
+from evalkit.stats.intervals import Estimate, rate_interval
 from evalkit.stats.reliability import pass_at_k, pass_hat_k
 
 
@@ -29,7 +28,7 @@ class Score:
         for statuses in statuses_by_case:
             shares.append((statuses.count("pass") + statuses.count("warn")) / len(statuses))
             everything += statuses
-        return cls(Estimate(*rate_interval(shares)), len(shares), Counter(everything))
+        return cls(rate_interval(shares), len(shares), Counter(everything))
 
 
 class Figures:

@@ -8,11 +8,12 @@ from typing import Any
 from rich.console import Console
 
 from evalkit.core.decision import SnapshotChange, Verdict
-from evalkit.core.jsontext import digest, shorten
+from evalkit.core.jsontext import digest
 from evalkit.core.run import Run, Snapshot
+from evalkit.core.words import percent, shorten
 from evalkit.report.figures import in_order
 from evalkit.report.printer import print_line, print_table
-from evalkit.report.wording import percent, points
+from evalkit.report.wording import points
 
 _MOST_FLAKY = 10
 

@@ -2,8 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evalkit.core.decision import Verdict
-from evalkit.core.jsontext import shorten
+from evalkit.core.words import shorten
 from evalkit.report.inert import printable
 from evalkit.report.view import CaseView, RunView
 
@@ -50,23 +49,10 @@ def _add_case(suite: Element, case: CaseView, view: RunView) -> None:
         _add_finding(test, "failure", "gate", message, lines)
     elif case.outcome != "fail":
         _add_finding(test, "error", "undecided", message, lines)
-    elif excuse := _excuse(case, view.decision.verdict):
+    elif excuse := view.excuse_for(case):
         _add_finding(test, "skipped", "not gated", f"{excuse}: {message}", lines)
     else:
         _add_finding(test, "failure", next(iter(case.kinds), "failed"), message, lines)
-
-
-def _excuse(case: CaseView, verdict: Verdict) -> str | None:
-    """Why the gate does not hold this failing case against the run."""
-    if case.decision.blocking:
-        return None
-    if case.record.failure_status == "open":
-        return "an open failure"
-    if case.decision.change in ("same", "improved"):
-        return "failed in the baseline too"
-    if case.decision.change == "flaky":
-        return "flaky"
-    return "allowed by the gate" if verdict == "pass" else None
 
 
 def _add_finding(test: Element, tag: str, kind: str, message: str, lines: list[str]) -> None:

@@ -4,11 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
-from evalkit.core.case import FailureRecord
+from evalkit.core.case import MOST_PRESSING_FIRST, FailureRecord
 from evalkit.report.view import CaseView, RunView
 from evalkit.report.wording import kind_name
 
-_STATUSES = ("reopened", "open", "fixed")
 _AGES = {7: "under a week", 30: "a week to a month", 90: "one to three months"}
 _OLDER, _UNDATED = "over three months", "no date"
 
@@ -40,7 +39,9 @@ def library_entries(view: RunView) -> list[LibraryEntry]:
             written = view.stored.cases.get(case.id)
             record = (written and written.failure) or FailureRecord(status=status)
             entries.append(LibraryEntry(case, record, _days(record.first_seen, today)))
-    return sorted(entries, key=lambda entry: (_STATUSES.index(entry.record.status), -(entry.days or 0)))
+    return sorted(
+        entries, key=lambda entry: (MOST_PRESSING_FIRST.index(entry.record.status), -(entry.days or 0))
+    )
 
 
 def library_counts(entries: list[LibraryEntry]) -> dict[str, list[tuple[str, int]]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from evalkit.core.files import shown
-from evalkit.core.jsontext import shorten
+from evalkit.core.words import shorten
 from evalkit.report.facts import facts, replay_text, size_text
 from evalkit.report.inert import for_markdown, markdown_block, markdown_code
 from evalkit.report.score_table import reliability_rows, score_table

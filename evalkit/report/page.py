@@ -12,7 +12,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalkit.core.jsontext import plural, shorten, well_formed
+from evalkit.core.jsontext import well_formed
+from evalkit.core.words import percent, plural, shorten
 from evalkit.report import wording
 
 _HERE = Path(__file__).parent
@@ -62,7 +63,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     helpers = (
-        wording.percent,
+        percent,
         wording.points,
         wording.interval,
         wording.kind_name,

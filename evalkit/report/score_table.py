@@ -1,10 +1,10 @@
 """The scores beside the baseline's, as rows of plain text for the terminal and for Markdown."""
 
-from evalkit.core.jsontext import plural, shorten
 from evalkit.core.result import MEASURES, SHORTEST_SECONDS
+from evalkit.core.words import percent, plural, shorten
 from evalkit.report.figures import Score
 from evalkit.report.view import RunView
-from evalkit.report.wording import MEASURE_NAMES, amount, interval, percent, points
+from evalkit.report.wording import MEASURE_NAMES, amount, interval, points
 
 
 def score_table(view: RunView) -> tuple[list[str], list[list[str]]]:

@@ -14,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-from evalkit.core.jsontext import digest, shorten
+from evalkit.core.jsontext import digest
+from evalkit.core.words import shorten
 from evalkit.report.inert import printable
 
 # Stand-ins. Each becomes a class, such as `fill-accent`, which page.css colours for light or dark.

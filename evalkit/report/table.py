@@ -5,8 +5,8 @@ import io
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from evalkit.core.jsontext import shorten
 from evalkit.core.result import MEASURES
+from evalkit.core.words import shorten
 from evalkit.report.figures import in_order
 from evalkit.report.inert import for_cell
 from evalkit.report.view import RunView

@@ -3,15 +3,12 @@
 from rich.console import Console
 
 from evalkit.core.files import shown
-from evalkit.core.jsontext import shorten
+from evalkit.core.words import shorten
 from evalkit.report.facts import facts, replay_text, size_text
 from evalkit.report.printer import STYLES, print_line, print_table
 from evalkit.report.score_table import reliability_rows, score_table
-from evalkit.report.terminal_trial import print_trial
 from evalkit.report.view import RunView
 from evalkit.report.wording import counted, kind_name
-
-__all__ = ["print_summary", "print_trial"]
 
 _MOST_CASES = 10
 _MOST_SENTENCES = 20

@@ -3,9 +3,9 @@
 from rich.console import Console
 
 from evalkit.core.check import CallPair, Check
-from evalkit.core.jsontext import shorten
 from evalkit.core.result import Result
 from evalkit.core.trace import Trace
+from evalkit.core.words import shorten
 from evalkit.report.passage import Passage
 from evalkit.report.printer import STYLES, print_line
 from evalkit.report.transcript import Entry, transcript, trial_detail

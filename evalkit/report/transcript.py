@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from evalkit.core.check import Check
-from evalkit.core.jsontext import as_text, plural, shorten, to_json
+from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
 from evalkit.core.result import Result
 from evalkit.core.steps import Call, Step
 from evalkit.core.trace import Ending, Trace
+from evalkit.core.words import plural, shorten
 from evalkit.report.passage import Passage, Span, passage
 from evalkit.report.wording import amount, money
 

@@ -13,21 +13,16 @@ _MOST_RUNS = 30
 def trend(view: RunView) -> list[tuple[str, float]]:
     """A name and a pass rate for each run of the whole suite, ending with this one."""
     folder, snapshot = view.stored.folder, view.run.snapshot
-    if view.figures.pass_rate is None or is_partial(snapshot):
+    if view.figures.pass_rate is None or not snapshot.whole:
         return []
     points = []
     for earlier in [run for run in list_runs(folder.parent) if run.name < folder.name][1 - _MOST_RUNS :]:
         # A damaged old run must not cost this one its report.
         with suppress(UsageError):
             then, figures = read_headline(earlier)
-            if figures and figures.get("pass_rate") is not None and not is_partial(then):
+            if figures and figures.get("pass_rate") is not None and then.whole:
                 points.append((_name(then), figures["pass_rate"]))
     return [*points, ("this run", view.figures.pass_rate)]
-
-
-def is_partial(snapshot: Snapshot) -> bool:
-    """Rates over part of a suite cannot be set beside rates over all of it."""
-    return bool(snapshot.partial or snapshot.doubts)
 
 
 def _name(snapshot: Snapshot) -> str:

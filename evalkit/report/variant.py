@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from evalkit.core.decision import Estimate
 from evalkit.core.files import shown
-from evalkit.core.jsontext import plural, shorten
 from evalkit.core.result import Result, Tally
+from evalkit.core.words import plural, shorten
 from evalkit.report.wording import points
+from evalkit.stats.intervals import Estimate
 from evalkit.store import StoredRun
 
 

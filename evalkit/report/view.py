@@ -186,6 +186,18 @@ class RunView:
         before = self.baseline_figures.tags if self.baseline_figures else {}
         return [ScoreRow(tag, score, before.get(tag)) for tag, score in self.figures.tags.items()]
 
+    def excuse_for(self, case: CaseView) -> str | None:
+        """Why the gate does not hold this failing case against the run."""
+        if case.decision.blocking:
+            return None
+        if case.record.failure_status == "open":
+            return "an open failure"
+        if case.decision.change in ("same", "improved"):
+            return "failed in the baseline too"
+        if case.decision.change == "flaky":
+            return "flaky"
+        return "allowed by the gate" if self.decision.verdict == "pass" else None
+
     def baseline_trial(self, case_id: str) -> Result | None:
         """The baseline's trial to set beside this case: the one it diverged from, or else one that passed."""
         case = self.baseline.run.cases.get(case_id) if self.baseline else None

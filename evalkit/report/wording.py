@@ -3,8 +3,10 @@
 import math
 
 from evalkit.core.check import FailureKind
-from evalkit.core.decision import Estimate, Verdict
+from evalkit.core.decision import Verdict
 from evalkit.core.result import Tally
+from evalkit.core.words import percent, plural
+from evalkit.stats.intervals import Estimate
 
 VERDICTS: dict[Verdict, str] = {
     "pass": "OK to merge",
@@ -45,15 +47,6 @@ def kind_name(kind: str) -> str:
     return kind.replace("_", " ")
 
 
-def percent(share: float) -> str:
-    """Never rounds to 100% or 0%: one failure in 10,000 must stay visible."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    if 0.999 < share < 1:
-        return ">99.9%"
-    return f"{share * 100:.1f}".removesuffix(".0") + "%"
-
-
 def interval(rate: Estimate) -> str:
     return f"{percent(rate.low)} to {percent(rate.high)}"
 
@@ -87,7 +80,7 @@ def tally_text(tally: Tally) -> str:
     if tally.failed:
         parts.append(f"{tally.failed:,} failed")
     if tally.errors:
-        parts.append(f"{tally.errors:,} error{'s' * (tally.errors > 1)}")
+        parts.append(plural(tally.errors, "error"))
         parts.append(f"{tally.passed + tally.failed:,} of {tally.trials:,} scored")
     return ", ".join(parts)
 

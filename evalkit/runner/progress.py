@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from evalkit.core.jsontext import plural
 from evalkit.core.result import Outcome
+from evalkit.core.words import plural
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -26,9 +26,7 @@ class Runner:
         self._concurrency = settings.concurrency
         self._progress = progress
         self._inspect = inspect
-        self._spending = Spending(settings.max_cost)
-        for result in writer.stored.run.results:
-            self._spending.add(result)
+        self._spending = Spending(settings.max_cost, writer.stored.run.results)
         # Why the run ended with work left to do.
         self.stopped: str | None = None
 

@@ -1,14 +1,18 @@
 """What a run has cost so far, against `--max-cost`."""
 
+from collections.abc import Iterable
+
 from evalkit.core.result import Result
 from evalkit.core.usage import Usage
 
 
 class Spending:
-    def __init__(self, limit: float | None) -> None:
+    def __init__(self, limit: float | None, earlier: Iterable[Result]) -> None:
         self._limit = limit
-        self._spent = 0.0
+        self.spent = 0.0
         self._unknown = False
+        for result in earlier:
+            self.add(result)
 
     def add(self, result: Result, *, played: bool = True) -> None:
         """`played` is false for a trial that was only scored, whose agent cost nothing now."""
@@ -17,15 +21,14 @@ class Spending:
         paid: list[Usage | None] = [result.judge_usage] if result.judge_usage else []
         if played and not result.replayed:
             paid += [result.simulated_user_usage] if result.simulated_user_usage else []
-            # A trial that ended before its first reply has no usage, and cost nothing.
-            paid += [result.usage] if result.usage or result.outcome == "pass" or result.steps else []
-        self._spent += sum(usage.cost or 0 for usage in paid if usage)
+            paid += [] if result.was_free else [result.usage]
+        self.spent += sum(usage.cost or 0 for usage in paid if usage)
         self._unknown |= any(usage is None or usage.cost is None for usage in paid)
 
     @property
     def objection(self) -> str | None:
-        if self._limit is not None and self._spent >= self._limit:
-            return f"it had cost ${self._spent:.4g}, and --max-cost is ${self._limit:g}"
+        if self._limit is not None and self.spent >= self._limit:
+            return f"it had cost ${self.spent:.4g}, and --max-cost is ${self._limit:g}"
         if self._unknown:
             return "--max-cost cannot be kept where a trial's cost is unknown; capture usage and set `prices`"
         return None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from evalkit.core.check import DIMENSIONS, Check
-from evalkit.core.expect import Level
+from evalkit.core.expect import Expect, Level
 from evalkit.core.validation import did_you_mean
 from evalkit.scorers import hallucination, judged
 from evalkit.scorers.rules import RULES
@@ -13,13 +13,13 @@ from evalkit.scorers.rules import RULES
 BUILT_IN = frozenset((*DIMENSIONS, *(rule.name for rule in RULES), *hallucination.CHECKS, *judged.CHECKS))
 
 
-def at_levels(checks: Iterable[Check], levels: Mapping[str, Level]) -> list[Check]:
-    """A check's own level beats its dimension's. An error stays one at `warn`: nothing was found out."""
-    if not levels:
+def at_levels(checks: Iterable[Check], expect: Expect) -> list[Check]:
+    """An error stays one at `warn`: nothing was found out."""
+    if not expect.levels:
         return list(checks)
     kept = []
     for check in checks:
-        level = levels.get(check.name) or levels.get(check.dimension)
+        level = expect.level_of(check.name, check.dimension)
         if level != "off":
             kept.append(replace(check, status=level) if level and check.status in ("warn", "fail") else check)
     return kept

@@ -7,16 +7,19 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
+from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
+
+from pydantic import TypeAdapter
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.errors import UsageError
-from evalkit.core.jsontext import shorten
 from evalkit.core.objects import describe_exception, load_object
 from evalkit.core.trace import Trace
+from evalkit.core.words import shorten
 
 
 class Scorer(Protocol):
@@ -56,13 +59,19 @@ class OwnScorer:
             return [Check(self.name, "pass" if returned else "fail", reason, self.dimension)]
         checks = list(returned) if isinstance(returned, list | tuple) else [returned]
         if all(isinstance(check, Check) for check in checks):
-            return checks
+            # A field of the wrong type would be stored, and leave the run unreadable.
+            return [_checks_adapter().validate_python(asdict(check)) for check in checks]
         return [
             self._error(f"returned {shorten(repr(returned), 60)}; return a Check or several, a bool or None")
         ]
 
     def _error(self, what: str) -> Check:
         return Check(self.name, "error", f"the scorer {self.name} {what}", self.dimension)
+
+
+@cache
+def _checks_adapter() -> TypeAdapter[Check]:
+    return TypeAdapter(Check)
 
 
 def _load(source: str, root: Path) -> Scorer:

@@ -6,13 +6,14 @@ from typing import Any
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check, Status, worst
-from evalkit.core.jsontext import digest, plural
+from evalkit.core.jsontext import digest
 from evalkit.core.objects import describe_exception
 from evalkit.core.result import Outcome, Purpose, Result
 from evalkit.core.run import JudgeSnapshot
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.usage import Usage, total_usage
+from evalkit.core.words import plural
 from evalkit.llm import Gateway
 from evalkit.scorers.diagnosis import diagnose
 from evalkit.scorers.endings import CAPPED, ending_check
@@ -23,7 +24,7 @@ from evalkit.scorers.own import OwnScorer
 from evalkit.scorers.problems import case_problems
 from evalkit.scorers.rules import UNASKED, asked_by
 from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule
-from evalkit.scorers.turns import levels_by_step, turn_cases, turn_trace
+from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
 
 
 class Scoring:
@@ -59,8 +60,8 @@ class Scoring:
         if self._judged.wanted(case):
             checks += await _guarded(self._judged.score(case, trace, trial))
         own = [check for scorer in self._own for check in await scorer.score(case, trace)]
-        own = at_levels(own, case.expect.levels)
-        checks = [*at_levels(checks, case.expect.levels), *_unasked(UNASKED, case, trace), *own]
+        own = at_levels(own, case.expect)
+        checks = [*at_levels(checks, case.expect), *_unasked(UNASKED, case, trace), *own]
         for number, turn in turn_cases(case):
             checks += await self._turn(number, turn, trace, trial)
         if not own and (gap := _nothing_checked(case, checks)):
@@ -76,7 +77,7 @@ class Scoring:
             checks += await _guarded(self._judged.score_criteria(turn, part, trial))
         return [
             replace(check, turn=number, reason=f"turn {number}: {check.reason}")
-            for check in at_levels(checks, turn.expect.levels)
+            for check in at_levels(checks, turn.expect)
         ]
 
 
@@ -86,7 +87,7 @@ def _cut_short(case: Case, trace: Trace) -> list[Check]:
         return [ending_check(trace)]
     asked = _by_rules((rule for rule in asked_by(case.expect) if not rule.needs_end), case, trace)
     unasked = _unasked((rule for rule in UNASKED if not rule.needs_end), case, trace)
-    checks = at_levels(asked, case.expect.levels) + unasked
+    checks = at_levels(asked, case.expect) + unasked
     return [*(check for check in checks if check.status in ("fail", "warn")), ending_check(trace)]
 
 
@@ -95,12 +96,10 @@ def _unasked(rules: Iterable[Rule], case: Case, trace: Trace) -> list[Check]:
     checks = _by_rules(rules, case, trace)
     checks += _checks_of(score_hallucination, "hallucination", "hallucination", case, trace)
     if not case.turns:
-        return at_levels(checks, case.expect.levels)
-    levels = levels_by_step(case, trace)
+        return at_levels(checks, case.expect)
+    expects = expects_by_step(case, trace)
     return [
-        kept
-        for check in checks
-        for kept in at_levels([check], levels.get(check.step or 0, case.expect.levels))
+        kept for check in checks for kept in at_levels([check], expects.get(check.step or 0, case.expect))
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evalkit.core.case import Case
-from evalkit.core.expect import Expect, Level
+from evalkit.core.expect import Expect
 from evalkit.core.trace import Trace
 from evalkit.core.usage import total_usage
 
@@ -16,9 +16,10 @@ def turn_cases(case: Case) -> Iterator[tuple[int, Case]]:
             yield number, case.model_copy(update={"expect": expect, "input": turn.input, "turns": ()})
 
 
-def levels_by_step(case: Case, trace: Trace) -> dict[int, dict[str, Level]]:
+def expects_by_step(case: Case, trace: Trace) -> dict[int, Expect]:
+    """For the steps of each turn that has levels."""
     parts = ((turn_trace(trace, number), turn) for number, turn in turn_cases(case) if turn.expect.levels)
-    return {step.number: turn.expect.levels for part, turn in parts if part for step in part.steps}
+    return {step.number: turn.expect for part, turn in parts if part for step in part.steps}
 
 
 def turn_trace(trace: Trace, number: int) -> Trace | None:

@@ -5,16 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from evalkit.stats.intervals import wilson
-
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    """A figure and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
+from evalkit.stats.intervals import Estimate, wilson
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,24 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 Z_95 = 1.959963984540054
 # Student's t for 1 to 4 degrees of freedom, where the series in `t_95` is not yet accurate.
 _T_95 = (12.706205, 4.302653, 3.182446, 2.776445)
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
 
 
 def t_95(freedom: int) -> float:
@@ -42,22 +56,22 @@ def mean_and_error(values: Iterable[float]) -> tuple[float, float]:
     return mean, math.sqrt(squares / (count * max(count - 1, 1)))
 
 
-def mean_interval(values: Iterable[float]) -> tuple[float, float, float]:
-    """The mean, low and high by Student's t. Give one value a case: a case's trials are not independent.
+def mean_interval(values: Iterable[float]) -> Estimate:
+    """The mean, by Student's t. Give one value a case: a case's trials are not independent.
 
     Equal values give no width, so for pass rates use `rate_interval`.
     """
     values = list(values)
     mean, error = mean_and_error(values)
     half = t_95(max(len(values) - 1, 1)) * error
-    return mean, mean - half, mean + half
+    return Estimate(mean, mean - half, mean + half)
 
 
-def rate_interval(shares: Iterable[float]) -> tuple[float, float, float]:
-    """The mean, low and high of per-case pass rates: within 0 to 1, and wide even when every case passes.
+def rate_interval(shares: Iterable[float]) -> Estimate:
+    """The mean of per-case pass rates: within 0 to 1, and wide even when every case passes.
 
     This is Wilson's interval with each case as one trial, which a share between 0 and 1 only makes safer.
     """
     shares = list(shares)
     mean, _ = mean_and_error(shares)
-    return mean, *wilson(math.fsum(shares), len(shares))
+    return Estimate(mean, *wilson(math.fsum(shares), len(shares)))

@@ -3,11 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
-from evalkit.stats.intervals import Z_95, mean_interval
+from evalkit.stats.intervals import Z_95, Estimate, mean_interval
 
 
 class Pair(NamedTuple):
@@ -29,35 +28,17 @@ class Pair(NamedTuple):
         return passed * (trials - passed) / (trials * (trials - 1))
 
 
-@dataclass(frozen=True, slots=True)
-class Difference:
-    """After less before, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    @property
-    def clear(self) -> bool:
-        return self.low > 0 or self.high < 0
-
-
-def paired_difference(pairs: Iterable[tuple[float, float]]) -> Difference:
-    """For a quantity such as tokens: `(before, after)` means, one pair a case."""
-    return Difference(*mean_interval(after - before for before, after in pairs))
-
-
-def paired_growth(pairs: Iterable[tuple[float, float]]) -> Difference:
-    """As `paired_difference`, but as a share of the total before, which must not be 0."""
+def paired_growth(pairs: Iterable[tuple[float, float]]) -> Estimate:
+    """From `(before, after)` means, one pair a case: the rise as a share of the total before, if not 0."""
     pairs = list(pairs)
     total_before = math.fsum(before for before, _ in pairs)
     ratio = math.fsum(after for _, after in pairs) / total_before
-    _, _, half = mean_interval(after - ratio * before for before, after in pairs)
-    half = abs(half) * len(pairs) / total_before
-    return Difference(ratio - 1, max(ratio - 1 - half, -1.0), ratio - 1 + half)
+    residual = mean_interval(after - ratio * before for before, after in pairs)
+    half = abs(residual.high) * len(pairs) / total_before
+    return Estimate(ratio - 1, max(ratio - 1 - half, -1.0), ratio - 1 + half)
 
 
-def rate_difference(pairs: Iterable[Pair]) -> Difference:
+def rate_difference(pairs: Iterable[Pair]) -> Estimate:
     """The change in the pass rate of these very cases: the interval covers the luck of their trials."""
     alike = Counter(pairs)
     cases = alike.total()
@@ -72,7 +53,7 @@ def rate_difference(pairs: Iterable[Pair]) -> Difference:
     # One stray failure's worth, since trials that all agree do not prove that they always will.
     variance += max(1 / (pair.trials_before * pair.trials) for pair in alike)
     half = Z_95 * math.sqrt(variance) / cases
-    return Difference(value, max(value - half, -1.0), min(value + half, 1.0))
+    return Estimate(value, max(value - half, -1.0), min(value + half, 1.0))
 
 
 def _variance_apart(pair: Pair, mean_difference: float) -> float:

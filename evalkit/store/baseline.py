@@ -10,11 +10,12 @@ from pathlib import Path
 
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
-from evalkit.core.jsontext import plural, to_json
+from evalkit.core.jsontext import to_json
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, TraceLookup
 from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
+from evalkit.core.words import plural, some_of
 from evalkit.store import layout
 from evalkit.store.records import Appender, Record, damage_at, masked, whole_lines
 from evalkit.store.stored import StoredRun
@@ -102,14 +103,13 @@ def _unfit(run: Run) -> Iterator[str]:
     unrun = [case.id for case in run.cases.values() if not case.results]
     for ids, fault in ((errors, "had trials that ended in errors"), (unrun, "did not run")):
         if ids:
-            named = ", ".join(ids[:5]) + (", …" if len(ids) > 5 else "")
-            yield f"no baseline was written: {plural(len(ids), 'case')} {fault} ({named})"
+            yield f"no baseline was written: {plural(len(ids), 'case')} {fault} ({some_of(ids)})"
     for doubt in run.snapshot.doubts:
         yield f"no baseline was written: {doubt}"
 
 
 def _in_the_way(folder: Path) -> Iterator[str]:
-    if not folder.exists() or (folder / layout.BASELINE_MANIFEST).exists():
+    if not folder.exists() or layout.is_baseline(folder):
         return
     if not folder.is_dir() or any(entry.name != ".gitkeep" for entry in folder.iterdir()):
         yield f"{shown(folder)}: exists and is not a baseline, so it is left alone; name another folder"

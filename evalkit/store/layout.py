@@ -1,6 +1,7 @@
 """The files of a run and of a baseline, and the manifest that names their format and version."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,6 +38,19 @@ class Manifest(Model):
     # What the run was compared with, relative to the run's folder so that a project can be moved.
     baseline: str | None = None
     headline: dict[str, Any] | None = None
+
+
+def new_id() -> str:
+    """The time in UTC, so that ids sort by age."""
+    return datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / RUN_MANIFEST).exists()
+
+
+def is_baseline(folder: Path) -> bool:
+    return (folder / BASELINE_MANIFEST).exists()
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -50,7 +50,7 @@ class RunTraces:
 
 def open_run(folder: Path) -> StoredRun:
     """A run or a baseline."""
-    if (folder / layout.BASELINE_MANIFEST).exists():
+    if layout.is_baseline(folder):
         return open_baseline(folder)
     return read_run(folder, RunTraces(folder))
 
@@ -77,7 +77,7 @@ def place(result: Result, results: list[Result]) -> None:
 
 def read_headline(folder: Path) -> Headline:
     """A run's snapshot and main figures, or a baseline's snapshot, without reading any result."""
-    if (folder / layout.BASELINE_MANIFEST).exists():
+    if layout.is_baseline(folder):
         return Headline(layout.read_manifest(folder / layout.BASELINE_MANIFEST).snapshot, None)
     manifest = _run_manifest(folder)
     return Headline(manifest.snapshot, manifest.headline if (folder / layout.DECISION).exists() else None)
@@ -135,7 +135,7 @@ def delete_run(folder: Path) -> None:
 
 
 def _run_manifest(folder: Path) -> layout.Manifest:
-    if not (folder / layout.RUN_MANIFEST).exists():
+    if not layout.is_run(folder):
         cause = "is neither a run nor a baseline" if folder.exists() else "does not exist"
         raise UsageError(f"{shown(folder)}: {cause}")
     return layout.read_manifest(folder / layout.RUN_MANIFEST)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -78,7 +77,7 @@ class RunWriter:
     @classmethod
     def resume(cls, folder: Path, redactor: Redactor) -> Self:
         """Opens a run to add to it. A finished run counts as unfinished again from its first new result."""
-        if not (folder / layout.RUN_MANIFEST).exists():
+        if not layout.is_run(folder):
             raise UsageError(f"{shown(folder)}: is not a run, so it cannot be resumed")
         with ExitStack() as held:
             held.callback(lock_run(folder).release)
@@ -157,10 +156,10 @@ class RunWriter:
 
 
 def _new_folder(runs_folder: Path) -> Path:
-    """Named by the time in UTC, so that names sort by age. Making a folder is what claims its name."""
+    """Making a folder is what claims its name."""
     runs_folder.mkdir(parents=True, exist_ok=True)
     while True:
-        folder = runs_folder / datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
+        folder = runs_folder / layout.new_id()
         with suppress(FileExistsError):
             folder.mkdir()
             return folder

@@ -5,11 +5,12 @@ from typing import Any
 
 from evalkit.core.check import Check
 from evalkit.core.errors import UsageError
-from evalkit.core.jsontext import shorten, to_json
+from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.steps import Call
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.trace import Trace
+from evalkit.core.words import shorten
 
 
 def draft_task(trace: Trace) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from evalkit.core.case import Case, FailureRecord
 from evalkit.core.errors import UsageError
-from evalkit.core.files import shown, write_atomically, writing
+from evalkit.core.files import save, shown
 from evalkit.core.jsontext import to_json
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.validation import problems_of
@@ -78,7 +78,7 @@ def append_case(file: Path, record: dict[str, Any]) -> None:
     line_end = "\r\n" if "\r\n" in text else "\n"
     if text.removeprefix(_BOM) and not text.endswith(("\n", "\r")):
         text += line_end
-    _save(file, text + to_json(record) + line_end)
+    save(file, text + to_json(record) + line_end)
 
 
 def edit_failures(edits: Iterable[tuple[Entry, Mapping[str, Any]]]) -> None:
@@ -95,7 +95,7 @@ def edit_failures(edits: Iterable[tuple[Entry, Mapping[str, Any]]]) -> None:
         new = to_json(entry.record | {"failure": {**entry.record["failure"], **changes}})
         lines[entry.line - 1] = old[: old.index("{")] + new + old[old.rindex("}") + 1 :]
     for file, lines in files.items():
-        _save(file, "".join(lines))
+        save(file, "".join(lines))
 
 
 def _exact_lines(file: Path) -> list[str]:
@@ -108,8 +108,3 @@ def _parsed(line: str) -> Any:
         return parse_json(line.removeprefix(_BOM))
     except BadJson:
         return None
-
-
-def _save(file: Path, text: str) -> None:
-    with writing(file):
-        write_atomically(file, text)

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError
 from evalkit.core.expect import Expect
-from evalkit.core.files import read_json_records, shown
+from evalkit.core.files import shown
+from evalkit.core.json_records import read_json_records
 from evalkit.core.model import Model
 from evalkit.core.validation import problems_of
 from evalkit.suite.csv_cases import read_csv_records

@@ -2,24 +2,18 @@
 
 from typing import Any
 
-from pydantic.json_schema import GenerateJsonSchema
-
 from evalkit.core.case import Case
-
-
-class _WithoutTitles(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
+from evalkit.core.model import WithoutTitles
 
 
 def case_schema() -> dict[str, Any]:
-    schema = Case.model_json_schema(schema_generator=_WithoutTitles)
+    schema = Case.model_json_schema(schema_generator=WithoutTitles)
     schema["properties"]["id"]["type"] = ["string", "integer"]
     # Its default would spell out every key.
     for holder in (schema, schema["$defs"]["Turn"]):
         del holder["properties"]["expect"]["default"]
     return {
-        "$schema": _WithoutTitles.schema_dialect,
+        "$schema": WithoutTitles.schema_dialect,
         **schema,
         "title": "evalkit case",
         "description": "One case, or a list of cases.",

@@ -4,7 +4,7 @@ from evalkit.traces.exchange import BadReply, Exchange, Request
 from evalkit.traces.files import read_traces
 from evalkit.traces.returned import input_messages, trace_from
 from evalkit.traces.weave import weave
-from evalkit.traces.wire import Protocol, protocol_of, read_reply, read_request, read_usage
+from evalkit.traces.wire import Protocol, protocol_of, read_reply, read_request
 
 __all__ = [
     "BadReply",
@@ -16,7 +16,6 @@ __all__ = [
     "read_reply",
     "read_request",
     "read_traces",
-    "read_usage",
     "trace_from",
     "weave",
 ]

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core.errors import UsageError, noting
-from evalkit.core.files import read_json_records, shown
-from evalkit.core.jsontext import plural, shorten
+from evalkit.core.files import shown
+from evalkit.core.json_records import read_json_records
 from evalkit.core.trace import Trace
+from evalkit.core.words import plural, shorten
 from evalkit.traces.formats import FORMATS
 from evalkit.traces.formats.format import Format
 from evalkit.traces.shapes import Misshapen, expecting_shape

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalkit.core.jsontext import as_text, shorten
+from evalkit.core.jsontext import as_text
+from evalkit.core.words import shorten
 
 
 def dig(value: Any, *keys: str) -> Any:

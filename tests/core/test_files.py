@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from evalkit.core import files
 from evalkit.core.errors import UsageError
-from evalkit.core.files import read_json_records, read_text, write_atomically
+from evalkit.core.files import read_text, write_atomically
+from evalkit.core.json_records import read_json_records
 from evalkit.core.strictjson import MAX_NESTING
 from tests.support.values import json_values
 

@@ -3,8 +3,9 @@ import os
 
 import pytest
 
-from evalkit.core.jsontext import shorten, to_json
+from evalkit.core.jsontext import to_json
 from evalkit.core.secrets import Redactor
+from evalkit.core.words import shorten
 
 SECRET = "dXNlcjpwYXNzd29yZDEy"
 

@@ -23,6 +23,7 @@ def half(case, trace): return 0.5
 def raises(case, trace): return {}["key"]
 def exits(case, trace): sys.exit(0)
 def exhausted(case, trace): return next(iter(()))
+def bad_step(case, trace): return Check("one", "fail", step="last")
 def bad_status(case, trace): return Check("one", "passed")
 def blocks(case, trace): threading.Event().wait(5)
 def one_argument(trace): return True
@@ -75,6 +76,7 @@ def test_what_a_scorer_may_be_and_return(own, name, outcome, dimensions):
         ("exits", "SystemExit"),
         ("exhausted", "StopIteration"),
         ("bad_status", "ValidationError"),
+        ("bad_step", "ValidationError"),
     ],
 )
 def test_a_scorers_fault_is_an_error(own, name, words):

@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from itertools import combinations
 from statistics import fmean
 
@@ -28,11 +29,11 @@ def test_t_agrees_with_scipy():
 def test_mean_interval_agrees_with_scipy():
     values = [310, 290, 512, 401, 388, 275]
     known = stats.ttest_1samp(values, 0).confidence_interval()
-    assert mean_interval(values) == pytest.approx((fmean(values), *known), rel=1e-3)
+    assert astuple(mean_interval(values)) == pytest.approx((fmean(values), *known), rel=1e-3)
 
 
 def test_a_suite_that_all_passes_is_still_uncertain():
-    mean, low, high = rate_interval([1.0] * 10)
+    mean, low, high = astuple(rate_interval([1.0] * 10))
     assert (mean, high) == (1, 1)
     assert low == pytest.approx(0.722, abs=1e-3)
 

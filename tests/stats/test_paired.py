@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from evalkit.stats.paired import Pair, detectable_drop, paired_difference, paired_growth, rate_difference
+from evalkit.stats.paired import Pair, detectable_drop, paired_growth, rate_difference
 from evalkit.stats.permutation import drop_p_value
 
 
@@ -16,9 +16,9 @@ def sampled(rates, drop, rng, trials=2):
 
 
 def test_pairing_sees_a_small_change_among_very_different_cases():
-    found = paired_difference([(100, 111), (5000, 5009), (900, 910), (20, 30)])
-    assert found.value == 10
-    assert found.clear
+    found = paired_growth([(100, 102), (5000, 5101), (900, 917), (20, 20.4)])
+    assert round(found.value, 3) == 0.02
+    assert found.excludes_zero
 
 
 def test_growth_is_a_share_of_the_total():
@@ -28,8 +28,8 @@ def test_growth_is_a_share_of_the_total():
 
 
 def test_three_flips_are_no_clear_difference_and_ten_are():
-    assert not rate_difference([Pair(1, 1, 0, 1)] * 3).clear
-    assert rate_difference([Pair(1, 1, 0, 1)] * 10).clear
+    assert not rate_difference([Pair(1, 1, 0, 1)] * 3).excludes_zero
+    assert rate_difference([Pair(1, 1, 0, 1)] * 10).excludes_zero
 
 
 def test_trials_that_all_agree_still_leave_an_interval():

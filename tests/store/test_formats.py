@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from evalkit.core.case import Case
 from evalkit.core.check import CallPair, Check
-from evalkit.core.decision import CaseDecision, Decision, Estimate, Explanation, SnapshotChange
+from evalkit.core.decision import CaseDecision, Decision, Explanation, SnapshotChange
 from evalkit.core.errors import UsageError
 from evalkit.core.expect import Expect
 from evalkit.core.message import Message
@@ -19,6 +19,7 @@ from evalkit.core.run import JudgeSnapshot, Snapshot
 from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Ending, Operation, Trace
 from evalkit.core.usage import Usage
+from evalkit.stats.intervals import Estimate
 from evalkit.store import open_run, write_baseline
 from tests.support.stored import CASES, DECISION, finished, planned, start
 from tests.support.values import json_values

@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 
 from evalkit.core.case import Case
 from evalkit.core.check import CallPair, Check
-from evalkit.core.decision import CaseDecision, Decision, Estimate
+from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.result import CaseResults, Diagnosis, Result, Tally
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
 from evalkit.core.usage import Usage
+from evalkit.stats.intervals import Estimate
 from evalkit.store import RunWriter
 
 PROMPT = "You are the shop's helper. 请简短回答。"

@@ -22,7 +22,7 @@ def test_a_tool_loop_is_told_once():
 
 
 def test_no_model_call_means_that_nothing_was_captured():
-    assert weave([]).captured == []
+    assert not weave([]).calls_captured
 
 
 def test_a_failed_request_gives_its_prompt_and_its_retry_adds_nothing_twice():

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from evalkit.core.usage import Usage
-from evalkit.traces import BadReply, protocol_of, read_reply, read_request, read_usage
+from evalkit.traces import BadReply, protocol_of, read_reply, read_request
 from tests.traces.samples import call, calls, completion, says, stream, user
 
 
@@ -60,6 +60,11 @@ def test_every_api_counts_the_same_tokens_alike(protocol, usage):
     assert read.total_tokens == 1100
 
 
+def read_usage(protocol, usage):
+    bodies = {"chat": completion(says("ok")), "responses": {"output": []}, "anthropic": {"content": []}}
+    return read_reply(protocol, bodies[protocol] | {"usage": usage}).usage
+
+
 def test_cache_writes_lie_inside_the_input():
     anthropic = {"input_tokens": 5, "output_tokens": 1, "cache_creation_input_tokens": 95}
     chat = {"prompt_tokens": 100, "completion_tokens": 1, "prompt_tokens_details": {"cache_write_tokens": 95}}
@@ -71,7 +76,6 @@ def test_cache_writes_lie_inside_the_input():
     "usage", [None, {}, {"total_tokens": 9}, {"prompt_tokens": -1, "completion_tokens": 1}]
 )
 def test_missing_or_senseless_usage_is_unknown_and_the_reply_still_counts(usage):
-    assert read_usage("chat", usage) is None
     reply = read_reply("chat", completion(says("ok")) | {"usage": usage})
     assert (reply.text, reply.usage) == ("ok", None)
 

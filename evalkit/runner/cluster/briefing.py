@@ -1,6 +1,5 @@
 """All that a worker must know of a run. It holds keys, so it travels as an argument and not in a file."""
 
-import io
 import os
 import sys
 from dataclasses import dataclass, field
@@ -8,14 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from dotenv import dotenv_values
 from ray import cloudpickle
 
 from evalkit.core.errors import UsageError
-from evalkit.core.files import read_text
+from evalkit.core.files import read_dotenv
 from evalkit.core.objects import describe_exception
 from evalkit.core.settings import Settings
-from evalkit.llm import Gateway
 
 _PROVIDERS = ("OPENAI_", "ANTHROPIC_")
 
@@ -34,7 +31,7 @@ class Briefing:
     evalkit_version: str = field(default_factory=lambda: version("evalkit-agents"))
 
     @classmethod
-    def of(cls, gateway: Gateway, shipped: bool, agent: Any, prompt_swap: tuple[str, str] | None) -> Self:
+    def of(cls, settings: Settings, shipped: bool, agent: Any, prompt_swap: tuple[str, str] | None) -> Self:
         """`agent` is the one given to `evaluate`, if the settings do not name it."""
         try:
             pickled = cloudpickle.dumps(agent)  # type: ignore[no-untyped-call]
@@ -42,7 +39,7 @@ class Briefing:
             raise UsageError(
                 f"the agent cannot be sent to Ray ({describe_exception(error)}); name it as module:object"
             ) from None
-        return cls(gateway.settings, shipped, _variables(gateway), pickled, prompt_swap)
+        return cls(settings, shipped, _variables(settings), pickled, prompt_swap)
 
     def move_in(self) -> tuple[Settings, Any]:
         """Make a worker's process like the run's own. Gives the settings and the given agent for here."""
@@ -64,11 +61,7 @@ class Briefing:
         return settings, cloudpickle.loads(self.pickled_agent)
 
 
-def _variables(gateway: Gateway) -> dict[str, str]:
+def _variables(settings: Settings) -> dict[str, str]:
     """The providers', those that the settings name, and those of `.env`. The rest stay on this machine."""
-    dotenv = gateway.settings.root / ".env"
-    names = {
-        *gateway.key_variables,
-        *(dotenv_values(stream=io.StringIO(read_text(dotenv))) if dotenv.is_file() else ()),
-    }
+    names = {*settings.key_variables, *read_dotenv(settings.root)}
     return {name: value for name, value in os.environ.items() if name in names or name.startswith(_PROVIDERS)}

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check
-from evalkit.core.jsontext import plural, shorten
 from evalkit.core.steps import Step
 from evalkit.core.trace import Trace
+from evalkit.core.words import plural, shorten
 from evalkit.scorers.hallucination.claim import CHECKS, DEFAULT_LEVELS, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.flags import flag_claims

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from evalkit.core.jsontext import shorten
+from evalkit.core.words import shorten
 from evalkit.scorers.hallucination.actions import ACTIONS, ANYTHING, Action, name_words, only_reads, runs_code
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.evidence import Attempt, Evidence

@@ -30,7 +30,7 @@ def finding(name: str, reason: str, **fields: Any) -> Check:
 
 
 def level_of(name: str, expect: Expect) -> Level | None:
-    return expect.levels.get(name) or expect.levels.get(DIMENSION_OF[name])
+    return expect.level_of(name, DIMENSION_OF[name])
 
 
 def ruled(findings: Sequence[Check], hearing: Hearing) -> list[Check]:

@@ -2,8 +2,9 @@
 
 from evalkit.core.check import Check
 from evalkit.core.expect import Expect
-from evalkit.core.jsontext import shorten, to_json
+from evalkit.core.jsontext import to_json
 from evalkit.core.trace import Trace
+from evalkit.core.words import shorten
 from evalkit.judge.jury import Jury
 from evalkit.judge.question import Question
 from evalkit.judge.transcript import transcript

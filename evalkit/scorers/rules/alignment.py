@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from evalkit.core.check import CallPair
 from evalkit.core.expect import ExpectedCall
-from evalkit.core.jsontext import shorten
 from evalkit.core.steps import Call
+from evalkit.core.words import shorten
 from evalkit.matching.matchers import distance, matches, mismatch
 from evalkit.matching.pairing import pair, pair_in_order
 

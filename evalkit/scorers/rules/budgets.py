@@ -7,9 +7,9 @@ from itertools import accumulate
 from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import plural
 from evalkit.core.trace import Trace
 from evalkit.core.usage import Usage
+from evalkit.core.words import plural
 from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule, rule
 
 
@@ -17,8 +17,6 @@ from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule, rule
 def max_steps(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
     if trace.step_count is None:
         raise Undecided(f"the model's replies were not captured; {HOW_TO_CAPTURE}")
-    if trace.step_count is None:
-        raise Undecided("the steps are unknown: the agent's tools were seen, but not its model's replies")
     budget = case.expect.max_steps or 0
     replies = [step.number for step in trace.steps if not step.message.by_code]
     first_over = next(iter(replies[budget:]), None)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check
-from evalkit.core.jsontext import plural
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
+from evalkit.core.words import plural
 from evalkit.scorers.rules.alignment import fits
 from evalkit.scorers.rules.rule import Rule, arguments_unseen, captured_calls, rule
 

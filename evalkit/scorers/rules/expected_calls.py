@@ -7,8 +7,8 @@ from typing import NamedTuple
 from evalkit.core.case import Case
 from evalkit.core.check import CallPair, Check, FailureKind
 from evalkit.core.expect import Expect, ExpectedCall
-from evalkit.core.jsontext import plural
 from evalkit.core.trace import Trace
+from evalkit.core.words import plural
 from evalkit.scorers.rules.alignment import Alignment, align, fits
 from evalkit.scorers.rules.rule import Rule, arguments_unseen, captured_calls, last_step, rule
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check, Status
-from evalkit.core.jsontext import shorten
 from evalkit.core.steps import Step
 from evalkit.core.trace import Trace
+from evalkit.core.words import shorten
 from evalkit.scorers.rules.rule import Rule, rule
 
 # Each needs the start of a payload, so that prose about a tag is left alone.

@@ -6,9 +6,10 @@ from typing import Any
 from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import shorten, well_formed
+from evalkit.core.jsontext import well_formed
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.trace import Trace
+from evalkit.core.words import shorten
 from evalkit.matching.matchers import mismatch
 from evalkit.matching.schemas import violation
 from evalkit.matching.values import JsonText, at_path

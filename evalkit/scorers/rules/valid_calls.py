@@ -6,10 +6,10 @@ from typing import Any
 from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import shorten
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.core.validation import did_you_mean
+from evalkit.core.words import shorten
 from evalkit.matching.schemas import schema_fault, violation
 from evalkit.matching.values import at_path
 from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule, arguments_unseen, captured_calls, rule

@@ -4,9 +4,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evalkit.core.jsontext import as_text, shorten
+from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.core.trace import Ending, Trace
+from evalkit.core.words import shorten
 from evalkit.traces.exchange import BadReply, Exchange, Reply
 from evalkit.traces.formats.format import Format, has
 from evalkit.traces.messages import is_message, read_message

@@ -19,7 +19,7 @@ _UNFINISHED = ("queued", "in_progress")
 CUT_OFF = "the model's stream ended before it gave a finish reason"
 
 
-def usage_if_sensible(count: UsageReader, usage: Any) -> Usage | None:
+def _usage_if_sensible(count: UsageReader, usage: Any) -> Usage | None:
     """Counts that make no sense are unknown, and do not spoil the reply."""
     try:
         with expecting_shape():
@@ -44,7 +44,7 @@ def reply_of(
         "id": body.get("id"),
         "model": body.get("model") or None,
         "finish_reason": finish_reason(reason),
-        "usage": usage_if_sensible(count, body.get("usage")),
+        "usage": _usage_if_sensible(count, body.get("usage")),
         "hosted": messages[:-1],
         "operations": operations,
     }

@@ -14,9 +14,12 @@ def read_events(stream: str) -> Iterator[tuple[str, str]]:
         field, _, value = line.partition(":")
         if field == "data":
             data.append(value.removeprefix(" "))
+        elif field == "error":
+            # llama.cpp sends an error as a field of its own.
+            data.append(f'{{"error": {value}}}')
         elif field == "event":
             name = value.strip()
         elif not line:
-            if data and data != ["[DONE]"]:
+            if data and data[0].strip() != "[DONE]":
                 yield name, "\n".join(data)
             name, data = "", []

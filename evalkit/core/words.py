@@ -1,0 +1,27 @@
+"""Texts, counts, shares and lists as every message spells them."""
+
+from collections.abc import Sequence
+
+
+def shorten(text: str, limit: int = 120) -> str:
+    """One line of at most `limit` characters, with any cut marked."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def percent(share: float) -> str:
+    """Never rounds to 100% or 0%: one failure in 10,000 must stay visible."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    listed = ", ".join(names[:most])
+    return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
