@@ -22,9 +22,9 @@ class Agent(Protocol):
         return ()
 
     @property
-    def takes_clients(self) -> bool:
-        """It may ask for `ctx.client` or `ctx.async_client`."""
-        return False
+    def slow_imports(self) -> Collection[str]:
+        """The modules that its first model call would wait for."""
+        return ()
 
     def identity(self, session: Session) -> Any:
         """JSON that changes when the agent does, as far as that shows without running it."""

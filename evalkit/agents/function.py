@@ -38,8 +38,9 @@ class FunctionAgent(Agent):
         return self._watched
 
     @property
-    def takes_clients(self) -> bool:
-        return self._ctx_by_name or self._ctx_by_place
+    def slow_imports(self) -> Collection[str]:
+        takes_clients = self._ctx_by_name or self._ctx_by_place
+        return ("evalkit.agents.clients", "aiohttp", "genai_prices") if takes_clients else ()
 
     def identity(self, session: Session) -> Any:
         source = Path(getattr(sys.modules.get(self._module), "__file__", None) or "")

@@ -22,7 +22,7 @@ from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import parse_arguments
 from evalkit.core.trace import Ending
 from evalkit.core.usage import total_usage
-from evalkit.traces import read_reply
+from evalkit.llm.request import Answer
 
 _DIALECTS: dict[str, Dialect] = {"chat": Chat(), "responses": Responses()}
 
@@ -98,8 +98,8 @@ class LoopAgent(Agent):
         return self._tools.keys()
 
     @property
-    def takes_clients(self) -> bool:
-        return True
+    def slow_imports(self) -> Collection[str]:
+        return ("aiohttp", "genai_prices")
 
     def identity(self, session: Session) -> Any:
         manner = self._manner
@@ -121,12 +121,12 @@ class LoopAgent(Agent):
         conversation += dialect.asked(input)
         for _ in range(max_steps):
             self._check_tokens(trial)
-            content = await self._ask(conversation, trial)
-            reply = read_reply(self._manner.api, content)
+            answer = await self._ask(conversation, trial)
+            reply = answer.message
             calls = [
                 sendable(call, len(conversation) + 1, place) for place, call in enumerate(reply.tool_calls)
             ]
-            conversation += dialect.replied(content, reply, calls)
+            conversation += dialect.replied(answer.http.body, reply, calls)
             if not calls:
                 return _final_text(reply)
             for call, sent in zip(reply.tool_calls, calls, strict=True):
@@ -137,20 +137,22 @@ class LoopAgent(Agent):
         return session.once(self, lambda: read_text(session.settings.root / self._manner.prompt_file).strip())
 
     def _check_tokens(self, trial: Trial) -> None:
+        if (cap := self._manner.max_tokens) is None:
+            return
         usage = total_usage(answer.message.usage for answer in trial.model_calls.answers)
-        cap = self._manner.max_tokens
-        if usage and cap is not None and usage.total_tokens > cap:
+        if usage and usage.total_tokens > cap:
             raise Ended(
                 Ending.MAX_TOKENS, f"the loop used {usage.total_tokens:,} tokens, over its cap of {cap:,}"
             )
 
-    async def _ask(self, conversation: list[Any], trial: Trial) -> bytes:
-        from evalkit.agents.clients import post
-
-        context = context_of(trial)
-        asked = self._dialect.body(self._prompt(trial.session), conversation, self.tools, self._manner.stream)
+    async def _ask(self, conversation: list[Any], trial: Trial) -> Answer:
+        """Not by the openai client, whose types would drop the fields that only one provider knows."""
+        session, context, manner = trial.session, context_of(trial), self._manner
+        session.require_endpoint()
+        asked = self._dialect.body(self._prompt(session), conversation, self.tools, manner.stream)
         body = to_json({"model": context.model, **asked, **context.params}).encode()
-        return await post(trial, self._dialect.path, body)
+        url, headers = session.endpoint.base_url + self._dialect.path, session.endpoint.headers
+        return await session.on_runners_loop(trial.model_calls.send(manner.api, url, headers, body))
 
     async def _run_tool(self, call: ToolCall, trial: Trial) -> str:
         name, args = call.function.name, parse_arguments(call.function.arguments or "")

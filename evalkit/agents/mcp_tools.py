@@ -51,8 +51,7 @@ class _McpTool:
         return args  # The server does that.
 
     async def run(self, args: dict[str, Any], trial: Trial) -> str:
-        calling = self._server.call(self._own_name, args, trial)
-        result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(calling, trial.session.loop))
+        result = await trial.session.on_runners_loop(self._server.call(self._own_name, args, trial))
         text = "\n".join(map(_text_of, result.content))
         if result.is_error:
             raise RuntimeError(text)

@@ -39,9 +39,8 @@ class Player:
 
     def warm_up(self) -> None:
         """Imports that take a second or so, which would else count against the first trials' deadlines."""
-        has_model = self.session.endpoint.is_set or self.session.settings.mode != "live"
-        if self.agent.takes_clients and has_model:
-            for module in ("evalkit.agents.clients", "aiohttp", "genai_prices"):
+        if self.session.endpoint.is_set or self.session.settings.mode != "live":
+            for module in self.agent.slow_imports:
                 import_module(module)
 
     async def play(self, case: Case, number: int) -> Trace:

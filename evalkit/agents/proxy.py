@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from aiohttp import ClientResponse, web
 
 from evalkit.agents.keys import carries_key
-from evalkit.agents.relay import Relay, model_protocol, refusal_of
+from evalkit.agents.relay import Relay, model_protocol, pass_on, refusal_of
 from evalkit.agents.trial import Trial
 from evalkit.llm import ModelError
 from evalkit.llm.endpoint import Endpoint
@@ -91,7 +91,7 @@ async def _relay(route: _Route, url: str, request: web.BaseRequest, content: byt
     is_set = route.upstream.is_set or carries_key(headers)
     protocol = model_protocol(request.path, content) if request.method == "POST" else None
     if protocol is None:
-        return _response(await _pass_on(trial, request.method, url, headers, content, is_set))
+        return _response(await pass_on(trial, request.method, url, headers, content, is_set))
     relay = Relay(trial, protocol, url, headers, content, is_set)
     if recorded := relay.recorded():
         return _response(recorded)
@@ -110,21 +110,6 @@ async def _relay(route: _Route, url: str, request: web.BaseRequest, content: byt
         return _response(failure) if stream is None else stream
     whole = relay.finish(HttpReply(upstream.status, reply_headers, body))
     return _response(whole) if stream is None else stream
-
-
-async def _pass_on(
-    trial: Trial, method: str, url: str, headers: Mapping[str, str], content: bytes, endpoint_is_set: bool
-) -> HttpReply:
-    """Embeddings, token counts and the like are no step of the agent, and are not recorded."""
-    gateway = trial.session.gateway
-    try:
-        if not gateway.may_go_live(endpoint_is_set):
-            raise ModelError(f"{urlsplit(url).path} is not recorded, so it cannot be replayed")
-        async with gateway.connections.open(url, headers, content, method, follow=False) as upstream:
-            return HttpReply(upstream.status, end_to_end(upstream.headers), await upstream.read())
-    except ModelError as error:
-        trial.spoiled = error.message
-        raise
 
 
 async def _copy(upstream: ClientResponse, stream: web.StreamResponse, request: web.BaseRequest) -> bytes:

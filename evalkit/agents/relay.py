@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from urllib.parse import urlsplit
 
 from evalkit.agents.keys import lacking_key, note_missing_key
 from evalkit.agents.trial import Trial
@@ -60,6 +61,20 @@ class Relay:
         with suppress(ModelError), self._making:
             raise error
         return refusal_of(error)
+
+
+async def pass_on(
+    trial: Trial, method: str, url: str, headers: Mapping[str, str], content: bytes, endpoint_is_set: bool
+) -> HttpReply:
+    """Embeddings, token counts and the like are no step of the agent, and are not recorded."""
+    gateway = trial.session.gateway
+    try:
+        if not gateway.may_go_live(endpoint_is_set):
+            raise ModelError(f"{urlsplit(url).path} is not recorded, so it cannot be replayed")
+        return await gateway.connections.fetch(url, headers, content, method, follow=False)
+    except ModelError as error:
+        trial.spoiled = error.message
+        raise
 
 
 def refusal_of(error: ModelError) -> HttpReply:

@@ -1,7 +1,7 @@
 """What the trials of one run share."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Self, TypeVar
 
@@ -46,6 +46,12 @@ class Session:
         if problems := self.gateway.problems(self.endpoint):
             self.misuse = problems
             raise Undecided(problems[0])
+
+    async def on_runners_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        """From any event loop."""
+        if asyncio.get_running_loop() is self.loop:
+            return await work
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
 
     def once(self, key: object, make: Callable[[], T]) -> T:
         """A value that holds for the whole run, such as a prompt file's text."""

@@ -42,7 +42,7 @@ class ChatModel:
         request = ModelRequest(
             protocol="chat",
             url=f"{self._endpoint.base_url}/chat/completions",
-            headers={"authorization": f"Bearer {self._endpoint.key}", "content-type": "application/json"},
+            headers=self._endpoint.headers,
             body=body,
             content=to_json(body).encode(),
             role=self._role.replace(" ", "-"),

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from evalkit.core.settings import ModelSettings, Settings
@@ -10,6 +11,7 @@ OPENAI = "https://api.openai.com/v1"
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 # Clients insist on a key, though local servers and replays need none.
 NO_KEY = "unset"
+_ACCOUNT = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Endpoint:
         key = os.environ.get(variable, "").strip()
         has_key = key not in ("", NO_KEY)
         return cls((url or OPENAI).rstrip("/"), variable, key or NO_KEY, is_set=bool(url or has_key))
+
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        """For a request of JSON, with the account that OpenAI's own client would name."""
+        account = {name: value for name, variable in _ACCOUNT.items() if (value := os.environ.get(variable))}
+        return {"authorization": f"Bearer {self.key}", "content-type": "application/json", **account}
 
     def problems(self) -> list[str]:
         """What stands in the way of a live call."""

@@ -113,13 +113,17 @@ class Gateway:
             raise
         if not self.recordings or (request.keep and not request.keep(message)):
             return Answer(http, message)
-        recording, http = self.recordings.add(request, http, seconds)
-        return Answer(http, self._read(request, http, recording.seconds), recording=recording.name)
+        recording, kept = self.recordings.add(request, http, seconds)
+        if kept is not http:
+            message = self._read(request, kept, seconds)
+        return Answer(
+            kept, message.model_copy(update={"seconds": recording.seconds}), recording=recording.name
+        )
 
     async def _attempt(self, request: ModelRequest) -> Answer:
         async with self._window.place():
             await self.take_turn(request)
-            http = await self.connections.post(request.url, request.headers, request.content)
+            http = await self.connections.fetch(request.url, request.headers, request.content)
             if http.status == 429:
                 self._window.narrow()
             else:

@@ -37,8 +37,16 @@ class Connections:
         self._timeout = timeout
         self._session: aiohttp.ClientSession | None = None
 
-    async def post(self, url: str, headers: Mapping[str, str], content: bytes) -> HttpReply:
-        async with self.open(url, headers, content) as response:
+    async def fetch(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        content: bytes,
+        method: str = "POST",
+        *,
+        follow: bool = True,
+    ) -> HttpReply:
+        async with self.open(url, headers, content, method, follow=follow) as response:
             return HttpReply(response.status, end_to_end(response.headers), await response.read())
 
     @asynccontextmanager
