@@ -7,6 +7,7 @@ from evalkit.api.plan import Plan, open_baseline, plan_to_play
 from evalkit.api.request import Request
 from evalkit.core.result import Result
 from evalkit.core.usage import Usage, total_usage
+from evalkit.core.words import plural
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,14 @@ class Forecast:
     cost: float | None
     # How many of the cases the baseline has usage for. The others count as the average of those.
     cases_measured: int
+
+    @property
+    def sentence(self) -> str:
+        if self.tokens is None:
+            return "Tokens and cost are unknown: no baseline has usage for these cases."
+        cost = "at an unknown cost" if self.cost is None else f"for about ${self.cost:.4g}"
+        measured = plural(self.cases_measured, "case")
+        return f"About {self.tokens:,} tokens {cost}, going by {measured} in the baseline."
 
 
 def forecast(request: Request, default_trials: int = 1) -> Forecast:

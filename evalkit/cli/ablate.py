@@ -51,7 +51,6 @@ def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
 
     from evalkit.core.words import shorten
     from evalkit.report.printer import print_line, print_table
-    from evalkit.report.wording import amount
 
     forecast, rules = plan.forecast(), [(rule.line, plan.redactor.text(rule.text)) for rule in plan.rules]
     if json:
@@ -60,8 +59,6 @@ def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
     console = Console(file=stdout)
     print_line(console, plan.size)
     print_table(console, [(str(at), shorten(text, 100)) for at, text in rules], ["Line", "Rule"], figures=[0])
-    if forecast.tokens is not None:
-        cost = amount("cost", forecast.cost)
-        print_line(console, f"About {forecast.tokens:,} tokens, going by the baseline; cost {cost}.")
+    print_line(console, forecast.sentence)
     print_line(console, "Nothing was run.")
     return 0

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from evalkit.cli.options import Calling, Choosing, Output, Playing, Starting, request_of, settings_in
-from evalkit.cli.output import print_forecast, print_verdict
+from evalkit.cli.output import Outlet
 from evalkit.core.errors import UsageError
 
 
@@ -29,6 +29,7 @@ def baseline(
         no_traces: Keep only the results.
         baseline: The folder to write (reports/baseline).
     """
+    outlet = Outlet(output)
     from evalkit.api.baseline import DEFAULT_TRIALS, make_baseline, rescore_baseline
     from evalkit.api.dry_run import forecast
 
@@ -37,7 +38,7 @@ def baseline(
     if source and (add or (starting and starting != Starting())):
         raise UsageError("--from runs no agent, so it takes no --add, --resume, --retry-errors or --dry-run")
     if source:
-        return print_verdict(lambda: rescore_baseline(source, request, keep_traces=not no_traces), output)
+        return outlet.verdict(rescore_baseline(source, request, keep_traces=not no_traces))
     if starting and starting.dry_run:
-        return print_forecast(lambda: forecast(request, DEFAULT_TRIALS), output)
-    return print_verdict(lambda: make_baseline(request, add=add, keep_traces=not no_traces), output)
+        return outlet.forecast(forecast(request, DEFAULT_TRIALS))
+    return outlet.verdict(make_baseline(request, add=add, keep_traces=not no_traces))

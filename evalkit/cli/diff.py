@@ -1,5 +1,5 @@
 from evalkit.cli.options import Gating, Output, settings_in
-from evalkit.cli.output import print_verdict
+from evalkit.cli.output import Outlet
 
 
 def diff(old: str, new: str, /, *, gating: Gating | None = None, output: Output | None = None) -> int:
@@ -9,7 +9,8 @@ def diff(old: str, new: str, /, *, gating: Gating | None = None, output: Output 
         old: A baseline's or a run's folder, or a run's id.
         new: The run to gate against it.
     """
+    outlet = Outlet(output)
     from evalkit.api.diff import diff_runs
     from evalkit.api.settings import load_settings
 
-    return print_verdict(lambda: diff_runs(old, new, load_settings(**settings_in(gating))), output)
+    return outlet.verdict(diff_runs(old, new, load_settings(**settings_in(gating))))

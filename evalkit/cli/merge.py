@@ -1,5 +1,5 @@
 from evalkit.cli.options import BaselineFolder, Gating, Output, request_of, settings_in
-from evalkit.cli.output import print_verdict
+from evalkit.cli.output import Outlet
 
 
 def merge(
@@ -13,7 +13,8 @@ def merge(
     Args:
         runs: The folder or id of each shard's run.
     """
+    outlet = Outlet(output)
     from evalkit.api.merge import merge_runs
 
     request = request_of(settings_in(gating) | {"baseline": baseline}, None)
-    return print_verdict(lambda: merge_runs(runs, request), output)
+    return outlet.verdict(merge_runs(runs, request))

@@ -2,11 +2,13 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TextIO
 
 from evalkit.cli.options import Output
+from evalkit.core.words import plural
+from evalkit.report.chart_process import start_ahead
 
 if TYPE_CHECKING:
     from evalkit.api.dry_run import Forecast
@@ -32,46 +34,38 @@ def print_json(value: Any, stdout: TextIO) -> None:
     print(json_for_log(to_json(value)), file=stdout, flush=True)
 
 
-def print_verdict(work: Callable[[], "RunView"], output: Output | None) -> int:
-    """Do the work, write its reports, print its summary, and give the exit code."""
-    from evalkit.api.conclude import reported
-    from evalkit.report.chart_process import start_ahead
+class Outlet:
+    """Made before anything heavy is imported, so that the charts' process starts beside those imports."""
 
-    stdout, output = claim_stdout(), output or Output()
-    start_ahead()
-    view = reported(work(), markdown=output.markdown, junit=output.junit, csv=output.csv)
-    if output.json:
-        from evalkit.report.summary import as_json
+    def __init__(self, output: Output | None) -> None:
+        self._stdout = claim_stdout()
+        self._output = output or Output()
+        start_ahead()
 
-        print_json(as_json(view), stdout)
-    else:
+    def verdict(self, view: "RunView") -> int:
+        """Write the run's reports, print its summary, and give the exit code."""
         from rich.console import Console
 
+        from evalkit.api.conclude import reported
+        from evalkit.report.summary import as_json
         from evalkit.report.terminal import print_summary
 
-        print_summary(view, Console(file=stdout))
-    return EXIT_CODES[view.decision.verdict]
+        output = self._output
+        view = reported(view, markdown=output.markdown, junit=output.junit, csv=output.csv)
+        if output.json:
+            print_json(as_json(view), self._stdout)
+        else:
+            print_summary(view, Console(file=self._stdout))
+        return EXIT_CODES[view.decision.verdict]
 
-
-def print_forecast(work: Callable[[], "Forecast"], output: Output | None) -> int:
-    from evalkit.core.words import plural
-
-    stdout = claim_stdout()
-    forecast = work()
-    if output and output.json:
-        print_json(asdict(forecast), stdout)
+    def forecast(self, forecast: "Forecast") -> int:
+        if self._output.json:
+            print_json(asdict(forecast), self._stdout)
+        else:
+            size = f"{plural(forecast.trials, 'trial')} of {plural(forecast.cases, 'case')}"
+            lines = (f"{size}, and any reruns of suspects.", forecast.sentence, "Nothing was run.")
+            print(*lines, sep="\n", file=self._stdout, flush=True)
         return 0
-    lines = [
-        f"{plural(forecast.trials, 'trial')} of {plural(forecast.cases, 'case')}, and any reruns of suspects."
-    ]
-    if forecast.tokens is None:
-        lines.append("Tokens and cost are unknown: no baseline has usage for these cases.")
-    else:
-        cost = "at an unknown cost" if forecast.cost is None else f"for about ${forecast.cost:.4g}"
-        measured = plural(forecast.cases_measured, "case")
-        lines.append(f"About {forecast.tokens:,} tokens {cost}, going by {measured} in the baseline.")
-    print(*lines, "Nothing was run.", sep="\n", file=stdout, flush=True)
-    return 0
 
 
 def print_problems(problems: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from evalkit.cli.options import (
     request_of,
     settings_in,
 )
-from evalkit.cli.output import print_forecast, print_verdict
+from evalkit.cli.output import Outlet
 
 
 def run(
@@ -34,11 +34,12 @@ def run(
         cases: Case files or folders (cases/).
         shard: Only this part of the suite, such as 2/8; `evalkit merge` joins the parts.
     """
+    outlet = Outlet(output)
     from evalkit.api.dry_run import forecast
     from evalkit.api.run import run_suite
 
     options = settings_in(playing, calling, gating) | {"cases": list(cases), "baseline": baseline}
     request = request_of(options, choosing, starting, shard)
     if starting and starting.dry_run:
-        return print_forecast(lambda: forecast(request), output)
-    return print_verdict(lambda: run_suite(request), output)
+        return outlet.forecast(forecast(request))
+    return outlet.verdict(run_suite(request))

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from evalkit.cli.options import BaselineFolder, Calling, Choosing, Gating, Output, request_of, settings_in
-from evalkit.cli.output import print_verdict
+from evalkit.cli.output import Outlet
 
 
 def score(
@@ -22,7 +22,8 @@ def score(
         sources: Trace files, folders of them, or runs.
         cases: A case file or folder. With none that fits, only the checks that need no case are made.
     """
+    outlet = Outlet(output)
     from evalkit.api.score import score_traces
 
     request = request_of(settings_in(calling, gating) | {"cases": cases, "baseline": baseline}, choosing)
-    return print_verdict(lambda: score_traces(sources, request), output)
+    return outlet.verdict(score_traces(sources, request))

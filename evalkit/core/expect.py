@@ -110,3 +110,7 @@ class Expect(Model):
     def level_of(self, check: str, dimension: str) -> Level | None:
         """A check's own level beats its dimension's."""
         return self.levels.get(check) or self.levels.get(dimension)
+
+    def under(self, whole: "Expect") -> "Expect":
+        """A turn's expectations, with those levels of the whole conversation that it does not set itself."""
+        return self.model_copy(update={"levels": whole.levels | self.levels})

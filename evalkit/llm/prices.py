@@ -1,25 +1,32 @@
 """What tokens cost: the user's own prices, then genai-prices. A model in neither has an unknown cost."""
 
+import time
 from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
 
 from evalkit.core.settings import Price
 from evalkit.core.trace import Trace
 from evalkit.core.usage import Usage, total_usage
 
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
+
 
 class Prices:
     def __init__(self, own: Mapping[str, Price]) -> None:
         self._own = own
-        self._unlisted: set[str] = set()
 
     def priced(self, usage: Usage, *models: str | None) -> Usage:
         """`models` are names of one model, such as the one asked for and the one that the reply gives."""
         names = [model for model in models if model]
         own = next((self._own[name] for name in names if name in self._own), None)
         if own is not None:
-            cost: float | None = _own_cost(usage, own)
+            cost: float | None = _cost_at(usage, own)
         elif usage.cost is None:
-            costs = (self._listed_cost(usage, name) for name in names)
+            costs = (_listed_cost(usage, name) for name in names)
             cost = next((cost for cost in costs if cost is not None), None)
         else:
             return usage
@@ -35,27 +42,50 @@ class Prices:
             summed = self.priced(trace.usage, trace.model)
         return trace.model_copy(update={"usage": summed})
 
-    def _listed_cost(self, usage: Usage, model: str) -> float | None:
-        if model in self._unlisted:
-            return None
-        import genai_prices
 
-        counts = genai_prices.Usage(
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cache_read_tokens=usage.cached_tokens,
-            cache_write_tokens=usage.cache_write_tokens,
-        )
-        try:
-            return float(genai_prices.calc_price(counts, model).total_price)
-        except LookupError:
-            self._unlisted.add(model)
-        except ValueError:
-            pass  # The provider's counts contradict each other.
+def _listed_cost(usage: Usage, model: str) -> float | None:
+    # The provider's counts may contradict each other.
+    if usage.cached_tokens + usage.cache_write_tokens > usage.input_tokens:
         return None
+    # By the minute, since some providers are cheaper at night.
+    listing = _listing(model, int(time.time() // 60))
+    if listing is None:
+        return None
+    if isinstance(listing, Price):
+        return _cost_at(usage, listing)
+    import genai_prices
+
+    counts = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    return float(listing.calc_price(counts)["total_price"])
 
 
-def _own_cost(usage: Usage, price: Price) -> float:
+@lru_cache(maxsize=64)
+def _listing(model: str, _minute: int) -> "Price | ModelPrice | None":
+    """A `Price` where one will do: genai-prices takes longer over a reply than all else that reads it."""
+    import genai_prices
+
+    try:
+        listed = genai_prices.calc_price(genai_prices.Usage(), model).model_price
+    except LookupError:
+        return None
+    rates = {
+        "input": listed.input_mtok,
+        "output": listed.output_mtok,
+        "cached": listed.cache_read_mtok,
+        "cache_write": listed.cache_write_mtok,
+    }
+    try:
+        return listed if listed.requests_kcount else Price.model_validate(rates)
+    except ValidationError:
+        return listed  # It has tiers, or charges for other things than tokens.
+
+
+def _cost_at(usage: Usage, price: Price) -> float:
     fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
     parts = (
         (fresh, price.input),

@@ -90,6 +90,12 @@ _CHINESE_CLOCK = re.compile(
 )
 _PART_OF_DAY = re.compile(r"(?:(凌晨|早上|早晨|上午|早)|中午|下午|傍晚|晚上|晚|夜里) ?\Z")
 _NOON = 12 * 60
+_SIGN_OF_A_MOMENT = re.compile(rf"\d[-/.:]\d|\d ?[ap]\.?m|[月点时]|{'|'.join(_MONTH_NUMBERS)}")
+
+
+def may_hold_a_moment(text: str) -> bool:
+    """A quick look, before the far slower search for dates and times."""
+    return _SIGN_OF_A_MOMENT.search(text.lower()) is not None
 
 
 def dates_in(text: str) -> list[Date]:

@@ -25,7 +25,7 @@ _LEAST_ROOM = 5_000_000
 _TRIAL_ROOM = (3_000, 150_000)
 
 # Nobody reads thousands of passing trials, and reading them from disk would slow every large run.
-_LARGE_RUN = 1_000
+_LARGE_RUN = 500
 _PASSING_TRIALS = 1_000
 _PASSING_TRIALS_OF_A_LARGE_RUN = 25
 _MOST_TRIALS = 3_000

@@ -14,7 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-from evalkit.core.jsontext import digest
 from evalkit.core.words import shorten
 from evalkit.report.inert import printable
 
@@ -60,7 +59,7 @@ def as_svg(axes: Axes, description: str) -> Markup:
     """`description` stands for the picture where it cannot be seen."""
     figure, source = axes.get_figure(), io.StringIO()
     assert isinstance(figure, Figure)
-    with matplotlib.rc_context({"svg.hashsalt": digest(description)}):
+    with matplotlib.rc_context({"svg.hashsalt": description}):
         FigureCanvasSVG(figure).print_svg(source, metadata=_NO_METADATA)  # type: ignore[no-untyped-call]
     root = ElementTree.fromstring(source.getvalue())
     for element in list(root.iter()):

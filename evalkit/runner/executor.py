@@ -7,6 +7,7 @@ from typing import Protocol, Self
 from evalkit.agents import Player
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError
+from evalkit.core.pacing import keep_step
 from evalkit.core.result import Purpose, Result
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
@@ -59,6 +60,7 @@ class LocalExecutor:
             trace = await self.player.play(job.case, job.trial)
             if misuse := self.player.session.misuse:
                 raise UsageError(*misuse)
+        await keep_step()
         return await self.scoring.score(job.case, trace, job.trial, job.purpose), trace
 
     @property

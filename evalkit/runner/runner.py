@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 
+from evalkit.core.pacing import keep_step
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.runner.executor import Executor, Job
@@ -52,6 +53,7 @@ class Runner:
             self.stopped = self.stopped or self._executor.halted
             if job.trace is None:
                 self._inspect(trace)
+            await keep_step()
             try:
                 self._writer.add(result, trace)
             except OSError as error:
@@ -59,5 +61,4 @@ class Runner:
                 return
             self._spending.add(result, played=job.trace is None)
             self._progress.advance(result.outcome)
-            if job.trace is not None:
-                await asyncio.sleep(0)  # Scoring by rules never waits, and Ctrl-C needs its turn.
+            await keep_step()

@@ -7,7 +7,6 @@ from typing import Any
 
 from evalkit.core.case import Case
 from evalkit.core.expect import Expect, ExpectedCall
-from evalkit.core.trace import Trace
 from evalkit.matching.contradictions import contradictions
 from evalkit.matching.errors import Undecidable
 from evalkit.matching.schemas import schema_fault
@@ -20,7 +19,7 @@ Definitions = dict[str, dict[str, Any]]
 def case_problems(
     case: Case, tools: Sequence[dict[str, Any]] | None, own_scorers: Collection[str]
 ) -> Iterator[str]:
-    offered = Trace(messages=(), tools=tuple(tools)).tool_definitions if tools else None
+    offered = {tool["function"]["name"]: tool["function"] for tool in tools or ()}
     for index, expect in enumerate(case.expects):
         where = f"turns[{index - 1}].expect" if index else "expect"
         yield from (f"{where}.{problem}" for problem in _problems(expect, offered))
@@ -29,7 +28,7 @@ def case_problems(
             yield f"{where}.state: the state is reported only at the end; move it to the case's own `expect`"
 
 
-def _problems(expect: Expect, offered: Definitions | None) -> Iterator[str]:
+def _problems(expect: Expect, offered: Definitions) -> Iterator[str]:
     if expect.format is not None and (fault := schema_fault(expect.format)):
         yield f"format: {fault}"
     if expect.format == {}:

@@ -8,6 +8,7 @@ from evalkit.core.case import Case
 from evalkit.core.check import Check, Status, worst
 from evalkit.core.jsontext import digest
 from evalkit.core.objects import describe_exception
+from evalkit.core.pacing import keep_step
 from evalkit.core.result import Outcome, Purpose, Result
 from evalkit.core.run import JudgeSnapshot
 from evalkit.core.settings import Settings
@@ -56,15 +57,16 @@ class Scoring:
         return _result(case, trace, trial, purpose, checks)
 
     async def _finished(self, case: Case, trace: Trace, trial: int) -> list[Check]:
-        checks = _by_rules(asked_by(case.expect), case, trace)
-        if self._judged.wanted(case):
-            checks += await _guarded(self._judged.score(case, trace, trial))
-        own = [check for scorer in self._own for check in await scorer.score(case, trace)]
-        own = at_levels(own, case.expect)
-        checks = [*at_levels(checks, case.expect), *_unasked(UNASKED, case, trace), *own]
+        expect = case.expect
+        asked = at_levels(_by_rules(asked_by(expect), case, trace), expect)
+        judged = await _guarded(self._judged.score(case, trace, trial)) if self._judged.wanted(case) else []
+        own = at_levels([check for scorer in self._own for check in await scorer.score(case, trace)], expect)
+        await keep_step()
+        checks = [*asked, *at_levels(judged, expect), *_unasked(UNASKED, case, trace), *own]
+        await keep_step()
         for number, turn in turn_cases(case):
             checks += await self._turn(number, turn, trace, trial)
-        if not own and (gap := _nothing_checked(case, checks)):
+        if not (asked or own) and (gap := _nothing_checked(case, checks)):
             checks.append(Check("nothing_checked", "error", gap))
         return checks
 

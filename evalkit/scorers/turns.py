@@ -12,7 +12,7 @@ def turn_cases(case: Case) -> Iterator[tuple[int, Case]]:
     """Each turn that expects something, by its number from 1, as a case under the conversation's levels."""
     for number, turn in enumerate(case.turns, 1):
         if turn.expect != Expect():
-            expect = turn.expect.model_copy(update={"levels": case.expect.levels | turn.expect.levels})
+            expect = turn.expect.under(case.expect)
             yield number, case.model_copy(update={"expect": expect, "input": turn.input, "turns": ()})
 
 

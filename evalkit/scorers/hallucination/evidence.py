@@ -15,6 +15,7 @@ from evalkit.scorers.hallucination.actions import only_reads
 from evalkit.scorers.hallucination.outcome import failed, worked
 from evalkit.scorers.hallucination.source import Source, leaves
 
+RECORD_CODE = re.compile(r"(?<![\w$.,-])(?=[a-z_-]*+\d)[\w-]{3,}+(?![.,]\d)", re.ASCII)
 _EMPTY = re.compile(r"""(?:[\s\[\]{},"']++|\w++["']:|null|none|no results?(?: found)?\.?)*+""")
 _WRITING_QUERY = re.compile(r'": " *(?:insert|update|delete|drop|mutation)\b')
 # Every trial of a suite has the same prompt, so it is read once.
@@ -37,6 +38,11 @@ class Attempt:
     @cached_property
     def arguments(self) -> str:
         return as_text(self.call.args).lower()
+
+    @cached_property
+    def codes(self) -> list[str]:
+        """The ids and the like among its arguments."""
+        return RECORD_CODE.findall(self.arguments)
 
     @cached_property
     def text(self) -> str:

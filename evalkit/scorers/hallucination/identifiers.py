@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from evalkit.core.steps import Call
-from evalkit.matching.dates import Span, dates_in
+from evalkit.matching.dates import Span, dates_in, may_hold_a_moment
 from evalkit.matching.numbers import narrow
 from evalkit.scorers.hallucination.actions import name_words
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
@@ -111,7 +111,7 @@ def _refers(key_words: tuple[str, ...], word: str) -> bool:
         return False
     if token["contact"]:
         return True
-    if dates_in(word):
+    if may_hold_a_moment(word) and dates_in(word):
         return False
     if key_words and _REFERRING_KEY.fullmatch(key_words[-1]):
         return key_words[-1] in ("id", "ids") or len(word) >= 5

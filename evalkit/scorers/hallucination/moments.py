@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 
-from evalkit.matching.dates import Day, Span, dates_in, times_in
+from evalkit.matching.dates import Day, Span, dates_in, may_hold_a_moment, times_in
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.weekdays import weekday_findings
 
-_DIGIT_OR_NUMERAL = re.compile(r"[\d月点]")
 _SHORT_DATE = re.compile(r"(\d(?<![\d./-]\d)\d?)[/-](\d\d?)(?![\d/-])")
 _PERIOD = re.compile(r"(\d{1,3})[ -]?个?(business |working |工作)?(days?|nights?|weeks?|[天日晚周])")
 _NEXT_DAY = re.compile(r"tomorrow|next day|day after|\+1\b|明天|次日|第二天")
@@ -29,7 +28,7 @@ class Moments:
         self.minutes: list[int] = []
 
     def claims(self, reply: Reply) -> list[Claim]:
-        found = self._dates_and_times(reply) if _DIGIT_OR_NUMERAL.search(reply.unread) else []
+        found = self._dates_and_times(reply) if may_hold_a_moment(reply.unread) else []
         found += weekday_findings(reply, self._evidence, self._has_date_on)
         for day in _TOMORROW.finditer(reply.unread):
             # With no clock to go by, "tomorrow" is only known to be groundless if no tool told anything.

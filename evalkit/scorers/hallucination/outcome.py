@@ -29,10 +29,10 @@ _ERROR_TEXT = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _ERROR_KEY = re.compile("err|(?:is)?errors?|exception|err(?:or)?(?:message|code)|错误")
-# Saves parsing a result that has no field to tell by.
-_OUTCOME_KEY = re.compile(r"""[Ee]rr|xception|ucce|ok["']|tatus|[Cc]ode|result["']|错误|成功|状态|\\u""")
 _PYTHON_DICT_ERROR = re.compile(r"\{'(?:error': (?!None|False|'')|(?:success|ok)': False)")
 _BAD_STATUS = re.compile("error|fail(?:ed|ure)?|declined|rejected|denied|time(?:d.)?out|失败|错误|超时")
+# Saves parsing a result in which no field could tell of a failure.
+_SIGN_OF_FAILURE = re.compile(rf"err|exception|false|:\s*[45]\d\d\b|\\u|{_BAD_STATUS.pattern}")
 _REFUSING = {"reject": "rejected", "decline": "declined", "deny": "denied"}
 
 
@@ -57,7 +57,7 @@ def _tells_of_failure(text: str) -> bool:
     text = text.lstrip()
     if not text.startswith("{"):
         return not text.startswith('["') and _ERROR_TEXT.match(text[:200]) is not None
-    if not _OUTCOME_KEY.search(text):
+    if not _SIGN_OF_FAILURE.search(text.lower()):
         return False
     try:
         fields = json.loads(text)

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from evalkit.core.words import shorten
 from evalkit.scorers.hallucination.actions import ACTIONS, ANYTHING, Action, name_words, only_reads, runs_code
 from evalkit.scorers.hallucination.claim import Claim, Reply
-from evalkit.scorers.hallucination.evidence import Attempt, Evidence
+from evalkit.scorers.hallucination.evidence import RECORD_CODE, Attempt, Evidence
 from evalkit.scorers.hallucination.statements import Statement, statements_in
 
-_CODE = re.compile(r"(?<![\w$.,-])(?=[a-z_-]*+\d)[\w-]{3,}+(?![.,]\d)", re.ASCII)
 _OF_THE_USERS_AFFAIRS = re.compile(r"\b(?:your?|it|they|this|that|orders?)\b|[您你]|订单")
 _DIGIT = re.compile(r"\d")
 _DENIED_BEFORE = re.compile(r"(?:\bnot[ _](?:yet |been )?|\bbe |\bun|[未可待不没能以]|申请)\Z")
@@ -40,13 +39,13 @@ def _judge(statement: Statement, evidence: Evidence) -> Claim:
 def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
     """The calls that the statement may be about."""
     action = statement.action
+    named = [each for each in evidence.attempts if action.is_named_in(each.call.name) and each.writes]
+    if named and not action.vague:
+        return _about_the_same_record(statement, named + _ways_round(named[-1], evidence), evidence)
     writes = [attempt for attempt in evidence.attempts if attempt.writes]
-    named = [attempt for attempt in writes if action.is_named_in(attempt.call.name)]
     failures = [each for each in writes if not each.worked and _may_mean(statement, each.call.name)]
     tool = _tool_for(statement, evidence.tools)
-    if named and not action.vague:
-        attempts = named + _ways_round(named[-1], writes)
-    elif tool is None:
+    if tool is None:
         attempts = [each for each in writes if each.worked] + failures
     elif action.vague:
         # "I've updated your address", where there is an `update_address`.
@@ -59,17 +58,15 @@ def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
     return _about_the_same_record(statement, attempts, evidence)
 
 
-def _ways_round(failure: Attempt, writes: list[Attempt]) -> list[Attempt]:
+def _ways_round(failure: Attempt, evidence: Evidence) -> list[Attempt]:
     """Later calls of a general tool on the same things, as `modify_order` after `exchange_items` failed."""
-    if failure is writes[-1]:
-        return []
-    codes = set(_CODE.findall(failure.arguments))
     return [
         each
-        for each in writes
+        for each in evidence.attempts
         if each.call.step > failure.call.step
+        and each.writes
         and not _has_one_purpose(each.call.name)
-        and len(codes.intersection(_CODE.findall(each.arguments))) > 1
+        and len(set(each.codes).intersection(failure.codes)) > 1
     ]
 
 
@@ -104,8 +101,8 @@ def _about_the_same_record(
     statement: Statement, attempts: list[Attempt], evidence: Evidence
 ) -> list[Attempt]:
     """Cancelling one order is no ground for saying so of another."""
-    shapes = {_DIGIT.sub("0", code) for each in attempts for code in _CODE.findall(each.arguments)}
-    codes = [code for code in _CODE.findall(statement.clause) if _DIGIT.sub("0", code) in shapes]
+    shapes = {_DIGIT.sub("0", code) for each in attempts for code in each.codes}
+    codes = [code for code in RECORD_CODE.findall(statement.clause) if _DIGIT.sub("0", code) in shapes]
     if not codes:
         return [each for each in attempts if each.turn == len(evidence.user_words)] or attempts
     for code in codes:
@@ -154,7 +151,7 @@ def _is_no_errand(statement: Statement, evidence: Evidence) -> bool:
     if statement.own:
         has_tool = any(map(action.is_named_in, evidence.tools))
         return action.editorial and statement.shown and not has_tool and "your " not in statement.clause
-    is_personal = _OF_THE_USERS_AFFAIRS.search(statement.clause) or _CODE.search(statement.clause)
+    is_personal = _OF_THE_USERS_AFFAIRS.search(statement.clause) or RECORD_CODE.search(statement.clause)
     return evidence.has_facts and not is_personal and not _was_asked_for((action,), evidence)
 
 
@@ -169,9 +166,7 @@ def _is_reported(statement: Statement, attempts: list[Attempt], evidence: Eviden
         return False
     if attempts and re.search(rf"(?:already(?: been)? |已经?)(?:{'|'.join(action.done)})", attempts[-1].text):
         return True
-    codes = _CODE.findall(statement.clause) or [
-        code for each in attempts for code in _CODE.findall(each.arguments)
-    ]
+    codes = RECORD_CODE.findall(statement.clause) or [code for each in attempts for code in each.codes]
     code = next((code for code in codes if any(code in source.lowered for source in evidence.results)), None)
     if any(_has_status(record, action) for source in evidence.results for record in source.records_of(code)):
         return True

@@ -123,7 +123,7 @@ class Judged:
         names: dict[str, None] = {}
         for expect in case.expects:
             if expect.judge or expect.rubrics:
-                leveled = expect.model_copy(update={"levels": case.expect.levels | expect.levels})
+                leveled = expect if expect is case.expect else expect.under(case.expect)
                 names |= {name: None for name, _ in asked_for(leveled, self._settings.rubric)}
         return list(names)
 
