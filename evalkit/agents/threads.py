@@ -10,9 +10,13 @@ from contextvars import copy_context
 from queue import SimpleQueue
 from typing import Any
 
+from evalkit.agents.mailbox import Promise, post
 from evalkit.core.errors import Undecided
 
 _BLOCKED_AFTER = 0.5
+
+# What the user's code returned, or what it raised.
+_Outcome = tuple[Any, BaseException | None]
 
 
 class Exited(Exception):
@@ -73,8 +77,9 @@ class Lane:
         loop = self._loop
         if loop is None:
             return False
-        ping = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop))
-        if (await asyncio.wait([ping], timeout=_BLOCKED_AFTER))[0]:
+        ping = Promise[None]()
+        post(loop, lambda: ping.settle(None))
+        if (await asyncio.wait([ping.future], timeout=_BLOCKED_AFTER))[0]:
             return False
         self._threads.retire(loop)
         running = asyncio.current_task(loop)
@@ -100,16 +105,22 @@ class Lane:
         return _value_of(await self._worker.submit(job))
 
     async def _on_loop(self, start: Callable[[], Awaitable[Any]]) -> Any:
-        async def guarded() -> tuple[Any, BaseException | None]:
-            if task := asyncio.current_task():
-                task.set_name(f"lane-{id(self)}")
-            try:
-                return await start(), None
-            except BaseException as error:  # noqa: BLE001 - raised again on the caller's side
-                return None, error
+        loop = self._loop = self._threads.loop
+        done: Promise[_Outcome] = Promise()
+        context, tasks = copy_context(), []
 
-        self._loop = self._threads.loop
-        return _value_of(await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(guarded(), self._loop)))
+        async def work() -> None:
+            try:
+                done.settle((await start(), None))
+            except BaseException as error:  # noqa: BLE001 - raised again on the caller's side
+                done.settle((None, error))
+
+        post(loop, lambda: tasks.append(loop.create_task(work(), name=f"lane-{id(self)}", context=context)))
+        try:
+            return _value_of(await done.future)
+        except asyncio.CancelledError:
+            post(loop, lambda: tasks[0].cancel())
+            raise
 
 
 class _Worker(threading.Thread):
@@ -120,23 +131,20 @@ class _Worker(threading.Thread):
         self.given_up = False
         self.start()
 
-    async def submit(self, job: Callable[[], Any]) -> tuple[Any, BaseException | None]:
-        loop, context = asyncio.get_running_loop(), copy_context()
-        done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    async def submit(self, job: Callable[[], Any]) -> _Outcome:
+        context = copy_context()
+        done: Promise[_Outcome] = Promise()
 
         def work() -> None:
-            outcome: tuple[Any, BaseException | None]
             try:
-                outcome = context.run(job), None
+                done.settle((context.run(job), None))
             except BaseException as error:  # noqa: BLE001 - raised again on the caller's side
-                outcome = None, error
-            with suppress(RuntimeError):  # The run is over, and its loop closed.
-                loop.call_soon_threadsafe(lambda: None if done.cancelled() else done.set_result(outcome))
+                done.settle((None, error))
 
         self.unfinished += 1
         self.jobs.put(work)
         try:
-            outcome = await done
+            outcome = await done.future
         except asyncio.CancelledError:
             self.given_up = True
             raise
@@ -154,7 +162,7 @@ class _Worker(threading.Thread):
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(_Stop))
 
 
-def _value_of(outcome: tuple[Any, BaseException | None]) -> Any:
+def _value_of(outcome: _Outcome) -> Any:
     value, error = outcome
     if error is None:
         return value
