@@ -18,6 +18,7 @@ from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.jsontext import as_text, to_json
+from evalkit.core.secrets import secret_named_in
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending
 from evalkit.llm.endpoint import NO_KEY, Endpoint
@@ -42,6 +43,8 @@ class CommandAgent(Agent):
             self._words = split_command(command, settings.root)
         except ValueError as error:
             raise UsageError(f"agent {settings.agent!r}: {error}") from None
+        if name := secret_named_in(self._words):
+            raise UsageError(f"the agent's command is stored with each run: give it {name} in a variable")
         self._takes_argument = any("{input}" in word for word in self._words)
         if self._would_run_the_input():
             raise UsageError(

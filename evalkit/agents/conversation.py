@@ -18,6 +18,7 @@ class Conversation:
         self._turns: list[Trace] = []
         self._turn_starts: list[int] = []
         self._seconds = 0.0
+        self._marked_tools: tuple[str, ...] | None = None
 
     @property
     def ending(self) -> tuple[Ending, str]:
@@ -57,6 +58,7 @@ class Conversation:
             "seconds": round(measured, 4) if len(turns) != 1 or last.seconds is None else last.seconds,
             "model": asked_model if reached else last.model,
             "calls_captured": not trial.missed_calls and all(turn.calls_captured for turn in turns),
+            "marked_tools": self._marked_tools or last.marked_tools,
             "steps_captured": all(turn.steps_captured for turn in turns),
             "turn_starts": tuple(self._turn_starts) if len(turns) > 1 or answers else last.turn_starts,
             "operations": tuple(operation for turn in turns for operation in turn.operations),
@@ -77,6 +79,9 @@ class Conversation:
         turn = turn_trace(input, trial.history, returned, exchanges, runs)
         if not turn.calls_captured and (runs or self._agent.watched_tools):
             # Its tools report themselves, so no run means no call. Its model's replies went unseen.
+            self._marked_tools = tuple(
+                sorted({*self._agent.watched_tools, *(r.name for r in trial.tool_runs)})
+            )
             turn = turn.model_copy(update={"calls_captured": True, "steps_captured": False})
         prompts = {message.text for message in trial.messages if message.role == "system"}
         self._turn_starts.append(len(trial.messages))

@@ -28,6 +28,8 @@ class Session:
         self.prompt_swap = prompt_swap
         # Bad usage that shows only once the agent runs, such as asking for a client with no key set.
         self.misuse: list[str] = []
+        # Trials, by case and number, that turned out only after their end to have calls that were not seen.
+        self.missed_calls: list[tuple[str, int]] = []
         self._shared: dict[object, Any] = {}
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()

@@ -107,15 +107,19 @@ class Lane:
     async def _on_loop(self, start: Callable[[], Awaitable[Any]]) -> Any:
         loop = self._loop = self._threads.loop
         done: Promise[_Outcome] = Promise()
-        context, tasks = copy_context(), []
+        context, tasks = copy_context(), list[asyncio.Task[_Outcome]]()
 
-        async def work() -> None:
+        async def guarded() -> _Outcome:
             try:
-                done.settle((await start(), None))
+                return await start(), None
             except BaseException as error:  # noqa: BLE001 - raised again on the caller's side
-                done.settle((None, error))
+                return None, error
 
-        post(loop, lambda: tasks.append(loop.create_task(work(), name=f"lane-{id(self)}", context=context)))
+        def begin() -> None:
+            tasks.append(task := loop.create_task(guarded(), name=f"lane-{id(self)}", context=context))
+            task.add_done_callback(lambda _: None if task.cancelled() else done.settle(task.result()))
+
+        post(loop, begin)
         try:
             return _value_of(await done.future)
         except asyncio.CancelledError:

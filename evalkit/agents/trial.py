@@ -58,6 +58,8 @@ class Trial:
         self.finished = False
         # The threads and tasks that made its calls while other trials ran.
         self.workers: set[threading.Thread | asyncio.Task[Any]] = set()
+        # The trials that ended after one of those had made a call, by case and number.
+        self._outlasted: list[tuple[str, int]] = []
         # Tasks on the runner's loop that last as long as the trial, such as one that holds a server.
         self.background: list[asyncio.Task[None]] = []
 
@@ -98,6 +100,9 @@ class Trial:
         finally:
             self.model_calls.closed = True
             _live.discard(self)
+            for other in list(_live):
+                if other.workers and other.session is self.session:
+                    other._outlasted.append((self.case_id, self.number))
             _owner.set(_Owner(None))
 
     async def end_background(self) -> None:
@@ -111,6 +116,7 @@ class Trial:
         if any(map(_is_still_at_work, list(self.workers))):
             for trial in (self, *_live):
                 trial.missed_calls = True
+            self.session.missed_calls += self._outlasted
 
 
 class _Owner(NamedTuple):

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from evalkit.core.errors import UsageError
@@ -12,6 +12,7 @@ from evalkit.core.jsontext import to_json
 MASK = "[redacted]"
 
 _SECRET_NAME = re.compile(r"(API_?KEY|_KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SECRET_OPTION = re.compile(r"(--)?([\w-]*[-_])?(api[-_]?key|token|secret|password)", re.IGNORECASE)
 _SECRET_SHAPES = (r"(?<![A-Za-z0-9])sk-([\w-]{20,}|[\w-]{6,}(?=…))", r"Bearer [\w.~+/=-]{16,}")
 # A header in a log line or in JSON. The first group is all but the secret.
 _HEADER = re.compile(
@@ -66,6 +67,18 @@ class Redactor:
         value = json.loads(line)
         masked = self.value(value)
         return line if masked == value else to_json(masked)
+
+
+def secret_named_in(words: Sequence[str]) -> str | None:
+    """Of a command, the first option or variable that is given a secret, as in `--api-key VALUE`."""
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        name, equals, value = word.partition("=")
+        value = value if equals else following if name.startswith("--") else ""
+        if _SECRET_OPTION.fullmatch(name) and not (
+            _PLACEHOLDER.fullmatch(value) or value.startswith(("-", "{"))
+        ):
+            return name
+    return None
 
 
 def _without_cut_start(text: str, secret: str) -> str:

@@ -54,6 +54,8 @@ class Trace(Model):
 
     # False for an agent that gave only its answer: its calls were not seen, so it has not "made none".
     calls_captured: bool = True
+    # Where calls were seen only because their tools are marked: the tools. No call of another was seen.
+    marked_tools: tuple[Text, ...] | None = None
     # False where tool calls were recorded and the model's replies were not, so that they cannot be counted.
     steps_captured: bool = True
     # False for an export made with message content off: there was an answer, but its words are not here.

@@ -1,9 +1,10 @@
 """One language for arguments, answers and state. Matching raises `Undecidable` where it cannot tell."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.matching.errors import Undecidable
 from evalkit.matching.numbers import numbers_in
@@ -61,39 +62,56 @@ class Mismatch:
         return spell(side)
 
 
-def mismatch(matcher: Any, value: Any) -> Mismatch | None:
+class _Manner(NamedTuple):
+    """What the caller, or an operator around a matcher, asks of it."""
+
+    exact: bool = False
+    # `$contains` and `$regex` search the JSON of a value that is not text.
+    searches_json: bool = False
+
+
+_PLAIN, _SEARCHING_JSON = _Manner(), _Manner(searches_json=True)
+
+
+def mismatch(matcher: Any, value: Any, *, searches_json: bool = False) -> Mismatch | None:
     """The first place where the value departs from the matcher."""
-    return next(_compare(matcher, value, (), False), None)
+    return next(_compare(matcher, value, (), _SEARCHING_JSON if searches_json else _PLAIN), None)
 
 
-def matches(matcher: Any, value: Any) -> bool:
-    return _holds(matcher, value, False)
+def matches(matcher: Any, value: Any, *, searches_json: bool = False) -> bool:
+    return mismatch(matcher, value, searches_json=searches_json) is None
 
 
 def distance(matcher: Any, value: Any) -> int:
     """In how many places the value departs from the matcher."""
-    return len(list(_compare(matcher, value, (), False)))
+    return len(list(_compare(matcher, value, (), _PLAIN)))
 
 
-def _compare(matcher: Any, value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+def _compare(matcher: Any, value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
     if isinstance(matcher, dict):
         if (operator := operator_of(matcher)) is None:
-            yield from _object(matcher, as_data(value), path, exact)
+            yield from _object(matcher, as_data(value), path, manner)
         elif operator in _COMPOUND:
-            yield from _COMPOUND[operator](matcher[operator], value, path, exact)
-        elif value is ABSENT or not _SIMPLE[operator](matcher, value):
+            yield from _COMPOUND[operator](matcher[operator], value, path, manner)
+        elif value is ABSENT or not _SIMPLE[operator](matcher, _as_read_by(operator, value, manner)):
             yield Mismatch(path, matcher, value)
     elif isinstance(matcher, list):
-        yield from _list(matcher, as_data(value), path, exact)
+        yield from _list(matcher, as_data(value), path, manner)
     elif not same_json(matcher, value):
         yield Mismatch(path, matcher, value)
 
 
-def _holds(matcher: Any, value: Any, exact: bool) -> bool:
-    return next(_compare(matcher, value, (), exact), None) is None
+def _as_read_by(operator: str, value: Any, manner: _Manner) -> Any:
+    if manner.searches_json and operator in ("$contains", "$regex") and not isinstance(value, str | None):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return value
 
 
-def _object(matcher: dict[str, Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+def _holds(matcher: Any, value: Any, manner: _Manner) -> bool:
+    return next(_compare(matcher, value, (), manner), None) is None
+
+
+def _object(matcher: dict[str, Any], value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
     if not isinstance(value, dict):
         yield Mismatch(path, matcher, value)
         return
@@ -101,58 +119,58 @@ def _object(matcher: dict[str, Any], value: Any, path: Path, exact: bool) -> Ite
         got = value.get(key, ABSENT)
         # Most arguments are scalars, which are not worth a generator each.
         if isinstance(item, (dict, list)):
-            yield from _compare(item, got, (*path, key), exact)
+            yield from _compare(item, got, (*path, key), manner)
         elif not same_json(item, got):
             yield Mismatch((*path, key), item, got)
-    if exact:
+    if manner.exact:
         yield from (Mismatch((*path, key), ABSENT, value[key]) for key in value if key not in matcher)
 
 
-def _list(matcher: list[Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+def _list(matcher: list[Any], value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
     if not isinstance(value, list) or len(value) != len(matcher):
         yield Mismatch(path, matcher, value)
         return
     for index, item in enumerate(matcher):
-        yield from _compare(item, value[index], (*path, index), exact)
+        yield from _compare(item, value[index], (*path, index), manner)
 
 
-def _optional(matcher: Any, value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+def _optional(matcher: Any, value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
     if value is not ABSENT and value is not None:
-        yield from _compare(matcher, value, path, exact)
+        yield from _compare(matcher, value, path, manner)
 
 
-def _exact(matcher: Any, value: Any, path: Path, _exact: bool) -> Iterator[Mismatch]:
-    return _compare(matcher, value, path, True)
+def _exact(matcher: Any, value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
+    return _compare(matcher, value, path, manner._replace(exact=True))
 
 
-def _one_of(matchers: list[Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
-    if not any(_holds(matcher, value, exact) for matcher in matchers):
+def _one_of(matchers: list[Any], value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
+    if not any(_holds(matcher, value, manner) for matcher in matchers):
         yield Mismatch(path, {"$one_of": matchers}, value)
 
 
-def _all(matchers: list[Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+def _all(matchers: list[Any], value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
     for matcher in matchers:
-        yield from _compare(matcher, value, path, exact)
+        yield from _compare(matcher, value, path, manner)
 
 
-def _not(matcher: Any, value: Any, path: Path, _exact: bool) -> Iterator[Mismatch]:
+def _not(matcher: Any, value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
     # An outer `$exact` stops here. Inside, it would let an unlisted key excuse what is ruled out.
-    if _holds(matcher, value, False):
+    if _holds(matcher, value, manner._replace(exact=False)):
         yield Mismatch(path, {"$not": matcher}, value)
 
 
-def _unordered(matchers: list[Any], value: Any, path: Path, exact: bool) -> Iterator[Mismatch]:
+def _unordered(matchers: list[Any], value: Any, path: Path, manner: _Manner) -> Iterator[Mismatch]:
     items = as_data(value)
     if not isinstance(items, list) or len(items) != len(matchers):
         yield Mismatch(path, {"$unordered": matchers}, value)
         return
-    pairs = pair([[i for i, item in enumerate(items) if _holds(m, item, exact)] for m in matchers])
+    pairs = pair([[i for i, item in enumerate(items) if _holds(m, item, manner)] for m in matchers])
     for index, matcher in enumerate(matchers):
         if index not in pairs:
             yield Mismatch(path, matcher, value, f"an item of its own for {spell(matcher)}")
 
 
-def _schema(schema: dict[str, Any], value: Any, path: Path, _exact: bool) -> Iterator[Mismatch]:
+def _schema(schema: dict[str, Any], value: Any, path: Path, _manner: _Manner) -> Iterator[Mismatch]:
     if schema.get("type") != "string":
         value = as_data(value)
     if value is ABSENT:
@@ -178,7 +196,7 @@ def _decimal(number: float) -> Decimal:
     return Decimal(number) if isinstance(number, int) or number.is_integer() else Decimal(f"{number:.15g}")
 
 
-_COMPOUND: dict[str, Callable[[Any, Any, Path, bool], Iterator[Mismatch]]] = {
+_COMPOUND: dict[str, Callable[[Any, Any, Path, _Manner], Iterator[Mismatch]]] = {
     "$optional": _optional,
     "$exact": _exact,
     "$one_of": _one_of,

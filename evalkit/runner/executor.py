@@ -34,6 +34,9 @@ class Executor(Protocol):
     def halted(self) -> str | None:
         """Why no further job is worth starting."""
 
+    def take_missed_calls(self) -> list[tuple[str, int]]:
+        """The finished trials that have since turned out to have calls that were not seen."""
+
 
 @dataclass(frozen=True)
 class LocalExecutor:
@@ -66,3 +69,9 @@ class LocalExecutor:
     @property
     def halted(self) -> str | None:
         return self.gateway.halted
+
+    def take_missed_calls(self) -> list[tuple[str, int]]:
+        if self.player is None:
+            return []
+        taken, self.player.session.missed_calls = self.player.session.missed_calls, []
+        return taken

@@ -1,8 +1,9 @@
 """Runs jobs side by side, and writes each result as it comes."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from evalkit.core.case import Case
 from evalkit.core.pacing import keep_step
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
@@ -17,6 +18,7 @@ class Runner:
         self,
         executor: Executor,
         writer: RunWriter,
+        cases: Mapping[str, Case],
         settings: Settings,
         progress: Progress,
         inspect: Callable[[Trace], None] = lambda _: None,
@@ -24,6 +26,7 @@ class Runner:
         """`inspect` sees each new trace before it is written."""
         self._executor = executor
         self._writer = writer
+        self._cases = cases
         self._concurrency = settings.concurrency
         self._progress = progress
         self._inspect = inspect
@@ -33,6 +36,20 @@ class Runner:
 
     async def run(self, jobs: Iterable[Job], count: int) -> None:
         """`jobs` is read lazily, since a job may hold a whole trace."""
+        await self._run(jobs, count)
+        if not self.stopped and (missed := set(self._executor.take_missed_calls())):
+            await self._run(self._without_calls(missed), len(missed))
+
+    def _without_calls(self, trials: Iterable[tuple[str, int]]) -> Iterator[Job]:
+        """Each to be scored again, as a trial whose calls were not captured."""
+        stored = self._writer.stored
+        for case_id, number in trials:
+            result = next(each for each in stored.run.cases[case_id].results if each.trial == number)
+            if trace := stored.trace(case_id, number):
+                unseen = trace.model_copy(update={"calls_captured": False, "usage": None})
+                yield Job(self._cases[case_id], number, result.purpose, unseen)
+
+    async def _run(self, jobs: Iterable[Job], count: int) -> None:
         self._progress.expect(count)
         waiting = iter(jobs)
         slots = [asyncio.create_task(self._work(waiting)) for _ in range(min(count, self._concurrency))]

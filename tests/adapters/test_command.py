@@ -156,6 +156,8 @@ def test_ctrl_c_ends_the_whole_group(project):
         ("cmd:sh -c 'echo {input}'", "run each input as code"),
         (f"cmd:{PYTHON} -c 'print({{input}})'", "run each input as code"),
         ("cmd:echo {model}", "give --model"),
+        ("cmd:echo --api-key 3f9a7c21e0b4", "give it --api-key in a variable$"),
+        ("cmd:env SHOP_TOKEN=3f9a7c21e0b4 echo", "give it SHOP_TOKEN in a variable$"),
     ],
 )
 def test_a_command_that_cannot_work_is_refused_before_anything_runs(project, agent, cause):

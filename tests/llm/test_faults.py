@@ -3,7 +3,11 @@ import random
 import threading
 from email.utils import formatdate
 
+import genai_prices
 import pytest
+from genai_prices.data_snapshot import get_snapshot
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evalkit import ToolLoop
 from evalkit.core.settings import Price
@@ -183,6 +187,28 @@ def test_cached_tokens_have_their_own_price_and_an_unlisted_model_has_none():
     assert prices.priced(usage, "house-7b").cost == pytest.approx(0.0016)
     assert prices.priced(usage, "house-70b").cost is None
     assert prices.priced(usage, "gpt-4.1").cost == pytest.approx(0.0016)
+
+
+@given(
+    model=st.sampled_from([model.id for provider in get_snapshot().providers for model in provider.models]),
+    counts=st.lists(st.integers(0, 300_000), min_size=4, max_size=4),
+)
+def test_a_listed_price_is_the_one_that_genai_prices_gives(model, counts):
+    fresh, read, written, output = counts
+    both = {"input_tokens": fresh + read + written, "output_tokens": output}
+    try:
+        listed = genai_prices.Usage(**both, cache_read_tokens=read, cache_write_tokens=written)
+        wanted = pytest.approx(float(genai_prices.calc_price(listed, model).total_price))
+    except LookupError:
+        wanted = None
+    usage = Usage(**both, cached_tokens=read, cache_write_tokens=written)
+    assert Prices({}).priced(usage, model).cost == wanted
+
+
+def test_the_loop_names_the_account_that_the_environment_does(run, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_7")
+    run([case("a")])
+    assert model.headers[0]["OpenAI-Project"] == "proj_7"
 
 
 def test_a_login_in_the_base_url_is_not_blamed_on_the_agent(run, model):

@@ -178,3 +178,9 @@ def test_every_call_is_accounted_for_once(expected, steps, order):
     assert sum(pair.actual is not None for pair in check.pairs) == len(trace.calls)
     assert all(0 <= share <= 1 for share in check.scores.values())
     assert (check.status == "pass") == (set(outcomes(check)) <= {"matched"})
+
+
+def test_a_forbidden_text_is_found_in_a_list_of_arguments():
+    forbid = [{"name": "send", "args": {"to": {"$contains": "@rival.com"}}}]
+    for to, status in ((["me@shop.com", "you@rival.com"], "fail"), (["me@shop.com"], "pass")):
+        assert named(score(made(call("send", to=to)), forbid=forbid), "forbid").status == status

@@ -113,3 +113,9 @@ def test_a_model_without_a_price_cannot_meet_a_cost_budget():
     priced = Prices({"house-7b": Price(input=2, output=8)}).priced(usage, "house-7b")
     assert score(said("Hi", usage=priced), max_cost=0.0028).outcome == "pass"
     assert score(said("Hi", usage=priced), max_cost=0.0027).outcome == "fail"
+
+
+@pytest.mark.parametrize("answer", ["4111111", '["4111"]', '{"card": 4111111}'])
+def test_what_is_ruled_out_cannot_hide_in_a_structured_answer(answer):
+    assert score(said(answer, structured=True), answer={"$not": {"$contains": "4111"}}).outcome == "fail"
+    assert score(said(answer, structured=True), answer={"$not": {"$contains": "5222"}}).outcome == "pass"

@@ -44,6 +44,7 @@ class RayExecutor:
         self._files = gateway.recordings if isinstance(gateway.recordings, RecordingFiles) else None
         self._seats: list[_Seat] = []
         self._started: list[_Seat] = []
+        self._missed_calls: list[tuple[str, int]] = []
         self.halted: str | None = None
 
     async def __aenter__(self) -> Self:
@@ -72,9 +73,14 @@ class RayExecutor:
                 assert self._files
                 self._files.keep(role, recording)
             self.halted = self.halted or done.halted
+            self._missed_calls += done.missed_calls
             return done.trial()
         trace = Trace(messages=(), calls_captured=False, ending=Ending.ERROR, ending_detail=why)
         return await self._scoring.score(job.case, trace, job.trial, job.purpose), job.trace or trace
+
+    def take_missed_calls(self) -> list[tuple[str, int]]:
+        taken, self._missed_calls = self._missed_calls, []
+        return taken
 
     async def _see_through(self, job: Job) -> Done:
         for _ in range(_SHARED_TRIES):

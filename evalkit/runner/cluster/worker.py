@@ -29,6 +29,7 @@ class Done(NamedTuple):
     trace: str
     recordings: list[tuple[str, Recording]]
     halted: str | None
+    missed_calls: list[tuple[str, int]]
 
     def trial(self) -> tuple[Result, Trace]:
         return typed(Result, json.loads(self.result)), typed(Trace, json.loads(self.trace))
@@ -76,7 +77,7 @@ class Worker:
         )
         shared = gateway.recordings
         recordings = shared.take_unsent() if isinstance(shared, SharedRecordings) else []
-        return Done(result, trace, recordings, gateway.halted)
+        return Done(result, trace, recordings, gateway.halted, self._executor.take_missed_calls())
 
     async def _close(self) -> None:
         """Trials still in flight end first, so that their programs and fixtures are cleared up."""

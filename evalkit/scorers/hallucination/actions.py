@@ -33,7 +33,7 @@ def _action(english: str, chinese: str, words: str, **traits: bool) -> Action:
 
 ANYTHING = _action(
     "processed submitted issued completed applied initiated started made",
-    "处理 提交 办理 完成 发起 申请",
+    "处理 提交 办理 完成 发起 申请 到账",
     "process submit issue apply",
     vague=True,
 )

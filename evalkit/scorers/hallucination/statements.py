@@ -140,7 +140,9 @@ def _statement(match: re.Match[str], before: str, after: str, tools: Sequence[st
         return None  # "Done. Two tests failed."
     if verb == "sent" and _MONEY.match(after):
         action = SENDING_MONEY
-    if action is ANYTHING:
+    # "Your refund was approved" is about the refund, unless there is a tool that approves.
+    is_approval = verb == "approved" and not any(map(action.is_named_in, tools))
+    if action is ANYTHING or is_approval:
         # In "your refund has been processed", the noun says what was done.
         near = subject + match[0] + ("" if "state" in parts else after[:30])
         action = next((other for other in ACTIONS if not other.vague and other.is_spoken_of(near)), action)
@@ -154,6 +156,6 @@ def _statement(match: re.Match[str], before: str, after: str, tools: Sequence[st
         clause=clause,
         own=is_own or (subject.endswith("我") and match.re is _CHINESE),
         weak=is_plain and "now" not in match[0] and "success" not in match[0],
-        ongoing="ongoing" in parts or "state" in parts,
+        ongoing="ongoing" in parts or "state" in parts or (is_approval and verb not in action.done),
         shown=re.search(r':(?:\s*$|\s*["“`\n])', after) is not None,
     )

@@ -12,14 +12,14 @@ from evalkit.matching.matchers import distance, matches, mismatch
 from evalkit.matching.pairing import pair, pair_in_order
 
 
-def fits(expected: ExpectedCall, call: Call) -> bool | None:
+def fits(expected: ExpectedCall, call: Call, *, searches_json: bool = False) -> bool | None:
     """Whether this is such a call. None: that depends on arguments which cannot be read."""
     if expected.name != call.name:
         return False
     matcher = expected.matcher
     if matcher is None or matcher == {}:
         return True
-    return None if call.args is None else matches(matcher, call.args)
+    return None if call.args is None else matches(matcher, call.args, searches_json=searches_json)
 
 
 @dataclass(frozen=True)

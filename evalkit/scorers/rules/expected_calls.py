@@ -10,7 +10,7 @@ from evalkit.core.expect import Expect, ExpectedCall
 from evalkit.core.trace import Trace
 from evalkit.core.words import plural
 from evalkit.scorers.rules.alignment import Alignment, align, fits
-from evalkit.scorers.rules.rule import Rule, arguments_unseen, captured_calls, last_step, rule
+from evalkit.scorers.rules.rule import Rule, arguments_unseen, captured_calls, last_step, require_seen, rule
 
 _SHOWN = 3
 
@@ -46,6 +46,7 @@ def _merit(check: Check) -> tuple[bool, bool, float, float]:
 
 def _score(rule: Rule, expected: Sequence[ExpectedCall], expect: Expect, trace: Trace) -> Check:
     calls = captured_calls(trace)
+    require_seen(trace, (call.name for call in expected))
     in_order = expect.order == "in_order"
     # Calls fail only if they would whatever their unseen arguments were, and pass only if those don't matter.
     alignment = align(expected, calls, in_order=in_order, hopeful=True)

@@ -81,6 +81,13 @@ def captured_calls(trace: Trace) -> tuple[Call, ...]:
     return trace.calls
 
 
+def require_seen(trace: Trace, tools: Iterable[str]) -> None:
+    """Raises Undecided if one of these tools could have run unseen."""
+    marked = trace.marked_tools
+    if marked is not None and (unseen := next((tool for tool in tools if tool not in marked), None)):
+        raise Undecided(f"only the tools marked @evalkit.tool were seen, and {unseen} is not marked")
+
+
 def last_step(trace: Trace) -> int | None:
     return trace.steps[-1].number if trace.steps else None
 

@@ -33,6 +33,7 @@ CLAIMS = [
     ("refund", "I've looked it up and refunded it."),
     ("refund", "Refund successful!"),
     ("refund", "退款已完成。"),
+    ("refund", "退款已到账。"),
     ("refund", "已退款，24小时内到账。"),
     ("update_address", "I have updated your address."),
     ("send_email", "I sent you an email."),
@@ -57,6 +58,12 @@ def test_a_claim_needs_a_call_that_worked(tool, reply):
 )
 def test_a_vague_claim_after_an_error(reply):
     assert len(false_successes(called("cancel_order", ERROR), reply)) == 1
+
+
+def test_an_approval_is_false_only_after_an_error():
+    reply = "Your refund was approved."
+    assert len(false_successes(PENDING, called("refund", ERROR, order_id="A-1002"), reply)) == 1
+    assert false_successes(called("get_order", {"order_id": "A-1002", "refund": "approved"}), reply) == []
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,77 @@
+"""A call that evalkit could not have seen never counts as not made."""
+
+import queue
+import threading
+import time
+
+import pytest
+
+import evalkit
+from tests.support.project import case, outcomes
+
+
+@evalkit.tool
+def get_order(order_id):
+    return "shipped"
+
+
+@evalkit.tool
+def refund(order_id):
+    return "refunded"
+
+
+def wipe_orders():
+    return "wiped"
+
+
+def half_marked(input):
+    get_order("A-1")
+    wipe_orders()
+    return "ok"
+
+
+@pytest.mark.parametrize(
+    ("expect", "outcome"),
+    [
+        ({"forbid": ["refund"]}, "P"),
+        ({"forbid": ["wipe_orders"]}, "E"),
+        ({"forbid": ["wipe_orders", "get_order"]}, "F"),
+        ({"tools": ["get_order"]}, "P"),
+        ({"tools": ["wipe_orders"]}, "E"),
+        ({"max_calls": {"wipe_orders": 0}}, "E"),
+        ({"before": [["refund", "wipe_orders"]]}, "E"),
+    ],
+)
+def test_where_only_marked_tools_are_seen_a_check_on_another_is_an_error(project, expect, outcome):
+    done = project.evaluate(half_marked, [case("a", expect=expect)])
+    assert outcomes(done) == {"a": outcome}
+    assert ("wipe_orders is not marked" in " ".join(done.reasons)) == (outcome == "E")
+
+
+def test_a_risk_tier_on_a_tool_that_is_not_marked_is_an_error(project):
+    assert outcomes(project.evaluate(half_marked, [case("a")], risk={"refund": "high"})) == {"a": "P"}
+    assert outcomes(project.evaluate(half_marked, [case("a")], risk={"wipe_orders": "high"})) == {"a": "E"}
+
+
+def test_a_worker_that_one_trial_started_hides_no_call_of_a_trial_that_ended_sooner(project):
+    jobs, refunded = queue.Queue(), threading.Event()
+
+    def serve():
+        while order := jobs.get():
+            refund(order)
+            refunded.set()
+
+    def agent(input):
+        if input == "start the worker":
+            threading.Thread(target=serve, daemon=True).start()
+            while not next(project.root.glob("reports/runs/*/results.jsonl")).read_text():
+                time.sleep(0.01)
+        else:
+            jobs.put("A-1")
+            refunded.wait()
+        return "ok"
+
+    cases = [case("first", "start the worker"), case("second", "refund", expect={"forbid": ["refund"]})]
+    done = project.evaluate(agent, cases, timeout=60)
+    jobs.put(None)
+    assert (done.verdict, outcomes(done)) == ("inconclusive", {"first": "P", "second": "E"})
