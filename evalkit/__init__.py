@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evalkit.agents.context import Context
-    from evalkit.agents.loop import ToolLoop
+    from evalkit.agents.loop.agent import ToolLoop
     from evalkit.agents.tool_decorator import tool
     from evalkit.api.assert_trace import assert_trace
     from evalkit.api.evaluate import Evaluation, evaluate, evaluate_async
@@ -34,7 +34,7 @@ _HOMES = {
     "Check": "core.check",
     "Context": "agents.context",
     "Evaluation": "api.evaluate",
-    "ToolLoop": "agents.loop",
+    "ToolLoop": "agents.loop.agent",
     "Trace": "core.trace",
     "UsageError": "core.errors",
     "assert_trace": "api.assert_trace",

@@ -5,7 +5,7 @@ from typing import Any
 from evalkit.agents.base import Agent
 from evalkit.agents.frameworks import framework_agent
 from evalkit.agents.function import FunctionAgent
-from evalkit.agents.loop import ToolLoop
+from evalkit.agents.loop.agent import ToolLoop
 from evalkit.agents.own_clients import placeholders_in_environment
 from evalkit.core.errors import UsageError
 from evalkit.core.objects import load_object
@@ -22,11 +22,11 @@ def load_agent(settings: Settings, given: Any = None) -> Agent:
     if given is not None:
         return _adapted(given, name, settings)
     if name.startswith("cmd:"):
-        from evalkit.agents.command import CommandAgent
+        from evalkit.agents.command.agent import CommandAgent
 
         return CommandAgent(name.removeprefix("cmd:"), settings)
     if name.startswith(("http://", "https://")):
-        from evalkit.agents.http import HttpAgent
+        from evalkit.agents.http.agent import HttpAgent
 
         return HttpAgent(name, settings)
     # A client that is built at import time insists on a key.

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from evalkit.api.conclude import finished
-from evalkit.api.execute import execute
-from evalkit.api.plan import Plan
-from evalkit.api.request import Request
-from evalkit.api.resume import jobs_left, open_writer, planned
+from evalkit.api.pipeline.conclude import finished
+from evalkit.api.pipeline.execute import execute
+from evalkit.api.pipeline.plan import Plan
+from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.resume import jobs_left, open_writer, planned
 from evalkit.api.score import plan_to_score
 from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.errors import UsageError

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from evalkit.api.assert_trace import trial_text
-from evalkit.api.conclude import reported
-from evalkit.api.request import Request
+from evalkit.api.pipeline.conclude import reported
+from evalkit.api.pipeline.request import Request
 from evalkit.api.run import run_suite
 from evalkit.api.settings import has_settings, load_settings
 from evalkit.core.errors import UsageError

@@ -1,6 +1,6 @@
 """`evalkit diff`: compare and gate two runs, or a baseline and a run, without running anything."""
 
-from evalkit.api.conclude import gated
+from evalkit.api.pipeline.conclude import gated
 from evalkit.core.settings import Settings
 from evalkit.report.view import RunView
 from evalkit.store import find_run, open_run

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from evalkit.api.plan import Plan, open_baseline, plan_to_play
-from evalkit.api.request import Request
+from evalkit.api.pipeline.plan import Plan, open_baseline, plan_to_play
+from evalkit.api.pipeline.request import Request
 from evalkit.core.result import Result
 from evalkit.core.usage import Usage, total_usage
 from evalkit.core.words import plural

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.api.conclude import reported
-from evalkit.api.request import Request
+from evalkit.api.pipeline.conclude import reported
+from evalkit.api.pipeline.request import Request
 from evalkit.api.run import run_suite
 from evalkit.core.case import Case
 from evalkit.core.decision import Verdict

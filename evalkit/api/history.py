@@ -7,7 +7,8 @@ from evalkit.core.run import Snapshot
 from evalkit.core.settings import Settings
 from evalkit.gate import snapshot_changes
 from evalkit.report.figures import Figures
-from evalkit.report.history import Flakiness, History, PastRun
+from evalkit.report.flakiness import Flakiness
+from evalkit.report.terminal.history import History, PastRun
 from evalkit.store import StoredRun, delete_run, is_running, list_runs, open_run
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evalkit.api.conclude import finished, gated, never_a_pass
-from evalkit.api.execute import unreached_model
-from evalkit.api.plan import open_baseline
-from evalkit.api.request import Request
-from evalkit.api.resume import given_options, plan_to_go_on
+from evalkit.api.pipeline.conclude import finished, gated, never_a_pass
+from evalkit.api.pipeline.execute import unreached_model
+from evalkit.api.pipeline.plan import open_baseline
+from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.resume import given_options, plan_to_go_on
+from evalkit.api.pipeline.shards import baseline_digest, require_whole
 from evalkit.api.run import run_plan
 from evalkit.api.settings import load_settings
-from evalkit.api.shards import baseline_digest, require_whole
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.run import Run, Snapshot

@@ -9,7 +9,7 @@ from evalkit.core.errors import UsageError
 from evalkit.core.files import save, shown, writing
 from evalkit.core.result import Tally
 from evalkit.core.settings import Settings
-from evalkit.report.html import write_html
+from evalkit.report.html.run import write_html
 from evalkit.report.junit import as_junit
 from evalkit.report.markdown import as_markdown
 from evalkit.report.table import as_csv

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from evalkit.api.conclude import finished, gated
-from evalkit.api.execute import execute
-from evalkit.api.plan import Plan, open_baseline
-from evalkit.api.request import Request
-from evalkit.api.resume import jobs_left, open_writer, planned
-from evalkit.api.shards import shard_record
+from evalkit.api.pipeline.conclude import finished, gated
+from evalkit.api.pipeline.execute import execute
+from evalkit.api.pipeline.plan import Plan, open_baseline
+from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.resume import jobs_left, open_writer, planned
+from evalkit.api.pipeline.shards import shard_record
 from evalkit.gate import more_trials
 from evalkit.report.view import RunView
 

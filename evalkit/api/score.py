@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from evalkit.api.conclude import finished, gated
-from evalkit.api.execute import Jobs, execute
-from evalkit.api.plan import Plan, open_baseline, read_suite, selected
-from evalkit.api.request import Request
+from evalkit.api.pipeline.conclude import finished, gated
+from evalkit.api.pipeline.execute import Jobs, execute
+from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, selected
+from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.sources import Pairing, Sample, Sources, numbered, read_sources
 from evalkit.api.settings import load_settings
-from evalkit.api.sources import Pairing, Sample, Sources, numbered, read_sources
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
 from evalkit.core.run import Snapshot

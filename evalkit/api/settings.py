@@ -1,12 +1,9 @@
 """Settings from three layers: options beat the environment, which beats the settings file."""
 
 import os
-import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, time
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -17,7 +14,8 @@ from evalkit.core.errors import UsageError
 from evalkit.core.files import read_dotenv, read_text, shown
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
-from evalkit.core.strictjson import TOO_DEEP, BadJson, is_too_deep, parse_json
+from evalkit.core.strictjson import BadJson, parse_json
+from evalkit.core.toml import line_of, parse_toml
 from evalkit.core.validation import Location, problems_of
 
 _PATH_KEYS = ("judges", "reports", "baseline")
@@ -77,7 +75,7 @@ def _file_layer(root: Path) -> Iterator[_Layer]:
     text = read_text(path)
     if path.name == "pyproject.toml" and "evalkit" not in text:
         return
-    document = _parse_toml(text, path)
+    document = parse_toml(text, path)
     section = document.get("tool", {}).get("evalkit") if isinstance(document.get("tool"), dict) else None
     if path.name == "evalkit.toml" and (section is None or len(document) > 1):
         section = document
@@ -87,48 +85,11 @@ def _file_layer(root: Path) -> Iterator[_Layer]:
         raise UsageError(f"{shown(path)}: tool.evalkit must be a table, written [tool.evalkit]")
 
     def where(location: Location) -> str:
-        return f"{shown(path)}:{_line_of(text, location if section is document else ('evalkit', *location))}"
+        return f"{shown(path)}:{line_of(text, location if section is document else ('evalkit', *location))}"
 
     if "root" in section:
         raise UsageError(f"{where(('root',))}: unknown key 'root'; paths are relative to this file's folder")
     yield _Layer(section, where)
-
-
-def _parse_toml(text: str, path: Path) -> dict[str, Any]:
-    try:
-        document = tomllib.loads(text)
-    except RecursionError:
-        raise UsageError(f"{shown(path)}:1: {TOO_DEEP}") from None
-    except ValueError as error:
-        line = re.search(r"at line (\d+)", str(error))
-        number = line[1] if line else len(text.splitlines())
-        cure = "; put text in quotes, and a Windows path in 'single quotes'"
-        cure = cure if re.search("Invalid (value|hex)|Unescaped", str(error)) else ""
-        raise UsageError(f"{shown(path)}:{number}: not valid TOML: {error}{cure}") from None
-    if is_too_deep(document):
-        raise UsageError(f"{shown(path)}:1: {TOO_DEEP}")
-    dated: dict[str, Any] = _dates_as_text(document)
-    return dated
-
-
-def _dates_as_text(value: Any) -> Any:
-    """Matchers and parameters are JSON, in which a date is text."""
-    if isinstance(value, dict):
-        return {key: _dates_as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_dates_as_text(item) for item in value]
-    return value.isoformat() if isinstance(value, date | time) else value
-
-
-def _line_of(text: str, location: Location) -> int:
-    """tomllib keeps no positions, so follow the keys through the text."""
-    at = 0
-    for key in location:
-        spelled = rf"""^(?:[^#\n]*?[\s.,{{\[])??["']?({re.escape(str(key))})["']?\s*[=.\]]"""
-        start = text.rfind("\n", 0, at) + 1
-        if isinstance(key, str) and (found := re.compile(spelled, re.MULTILINE).search(text, start)):
-            at = found.start(1)
-    return text.count("\n", 0, at) + 1
 
 
 def _environment_layers() -> Iterator[_Layer]:

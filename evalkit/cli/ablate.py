@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 from cyclopts import Parameter
 
-from evalkit.cli.compare import Cases, Json, announce, print_findings
-from evalkit.cli.options import Calling, Choosing, Playing, request_of, settings_in
-from evalkit.cli.output import claim_stdout, print_json
+from evalkit.cli.options import Calling, Cases, Choosing, Json, Playing, request_of, settings_in
+from evalkit.cli.output import announce, claim_stdout, print_findings, print_json
 
 if TYPE_CHECKING:
-    from evalkit.api.ablate import AblationPlan
+    from evalkit.api.variants.ablate import AblationPlan
 
 
 def ablate(
@@ -32,9 +31,9 @@ def ablate(
         files: Case files or folders (cases/).
         dry_run: List the rules, estimate trials, tokens and cost, and run nothing.
     """
-    from evalkit.api import ablate as api
-    from evalkit.report.ablation import ablation_json
-    from evalkit.report.ablation_output import print_ablation
+    from evalkit.api.variants import ablate as api
+    from evalkit.report.variants.ablation import ablation_json
+    from evalkit.report.variants.ablation_output import print_ablation
 
     stdout = claim_stdout()
     request = request_of(settings_in(playing, calling) | {"cases": [*files, *(cases or ())]}, choosing)
@@ -50,7 +49,7 @@ def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
     from rich.console import Console
 
     from evalkit.core.words import shorten
-    from evalkit.report.printer import print_line, print_table
+    from evalkit.report.terminal.printer import print_line, print_table
 
     forecast, rules = plan.forecast(), [(rule.line, plan.redactor.text(rule.text)) for rule in plan.rules]
     if json:

@@ -6,14 +6,10 @@ from pathlib import Path
 def check(*cases: Path, agent: str | None = None, schema: bool = False) -> int:
     """List every problem in the settings and the cases, without calling a model.
 
-    Parameters
-    ----------
-    cases
-        Case files or folders. Unless told, those in the settings.
-    agent
-        The agent whose tool definitions the cases are checked against.
-    schema
-        Print the JSON Schema of the case format, for editors, and check nothing.
+    Args:
+        cases: Case files or folders. Unless told, those in the settings.
+        agent: The agent whose tool definitions the cases are checked against.
+        schema: Print the JSON Schema of the case format, for editors, and check nothing.
     """
     from evalkit.core.jsontext import to_json
     from evalkit.core.words import plural

@@ -1,43 +1,27 @@
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO, TypeVar
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from evalkit.cli import INCONCLUSIVE, INTERRUPTED
-from evalkit.cli.options import Calling, Choosing, request_of, settings_in
-from evalkit.cli.output import claim_stdout, print_json
+from evalkit.cli.options import Calling, Cases, Choosing, Json, Repeated, request_of, settings_in
+from evalkit.cli.output import announce, claim_stdout, print_findings
 from evalkit.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-    from evalkit.report.ablation import Ablation
-    from evalkit.report.comparison import Comparison
-
-Found = TypeVar("Found", "Comparison", "Ablation")
-Repeated = Annotated[list[str], Parameter(json_list=False)]
-Json = Annotated[bool, Parameter(group="Output", help="Print one JSON object and nothing else.")]
-Cases = Annotated[
-    list[Path] | None, Parameter(group="Cases", help="A case file or folder (cases/). May be repeated.")
-]
 
 
 @Parameter(name="*", group="Variants: repeat what is to vary, in the same order")
 @dataclass(kw_only=True)
 class Varying:
-    model: Repeated = field(default_factory=list)
+    model: Repeated = ()
     "The agent's model."
-    base_url: Repeated = field(default_factory=list)
+    base_url: Repeated = ()
     "The model's endpoint."
-    api_key_env: Repeated = field(default_factory=list)
+    api_key_env: Repeated = ()
     "The variable that holds the endpoint's key (OPENAI_API_KEY)."
-    prompt: Repeated = field(default_factory=list)
+    prompt: Repeated = ()
     "A prompt file. The first must be the one that the agent uses."
-    agent: Repeated = field(default_factory=list)
+    agent: Repeated = ()
     "module:object, file.py:object, 'cmd:PROGRAM {input}', or a URL."
 
 
@@ -58,10 +42,10 @@ def compare(
         trials: Trials of each case, for each variant (1).
         timeout: Seconds for one trial (300).
     """
-    from evalkit.api.compare import compare_runs, compare_variants
     from evalkit.api.settings import load_settings
-    from evalkit.report.comparison_output import print_comparison
-    from evalkit.report.comparison_table import comparison_json
+    from evalkit.api.variants.compare import compare_runs, compare_variants
+    from evalkit.report.variants.comparison_output import print_comparison
+    from evalkit.report.variants.comparison_table import comparison_json
 
     options = settings_in(calling) | {"trials": trials, "timeout": timeout}
     if varying or not runs:
@@ -72,32 +56,3 @@ def compare(
     else:
         work = partial(compare_runs, runs, load_settings())
     return print_findings(work, comparison_json if json else None, print_comparison, claim_stdout())
-
-
-def print_findings(
-    work: Callable[[], Found],
-    as_json: Callable[[Found], Any] | None,
-    printer: Callable[[Found, "Console"], None],
-    stdout: TextIO,
-) -> int:
-    """Do the work, print what it found, and give the exit code."""
-    from rich.console import Console
-
-    try:
-        found = work()
-    except KeyboardInterrupt:
-        # The usual advice, to go on with --resume, does not hold for variants.
-        announce("Interrupted. If this was --mode record, a new start replays what has been paid for.")
-        return INTERRUPTED
-    if as_json:
-        print_json(as_json(found), stdout)
-    else:
-        printer(found, Console(file=stdout))
-    return INCONCLUSIVE if found.is_inconclusive else 0
-
-
-def announce(line: str) -> None:
-    from evalkit.core.secrets import Redactor
-    from evalkit.report.inert import for_log
-
-    print(for_log(Redactor().text(line)), file=sys.stderr, flush=True)

@@ -1,15 +1,14 @@
 """`evalkit failures`: keep what went wrong as cases, and follow each to its fix."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
+from evalkit.cli.options import Repeated
 from evalkit.core.errors import UsageError
 
 app = App(name="failures", help="Keep what went wrong as cases, and follow each to its fix.")
-
-Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 
 
 @app.command
@@ -35,48 +34,31 @@ def add(
 ) -> int:
     """Add a failed trial, a production trace or a typed input to the library.
 
-    Parameters
-    ----------
-    source
-        A file of traces, or a run. With only --case, the latest run.
-    case
-        The case whose trial failed.
-    trial
-        Which trial. Unless told, the first that failed.
-    index
-        Which trace of the file, from 1.
-    input
-        What the user said.
-    observed
-        With --input, the bad answer.
-    forbid
-        A tool that must not be called.
-    judge
-        What a good answer does, in plain words.
-    judge_model
-        The model that tries --judge on the bad trace.
-    expect
-        The case's expect, as JSON. Without this, --forbid or --judge, it is drafted.
-    mocks
-        Keep the trace's tool results as mocks.
-    id
-        The new case's id.
-    kind
-        The kind of failure. Unless told, that of the check which catches it.
-    note
-        Anything worth remembering.
-    tag
-        A tag for the new case.
-    dry_run
-        Show the case, and write nothing.
+    Args:
+        source: A file of traces, or a run. With only --case, the latest run.
+        case: The case whose trial failed.
+        trial: Which trial. Unless told, the first that failed.
+        index: Which trace of the file, from 1.
+        input: What the user said.
+        observed: With --input, the bad answer.
+        forbid: A tool that must not be called.
+        judge: What a good answer does, in plain words.
+        judge_model: The model that tries --judge on the bad trace.
+        expect: The case's expect, as JSON. Without this, --forbid or --judge, it is drafted.
+        mocks: Keep the trace's tool results as mocks.
+        id: The new case's id.
+        kind: The kind of failure. Unless told, that of the check which catches it.
+        note: Anything worth remembering.
+        tag: A tag for the new case.
+        dry_run: Show the case, and write nothing.
     """
     from rich.console import Console
 
-    from evalkit.api.failure_sources import find_sighting
-    from evalkit.api.failures import add_failure
+    from evalkit.api.failures.add import add_failure
+    from evalkit.api.failures.sightings import find_sighting
     from evalkit.api.settings import load_settings
     from evalkit.core.jsontext import to_json
-    from evalkit.report.printer import print_line
+    from evalkit.report.terminal.printer import print_line
 
     settings = load_settings(judge_model=judge_model)
     stated = _stated_expect(expect, forbid=forbid, judge=judge)
@@ -112,23 +94,19 @@ def list_(
 ) -> int:
     """Show the library by status, kind and age.
 
-    Parameters
-    ----------
-    status
-        Only failures with this status.
-    kind
-        Only failures of this kind.
-    json
-        Print a list of objects, and nothing else.
+    Args:
+        status: Only failures with this status.
+        kind: Only failures of this kind.
+        json: Print a list of objects, and nothing else.
     """
     from rich.console import Console
 
-    from evalkit.api.failure_sources import today
-    from evalkit.api.failures import list_failures
+    from evalkit.api.failures.sightings import today
+    from evalkit.api.failures.status import list_failures
     from evalkit.api.settings import load_settings
     from evalkit.core.jsontext import to_json
     from evalkit.core.words import plural, shorten
-    from evalkit.report.printer import print_line, print_table
+    from evalkit.report.terminal.printer import print_line, print_table
 
     entries = list_failures(load_settings(), status, kind)
     if json:
@@ -160,21 +138,17 @@ def list_(
 def sync(run: str | None = None, /, *, min_trials: int = 5, dry_run: bool = False) -> int:
     """Mark failures that now pass reliably as fixed, and fixed ones that broke as reopened.
 
-    Parameters
-    ----------
-    run
-        The run to go by. Unless told, the latest.
-    min_trials
-        How many trials a failure must pass, with none failed, to count as fixed.
-    dry_run
-        Show the changes, and write nothing.
+    Args:
+        run: The run to go by. Unless told, the latest.
+        min_trials: How many trials a failure must pass, with none failed, to count as fixed.
+        dry_run: Show the changes, and write nothing.
     """
     from rich.console import Console
 
-    from evalkit.api.failures import sync_failures
+    from evalkit.api.failures.status import sync_failures
     from evalkit.api.settings import load_settings
     from evalkit.core.words import plural
-    from evalkit.report.printer import print_line, print_table
+    from evalkit.report.terminal.printer import print_line, print_table
 
     synced = sync_failures(load_settings(), run, min_trials=min_trials, dry_run=dry_run)
     rows = [

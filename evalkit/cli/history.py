@@ -10,7 +10,7 @@ def history(*, last: int = 20, prune: int | None = None) -> None:
     from evalkit.api.history import prune_runs, read_history
     from evalkit.api.settings import load_settings
     from evalkit.core.words import plural
-    from evalkit.report.history import print_history
+    from evalkit.report.terminal.history import print_history
 
     if prune is None:
         print_history(read_history(load_settings(), last), Console())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, Parameter, validators
 from rich.console import Console
 
+from evalkit.cli.options import Repeated
 from evalkit.cli.output import EXIT_CODES, print_json
 from evalkit.core.settings import Mode
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 app = App(name="judge", help="Label trials yourself, and measure the judge against your labels.")
 
-Names = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 Floor = Annotated[float | None, Parameter(validator=validators.Number(gte=0, lte=1))]
 
 _ANSWERS: dict[str, Literal["pass", "fail", "skip", "quit"]] = {
@@ -36,20 +36,16 @@ def review(
 ) -> int:
     """Label a sample of a run's trials, without seeing the judge's verdicts.
 
-    Parameters
-    ----------
-    run
-        A run's folder or id. The latest, unless given.
-    sample
-        How many trials to show.
-    rubric
-        Label by this rubric's dimensions, whatever each case asks for.
+    Args:
+        run: A run's folder or id. The latest, unless given.
+        sample: How many trials to show.
+        rubric: Label by this rubric's dimensions, whatever each case asks for.
     """
     from evalkit.api.review import Review
     from evalkit.api.settings import load_settings
     from evalkit.core.files import shown
     from evalkit.core.words import plural
-    from evalkit.report.printer import print_line
+    from evalkit.report.terminal.printer import print_line
 
     console = Console()
     session = Review(load_settings(), run, rubric)
@@ -71,7 +67,7 @@ def review(
 
 
 def _print_question(question: "Question", console: Console) -> None:
-    from evalkit.report.printer import print_line
+    from evalkit.report.terminal.printer import print_line
 
     print_line(console, (f"{question.instructions}\n", "dim"))
     for entry in question.entries:
@@ -98,8 +94,8 @@ def _ask(console: Console) -> tuple[Literal["pass", "fail", "skip", "quit"], str
 @app.command
 def calibrate(
     *labels: Path,
-    rubric: Names = (),
-    judge_model: Names = (),
+    rubric: Repeated = (),
+    judge_model: Repeated = (),
     min_agreement: Floor = None,
     min_kappa: Floor = None,
     mode: Mode | None = None,
@@ -108,24 +104,15 @@ def calibrate(
 ) -> int:
     """Measure how well the judge agrees with the labels.
 
-    Parameters
-    ----------
-    labels
-        Files of labels. Those in judges/, unless given.
-    rubric
-        Judge by this rubric instead. Give it twice to compare two.
-    judge_model
-        Judge on this model. Give it twice to compare two.
-    min_agreement
-        Exit 1 if a smaller share of the verdicts agrees with the labels.
-    min_kappa
-        Exit 1 if kappa is lower.
-    mode
-        Whether model calls are live, recorded or replayed.
-    concurrency
-        How many labels are judged at once.
-    json
-        Print one JSON object.
+    Args:
+        labels: Files of labels. Those in judges/, unless given.
+        rubric: Judge by this rubric instead. Give it twice to compare two.
+        judge_model: Judge on this model. Give it twice to compare two.
+        min_agreement: Exit 1 if a smaller share of the verdicts agrees with the labels.
+        min_kappa: Exit 1 if kappa is lower.
+        mode: Whether model calls are live, recorded or replayed.
+        concurrency: How many labels are judged at once.
+        json: Print one JSON object.
     """
     import asyncio
 

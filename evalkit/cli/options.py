@@ -1,6 +1,6 @@
 """The options that several commands share. Most are keys of the settings, under the same name."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,15 +9,22 @@ from cyclopts import Parameter
 from evalkit.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from evalkit.api.request import Request
+    from evalkit.api.pipeline.request import Request
+
+# An option that may be repeated, and whose text is never read as a JSON list.
+Repeated = Annotated[tuple[str, ...], Parameter(json_list=False)]
+Json = Annotated[bool, Parameter(group="Output", help="Print one JSON object and nothing else.")]
+Cases = Annotated[
+    list[Path] | None, Parameter(group="Cases", help="A case file or folder (cases/). May be repeated.")
+]
 
 
 @Parameter(name="*", group="Cases")
 @dataclass(kw_only=True)
 class Choosing:
-    tag: list[str] = field(default_factory=list)
+    tag: Repeated = ()
     "Only the cases with this tag. May be repeated."
-    case: Annotated[list[str], Parameter(json_list=False)] = field(default_factory=list)
+    case: Repeated = ()
     "Only the case with this id. May be repeated."
 
 
@@ -101,13 +108,13 @@ def request_of(
     starting: Starting | None = None,
     shard: str | None = None,
 ) -> "Request":
-    from evalkit.api.request import Request
+    from evalkit.api.pipeline.request import Request
 
     choosing, starting = choosing or Choosing(), starting or Starting()
     return Request(
         options,
-        tags=tuple(choosing.tag),
-        ids=tuple(choosing.case),
+        tags=choosing.tag,
+        ids=choosing.case,
         shard=None if shard is None else _shard(shard),
         resume=starting.resume,
         retry_errors=starting.retry_errors,

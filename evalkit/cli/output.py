@@ -1,20 +1,27 @@
-"""What the commands that end in a verdict print."""
+"""What several commands print."""
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
+from evalkit.cli import INCONCLUSIVE, INTERRUPTED
 from evalkit.cli.options import Output
 from evalkit.core.words import plural
-from evalkit.report.chart_process import start_ahead
+from evalkit.report.html.chart_process import start_ahead
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from evalkit.api.dry_run import Forecast
+    from evalkit.report.variants.ablation import Ablation
+    from evalkit.report.variants.comparison import Comparison
     from evalkit.report.view import RunView
 
-EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+Found = TypeVar("Found", "Comparison", "Ablation")
+
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": INCONCLUSIVE}
 _MOST_PROBLEMS = 200
 
 
@@ -46,9 +53,9 @@ class Outlet:
         """Write the run's reports, print its summary, and give the exit code."""
         from rich.console import Console
 
-        from evalkit.api.conclude import reported
+        from evalkit.api.pipeline.conclude import reported
         from evalkit.report.summary import as_json
-        from evalkit.report.terminal import print_summary
+        from evalkit.report.terminal.run import print_summary
 
         output = self._output
         view = reported(view, markdown=output.markdown, junit=output.junit, csv=output.csv)
@@ -77,3 +84,32 @@ def print_problems(problems: Sequence[str]) -> None:
         print(for_log(redactor.text(problem)), file=sys.stderr)
     if len(problems) > _MOST_PROBLEMS:
         print(f"… and {len(problems) - _MOST_PROBLEMS:,} more problems", file=sys.stderr)
+
+
+def print_findings(
+    work: Callable[[], Found],
+    as_json: Callable[[Found], Any] | None,
+    printer: Callable[[Found, "Console"], None],
+    stdout: TextIO,
+) -> int:
+    """Do the work, print what it found, and give the exit code."""
+    from rich.console import Console
+
+    try:
+        found = work()
+    except KeyboardInterrupt:
+        # The usual advice, to go on with --resume, does not hold for variants.
+        announce("Interrupted. If this was --mode record, a new start replays what has been paid for.")
+        return INTERRUPTED
+    if as_json:
+        print_json(as_json(found), stdout)
+    else:
+        printer(found, Console(file=stdout))
+    return INCONCLUSIVE if found.is_inconclusive else 0
+
+
+def announce(line: str) -> None:
+    from evalkit.core.secrets import Redactor
+    from evalkit.report.inert import for_log
+
+    print(for_log(Redactor().text(line)), file=sys.stderr, flush=True)

@@ -30,7 +30,7 @@ def report(
     from evalkit.api.settings import load_settings
     from evalkit.cli.output import print_json
     from evalkit.report.summary import as_json
-    from evalkit.report.terminal import print_summary
+    from evalkit.report.terminal.run import print_summary
 
     view = open_view(load_settings(), run)
     write_reports(view, markdown=markdown, junit=junit, csv=csv)

@@ -12,8 +12,8 @@ def show(case: str, *, run: str | None = None, trial: int | None = None, full: b
     from evalkit.api.settings import load_settings
     from evalkit.api.show import find_trial
     from evalkit.core.files import shown
-    from evalkit.report.printer import print_line
-    from evalkit.report.terminal_trial import print_trial
+    from evalkit.report.terminal.printer import print_line
+    from evalkit.report.terminal.trial import print_trial
 
     found, console = find_trial(load_settings(), case, run, trial), Console()
     print_trial(found.result, found.trace, console, full=full)

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from evalkit.core.words import percent, plural, shorten
 from evalkit.judge.calibration import Calibration, Floors, Opinion, compare_judges, overall_standing
-from evalkit.report.printer import STYLES, print_line, print_table
+from evalkit.report.terminal.printer import STYLES, print_line, print_table
 from evalkit.report.wording import amount
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {

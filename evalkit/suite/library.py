@@ -1,7 +1,8 @@
 """The failure library on disk. An edit is atomic, and leaves every other line byte for byte."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from evalkit.core.case import Case, FailureRecord
 from evalkit.core.errors import UsageError
 from evalkit.core.files import save, shown
 from evalkit.core.jsontext import to_json
+from evalkit.core.settings import Settings
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.validation import problems_of
 from evalkit.suite.load import READERS, case_files, read_records
@@ -67,6 +69,15 @@ def read_library(paths: Iterable[Path]) -> Library:
     if problems:
         raise UsageError(*problems)
     return Library(tuple(entries), frozenset(ids))
+
+
+@contextmanager
+def editing(settings: Settings) -> Iterator[None]:
+    """Two commands at once would each read the library, and the later would undo the earlier's edit."""
+    from filelock import FileLock
+
+    with FileLock(settings.runs_folder / ".failures.lock"):
+        yield
 
 
 def append_case(file: Path, record: dict[str, Any]) -> None:

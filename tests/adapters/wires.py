@@ -7,7 +7,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from evalkit.api.request import Request
+from evalkit.api.pipeline.request import Request
 from evalkit.api.run import run_suite
 from evalkit.traces import read_request
 from tests.support.model_server import Raw, call, say

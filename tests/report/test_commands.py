@@ -8,7 +8,7 @@ from evalkit.api.show import find_trial
 from evalkit.core.errors import UsageError
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
-from evalkit.report.history import print_history
+from evalkit.report.terminal.history import print_history
 from evalkit.store import RunWriter, list_runs
 from tests.report.runs import printed, regression, result, store, store_baseline, trace, trials
 

@@ -12,10 +12,10 @@ from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.trace import Trace
-from evalkit.report.html import write_html
+from evalkit.report.html.run import write_html
+from evalkit.report.html.trend import trend
 from evalkit.report.passage import call_passage, passage
 from evalkit.report.transcript import transcript
-from evalkit.report.trend import trend
 from evalkit.report.view import RunView
 from evalkit.store import StoredRun
 from tests.report.runs import result, store, trace, trials

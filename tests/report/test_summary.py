@@ -8,8 +8,8 @@ from evalkit.core.run import JudgeSnapshot
 from evalkit.core.usage import Usage
 from evalkit.core.words import percent
 from evalkit.report.summary import as_json
-from evalkit.report.terminal import print_summary
-from evalkit.report.terminal_trial import print_trial
+from evalkit.report.terminal.run import print_summary
+from evalkit.report.terminal.trial import print_trial
 from tests.report.runs import printed, result, store, store_baseline, text_everywhere, trace, trials
 
 

@@ -1,6 +1,6 @@
 """What saves time and memory must change no result."""
 
-from evalkit.report import chart_process
+from evalkit.report.html import chart_process
 from evalkit.store import open_run, writer
 from tests.support.project import case
 

@@ -7,7 +7,7 @@ import pytest
 
 from evalkit.api.evaluate import Evaluation
 from evalkit.api.merge import merge_runs
-from evalkit.api.request import Request
+from evalkit.api.pipeline.request import Request
 from evalkit.api.run import run_suite
 from evalkit.core.errors import UsageError
 from evalkit.store import open_run

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from evalkit import UsageError
-from evalkit.api.ablate import ablate, plan_ablation
-from evalkit.api.prompt_rules import rules_in
 from evalkit.api.settings import load_settings
-from evalkit.report.ablation import ablation_json
+from evalkit.api.variants.ablate import ablate, plan_ablation
+from evalkit.api.variants.prompt_rules import rules_in
+from evalkit.report.variants.ablation import ablation_json
 from evalkit.store import list_runs
 from tests.support.model_server import failure, say
 from tests.support.project import case

@@ -11,8 +11,8 @@ from langgraph.graph import StateGraph
 from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
-from evalkit.agents.dialects import as_chat
 from evalkit.agents.frameworks.base import FrameworkAgent
+from evalkit.agents.inputs import as_chat
 from evalkit.agents.told import told_trace
 from evalkit.agents.tool_decorator import result_text
 from evalkit.agents.trial import ToolRun, Trial

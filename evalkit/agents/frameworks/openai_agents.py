@@ -7,8 +7,8 @@ from typing import Any
 
 from agents import FunctionTool, Handoff, RunConfig, RunHooks, Runner
 
-from evalkit.agents.dialects import as_items
 from evalkit.agents.frameworks.base import FrameworkAgent
+from evalkit.agents.inputs import as_items
 from evalkit.agents.own_clients.patching import patched
 from evalkit.agents.told import told_trace
 from evalkit.agents.trial import Trial, possible_trials

@@ -12,8 +12,8 @@ from evalkit.core.message import Message
 from evalkit.core.steps import Call, read_steps
 from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.actions import only_reads
-from evalkit.scorers.hallucination.outcome import failed, worked
 from evalkit.scorers.hallucination.source import Source, leaves
+from evalkit.scorers.tool_results import failed, worked
 
 RECORD_CODE = re.compile(r"(?<![\w$.,-])(?=[a-z_-]*+\d)[\w-]{3,}+(?![.,]\d)", re.ASCII)
 _EMPTY = re.compile(r"""(?:[\s\[\]{},"']++|\w++["']:|null|none|no results?(?: found)?\.?)*+""")

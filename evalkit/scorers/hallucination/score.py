@@ -13,10 +13,10 @@ from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.flags import flag_claims
 from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
 from evalkit.scorers.hallucination.moments import Moments
-from evalkit.scorers.hallucination.outcome import failed
 from evalkit.scorers.hallucination.quantities import Quantities
 from evalkit.scorers.hallucination.success import success_claims
 from evalkit.scorers.hallucination.wording import quotation_claims, url_claims
+from evalkit.scorers.tool_results import failed
 
 _DIMENSION = "hallucination"
 # One trial's findings of one check. More would bury the other checks, and change no verdict.

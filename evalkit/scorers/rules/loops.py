@@ -12,8 +12,8 @@ from evalkit.core.jsontext import to_json
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.actions import only_reads
-from evalkit.scorers.hallucination.outcome import failed
 from evalkit.scorers.rules.rule import Rule, captured_calls, rule
+from evalkit.scorers.tool_results import failed
 
 # A few repeats only waste tokens, so they warn. From this many calls on, the agent is stuck.
 STUCK = 5

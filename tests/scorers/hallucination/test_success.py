@@ -3,7 +3,7 @@
 import pytest
 
 from evalkit.core.message import Message
-from evalkit.scorers.hallucination.outcome import failed
+from evalkit.scorers.tool_results import failed
 from tests.support.claims import called, checks_of, conversation
 
 TOOLS = ["get_order", "cancel_order", "refund", "update_address", "send_email", "mute_alerts"]

@@ -1,0 +1,1 @@
+"""An agent that is any program, and the proxy through which its model calls are seen."""

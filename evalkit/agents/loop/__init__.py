@@ -1,0 +1,1 @@
+"""The built-in agent, and the kinds of tool that it runs."""

@@ -1,0 +1,1 @@
+"""The stages that the commands share: request, plan, execute, conclude."""

@@ -1,0 +1,111 @@
+"""Carries a plan out: its jobs, then those that the gate asks for, then the snapshot of what was tested."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from evalkit.api.pipeline.plan import Plan
+from evalkit.core.errors import UsageError
+from evalkit.core.result import Purpose
+from evalkit.core.run import Run
+from evalkit.core.trace import Trace
+from evalkit.core.words import shorten
+from evalkit.runner.background import run_to_the_end
+from evalkit.runner.cluster.connection import connected
+from evalkit.runner.executor import Executor, Job, LocalExecutor
+from evalkit.runner.progress import showing_progress
+from evalkit.runner.runner import Runner
+from evalkit.store import RunWriter
+
+MoreTrials = Callable[[Run], list[tuple[str, Purpose]]]
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """Lazy, since a job may hold a whole trace."""
+
+    count: int
+    each: Iterable[Job]
+
+
+def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda _: []) -> None:
+    """Afterwards the snapshot's `doubts` say whatever keeps the run from counting as whole."""
+    run, witness = writer.stored.run, _Witness(plan, writer)
+
+    async def all_rounds(executor: Executor) -> str | None:
+        async with executor:
+            with showing_progress(plan.request.progress) as progress:
+                runner = Runner(executor, writer, plan.cases, plan.settings, progress, witness.see)
+                await runner.run(jobs.each, jobs.count)
+                while not runner.stopped and (wanted := more(run)):
+                    await runner.run(list(_numbered(plan, run, wanted)), len(wanted))
+                return runner.stopped
+
+    with _executor(plan) as executor:
+        stopped = run_to_the_end(all_rounds(executor), plan.request.stop)
+    if plan.player:
+        doubts = witness.doubts() + (
+            [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
+        )
+    else:
+        doubts = [*run.snapshot.doubts, *([f"Scoring stopped early: {stopped}."] if stopped else [])]
+    run.snapshot = run.snapshot.model_copy(update=writer.observed() | {"doubts": tuple(doubts)})
+    writer.stored.setup["stopped"] = bool(stopped and plan.player)
+    # On a full disk the verdict is still worth giving.
+    with suppress(OSError):
+        writer.update(run.snapshot)
+
+
+def unreached_model(model: str | None) -> str:
+    return (
+        f"--model {model} reached no agent, so this run says nothing about that model. The agent must "
+        "read ctx.model or make its calls where evalkit sees them; for a judge alone, use --judge-model."
+    )
+
+
+@contextmanager
+def _executor(plan: Plan) -> Iterator[Executor]:
+    if plan.player is None or plan.settings.executor == "local":
+        yield LocalExecutor(plan.gateway, plan.scoring, plan.player)
+        return
+    with connected(plan.settings) as shipped:
+        from evalkit.runner.cluster.briefing import Briefing
+        from evalkit.runner.cluster.pool import RayExecutor
+
+        briefing = Briefing.of(plan.settings, shipped, plan.request.agent, plan.request.prompt_swap)
+        yield RayExecutor(plan.gateway, plan.scoring, briefing)
+
+
+def _numbered(plan: Plan, run: Run, wanted: list[tuple[str, Purpose]]) -> Iterator[Job]:
+    latest: dict[str, int] = {}
+    for case_id, purpose in wanted:
+        latest[case_id] = latest.get(case_id, run.cases[case_id].results[-1].trial) + 1
+        yield Job(plan.cases[case_id], latest[case_id], purpose)
+
+
+class _Witness:
+    """Watches the traces for signs that the run does not test what it says."""
+
+    def __init__(self, plan: Plan, writer: RunWriter) -> None:
+        self._plan = plan
+        self._stored = writer.stored
+        self._earlier = self._stored.run.results
+        self._model_reached = False
+        # A function's prompt shows only when it runs, so an edit shows in the first resumed trial.
+        prompts = writer.observed()["prompts"] if plan.player and len(self._earlier) > 1 else []
+        self._prompt_to_confirm = prompts[0] if len(prompts) == 1 else None
+
+    def see(self, trace: Trace) -> None:
+        self._model_reached |= trace.model == self._plan.settings.model
+        if self._prompt_to_confirm and trace.prompt:
+            prompt = self._plan.gateway.redactor.text(trace.prompt)
+            if prompt != self._prompt_to_confirm:
+                raise UsageError(f"cannot resume: the prompt has changed, to {shorten(prompt, 60)!r}")
+            self._prompt_to_confirm = None
+
+    def doubts(self) -> list[str]:
+        model = self._plan.settings.model
+        earlier = (self._stored.trace(result.case, result.trial) for result in self._earlier)
+        if model is None or self._model_reached or any(trace and trace.model == model for trace in earlier):
+            return []
+        return [unreached_model(model)] if self._stored.run.results else []

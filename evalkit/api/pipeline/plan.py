@@ -1,0 +1,132 @@
+"""Everything that a run needs, read and checked before any model is called."""
+
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+
+from evalkit.agents import Player, Session, case_problems, load_agent, load_fixture
+from evalkit.api.pipeline.request import Request
+from evalkit.api.settings import load_settings
+from evalkit.core.case import Case
+from evalkit.core.errors import UsageError, noting
+from evalkit.core.result import CaseResults
+from evalkit.core.run import Run, Snapshot
+from evalkit.core.settings import Settings
+from evalkit.llm import Gateway
+from evalkit.scorers import Scoring
+from evalkit.store import StoredRun, open_run
+from evalkit.suite import Suite, load_suite, make_suite
+from evalkit.suite.load import case_files
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    gateway: Gateway
+    scoring: Scoring
+    suite: Suite
+    # None where traces are scored and no agent runs.
+    player: Player | None = None
+    # The cases of all the shards, where `suite` is one of them.
+    whole: Suite | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.gateway.settings
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return {case.id: case for case in self.suite.cases}
+
+    def new_run(self, trials: int, tested: Snapshot | None = None) -> Run:
+        """With no results yet. `tested` describes the agent of traces that are only scored."""
+        settings = self.settings
+        if tested is None:
+            tested = Snapshot(agent=settings.agent, model=settings.model, params=settings.params)
+        fields = {
+            "judge": self.scoring.judge_snapshot(self.suite.cases),
+            "mode": settings.mode,
+            "trials": trials,
+            "filtered": self.suite.filtered,
+            "shard": self.request.shard,
+            "commit": tested.commit or _commit(settings.root),
+            "started": datetime.now(UTC),
+        }
+        return Run(tested.model_copy(update=fields), {c.id: self.record_of(c) for c in self.suite.cases})
+
+    def record_of(self, case: Case) -> CaseResults:
+        status = case.failure.status if case.failure else None
+        return CaseResults(
+            case.id, case.task_digest, self.scoring.digest(case), case.tags, case.critical, status
+        )
+
+
+def plan_to_play(request: Request) -> Plan:
+    settings = load_settings(request.root, **request.options)
+    gateway = Gateway(settings)
+    scoring = Scoring(settings, gateway)
+    problems: list[str] = []
+    player = None
+    with noting(problems):
+        session = Session(gateway, request.callers_loop, request.prompt_swap)
+        player = Player(load_agent(settings, request.agent), load_fixture(settings), session)
+    tools = player.agent.tools if player else None
+    with noting(problems):
+        whole = selected(read_suite(request, settings, lambda case: scoring.problems(case, tools)), request)
+        suite = whole.shard(*request.shard) if request.shard else whole
+    if settings.executor == "ray" and find_spec("ray") is None:
+        problems.append("--executor ray needs Ray: pip install 'evalkit-agents[ray]'")
+    if problems or player is None:
+        raise UsageError(*problems)
+    problems += [
+        f"{suite.where(case.id)}: case {case.id!r}: {problem}"
+        for case in suite.cases
+        for problem in case_problems(case, player.agent, player.fixture is not None)
+    ]
+    problems += [*player.problems(suite.cases), *scoring.model_problems(suite.cases)]
+    if problems:
+        raise UsageError(*dict.fromkeys(problems))
+    return Plan(request, gateway, scoring, suite, player, whole if request.shard else None)
+
+
+def read_suite(request: Request, settings: Settings, check: Callable[[Case], list[str]]) -> Suite:
+    if request.cases is not None:
+        return make_suite(request.cases, settings.defaults, check)
+    suite = load_suite(settings.case_paths, settings.defaults, check)
+    return replace(suite, filtered=True) if _leaves_files_out(request, settings) else suite
+
+
+def selected(suite: Suite, request: Request) -> Suite:
+    return suite.select(request.tags, request.ids)
+
+
+def open_baseline(settings: Settings) -> StoredRun | None:
+    """One that is named must exist; the default one need not."""
+    folder = settings.baseline_folder
+    is_there = folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir())
+    return open_run(folder) if is_there or settings.baseline else None
+
+
+def _leaves_files_out(request: Request, settings: Settings) -> bool:
+    """Naming some of the project's case files is a filter: the others have not been removed."""
+    if not request.options.get("cases"):
+        return False
+    whole = case_files(path for path in load_settings(settings.root).case_paths if path.exists())
+    return not {file.resolve() for file in whole} <= {
+        file.resolve() for file in case_files(settings.case_paths)
+    }
+
+
+def _commit(root: Path) -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    try:
+        return (
+            subprocess.run(command, cwd=root, capture_output=True, text=True, check=False).stdout.strip()
+            or None
+        )
+    except OSError:
+        return None

@@ -1,0 +1,142 @@
+"""Starts a run that plays an agent, or takes up one that was cut short."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from evalkit.api.pipeline.execute import Jobs
+from evalkit.api.pipeline.plan import Plan, plan_to_play
+from evalkit.api.pipeline.request import Request
+from evalkit.api.settings import load_settings
+from evalkit.core.errors import UsageError
+from evalkit.core.files import shown
+from evalkit.core.jsontext import digest
+from evalkit.core.result import Result
+from evalkit.core.run import Run
+from evalkit.core.trace import Ending
+from evalkit.core.words import plural
+from evalkit.runner.executor import Job
+from evalkit.store import RunWriter, StoredRun, is_running, list_runs, open_run, read_headline
+
+
+def planned(request: Request, command: str) -> tuple[Plan, Path | None]:
+    """The plan and, when resuming, the run to add to."""
+    if not (request.resume or request.retry_errors):
+        return plan_to_play(request), None
+    earlier = _latest(request, command)
+    return plan_to_go_on(request, earlier), earlier.folder
+
+
+def plan_to_go_on(request: Request, earlier: StoredRun) -> Plan:
+    """The earlier run's own options stand where none is given."""
+    setup, given = earlier.setup, given_options(request.options)
+    request = replace(
+        request,
+        options=setup["options"] | given,
+        tags=request.tags or tuple(setup["tags"]),
+        ids=request.ids or tuple(setup["ids"]),
+        shard=request.shard or earlier.run.snapshot.shard,
+    )
+    return plan_to_play(request)
+
+
+def open_writer(plan: Plan, command: str, trials: int, resumed: Path | None) -> RunWriter:
+    run, redactor = plan.new_run(trials), plan.gateway.redactor
+    setup = _setup(plan, command)
+    if resumed is None:
+        return RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, redactor, setup)
+    writer = RunWriter.resume(resumed, redactor)
+    if changes := list(_changes(writer.stored, run, setup)):
+        with writer:
+            raise UsageError(f"cannot resume {shown(resumed)}: {'; '.join(changes)}. Start a new run")
+    return writer
+
+
+def jobs_left(plan: Plan, stored: StoredRun, first_trials: dict[str, int] | None = None) -> Jobs:
+    """The planned trials with no result yet and, where asked, those that ended in errors."""
+    run, first = stored.run, first_trials or {}
+    # The errors of a run that a bad key or an empty quota stopped are part of what is left to do.
+    retry = plan.request.retry_errors or stored.setup.get("stopped")
+    errors = [result for result in run.results if retry and result.outcome == "error"]
+    done = {(result.case, result.trial) for result in run.results}
+    # A pass over the whole suite comes first, so that a run cut short has seen every case.
+    missing = [
+        (case, trial)
+        for number in range(run.snapshot.trials)
+        for case in plan.suite.cases
+        if (case.id, trial := first.get(case.id, 0) + number) not in done
+    ]
+
+    def each() -> Iterator[Job]:
+        yield from (_again(plan, stored, result) for result in errors)
+        yield from (Job(case, trial) for case, trial in missing)
+
+    return Jobs(len(errors) + len(missing), each())
+
+
+def _again(plan: Plan, stored: StoredRun, result: Result) -> Job:
+    """A judge's or a scorer's error does not run the agent again."""
+    trace = stored.trace(result.case, result.trial)
+    kept = trace if trace and trace.ending is not Ending.ERROR else None
+    return Job(plan.cases[result.case], result.trial, result.purpose, kept)
+
+
+def _latest(request: Request, command: str) -> StoredRun:
+    folder = load_settings(request.root, **request.options).runs_folder
+    for path in reversed(list_runs(folder)):
+        figures = read_headline(path).figures
+        if (request.retry_errors or figures is None or figures.get("stopped")) and not is_running(path):
+            stored = open_run(path)
+            if stored.setup.get("command") == command:
+                return stored
+    wanted = "run" if request.retry_errors else "unfinished run"
+    raise UsageError(f"{shown(folder)} holds no {wanted} of `evalkit {command}` to take up")
+
+
+def given_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that are set, as JSON."""
+    return {key: to_jsonable_python(value) for key, value in options.items() if value not in (None, [])}
+
+
+def _setup(plan: Plan, command: str) -> dict[str, Any]:
+    assert plan.player
+    request, settings = plan.request, plan.settings
+    options = given_options(request.options)
+    # The cap that stopped a run must not stop it again unasked.
+    options.pop("max_cost", None)
+    world = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
+    return {
+        "command": command,
+        "options": options,
+        "cases": options.get("cases"),
+        "tags": request.tags,
+        "ids": request.ids,
+        "agent": digest([plan.player.agent.identity(plan.player.session), world]),
+        "tested": {
+            name: digest(value)
+            for name, value in (
+                ("agent", settings.agent),
+                ("model", settings.model),
+                ("params", settings.params),
+            )
+        },
+    }
+
+
+def _changes(earlier: StoredRun, run: Run, setup: dict[str, Any]) -> Iterator[str]:
+    before, now = earlier.run.snapshot, run.snapshot
+    differing = [name for name, value in setup["tested"].items() if earlier.setup["tested"][name] != value]
+    differing += [name for name in ("mode", "trials", "shard") if getattr(before, name) != getattr(now, name)]
+    for name in differing:
+        yield f"`{name}` was {getattr(before, name)} and is now {getattr(now, name)}"
+    if not differing and earlier.setup["agent"] != setup["agent"]:
+        yield "the agent's code, prompt, tools or settings have changed"
+    marks = [
+        {(case.id, case.task_digest, case.scoring_digest) for case in each.cases.values()}
+        for each in (earlier.run, run)
+    ]
+    if changed := sorted({case_id for case_id, *_ in marks[0] ^ marks[1]}):
+        yield f"{plural(len(changed), 'case')} or their scoring changed, such as {changed[0]!r}"

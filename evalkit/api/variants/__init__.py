@@ -1,0 +1,1 @@
+"""The commands that play several variants of one suite."""

@@ -1,0 +1,112 @@
+"""`evalkit ablate`: the suite with the whole prompt, and again without each of its rules."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median_low
+
+from evalkit.api.dry_run import Forecast, forecast
+from evalkit.api.pipeline.plan import plan_to_play
+from evalkit.api.pipeline.request import Request
+from evalkit.api.variants.prompt_rules import Rule, rules_in
+from evalkit.api.variants.prompt_swap import UNSEEN, read_prompt
+from evalkit.api.variants.series import Announce, Series, new_folder
+from evalkit.core.errors import UsageError
+from evalkit.core.files import save, shown
+from evalkit.core.secrets import Redactor
+from evalkit.core.settings import Settings
+from evalkit.core.words import plural
+from evalkit.report.variants.ablation import Ablation, LeftOut
+from evalkit.report.variants.ablation_output import ablation_page
+from evalkit.report.variants.variant import Variant
+
+# The fewest with which one case can be shown to depend on one rule, among many of both.
+_TRIALS = 5
+
+
+@dataclass(frozen=True)
+class AblationPlan:
+    request: Request
+    settings: Settings
+    redactor: Redactor
+    path: Path
+    prompt: str
+    rules: list[Rule]
+    cases: int
+
+    @property
+    def trials(self) -> int:
+        """Of each case, in each run."""
+        return self.settings.trials or _TRIALS
+
+    @property
+    def size(self) -> str:
+        return (
+            f"{plural((len(self.rules) + 1) * self.cases * self.trials, 'trial')}: the whole prompt and "
+            f"{plural(len(self.rules), 'rule')} left out in turn, {plural(self.cases, 'case')}, "
+            f"{plural(self.trials, 'trial')} of each."
+        )
+
+    def forecast(self) -> Forecast:
+        one, runs = forecast(self.request, _TRIALS), len(self.rules) + 1
+        tokens, cost = one.tokens and one.tokens * runs, one.cost and one.cost * runs
+        return Forecast(one.cases, one.trials * runs, tokens, cost, one.cases_measured)
+
+
+def plan_ablation(path: Path, request: Request) -> AblationPlan:
+    prompt = read_prompt(path)
+    if not (rules := rules_in(prompt)):
+        raise UsageError(f"{shown(path)}: holds only headings, and no rule or paragraph to leave out")
+    plan = plan_to_play(request)
+    return AblationPlan(
+        request, plan.settings, plan.gateway.redactor, path, prompt, rules, len(plan.suite.cases)
+    )
+
+
+def ablate(plan: AblationPlan, announce: Announce = lambda _: None) -> Ablation:
+    announce(plan.size)
+    folder = new_folder(plan.settings, "ablations")
+    series = Series(folder, plan.trials, announce)
+    whole = series.play("the whole prompt", plan.request)
+    obstacle = _obstacle(plan, whole, series)
+    tokens_with, left_out = _opening_tokens(whole), []
+    for number, rule in enumerate(plan.rules, 1):
+        name = f"without rule {number} of {len(plan.rules)}"
+        if obstacle:
+            variant = series.skip(name, obstacle)
+        else:
+            variant = series.play_reworded(name, plan.request, plan.prompt, rule.without)
+        text = plan.redactor.text(rule.text)
+        left_out.append(LeftOut(rule.line, text, variant, _saved(tokens_with, variant)))
+    ablation = Ablation(shown(plan.path), whole, left_out, plan.settings, folder / "report.html")
+    save(ablation.report_path, ablation_page(ablation))
+    return ablation
+
+
+def _obstacle(plan: AblationPlan, whole: Variant, series: Series) -> str | None:
+    """Why the further trials would be paid for in vain."""
+    if whole.doubts:
+        return f"Not run, since the run with the whole prompt is in doubt. {whole.doubts[0]}"
+    if whole.stored and all(result.outcome == "error" for result in whole.stored.run.results):
+        return f"Not run, since the whole prompt gave nothing to go by. {whole.errors_text}"
+    if not series.holders_of(plan.prompt):
+        return f"Not run: the text of {shown(plan.path)} {UNSEEN}."
+    return None
+
+
+def _opening_tokens(variant: Variant) -> dict[str, int]:
+    """Of each case's first request, as the model counted it. Later ones differ for other reasons too."""
+    stored, sizes = variant.stored, {}
+    for case in stored.run.cases.values() if stored else ():
+        trace = stored and case.results and stored.trace(case.id, case.results[0].trial)
+        replies = [step.message for step in trace.steps if not step.message.by_code] if trace else []
+        if replies and replies[0].usage:
+            sizes[case.id] = replies[0].usage.input_tokens
+    return sizes
+
+
+def _saved(tokens_with: dict[str, int], without: Variant) -> int | None:
+    saved = [
+        tokens_with[case] - size for case, size in _opening_tokens(without).items() if case in tokens_with
+    ]
+    # No text is free: with no saving, the rule is in a later request, or the counts are not real.
+    return tokens if saved and not without.doubts and (tokens := median_low(saved)) > 0 else None

@@ -1,0 +1,153 @@
+"""`evalkit compare`: one suite on several models, endpoints, prompts or agents, or finished runs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from evalkit.api.pipeline.plan import plan_to_play
+from evalkit.api.pipeline.request import Request
+from evalkit.api.settings import load_settings
+from evalkit.api.variants.prompt_swap import UNSEEN, read_prompt
+from evalkit.api.variants.series import Announce, Series, new_folder, pinned_helpers
+from evalkit.core.errors import UsageError, noting
+from evalkit.core.files import save
+from evalkit.core.settings import Settings
+from evalkit.core.words import plural
+from evalkit.llm.endpoint import Endpoint
+from evalkit.report.variants.comparison import Comparison
+from evalkit.report.variants.comparison_output import comparison_page
+from evalkit.report.variants.variant import Variant
+from evalkit.store import StoredRun, find_run, open_run
+
+# A variant's own values for some of `model`, `base_url`, `api_key_env`, `agent` and `prompt`.
+Choice = dict[str, str]
+
+
+def compare_variants(
+    request: Request, given: Mapping[str, Sequence[str]], announce: Announce = lambda _: None
+) -> Comparison:
+    """A key with one value holds for every variant. The values of the other keys go together in order."""
+    choices = _choices(given)
+    varied = [key for key, values in given.items() if len(set(values)) > 1]
+    names = _distinct([_name(choice, varied) for choice in choices])
+    prompts = [read_prompt(Path(choice["prompt"])) for choice in choices if "prompt" in choice]
+    requests, settings, cases = _checked(request, choices, endpoints_differ="base_url" in varied)
+    trials = settings.trials or 1
+    announce(
+        f"{plural(len(choices) * cases * trials, 'trial')}: {len(choices)} variants, "
+        f"{plural(cases, 'case')}, {plural(trials, 'trial')} of each."
+    )
+    folder = new_folder(settings, "comparisons")
+    series, checks = Series(folder, trials, announce), {"checks_endpoint": "base_url" in varied}
+    for place, (name, each) in enumerate(zip(names, requests, strict=True)):
+        if not prompts or prompts[place].strip() == prompts[0].strip():
+            series.play(name, each, **checks)
+        elif series.holders_of(prompts[0]):
+            series.play_reworded(name, each, prompts[0], prompts[place], **checks)
+        else:
+            series.skip(name, f"Not run: the first --prompt, {choices[0]['prompt']}, {UNSEEN}.")
+    return _written(Comparison(series.played, folder / "report.html"))
+
+
+def compare_runs(names: Sequence[str], settings: Settings) -> Comparison:
+    """Runs or baselines. None of their folders is written to."""
+    if len(names) < 2:
+        raise UsageError("name two runs or more to compare; `evalkit history` lists them")
+    runs = [open_run(find_run(settings.runs_folder, name)) for name in names]
+    variants = [
+        Variant(name, stored, _doubts(stored)) for name, stored in zip(_run_names(runs), runs, strict=True)
+    ]
+    comparison = Comparison(variants, new_folder(settings, "comparisons") / "report.html")
+    if not comparison.case_ids:
+        raise UsageError(
+            "these runs have no case in common that is asked and scored alike", *comparison.notes
+        )
+    return _written(comparison)
+
+
+def _choices(given: Mapping[str, Sequence[str]]) -> list[Choice]:
+    given = {key: values for key, values in given.items() if values}
+    count = max(map(len, given.values()), default=0)
+    if count < 2:
+        raise UsageError(
+            "nothing to compare: give --model, --base-url, --prompt or --agent twice or more, "
+            "or name two finished runs"
+        )
+    if uneven := [key for key, values in given.items() if len(values) not in (1, count)]:
+        raise UsageError(
+            f"--{uneven[0].replace('_', '-')} is given {len(given[uneven[0]])} times for {count} variants: "
+            "give it once for them all, or once for each"
+        )
+    if len(given.get("prompt", ())) == 1:
+        raise UsageError("give --prompt once for each variant, beginning with the file that the agent uses")
+    return [{key: values[place % len(values)] for key, values in given.items()} for place in range(count)]
+
+
+def _checked(
+    request: Request, choices: Sequence[Choice], *, endpoints_differ: bool
+) -> tuple[list[Request], Settings, int]:
+    """Each variant's request, the first's settings and the number of cases, or all that is wrong with any."""
+    options = [request.options | {k: v for k, v in choice.items() if k != "prompt"} for choice in choices]
+    everyones = [load_settings(request.root, **each) for each in options]
+    shared = pinned_helpers(everyones[0], endpoint_too=endpoints_differ)
+    if endpoints_differ:
+        # Only in this process can it be seen where the agent's requests go.
+        shared["executor"] = "local"
+    requests = [replace(request, options=each | shared) for each in options]
+    problems, cases = _shared_recordings(everyones), 0
+    for each in requests:
+        with noting(problems):
+            cases = len(plan_to_play(each).suite.cases)
+    if problems:
+        raise UsageError(*dict.fromkeys(problems))
+    return requests, everyones[0], cases
+
+
+def _shared_recordings(variants: Sequence[Settings]) -> list[str]:
+    served = {(each.model, Endpoint.of(each).base_url) for each in variants if each.mode != "live"}
+    return [
+        f"{model or 'the same model'} at {count} endpoints needs --mode live: a recording is found by its "
+        "request and not by its address, so one endpoint would be given the other's replies"
+        for model, count in Counter(model for model, _ in served).items()
+        if count > 1
+    ]
+
+
+def _name(choice: Choice, varied: Sequence[str]) -> str:
+    """By what sets it apart."""
+    spelled = dict(choice)
+    if "base_url" in choice:
+        # Without a password or a query, either of which may be a key.
+        address = urlsplit(choice["base_url"])
+        spelled["base_url"] = address.netloc.rpartition("@")[2] + address.path.rstrip("/").removesuffix("/v1")
+    keys = [key for key in varied if key != "api_key_env"] or varied or list(choice)[:1]
+    return " · ".join(spelled[key] for key in keys)
+
+
+def _run_names(runs: Sequence[StoredRun]) -> list[str]:
+    """By the first thing that tells them all apart."""
+    snapshots = [stored.run.snapshot for stored in runs]
+    for names in (
+        [stored.setup.get("variant") for stored in runs],
+        [snapshot.model or ", ".join(snapshot.models_seen) for snapshot in snapshots],
+        [snapshot.agent for snapshot in snapshots],
+    ):
+        if all(names) and len(set(names)) == len(runs):
+            return list(map(str, names))
+    return _distinct([stored.folder.resolve().name for stored in runs])
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    return [f"{name} ({place})" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
+
+
+def _doubts(stored: StoredRun) -> tuple[str, ...]:
+    is_finished = stored.is_baseline or stored.decision is not None
+    return (*stored.run.snapshot.doubts, *([] if is_finished else ["This run has not finished."]))
+
+
+def _written(comparison: Comparison) -> Comparison:
+    save(comparison.report_path, comparison_page(comparison))
+    return comparison

@@ -1,0 +1,137 @@
+"""Plays variants of one suite in turn, and keeps their runs apart from the project's own."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evalkit.api.pipeline.conclude import finished, gated
+from evalkit.api.pipeline.execute import execute
+from evalkit.api.pipeline.plan import Plan, plan_to_play
+from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.resume import jobs_left
+from evalkit.api.settings import load_settings
+from evalkit.api.variants.prompt_swap import holders_of, swap_for, texts_sent, took_effect
+from evalkit.core.errors import Undecided
+from evalkit.core.settings import ModelSettings, Settings
+from evalkit.llm.endpoint import Endpoint
+from evalkit.report.html.run import write_html
+from evalkit.report.variants.variant import Variant
+from evalkit.runner.spending import Spending
+from evalkit.store import RunWriter, StoredRun
+from evalkit.store.layout import new_id
+
+Announce = Callable[[str], None]
+
+
+def new_folder(settings: Settings, kind: str) -> Path:
+    """Two levels down, where nothing looks for runs."""
+    return settings.runs_folder / kind / new_id()
+
+
+def pinned_helpers(first: Settings, *, endpoint_too: bool) -> dict[str, Any]:
+    """Options that fix the judges and the simulated user, which would else follow each variant."""
+
+    def pinned(own: ModelSettings) -> dict[str, Any]:
+        endpoint = Endpoint.of(first, own)
+        where = {"base_url": endpoint.base_url} if endpoint_too else {}
+        return {"model": own.model or first.model, "api_key_env": endpoint.key_variable, **where}
+
+    judge = first.judge
+    others = {
+        "panel": [member.model_dump() | pinned(member) for member in judge.panel],
+        "steps": judge.steps and pinned(judge.steps),
+    }
+    return {"judge": pinned(judge) | others, "user": pinned(first.user)}
+
+
+class Series:
+    """The first variant that is played is the one that the others are set against."""
+
+    def __init__(self, folder: Path, trials: int, announce: Announce) -> None:
+        self.played: list[Variant] = []
+        self._folder = folder
+        self._trials = trials
+        self._announce = announce
+
+    def play(self, name: str, request: Request, *, checks_endpoint: bool = False) -> Variant:
+        self._announce(f"Running {name}")
+        if limit := load_settings(request.root, **request.options).max_cost:
+            earlier = (result for each in self.played for result in each.results)
+            if (left := limit - Spending(limit, earlier).spent) <= 0:
+                return self.skip(name, f"Not run: the variants before it used up --max-cost ${limit:g}.")
+            request = replace(request, options=request.options | {"max_cost": left})
+        plan = plan_to_play(request)
+        with self._writer(name, plan) as writer:
+            execute(plan, writer, jobs_left(plan, writer.stored))
+            doubts = [*_swap_doubts(plan, writer.stored)]
+            if checks_endpoint:
+                doubts += _endpoint_doubts(plan.settings, plan.gateway.agent_urls)
+            return self._keep(self._concluded(name, plan, writer, doubts))
+
+    def play_reworded(self, name: str, request: Request, old: str, new: str, **checks: bool) -> Variant:
+        """`old` is the prompt that the agent sent in the first variant, and `new` the one to send instead."""
+        try:
+            swap = swap_for(old, new, self.holders_of(old))
+        except Undecided as error:
+            return self.skip(name, str(error))
+        return self.play(name, replace(request, prompt_swap=swap), **checks)
+
+    def skip(self, name: str, why: str) -> Variant:
+        return self._keep(Variant(name, None, (why,)))
+
+    def holders_of(self, prompt: str) -> list[str]:
+        return holders_of(prompt, self._sent_at_first)
+
+    @cached_property
+    def _sent_at_first(self) -> set[str]:
+        return texts_sent(self.played[0].stored) if self.played[0].stored else set()
+
+    def _keep(self, variant: Variant) -> Variant:
+        self.played.append(variant)
+        return variant
+
+    def _writer(self, name: str, plan: Plan) -> RunWriter:
+        # A folder each, or a variant's report would draw the others as its trend.
+        folder = self._folder / str(len(self.played) + 1)
+        setup = {"variant": name, "cases": [str(path) for path in plan.request.options.get("cases") or ()]}
+        run = plan.new_run(self._trials)
+        return RunWriter.create(folder, run, plan.suite.cases, plan.gateway.redactor, setup)
+
+    def _concluded(self, name: str, plan: Plan, writer: RunWriter, doubts: Sequence[str]) -> Variant:
+        stored, first = writer.stored, self.played[0].stored if self.played else None
+        # A variant cannot be resumed.
+        own = [doubt.removesuffix(" Go on with --resume.") for doubt in stored.run.snapshot.doubts]
+        writer.update(stored.run.snapshot.model_copy(update={"doubts": (*own, *doubts)}))
+        decision = gated(stored, first, plan.settings, can_rerun=False)
+        role = f"Its baseline is `{self.played[0].name}`." if first else "The others are set against it."
+        label = f"This is the variant `{name}`, and not a run of the project as it stands. {role}"
+        # The gate's own notes would advise on a baseline that does not exist.
+        note = "A command that runs a case again uses the project's own prompt and endpoint."
+        labelled = decision.model_copy(update={"reasons": (label, *decision.reasons), "notes": (note,)})
+        view = finished(writer, labelled, first)
+        if view.report_path:
+            # The comparison is worth giving even without a link to this page.
+            with suppress(OSError):
+                write_html(view, view.report_path)
+        return Variant(plan.gateway.redactor.text(name), stored, stored.run.snapshot.doubts)
+
+
+def _swap_doubts(plan: Plan, stored: StoredRun) -> Iterable[str]:
+    swap = plan.request.prompt_swap
+    if swap and not took_effect(swap, texts_sent(stored), plan.gateway.redactor.text):
+        yield (
+            "The other prompt reached no model, so this run says nothing about it. The agent must make its "
+            "calls where evalkit sees them."
+        )
+
+
+def _endpoint_doubts(settings: Settings, addresses: set[str]) -> Iterable[str]:
+    base_url = Endpoint.of(settings).base_url
+    if not any(address.startswith(f"{base_url}/") for address in addresses):
+        yield (
+            "The agent sent nothing to this --base-url, so this run says nothing about it. The agent must "
+            "use ctx.client, or leave its own client's address unset."
+        )

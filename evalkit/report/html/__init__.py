@@ -1,0 +1,1 @@
+"""Pages: each one file, with its charts, styles and scripts inside."""

@@ -1,0 +1,1 @@
+"""Comparisons and ablations, which set several runs side by side."""

@@ -1,0 +1,176 @@
+"""What every report says about an ablation, worked out once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evalkit.core.files import shown
+from evalkit.core.result import Tally
+from evalkit.core.settings import GateSettings
+from evalkit.core.words import percent, plural
+from evalkit.gate.contrast import tallies_of
+from evalkit.gate.dependence import Effect, effects
+from evalkit.report.figures import Figures
+from evalkit.report.variants.variant import Variant, difference_text
+
+_COUNTED = {
+    "needed": "needed",
+    "harmful": "harmful",
+    "unclear": "unclear",
+    "no effect": "with no effect seen",
+    "inconclusive": "inconclusive",
+}
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A rule, and the run without it."""
+
+    line: int
+    text: str
+    variant: Variant
+    # What the rule adds to each request. None: unknown.
+    tokens: int | None
+
+
+@dataclass(frozen=True)
+class RuleView:
+    rule: LeftOut
+    effect: Effect
+    tallies: dict[str, Tally]
+
+    @property
+    def sentence(self) -> str:
+        effect, variant = self.effect, self.rule.variant
+        if effect.finding == "inconclusive":
+            return (
+                " ".join(variant.doubts)
+                or variant.errors_text
+                or "Errors with the whole prompt leave it open."
+            )
+        if effect.finding != "no effect":
+            moved = f"Without it the pass rate moves by {difference_text(effect.difference)}."
+            return moved + " That may be chance; more --trials would tell." * (effect.finding == "unclear")
+        if effect.detectable is None:
+            return "Without it no case stops passing."
+        fall = (
+            "Any fall" if effect.detectable >= 1 else f"A fall of up to {effect.detectable * 100:.0f} points"
+        )
+        return f"Without it nothing clearly moves. {fall}, spread over the cases, could have been missed."
+
+
+@dataclass
+class Ablation:
+    prompt_name: str
+    whole: Variant
+    left_out: Sequence[LeftOut]
+    settings: GateSettings
+    report_path: Path
+
+    @cached_property
+    def tallies(self) -> dict[str, Tally]:
+        """With the whole prompt."""
+        return _tallies(self.whole)
+
+    @cached_property
+    def figures(self) -> Figures:
+        return _figures(self.whole)
+
+    @cached_property
+    def rules(self) -> list[RuleView]:
+        """In the prompt's order."""
+        tallies = [_tallies(rule.variant) for rule in self.left_out]
+        sound = [place for place, rule in enumerate(self.left_out) if not rule.variant.doubts]
+        found = dict(
+            zip(sound, effects(self.tallies, [tallies[at] for at in sound], self.settings), strict=True)
+        )
+        return [
+            RuleView(rule, found.get(place, Effect("inconclusive")), tallies[place])
+            for place, rule in enumerate(self.left_out)
+        ]
+
+    @property
+    def is_inconclusive(self) -> bool:
+        return any(view.effect.finding == "inconclusive" for view in self.rules)
+
+    @property
+    def trials(self) -> int:
+        return len(self.whole.results) + sum(len(rule.variant.results) for rule in self.left_out)
+
+    @property
+    def headline(self) -> str:
+        counts = Counter[str](view.effect.finding for view in self.rules)
+        parts = [f"{counts[finding]} {words}" for finding, words in _COUNTED.items() if counts[finding]]
+        return f"{plural(len(self.rules), 'rule')}: {', '.join(parts)}"
+
+    @property
+    def notes(self) -> list[str]:
+        rate = percent(self.figures.pass_rate or 0)
+        notes = [
+            f"With the whole prompt, {rate} of trials pass. "
+            f"{plural(len(self.tallies), 'case')}, {plural(self.trials, 'trial')} in all."
+        ]
+        if self.whole.errors_text:
+            notes.append(f"With the whole prompt, {self.whole.errors_text}")
+        if hopeless := sum(not tally.passed and not tally.errors for tally in self.tallies.values()):
+            notes.append(f"{plural(hopeless, 'case')} never passed with it, and so can depend on no rule.")
+        idle = [view.rule.tokens for view in self.rules if view.effect.finding == "no effect"]
+        if idle and None not in idle:
+            notes.append(
+                f"The rules with no effect seen add {sum(filter(None, idle)):,} tokens to each request."
+            )
+        if idle:
+            notes.append(
+                "No effect means none on these cases: a rule may cover what no case asks, or be covered by "
+                "another rule. Remove one at a time."
+            )
+        return notes
+
+
+def ablation_json(ablation: Ablation) -> dict[str, Any]:
+    """What is unknown is null."""
+    return {
+        "verdict": "inconclusive" if ablation.is_inconclusive else "complete",
+        "prompt": ablation.prompt_name,
+        "notes": ablation.notes,
+        "report": shown(ablation.report_path),
+        "run": ablation.whole.folder,
+        "pass_rate": ablation.figures.pass_rate,
+        "trials": ablation.trials,
+        "rules": [_rule_json(view, ablation) for view in ablation.rules],
+    }
+
+
+def _rule_json(view: RuleView, ablation: Ablation) -> dict[str, Any]:
+    rule, effect = view.rule, view.effect
+
+    def cases(names: Sequence[str]) -> list[dict[str, Any]]:
+        return [
+            {"id": name, "with": asdict(ablation.tallies[name]), "without": asdict(view.tallies[name])}
+            for name in names
+        ]
+
+    return {
+        "line": rule.line,
+        "text": rule.text,
+        "finding": effect.finding,
+        "reason": view.sentence,
+        "run": rule.variant.folder,
+        "pass_rate": _figures(rule.variant).pass_rate,
+        "difference": asdict(effect.difference) if effect.difference else None,
+        "detectable_drop": effect.detectable,
+        "tokens": rule.tokens,
+        "dependents": cases(effect.dependents),
+        "suspects": cases(effect.suspects),
+    }
+
+
+def _tallies(variant: Variant) -> dict[str, Tally]:
+    return tallies_of(variant.stored.run, variant.stored.run.cases) if variant.stored else {}
+
+
+def _figures(variant: Variant) -> Figures:
+    return Figures(variant.stored.run.cases.values() if variant.stored else ())
