@@ -1,7 +1,7 @@
 """Remembers, in judges/calibration.json, how well each judge agreed with the labels."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import FiniteFloat, ValidationError
 
@@ -9,9 +9,12 @@ from evalkit.core.errors import UsageError
 from evalkit.core.files import read_text, save, shown
 from evalkit.core.jsontext import digest
 from evalkit.core.model import Model
+from evalkit.core.strictjson import BadJson, parse_json
+from evalkit.core.versions import refuse_newer
 from evalkit.judge.jury import Jury
 from evalkit.judge.rubric import Rubric
 
+VERSION: Final = 1
 FILE_NAME = "calibration.json"
 
 
@@ -23,7 +26,7 @@ class Calibrated(Model):
 
 
 class _File(Model):
-    version: Literal[1] = 1
+    version: Literal[1] = VERSION
     judges: dict[str, Calibrated] = {}
 
 
@@ -38,9 +41,11 @@ def read_calibrated(folder: Path) -> dict[str, Calibrated]:
     if not path.exists():
         return {}
     try:
-        return _File.model_validate_json(read_text(path)).judges
-    except ValidationError as error:
-        cause = error.errors()[0]["msg"]
+        record = parse_json(read_text(path))
+        refuse_newer(record, "calibration", VERSION, shown(path))
+        return _File.model_validate(record).judges
+    except (BadJson, ValidationError) as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise UsageError(f"{shown(path)}:1: {cause}; delete it and run `evalkit judge calibrate`") from None
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.expect import Name
 from evalkit.core.files import save, shown
 from evalkit.core.json_records import read_json_records
@@ -16,7 +16,9 @@ from evalkit.core.model import Model
 from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
 from evalkit.core.validation import problems_of
+from evalkit.core.versions import refuse_newer
 
+VERSION: Final = 1
 SUFFIX = ".labels.jsonl"
 
 _SPELLINGS = {
@@ -39,7 +41,7 @@ def _as_people_type_it(value: Any) -> Any:
 class Label(Model):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    version: Literal[1] = 1
+    version: Literal[1] = VERSION
     id: Name
     # The right verdict: whether the agent met every criterion.
     label: Annotated[Literal["pass", "fail"], BeforeValidator(_as_people_type_it)]
@@ -85,10 +87,8 @@ def read_labels(paths: Sequence[Path]) -> list[FiledLabel]:
     labels: list[FiledLabel] = []
     problems: list[str] = []
     for path in paths:
-        try:
+        with noting(problems):
             labels += _read_file(path, problems)
-        except UsageError as error:
-            problems += error.problems
     if problems:
         raise UsageError(*problems)
     return labels
@@ -99,9 +99,10 @@ def _read_file(path: Path, problems: list[str]) -> Iterator[FiledLabel]:
     for line, record in read_json_records(path):
         where = f"{shown(path)}:{line}"
         try:
+            refuse_newer(record, "label", VERSION, where)
             label = Label.model_validate(record)
-        except ValidationError as error:
-            problems += problems_of(error, Label, where)
+        except (UsageError, ValidationError) as error:
+            problems += error.problems if isinstance(error, UsageError) else problems_of(error, Label, where)
             continue
         if label.id in lines:
             problems.append(f"{where}: the id {label.id!r} is also on line {lines[label.id]}; keep one")

@@ -15,6 +15,7 @@ from evalkit.core.jsontext import as_text, digest, well_formed
 from evalkit.core.model import Model
 from evalkit.core.secrets import Redactor
 from evalkit.core.validation import problems_of
+from evalkit.core.versions import refuse_newer
 from evalkit.core.words import shorten
 from evalkit.llm.request import HttpReply, ModelRequest
 
@@ -138,11 +139,7 @@ def _read(path: Path) -> Iterator[Recording]:
             if isinstance(fields, str):
                 continue
             where = f"{shown(path)}:{number}"
-            if isinstance(version := fields.get("version"), int) and version > VERSION:
-                raise UsageError(
-                    f"{where}: this recording has format version {version}, and this evalkit reads "
-                    f"up to {VERSION}; upgrade evalkit"
-                )
+            refuse_newer(fields, "recording", VERSION, where)
             try:
                 yield Recording.model_validate(fields)
             except ValidationError as error:

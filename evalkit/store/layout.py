@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from evalkit.core.errors import UsageError
 from evalkit.core.files import read_text, shown, write_atomically
 from evalkit.core.jsontext import to_json
 from evalkit.core.model import Model
 from evalkit.core.run import Snapshot
 from evalkit.core.secrets import Redactor
+from evalkit.core.versions import refuse_newer
 from evalkit.store.records import damage_at, masked, plain
 
 VERSION = 1
@@ -56,11 +56,7 @@ def is_baseline(folder: Path) -> bool:
 def read_manifest(path: Path) -> Manifest:
     with damage_at(path):
         record = json.loads(read_text(path))
-        if record["version"] > VERSION:
-            raise UsageError(
-                f"{shown(path)}: {record['format']} version {record['version']} is newer than this evalkit, "
-                f"which reads up to version {VERSION}; upgrade evalkit-agents"
-            )
+        refuse_newer(record, record["format"], VERSION, shown(path))
         return Manifest.model_validate(record)
 
 

@@ -20,6 +20,7 @@ Column = tuple[str, ...]
 _SEPARATOR_LINE = re.compile(r"\Asep=.$", re.MULTILINE)
 _SEPARATOR = re.compile(r"([,;\t])( ?)")
 _BETWEEN_NAMES = re.compile(r"[,;|，；、\n]")
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum|average|[合总小]计|汇总|平均", re.IGNORECASE)
 _SCIENTIFIC = re.compile(r"\d(\.\d+)?E\+\d\d")
 
 
@@ -111,8 +112,10 @@ def _record(columns: list[Column], cells: list[str]) -> tuple[dict[str, Any], li
             holder[column[-1]] = _CELL_READERS.get(".".join(column), _text_or_json)(cell)
         except ValueError as error:
             causes.append(f"{'.'.join(column)}: {error}")
-    if ("input",) in columns and "turns" not in record:
-        record.setdefault("input", cells[columns.index(("input",))])
+    if ("input",) in columns and record.keys().isdisjoint(("input", "turns")):
+        record["input"] = cells[columns.index(("input",))]
+        if _TOTAL.fullmatch(record.get("id", "")):
+            causes.append(f"{record['id']!r} has no input, and looks like a row of totals; delete the row")
     return record, causes
 
 

@@ -121,7 +121,7 @@ def test_format_version_1_replays_with_its_latency(project, run):
 
 def test_a_newer_format_is_refused_by_name(project, run):
     project.write("reports/recordings/agent.jsonl", json.dumps({"version": 2}))
-    with pytest.raises(UsageError, match=r"agent.jsonl:1: .*format version 2"):
+    with pytest.raises(UsageError, match=r"agent.jsonl:1: recording version 2 is newer"):
         run("replay")
 
 

@@ -1,5 +1,6 @@
 """The samples are what version 1 wrote. They are never regenerated: a new version adds its own."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -19,8 +20,13 @@ from evalkit.core.run import JudgeSnapshot, Snapshot
 from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Ending, Operation, Trace
 from evalkit.core.usage import Usage
+from evalkit.judge.calibrated import Calibrated, read_calibrated, remember_calibrated
+from evalkit.judge.labels import Label, add_label, label_files, read_labels
+from evalkit.llm.recordings import RecordingFiles
+from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.stats.intervals import Estimate
 from evalkit.store import open_run, write_baseline
+from evalkit.traces.shapes import decoded
 from tests.support.stored import CASES, DECISION, finished, planned, start
 from tests.support.values import json_values
 
@@ -40,6 +46,28 @@ def test_a_newer_version_is_refused_by_name(tmp_path, kind):
     manifest.write_bytes(manifest.read_bytes().replace(b'"version": 1', b'"version": 2, "novel": 1'))
     with pytest.raises(UsageError, match=f"evalkit-{kind} version 2 is newer than this evalkit"):
         open_run(manifest.parent)
+
+
+def test_version_1_of_labels_and_of_a_calibration_still_read():
+    [filed] = read_labels(label_files(SAMPLES / "judges-1"))
+    assert (filed.label.label, filed.label.note, filed.label.trace.answer) == (
+        "fail",
+        "没有说何时到账",
+        "Done.",
+    )
+    assert read_calibrated(SAMPLES / "judges-1") == {
+        "9f2c41d07a6be315": Calibrated(rubric="completion", models=("qwen-plus",), labels=40, kappa=0.8)
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "read"), [("label", lambda at: read_labels(label_files(at))), ("calibration", read_calibrated)]
+)
+def test_newer_labels_and_calibrations_are_refused_by_name(tmp_path, kind, read):
+    for sample in (SAMPLES / "judges-1").iterdir():
+        (tmp_path / sample.name).write_bytes(sample.read_bytes().replace(b'"version": 1', b'"version": 2'))
+    with pytest.raises(UsageError, match=f"{kind} version 2 is newer than this evalkit"):
+        read(tmp_path)
 
 
 def maybe(strategy):
@@ -71,6 +99,7 @@ traces = st.builds(
     seconds=maybe(amounts),
     ending=st.sampled_from(Ending),
     calls_captured=st.booleans(),
+    marked_tools=maybe(few(names)),
     operations=few(st.builds(Operation, name=text, output=maybe(text))),
 )
 checks = st.builds(
@@ -143,3 +172,34 @@ def test_a_baseline_gives_back_all_of_each_result_but_its_checks(tmp_path_factor
     run.cases["007"].results += sorted(trials, key=lambda result: result.trial)
     write_baseline(folder := tmp_path_factory.mktemp("baseline"), run, None, Redactor())
     assert open_run(folder).run.results == [replace(result, checks=()) for result in run.results]
+
+
+@given(
+    label=st.builds(
+        Label,
+        id=names,
+        label=st.sampled_from(["pass", "fail"]),
+        note=text,
+        criteria=few(names),
+        reference=maybe(text),
+        trace=st.builds(Trace, messages=st.tuples(said, said)),
+    )
+)
+def test_a_label_comes_back_equal(tmp_path_factory, label):
+    add_label(path := tmp_path_factory.mktemp("judges") / "a.labels.jsonl", label, Redactor())
+    assert [filed.label for filed in read_labels([path])] == [label]
+
+
+@given(st.dictionaries(names, st.builds(Calibrated, rubric=text, models=few(text), kappa=st.floats(-1, 1))))
+def test_a_calibration_comes_back_equal(tmp_path_factory, judges):
+    remember_calibrated(folder := tmp_path_factory.mktemp("judges"), judges)
+    assert read_calibrated(folder) == judges
+
+
+@given(asked=objects, trial=counts, reply=objects.map(json.dumps) | text.map("data: {}\n\n".format))
+def test_a_recording_gives_back_the_reply(tmp_path_factory, asked, trial, reply):
+    folder = tmp_path_factory.mktemp("recordings")
+    request = ModelRequest("chat", "", {}, asked, b"", "agent", trial, asked, endpoint_is_set=True)
+    RecordingFiles(folder, Redactor()).add(request, HttpReply(200, {}, reply.encode()), 1)
+    found = RecordingFiles(folder, Redactor()).find(request)
+    assert decoded(found.http.body.decode()) == decoded(reply)

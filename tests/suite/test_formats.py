@@ -103,6 +103,10 @@ def test_csv_cells_hold_json_where_they_open_as_json(load):
         ("id,input,anwser\na,hi,x\n", "c.csv:1: unknown column 'anwser'; did you mean 'answer'?"),
         ("id,input,answer,expect.answer\na,hi,x,y\n", "c.csv:1: column 'expect.answer' gives a key that"),
         ("My cases\nid,input,answer\n", "c.csv:1: the first row must name the columns"),
+        (
+            "id,input,max_steps\na,hi,4\n合计,,4\n",
+            "c.csv:3: '合计' has no input, and looks like a row of totals",
+        ),
         ("id;input;max_cost\na;hi;0,05\n", "c.csv:2: expect.max_cost: '0,05' is not a plain number"),
         (
             "id;input;max_total_tokens\na;hi;3.000\n",

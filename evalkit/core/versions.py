@@ -1,0 +1,14 @@
+"""Every stored format carries a version, and one from a later evalkit is refused before it is misread."""
+
+from typing import Any
+
+from evalkit.core.errors import UsageError
+
+
+def refuse_newer(record: Any, format: str, newest: int, where: str) -> None:
+    version = record.get("version") if isinstance(record, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise UsageError(
+            f"{where}: {format} version {version} is newer than this evalkit, "
+            f"which reads up to version {newest}; upgrade evalkit-agents"
+        )
