@@ -40,8 +40,7 @@ class Evaluation:
 
     @property
     def pass_rate(self) -> float | None:
-        rate: float | None = self.to_dict()["pass_rate"]
-        return rate
+        return self._view.figures.pass_rate
 
     @property
     def folder(self) -> Path:

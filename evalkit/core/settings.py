@@ -129,7 +129,7 @@ class Settings(GateSettings):
     requests_per_minute: PositiveFloat | None = None
     max_cost: PositiveFloat | None = None
     executor: Literal["local", "ray"] = "local"
-    # Unset: a cluster on this machine.
+    # Unset: RAY_ADDRESS, or else a cluster on this machine.
     ray_address: str | None = None
 
     @property

@@ -35,7 +35,7 @@ class Gateway:
         self.redactor = settings.redactor()
         self.prices = Prices(settings.prices)
         self.connections = Connections(settings.timeout)
-        # Why no further request is worth making: a refused key, or no quota left.
+        # Why no further request is worth making: a refused key, no quota left, or no room for recordings.
         self.halted: str | None = None
         # Where the agent's requests were addressed, which no trace keeps.
         self.agent_urls: set[str] = set()
@@ -101,12 +101,17 @@ class Gateway:
 
     def accept(self, request: ModelRequest, http: HttpReply) -> Answer:
         """Read, price and record what the model sent."""
-        seconds = time.monotonic() - (request.sent or request.made)
         try:
-            message = self._read(request, http, seconds)
+            return self._answer(request, http, time.monotonic() - (request.sent or request.made))
         except ModelError as error:
             if error.fatal:
                 self.halted = self.redactor.text(error.message)
+            raise
+
+    def _answer(self, request: ModelRequest, http: HttpReply, seconds: float) -> Answer:
+        try:
+            message = self._read(request, http, seconds)
+        except ModelError as error:
             # An overflow is the request's own fault, so a replay must meet it too.
             if error.overflow and self.recordings:
                 self.recordings.add(request, http, seconds)

@@ -1,6 +1,8 @@
 """Model replies kept as JSON Lines, one file for each role, and found again by request and trial number."""
 
+import errno
 import json
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -17,6 +19,7 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.validation import problems_of
 from evalkit.core.versions import refuse_newer
 from evalkit.core.words import shorten
+from evalkit.llm.errors import ModelError
 from evalkit.llm.request import HttpReply, ModelRequest
 
 VERSION = 1
@@ -100,7 +103,11 @@ class RecordingFiles(Recordings):
         self._folder = folder
 
     def store(self, role: str, recording: Recording) -> Recording:
-        _append(self._folder / f"{role}.jsonl", recording)
+        path = self._folder / f"{role}.jsonl"
+        try:
+            _append(path, recording)
+        except OSError as error:
+            raise ModelError(f"{shown(path)}: cannot be written: {error.strerror}", fatal=True) from None
         return recording
 
 
@@ -128,7 +135,9 @@ def _append(path: Path, recording: Recording) -> None:
     # One unbuffered write, so that lines from several processes never mix.
     with path.open("a+b", buffering=0) as file:
         file.seek(max(0, file.tell() - 1))
-        file.write(line if file.read(1) in (b"", b"\n") else b"\n" + line)
+        data = line if file.read(1) in (b"", b"\n") else b"\n" + line
+        if file.write(data) < len(data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _read(path: Path) -> Iterator[Recording]:

@@ -1,8 +1,8 @@
 """JSON Schema with no remote references and no pattern that can hang."""
 
 import json
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from evalkit.matching.errors import Undecidable
@@ -70,7 +70,12 @@ def _compile(text: str) -> "Validator | str":
     registry: Registry[Any] = Registry()
     if fault := next(_faults(resource, registry.resolver_with_root(resource)), None):
         return fault
-    validator: Validator = validators.extend(draft, {"pattern": _pattern})(schema, registry=registry)  # type: ignore[no-untyped-call]
+    timed = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": partial(_additional_properties, draft.VALIDATORS["additionalProperties"]),
+    }
+    validator: Validator = validators.extend(draft, timed)(schema, registry=registry)  # type: ignore[no-untyped-call]
     return validator
 
 
@@ -82,7 +87,8 @@ def _faults(resource: Any, resolver: Any) -> Iterator[str]:
         return
     try:
         resolver.lookup(schema.get("$ref", "#"))
-        finds(schema.get("pattern", ""), "")
+        for pattern in (schema.get("pattern", ""), *schema.get("patternProperties", ())):
+            finds(pattern, "")
     except Unresolvable:
         yield f"$ref {schema['$ref']!r} is not inside the schema, and remote references are off"
     except Undecidable as error:
@@ -96,3 +102,21 @@ def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterato
 
     if isinstance(value, str) and not finds(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _pattern_properties(
+    validator: Any, schemas: Any, value: Any, _schema: Any
+) -> Iterator["ValidationError"]:
+    for pattern, schema in schemas.items():
+        for key in _keys_matching([pattern], value):
+            yield from validator.descend(value[key], schema, path=key, schema_path=pattern)
+
+
+def _additional_properties(untimed: Any, validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+    known = [*schema.get("properties", ()), *_keys_matching(schema.get("patternProperties", ()), value)]
+    return untimed(validator, allowed, value, {"properties": known})
+
+
+def _keys_matching(patterns: Iterable[str], value: Any) -> list[str]:
+    keys = value if isinstance(value, dict) else ()
+    return [key for pattern in patterns for key in keys if finds(pattern, key)]

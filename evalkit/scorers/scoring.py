@@ -24,7 +24,7 @@ from evalkit.scorers.levels import at_levels
 from evalkit.scorers.own import OwnScorer
 from evalkit.scorers.problems import case_problems
 from evalkit.scorers.rules import UNASKED, asked_by
-from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule
+from evalkit.scorers.rules.rule import Rule
 from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
 
 
@@ -143,9 +143,7 @@ def _nothing_checked(case: Case, checks: Sequence[Check]) -> str | None:
         return None
     if asked:
         return f"nothing that the case asks for was checked ({', '.join(sorted(asked))}); see its `levels`"
-    return (
-        f"nothing could be checked: the trace shows no call and no tool; give it a case, or {HOW_TO_CAPTURE}"
-    )
+    return "nothing could be checked: the trace shows no call and no tool; give it a case with --cases"
 
 
 def _result(case: Case, trace: Trace, trial: int, purpose: Purpose, checks: list[Check]) -> Result:

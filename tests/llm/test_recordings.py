@@ -135,3 +135,10 @@ def test_the_key_reaches_no_file(project, run, model, echo):
     assert [
         path for path in project.root.rglob("*") if path.is_file() and key.encode() in path.read_bytes()
     ] == []
+
+
+def test_a_recording_that_cannot_be_written_stops_the_run_and_is_not_the_agents_fault(project, run, model):
+    project.write("reports/recordings", "a file where the folder should be")
+    done = run("record", [case("a"), case("b", "Hello")], concurrency=1)
+    assert (done.verdict, outcomes(done), len(model.requests)) == ("inconclusive", {"a": "E", "b": ""}, 1)
+    assert "agent.jsonl: cannot be written" in done.reasons[0]

@@ -206,3 +206,12 @@ def test_unordered_accepts_every_permutation(items, random):
 def test_an_unlisted_key_matters_only_to_exact(matcher, value, extra):
     assert matches(matcher, value | {"z": extra}) == matches(matcher, value)
     assert not matches({"$exact": matcher}, value | {"z": extra})
+
+
+def test_a_schemas_patterns_for_keys_hold_and_cannot_hang(monkeypatch):
+    schema = {"additionalProperties": False, "patternProperties": {SLOW[0]["$regex"]: {"type": "integer"}}}
+    values = ({"aa": 1}, {"aa": "1"}, {"b": 1})
+    assert [matches({"$schema": schema}, value) for value in values] == [True, False, False]
+    monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0.05)
+    with pytest.raises(Undecidable):
+        matches({"$schema": schema}, {SLOW[1]: 1})

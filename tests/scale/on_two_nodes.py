@@ -105,7 +105,7 @@ def test_a_worker_killed_halfway_loses_no_trial(project, model, on_ray, ray_file
         return "Hello."
 
     model.answer(reply)
-    project.env["EVALKIT_RAY_ADDRESS"] = on_ray["ray_address"]
+    project.env["RAY_ADDRESS"] = on_ray["ray_address"]
     done = project.run("run", "--agent", "agent:agent", "--executor", "ray", "--concurrency", 4, "--json")
 
     assert (done.code, done.json["trials"], len(nodes), len(killed)) == (0, 40, 2, 1), done.output

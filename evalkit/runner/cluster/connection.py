@@ -24,7 +24,8 @@ _KNOCK_SECONDS = 10
 def connected(settings: Settings) -> Iterator[bool]:
     """Gives whether the workers have a copy of the project, and not the folder itself."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if settings.ray_address is None and "ray" not in sys.modules:
+    address = settings.ray_address or os.environ.get("RAY_ADDRESS") or None
+    if address is None and "ray" not in sys.modules:
         # Read as Ray is imported. Despite its name, it keeps a cluster on loopback on every system.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     # At Ray's usual low priority, a busy machine would make the agent miss its deadlines.
@@ -36,16 +37,15 @@ def connected(settings: Settings) -> Iterator[bool]:
         yield bool(ray.get_runtime_context().runtime_env.working_dir())
         return
     try:
-        _connect(settings)
-        yield settings.ray_address is not None
+        _connect(address, settings)
+        yield address is not None
     finally:
         ray.shutdown()
 
 
-def _connect(settings: Settings) -> None:
+def _connect(address: str | None, settings: Settings) -> None:
     import ray
 
-    address = settings.ray_address
     options: dict[str, Any] = (
         {"runtime_env": {"working_dir": str(settings.root), "excludes": _left_out(settings)}}
         if address

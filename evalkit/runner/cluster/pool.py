@@ -13,8 +13,8 @@ from evalkit.core.errors import UsageError
 from evalkit.core.objects import describe_exception
 from evalkit.core.result import Result
 from evalkit.core.trace import Ending, Trace
-from evalkit.llm import Gateway
-from evalkit.llm.recordings import RecordingFiles
+from evalkit.llm import Gateway, ModelError
+from evalkit.llm.recordings import Recording, RecordingFiles
 from evalkit.runner.cluster.briefing import Briefing
 from evalkit.runner.cluster.desk import Desk
 from evalkit.runner.cluster.worker import Done, Worker
@@ -69,9 +69,7 @@ class RayExecutor:
             late = f"no Ray worker was ready within {_START_SECONDS} s; the cluster needs a free CPU"
             why = self.halted = late if isinstance(error, TimeoutError) else f"Ray failed: {error}"
         else:
-            for role, recording in done.recordings:
-                assert self._files
-                self._files.keep(role, recording)
+            self._keep(done.recordings)
             self.halted = self.halted or done.halted
             self._missed_calls += done.missed_calls
             return done.trial()
@@ -81,6 +79,14 @@ class RayExecutor:
     def take_missed_calls(self) -> list[tuple[str, int]]:
         taken, self._missed_calls = self._missed_calls, []
         return taken
+
+    def _keep(self, recordings: list[tuple[str, Recording]]) -> None:
+        try:
+            for role, recording in recordings:
+                assert self._files
+                self._files.keep(role, recording)
+        except ModelError as error:
+            self.halted = error.message
 
     async def _see_through(self, job: Job) -> Done:
         for _ in range(_SHARED_TRIES):
