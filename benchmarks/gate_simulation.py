@@ -118,7 +118,7 @@ def spread(draw: Callable[..., Agent], cases: int, trials: int, options: argpars
         baseline = sample(agent, trials, rng)
         verdicts = [play(agent, baseline, rng)[0].verdict for _ in range(options.runs)]
         rates.append(verdicts.count("fail") / options.runs)
-    ninetieth = statistics.quantiles(rates, n=10)[-1]
+    ninetieth = statistics.quantiles(rates, n=10, method="inclusive")[-1]
     figures = (statistics.fmean(rates), statistics.median(rates), ninetieth, max(rates))
     return [cases, draw.__name__, trials, *(f"{figure:.1%}" for figure in figures)]
 

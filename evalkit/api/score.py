@@ -39,8 +39,9 @@ class Rescoring:
         trials = (sum(s.purpose == "planned" for s in each.values()) for each in self.samples.values())
         run = self.plan.new_run(max(1, min(trials, default=1)), self.tested)
         plan = self.plan
+        setup = {"command": command, "unasked": self.unasked}
         return RunWriter.create(
-            plan.settings.runs_folder, run, plan.suite.cases, plan.gateway.redactor, {"command": command}
+            plan.settings.runs_folder, run, plan.suite.cases, plan.gateway.redactor, setup
         )
 
     @property

@@ -24,8 +24,6 @@ def ablate(
 ) -> int:
     """Leave out one rule of a prompt at a time, and see which cases depend on it.
 
-    Each case gets 5 trials for each rule, unless --trials says otherwise.
-
     Args:
         prompt_file: The file that holds the agent's prompt. It is never edited.
         files: Case files or folders (cases/).

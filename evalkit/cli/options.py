@@ -36,7 +36,7 @@ class Playing:
     model: str | None = None
     "The agent's model."
     trials: int | None = None
-    "Trials of each case: 1 for a run, 5 for a baseline."
+    "Trials of each case: 1 for a run, 5 for a baseline or an ablation."
     timeout: float | None = None
     "Seconds for one trial (300)."
     executor: Literal["local", "ray"] | None = None

@@ -102,11 +102,12 @@ class RunView:
     @property
     def advice(self) -> str:
         """The verdict, as an answer to "may I merge?"."""
-        if self.stored.setup.get("command", "").startswith("baseline"):
-            return (
-                "The baseline is written" if self.decision.verdict == "pass" else "The baseline is unchanged"
-            )
-        if self.decision.verdict == "pass" and self.run.snapshot.partial:
+        setup, passed = self.stored.setup, self.decision.verdict == "pass"
+        if setup.get("command", "").startswith("baseline") and not self.compared:
+            return "The baseline is written" if passed else "The baseline is unchanged"
+        if passed and setup.get("unasked"):
+            return "The checks that need no case found no fault"
+        if passed and self.run.snapshot.partial:
             return "These cases pass, but the whole suite did not run"
         return VERDICTS[self.decision.verdict]
 

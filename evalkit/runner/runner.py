@@ -34,6 +34,10 @@ class Runner:
         # Why the run ended with work left to do.
         self.stopped: str | None = None
 
+    @property
+    def stopped_by_cost(self) -> bool:
+        return self.stopped is not None and self._spending.objection is not None
+
     async def run(self, jobs: Iterable[Job], count: int) -> None:
         """`jobs` is read lazily, since a job may hold a whole trace."""
         await self._run(jobs, count)

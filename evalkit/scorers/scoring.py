@@ -47,7 +47,8 @@ class Scoring:
     def digest(self, case: Case) -> str:
         """Changes with anything, the trace aside, that decides the case's verdict."""
         expects = [expect.model_dump(mode="json", exclude_defaults=True) for expect in case.expects]
-        return digest([expects, self._judged.fingerprint(case), [own.fingerprint for own in self._own]])
+        own = [[scorer.fingerprint, case.metadata] for scorer in self._own]
+        return digest([expects, self._judged.fingerprint(case), own])
 
     async def score(self, case: Case, trace: Trace, trial: int, purpose: Purpose = "planned") -> Result:
         if trace.ending is Ending.COMPLETED:

@@ -117,16 +117,17 @@ def test_levels_reach_a_scorers_own_names(own):
 
 
 def test_editing_a_scorer_changes_the_digest(tmp_path):
-    def digest(folder, source):
+    def digest(folder, source, **fields):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "mine.py").write_text(source)
         return scoring_of(root=tmp_path / folder, scorers=["mine.py:short", "mine.py:generous"]).digest(
-            Case(id="a")
+            Case(id="a", **fields)
         )
 
     original = digest("a", SCORERS)
     assert digest("b", SCORERS + "# unrelated") == original
     assert digest("c", SCORERS.replace("< 10", "< 20")) != original
+    assert digest("e", SCORERS, metadata={"most": 1}) != original
     assert digest("d", SCORERS.replace("Limit(100)", "Limit(99)")) != original
 
 

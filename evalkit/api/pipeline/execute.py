@@ -39,6 +39,9 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
                 await runner.run(jobs.each, jobs.count)
                 while not runner.stopped and (wanted := more(run)):
                     await runner.run(list(_numbered(plan, run, wanted)), len(wanted))
+                if runner.stopped_by_cost:
+                    # Or the cap would stop the run again as soon as it is resumed.
+                    writer.stored.setup.get("options", {}).pop("max_cost", None)
                 return runner.stopped
 
     with _executor(plan) as executor:

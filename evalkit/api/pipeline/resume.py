@@ -1,6 +1,7 @@
 """Starts a run that plays an agent, or takes up one that was cut short."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,9 @@ def open_writer(plan: Plan, command: str, trials: int, resumed: Path | None) -> 
     if changes := list(_changes(writer.stored, run, setup)):
         with writer:
             raise UsageError(f"cannot resume {shown(resumed)}: {'; '.join(changes)}. Start a new run")
+    writer.stored.setup["options"] = setup["options"]
+    with suppress(OSError):  # The first result will meet the same, and stop the run with the reason.
+        writer.update(writer.stored.run.snapshot)
     return writer
 
 
@@ -105,8 +109,6 @@ def _setup(plan: Plan, command: str) -> dict[str, Any]:
     assert plan.player
     request, settings = plan.request, plan.settings
     options = given_options(request.options)
-    # The cap that stopped a run must not stop it again unasked.
-    options.pop("max_cost", None)
     world = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
     return {
         "command": command,

@@ -65,7 +65,7 @@ def _print_verdict(view: RunView, console: Console) -> None:
         width = max(len(case.label) for case in cases[:_MOST_CASES])
         above = None
         for case in cases[:_MOST_CASES]:
-            said = shorten(case.reason or case.decision.sentence, 200)
+            said = shorten(case.reason or case.decision.sentence, 200) if case.outcome != "not run" else ""
             reason, above = "likewise" if said and said == above else said, said
             label = (case.label.ljust(width), STYLES.get(case.label, ""))
             print_line(console, "  ", label, "  ", (shorten(case.id, 200), "bold"), reason and f": {reason}")
