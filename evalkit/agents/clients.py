@@ -1,6 +1,7 @@
 """Real OpenAI clients whose requests leave through the run's gateway."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -55,4 +56,5 @@ class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         if request.method == "POST" and (protocol := protocol_of(request.url.path)):
             return (await trial.model_calls.send(protocol, url, request.headers, request.content)).http
         is_set = trial.session.endpoint.is_set
-        return await pass_on(trial, request.method, url, request.headers, request.content, is_set)
+        attempt = partial(pass_on, trial, request.method, url, request.headers, request.content, is_set)
+        return await trial.session.gateway.retrying(attempt)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from evalkit.agents.threads import Exited
 from evalkit.agents.trial import Trial
 from evalkit.core.errors import Undecided
-from evalkit.core.objects import describe_exception
+from evalkit.core.objects import describe_exception, exception_text
 from evalkit.core.trace import Ending
 from evalkit.core.words import shorten
 from evalkit.llm import ModelError
@@ -58,7 +58,7 @@ def ending_of(error: BaseException) -> tuple[Ending, str]:
             overflow = isinstance(cause, ModelError) and cause.overflow
             return Ending.CONTEXT_OVERFLOW if overflow else Ending.ERROR, str(cause)
         kinds = [(kind.__module__.partition(".")[0], kind.__name__) for kind in type(cause).__mro__]
-        said = shorten(f"{type(cause).__name__}: {cause}", 300)
+        said = shorten(exception_text(cause), 300)
         if cap := next((_CAPS[kind] for kind in kinds if kind in _CAPS), None):
             # Pydantic AI raises one class for all of its limits.
             return Ending.MAX_TOKENS if re.search("(tokens|cost)_limit", said) else cap, said

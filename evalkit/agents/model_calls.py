@@ -1,5 +1,6 @@
 """The model calls of one trial, by whichever route they come: changed as the run asks, and noted down."""
 
+import asyncio
 import json
 import threading
 import time
@@ -12,6 +13,7 @@ from typing import Any
 from evalkit.agents.session import Session
 from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
+from evalkit.core.objects import describe_exception
 from evalkit.llm import ModelError
 from evalkit.llm.request import Answer, HttpReply, ModelRequest
 from evalkit.traces import Exchange, Protocol, Request, read_request
@@ -22,8 +24,12 @@ class ModelCall:
     request: ModelRequest
     # Among the trial's identical requests, from 0.
     repeat: int
+    # How many of the trial's calls had been answered when it was made.
+    answers_before: int = 0
     answer: Answer | None = None
     error: ModelError | None = None
+    # Its caller stopped waiting for the reply.
+    cancelled: bool = False
     # Seconds lost to the rate limit and to failed attempts. None while the call goes on.
     lost: float | None = None
     # False where only a framework told of it, so that the run could neither change nor record it.
@@ -50,6 +56,8 @@ class ModelCalls:
         self._trial = trial
         self._lock = threading.Lock()
         self.made: list[ModelCall] = []
+        # By URL, why the last request to another endpoint, such as that for embeddings, failed.
+        self.other_faults: dict[str, ModelError] = {}
         self.closed = False
 
     @contextmanager
@@ -66,13 +74,16 @@ class ModelCalls:
             request = ModelRequest(
                 protocol, url, headers, body, content, "agent", self._trial, [body, repeat], endpoint_is_set
             )
-            self.made.append(call := ModelCall(request, repeat))
+            self.made.append(call := ModelCall(request, repeat, len(self.answers)))
         try:
             yield call
-        except ModelError as error:
-            call.error = error
-            call.lost = time.monotonic() - request.made
+        except asyncio.CancelledError:
+            call.cancelled = True
             raise
+        except Exception as error:  # noqa: BLE001 - whatever it is, it is not the agent's doing
+            call.error = error if isinstance(error, ModelError) else ModelError(describe_exception(error))
+            call.lost = time.monotonic() - request.made
+            raise call.error from error.__cause__
         call.lost = request.delay if request.sent else 0
 
     async def send(self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes) -> Answer:
@@ -96,7 +107,9 @@ class ModelCalls:
                 usage = usage and self._session.gateway.prices.priced(usage, reply.model)
                 answer = Answer(HttpReply(200, {}, b""), reply.model_copy(update={"usage": usage}))
                 request = ModelRequest(protocol, "", {}, body, b"", "agent", self._trial, None, False)
-                self.made.append(ModelCall(request, 0, answer, lost=0, on_wire=False, speaker=speaker or ""))
+                self.made.append(
+                    ModelCall(request, 0, answer=answer, lost=0, on_wire=False, speaker=speaker or "")
+                )
 
     @property
     def answers(self) -> list[Answer]:
@@ -114,6 +127,20 @@ class ModelCalls:
                 later = [other for other in later if other.request.content == call.request.content]
             if not later:
                 return call.error
+        return next(iter(self.other_faults.values()), None)
+
+    @property
+    def in_flight(self) -> bool:
+        return any(call.lost is None and not call.cancelled for call in self.made)
+
+    @property
+    def given_up(self) -> str | None:
+        """An outage that the agent did not wait out. To cancel the loser of a race is not that."""
+        for call in (call for call in self.made if call.lost is None):
+            if call.request.fault:
+                return f"the agent stopped waiting for its model: {call.request.fault}"
+            if call.cancelled and call.answers_before == len(self.answers):
+                return "the agent stopped waiting for its model, which had not answered"
         return None
 
     @property

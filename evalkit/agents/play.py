@@ -22,7 +22,13 @@ from evalkit.core.usage import total_usage
 
 _STARTS = 4
 _CLEAN_UP_SECONDS = 30
-_HELD_UP = Ending.ERROR, "other trials kept blocking the event loop that this one needed"
+# For a cancellation that the agent's loop has just sent to arrive.
+_CANCELLING_SECONDS = 0.01
+_HELD_UP = (
+    Ending.ERROR,
+    "other trials kept blocking the event loop that this one needed; "
+    "an agent that makes blocking calls must be a plain function, and not async",
+)
 
 
 @dataclass(frozen=True)
@@ -95,15 +101,27 @@ class _Attempt:
                     await self._converse()
                 await self._read_state()
         except Exception as error:  # noqa: BLE001 - whatever the agent raises ends its trial, not the run
-            return await self._overrun() if deadline.expired() else ending_of(error)
-        return self._conversation.ending
+            if deadline.expired():
+                return await self._overrun()
+            return await self._unless_given_up(ending_of(error))
+        return await self._unless_given_up(self._conversation.ending)
+
+    async def _unless_given_up(self, ending: tuple[Ending, str]) -> tuple[Ending, str]:
+        calls = self._trial.model_calls
+        if calls.in_flight:
+            await asyncio.sleep(_CANCELLING_SECONDS)
+        return (Ending.ERROR, why) if (why := calls.given_up) else ending
 
     async def _overrun(self) -> tuple[Ending, str]:
         if self._helper:
             return Ending.ERROR, f"{self._helper} was still at work when the deadline came"
         ending = ending_at_deadline(self._trial)
         try:
-            return _HELD_UP if await self._trial.lane.was_held_up() else ending
+            return (
+                _HELD_UP
+                if await self._trial.lane.was_held_up(self._player.session.settings.timeout)
+                else ending
+            )
         except Undecided as error:
             return Ending.ERROR, str(error)
 

@@ -9,12 +9,13 @@ from evalkit.agents.keys import lacking_key, note_missing_key
 from evalkit.agents.trial import Trial
 from evalkit.core.jsontext import to_json
 from evalkit.llm import ModelError
+from evalkit.llm.errors import refusal
 from evalkit.llm.request import HttpReply
 from evalkit.traces import Protocol, protocol_of
 
 
 class Relay:
-    """Ends once, in `recorded`, `finish` or `fail`, each of which gives the reply for the client."""
+    """Unless it is cancelled, it ends once: `recorded`, `finish` or `fail` gives the reply for the client."""
 
     def __init__(
         self,
@@ -57,6 +58,9 @@ class Relay:
             self._call.answer = self._session.gateway.accept(self.request, http)
         return self._call.answer.http if self._call.answer else http
 
+    def cancel(self) -> None:
+        self._call.cancelled = True
+
     def fail(self, error: ModelError) -> HttpReply:
         with suppress(ModelError), self._making:
             raise error
@@ -67,14 +71,20 @@ async def pass_on(
     trial: Trial, method: str, url: str, headers: Mapping[str, str], content: bytes, endpoint_is_set: bool
 ) -> HttpReply:
     """Embeddings, token counts and the like are no step of the agent, and are not recorded."""
-    gateway = trial.session.gateway
+    gateway, faults = trial.session.gateway, trial.model_calls.other_faults
     try:
         if not gateway.may_go_live(endpoint_is_set):
             raise ModelError(f"{urlsplit(url).path} is not recorded, so it cannot be replayed")
-        return await gateway.connections.fetch(url, headers, content, method, follow=False)
+        http = await gateway.connections.fetch(url, headers, content, method, follow=False)
+        # Any other refusal may be a client's way of asking what the server offers.
+        if http.status >= 400 and ((error := refusal(http)).fatal or error.transient):
+            raise error
     except ModelError as error:
-        trial.spoiled = error.message
+        gateway.heed(error)
+        faults[url] = error
         raise
+    faults.pop(url, None)
+    return http
 
 
 def refusal_of(error: ModelError) -> HttpReply:

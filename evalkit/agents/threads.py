@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import inspect
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -11,6 +12,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from evalkit.agents.mailbox import Promise, post
+from evalkit.agents.shared_loop import SharedLoop
 from evalkit.core.errors import Undecided
 
 _BLOCKED_AFTER = 0.5
@@ -33,19 +35,24 @@ class Threads:
     def __init__(self, callers_loop: asyncio.AbstractEventLoop | None = None) -> None:
         self.idle: list[_Worker] = []
         self._loop = callers_loop
-        self._own_loops: list[asyncio.AbstractEventLoop] = []
+        self._own_loops: list[SharedLoop] = []
+        # Those with a coroutine on the loop just now.
+        self.lanes: set[Lane] = set()
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-            self._own_loops.append(self._loop)
-            threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
+            self._own_loops.append(SharedLoop())
+            self._loop = self._own_loops[-1].loop
         return self._loop
+
+    @property
+    def blocked_seconds(self) -> float:
+        return self._own_loops[-1].blocked_seconds if self._own_loops else 0
 
     def owns(self, loop: asyncio.AbstractEventLoop) -> bool:
         """Whether this loop ends with the run."""
-        return loop in self._own_loops
+        return any(loop is own.loop for own in self._own_loops)
 
     def retire(self, loop: asyncio.AbstractEventLoop) -> None:
         if loop is self._loop:
@@ -54,8 +61,8 @@ class Threads:
     def close(self) -> None:
         for worker in self.idle:
             worker.jobs.put(None)
-        for loop in self._own_loops:
-            loop.call_soon_threadsafe(loop.stop)
+        for own in self._own_loops:
+            own.close()
 
 
 class Lane:
@@ -65,6 +72,9 @@ class Lane:
         self._threads = threads
         self._worker: _Worker | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._blocked_before = threads.blocked_seconds
+        self._seconds_to_start = 0.0
+        self._had_company = False
 
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if inspect.iscoroutinefunction(function):
@@ -72,16 +82,21 @@ class Lane:
         value = await self._on_thread(lambda: function(*args, **kwargs))
         return await self._on_loop(lambda: value) if inspect.isawaitable(value) else value
 
-    async def was_held_up(self) -> bool:
-        """At the deadline: whether another trial's coroutine kept this one's from running."""
+    async def was_held_up(self, timeout: float) -> bool:
+        """At the deadline: whether other trials' coroutines kept this one's from running."""
         loop = self._loop
         if loop is None:
             return False
         ping = Promise[None]()
         post(loop, lambda: ping.settle(None))
-        if (await asyncio.wait([ping.future], timeout=_BLOCKED_AFTER))[0]:
+        is_free = bool((await asyncio.wait([ping.future], timeout=_BLOCKED_AFTER))[0])
+        lost = max(self._seconds_to_start, self._threads.blocked_seconds - self._blocked_before)
+        if not is_free:
+            self._threads.retire(loop)
+        if self._had_company and lost > timeout / 2:
+            return True
+        if is_free:
             return False
-        self._threads.retire(loop)
         running = asyncio.current_task(loop)
         if running is None or not running.get_name().startswith("lane-"):
             raise Undecided("the agent blocked the event loop past the deadline, in this trial or another")
@@ -107,9 +122,10 @@ class Lane:
     async def _on_loop(self, start: Callable[[], Awaitable[Any]]) -> Any:
         loop = self._loop = self._threads.loop
         done: Promise[_Outcome] = Promise()
-        context, tasks = copy_context(), list[asyncio.Task[_Outcome]]()
+        context, tasks, posted = copy_context(), list[asyncio.Task[_Outcome]](), time.monotonic()
 
         async def guarded() -> _Outcome:
+            self._seconds_to_start += time.monotonic() - posted
             try:
                 return await start(), None
             except BaseException as error:  # noqa: BLE001 - raised again on the caller's side
@@ -120,11 +136,19 @@ class Lane:
             task.add_done_callback(lambda _: None if task.cancelled() else done.settle(task.result()))
 
         post(loop, begin)
+        self._join_the_others()
         try:
             return _value_of(await done.future)
         except asyncio.CancelledError:
             post(loop, lambda: tasks[0].cancel())
             raise
+        finally:
+            self._threads.lanes.discard(self)
+
+    def _join_the_others(self) -> None:
+        for other in self._threads.lanes - {self}:
+            other._had_company = self._had_company = True
+        self._threads.lanes.add(self)
 
 
 class _Worker(threading.Thread):
@@ -173,12 +197,3 @@ def _value_of(outcome: _Outcome) -> Any:
     if isinstance(error, Exception):
         raise error
     raise Exited(repr(error)) from error
-
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    while True:
-        # asyncio lets these out of any task that the agent starts, and other trials still need the loop.
-        with suppress(SystemExit, KeyboardInterrupt):
-            loop.run_forever()
-            break
-    loop.close()

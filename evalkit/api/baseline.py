@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evalkit.api.dry_run import Forecast, forecast
 from evalkit.api.pipeline.conclude import finished
 from evalkit.api.pipeline.execute import execute
 from evalkit.api.pipeline.plan import Plan
@@ -26,14 +27,18 @@ DEFAULT_TRIALS = 5
 
 def make_baseline(request: Request, *, add: bool = False, keep_traces: bool = True) -> RunView:
     """`add` pools the new trials with the baseline's own."""
-    command = "baseline --add" if add else "baseline"
+    command = _command(add)
     plan, resumed = planned(request, command)
     old = _old_baseline(plan) if add or plan.suite.filtered else None
     trials = plan.settings.trials or DEFAULT_TRIALS
     first_trials = _trials_to_follow(plan, old, trials) if add else None
-    with open_writer(plan, command, trials, resumed) as writer:
+    with open_writer(plan, command, trials, resumed, no_traces=not keep_traces) as writer:
         execute(plan, writer, jobs_left(plan, writer.stored, first_trials))
-        return _keep(plan, writer, old, add=add, keep_traces=keep_traces)
+        return _keep(plan, writer, old, add=add, keep_traces=not writer.stored.setup.get("no_traces"))
+
+
+def forecast_baseline(request: Request, *, add: bool = False) -> Forecast:
+    return forecast(request, DEFAULT_TRIALS, _command(add))
 
 
 def rescore_baseline(source: str, request: Request, *, keep_traces: bool = True) -> RunView:
@@ -57,6 +62,10 @@ def rescore_baseline(source: str, request: Request, *, keep_traces: bool = True)
     with rescoring.open_writer("baseline --from") as writer:
         execute(plan, writer, rescoring.jobs)
         return _keep(plan, writer, old, keep_traces=keep_traces, notes=tuple(notes if left_out else ()))
+
+
+def _command(add: bool) -> str:
+    return "baseline --add" if add else "baseline"
 
 
 def _old_baseline(plan: Plan) -> StoredRun | None:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from evalkit.api.pipeline.plan import Plan, open_baseline, plan_to_play
+from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.resume import jobs_left, planned
 from evalkit.core.result import Result
 from evalkit.core.usage import Usage, total_usage
 from evalkit.core.words import plural
+from evalkit.store import open_run
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,13 @@ class Forecast:
         return f"About {self.tokens:,} tokens {cost}, going by {measured} in the baseline."
 
 
-def forecast(request: Request, default_trials: int = 1) -> Forecast:
-    plan = plan_to_play(request)
+def forecast(request: Request, default_trials: int = 1, command: str = "run") -> Forecast:
+    """When resuming, of what is left to do."""
+    plan, resumed = planned(request, command)
     cases = len(plan.suite.cases)
     trials = cases * (plan.settings.trials or default_trials)
+    if resumed:
+        trials = jobs_left(plan, open_run(resumed)).count
     baseline = open_baseline(plan.settings)
     known = [case for case in baseline.run.cases.values() if case.id in plan.cases] if baseline else []
     usages = [[u for result in case.results if (u := _usage(result, plan))] for case in known]

@@ -19,7 +19,7 @@ from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
 from evalkit.gate import more_trials
 from evalkit.report.view import RunView
-from evalkit.store import RunWriter, StoredRun, find_run, open_run
+from evalkit.store import RunWriter, StoredRun, delete_run, find_run, open_run
 
 
 def merge_runs(names: Sequence[str], request: Request) -> RunView:
@@ -67,8 +67,9 @@ def _joined(shards: Sequence[StoredRun], settings: Settings, setup: dict[str, An
                 writer.add(result, shard.trace(case.id, result.trial))
         writer.update(run.snapshot.model_copy(update=writer.observed()))
     except BaseException:
-        with writer:
-            raise
+        writer.close()
+        delete_run(writer.stored.folder)
+        raise
     return writer
 
 

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -84,7 +85,7 @@ def _exit_code() -> int:
         print("Interrupted. Finished trials are kept: go on with --resume.", file=sys.stderr)
         return INTERRUPTED
     except Exception:  # noqa: BLE001 - Python's own code for a crash, 1, would read as a regression
-        traceback.print_exc()
+        os.write(2, traceback.format_exc().encode(errors="replace"))
         return INCONCLUSIVE
 
 
@@ -93,8 +94,9 @@ def _leave_at_once(code: int) -> NoReturn:
     import atexit
 
     atexit._run_exitfuncs()
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(ValueError, OSError):  # An agent may have closed it.
+            stream.flush()
     _exit_now(code)
 
 

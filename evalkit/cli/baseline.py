@@ -30,8 +30,7 @@ def baseline(
         baseline: The folder to write (reports/baseline).
     """
     outlet = Outlet(output)
-    from evalkit.api.baseline import DEFAULT_TRIALS, make_baseline, rescore_baseline
-    from evalkit.api.dry_run import forecast
+    from evalkit.api.baseline import forecast_baseline, make_baseline, rescore_baseline
 
     options = settings_in(playing, calling) | {"cases": list(cases), "baseline": baseline}
     request = request_of(options, choosing, starting)
@@ -40,5 +39,5 @@ def baseline(
     if source:
         return outlet.verdict(rescore_baseline(source, request, keep_traces=not no_traces))
     if starting and starting.dry_run:
-        return outlet.forecast(forecast(request, DEFAULT_TRIALS))
+        return outlet.forecast(forecast_baseline(request, add=add))
     return outlet.verdict(make_baseline(request, add=add, keep_traces=not no_traces))

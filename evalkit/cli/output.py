@@ -30,7 +30,7 @@ def claim_stdout() -> TextIO:
     sys.stdout.flush()
     own = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: SIM115, PTH123 - open until exit
     os.dup2(2, 1)
-    sys.stdout = sys.stderr
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     return own
 
 

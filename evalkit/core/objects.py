@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from asyncio import CancelledError
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -25,7 +26,7 @@ def load_object(name: str, root: Path, role: str) -> Any:
     _put_on_path(root)
     try:
         module = _import_file(root / source) if source.endswith(".py") else importlib.import_module(source)
-    except (Exception, SystemExit) as error:  # noqa: BLE001 - importing runs the user's code
+    except (Exception, SystemExit, CancelledError) as error:  # noqa: BLE001 - importing runs the user's code
         raise UsageError(f"{role} {name!r} will not import: {describe_exception(error)}") from None
     try:
         return reduce(getattr, attribute.split("."), module)
@@ -33,9 +34,28 @@ def load_object(name: str, root: Path, role: str) -> Any:
         raise UsageError(f"{role} {name!r}: {source} has no {attribute!r}") from None
 
 
+def own_sources(root: Path) -> dict[str, str]:
+    """A digest of each file of the project that has been imported, by its path. A script is not imported."""
+    root, sources = root.resolve(), {}
+    for module in [module for name, module in sys.modules.copy().items() if not name.endswith("main__")]:
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and not file.startswith(LIBRARY_FOLDERS):
+            path = Path(file).resolve()
+            if path.is_relative_to(root) and path.is_file():
+                sources[path.relative_to(root).as_posix()] = digest(path.read_text("utf-8", "replace"))
+    return sources
+
+
+def exception_text(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    except Exception:  # noqa: BLE001 - `__str__` is the user's code too
+        return type(error).__name__
+
+
 def describe_exception(error: BaseException) -> str:
     """The exception in one line, with the last place in the user's own code that it passed."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    text = exception_text(error)
     own = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(LIBRARY_FOLDERS)]
     return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text
 

@@ -4,16 +4,23 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalkit.core.errors import UsageError
 from evalkit.core.jsontext import to_json
 
+if TYPE_CHECKING:
+    import regex
+
 MASK = "[redacted]"
+_SECONDS_FOR_A_PATTERN = 1
 
 _SECRET_NAME = re.compile(r"(API_?KEY|_KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SECRET_OPTION = re.compile(r"(--)?([\w-]*[-_])?(api[-_]?key|token|secret|password)", re.IGNORECASE)
-_SECRET_SHAPES = (r"(?<![A-Za-z0-9])sk-([\w-]{20,}|[\w-]{6,}(?=…))", r"Bearer [\w.~+/=-]{16,}")
+_SECRET_SHAPES = (
+    re.compile(r"(?<![A-Za-z0-9])sk-([\w-]{20,}|[\w-]{6,}(?=…))", re.ASCII),
+    re.compile(r"Bearer [\w.~+/=-]{16,}", re.ASCII),
+)
 # A header in a log line or in JSON. The first group is all but the secret.
 _HEADER = re.compile(
     r"([Aa]uthorization\W{1,6}(?i:basic|bearer|token) "
@@ -38,13 +45,17 @@ class Redactor:
         spelled = [to_json(value)[1:-1] for value in self._values]
         self._spellings = [*spelled, "sk-", "Bearer ", *_HEADER_NAMES, _CUT]
         self._own_patterns = [_compiled(pattern) for pattern in patterns]
-        self._patterns = [*(re.compile(shape, re.ASCII) for shape in _SECRET_SHAPES), *self._own_patterns]
 
     def text(self, text: str) -> str:
         for value in self._values:
             text = _without_cut_start(text.replace(value, MASK), value)
-        for pattern in self._patterns:
-            text = pattern.sub(MASK, text)
+        for shape in _SECRET_SHAPES:
+            text = shape.sub(MASK, text)
+        try:
+            for pattern in self._own_patterns:
+                text = pattern.sub(MASK, text, timeout=_SECONDS_FOR_A_PATTERN)
+        except TimeoutError:
+            return MASK  # A secret could be anywhere in it.
         return _HEADER.sub(rf"\1{MASK}", text)
 
     def value(self, value: Any) -> Any:
@@ -95,10 +106,12 @@ def _is_secret_header(name: Any, value: Any) -> bool:
     return is_named and _HEADER.search(f"{name}: {value}") is not None
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex
+
     try:
-        compiled = re.compile(pattern)
-    except re.error as error:
+        compiled = regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
         raise UsageError(f"redact: {pattern!r} is not a regular expression: {error}") from None
     if compiled.search(""):
         raise UsageError(f"redact: {pattern!r} matches empty text, so it would mask everywhere")

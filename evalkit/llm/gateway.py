@@ -3,9 +3,9 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Self
+from typing import Self, TypeVar
 
 from evalkit.core.message import Message
 from evalkit.core.secrets import Redactor
@@ -19,6 +19,10 @@ from evalkit.llm.recordings import RecordingFiles, Recordings
 from evalkit.llm.request import Answer, HttpReply, ModelRequest
 from evalkit.llm.throttle import EvenPace, Pacer, Window
 from evalkit.traces import BadReply, read_reply
+
+T = TypeVar("T")
+
+_HEEDS_WITHIN = 0.25
 
 
 class Gateway:
@@ -62,16 +66,18 @@ class Gateway:
     async def send(self, request: ModelRequest) -> Answer:
         if answer := self.replay(request):
             return answer
+        return await self.retrying(partial(self._attempt, request))
+
+    async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
         for retry in range(self.settings.retries):
             try:
-                return await self._attempt(request)
+                return await attempt()
             except ModelError as error:
                 if not error.transient:
                     raise
-                request.sent = None
                 backoff = min(8, 0.5 * 2**retry) * random.uniform(0.75, 1)
-                await asyncio.sleep(backoff if error.retry_after is None else error.retry_after)
-        return await self._attempt(request)
+                await self._pause(backoff if error.retry_after is None else error.retry_after)
+        return await attempt()
 
     def replay(self, request: ModelRequest) -> Answer | None:
         """The recorded answer, or None if the request is to go to the model."""
@@ -93,10 +99,7 @@ class Gateway:
 
     async def take_turn(self, request: ModelRequest) -> None:
         """Wait until the rate limit lets the request out."""
-        if delay := await self._pacer.delay():
-            await asyncio.sleep(delay)
-        if self.halted:
-            raise ModelError(self.halted)
+        await self._pause(await self._pacer.delay())
         request.sent = time.monotonic()
 
     def accept(self, request: ModelRequest, http: HttpReply) -> Answer:
@@ -104,9 +107,21 @@ class Gateway:
         try:
             return self._answer(request, http, time.monotonic() - (request.sent or request.made))
         except ModelError as error:
-            if error.fatal:
-                self.halted = self.redactor.text(error.message)
+            self.heed(error)
             raise
+
+    def heed(self, error: ModelError) -> None:
+        """Halt the run if every later request would meet the same."""
+        if error.fatal:
+            self.halted = self.redactor.text(error.message)
+
+    async def _pause(self, seconds: float) -> None:
+        """Raises ModelError as soon as the run has halted."""
+        end = time.monotonic() + seconds
+        while not self.halted and (left := end - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, _HEEDS_WITHIN))
+        if self.halted:
+            raise ModelError(self.halted)
 
     def _answer(self, request: ModelRequest, http: HttpReply, seconds: float) -> Answer:
         try:
@@ -126,14 +141,18 @@ class Gateway:
         )
 
     async def _attempt(self, request: ModelRequest) -> Answer:
-        async with self._window.place():
-            await self.take_turn(request)
-            http = await self.connections.fetch(request.url, request.headers, request.content)
-            if http.status == 429:
-                self._window.narrow()
-            else:
-                self._window.widen()
-        return self.accept(request, http)
+        try:
+            async with self._window.place():
+                await self.take_turn(request)
+                http = await self.connections.fetch(request.url, request.headers, request.content)
+                if http.status == 429:
+                    self._window.narrow()
+                else:
+                    self._window.widen()
+            return self.accept(request, http)
+        except ModelError as error:
+            request.sent, request.fault = None, error.message
+            raise
 
     def _read(self, request: ModelRequest, http: HttpReply, seconds: float) -> Message:
         if http.status >= 300:

@@ -29,6 +29,8 @@ class ModelRequest:
     made: float = field(default_factory=time.monotonic)
     # When the attempt now in flight went out. None while the request waits for its turn or for a retry.
     sent: float | None = None
+    # Why its last attempt failed.
+    fault: str | None = None
 
     @property
     def delay(self) -> float:

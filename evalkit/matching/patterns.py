@@ -16,5 +16,5 @@ def finds(pattern: str, text: str) -> bool:
             f"the pattern {pattern!r} ran for over {TIMEOUT_SECONDS:g} s on {len(text):,} characters; "
             "rewrite it without nested or overlapping repeats"
         ) from None
-    except regex.error as error:
+    except (regex.error, RecursionError) as error:
         raise Undecidable(f"the pattern {pattern!r} is not a regular expression: {error}") from None

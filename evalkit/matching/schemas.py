@@ -93,6 +93,8 @@ def _faults(resource: Any, resolver: Any) -> Iterator[str]:
         yield f"$ref {schema['$ref']!r} is not inside the schema, and remote references are off"
     except Undecidable as error:
         yield str(error)
+    # With one, jsonschema would go back to its own validator there, whose patterns are not timed.
+    schema.pop("$schema", None)
     for part in resource.subresources():
         yield from _faults(part, resolver.in_subresource(part))
 

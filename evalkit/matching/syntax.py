@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from evalkit.matching.schemas import schema_fault
-from evalkit.matching.values import Path, at_path, folded, is_number, spell
+from evalkit.matching.values import Path, at_path, clip, folded, is_number, spell
 
 
 def operator_of(matcher: dict[str, Any]) -> str | None:
@@ -111,6 +111,6 @@ def _operand_fault(operator: str, operand: Any) -> str | None:
     if operator == "$regex":
         try:
             re.compile(operand)
-        except (re.error, OverflowError) as error:
-            return f"$regex {operand!r} is not a regular expression: {error}"
+        except (re.error, OverflowError, RecursionError) as error:
+            return f"$regex {clip(repr(operand))} is not a regular expression: {error}"
     return None

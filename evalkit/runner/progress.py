@@ -4,7 +4,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from evalkit.core.result import Outcome
 from evalkit.core.words import plural
@@ -40,7 +40,8 @@ class _Lines(Progress):
         super().advance(outcome)
         if self.outcomes.total() == self.total or time.monotonic() - self._shown > _SECONDS_BETWEEN_LINES:
             self._shown = time.monotonic()
-            print(self, file=sys.stderr, flush=True)
+            with suppress(ValueError, OSError):  # An agent may have closed it.
+                print(self, file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Runs jobs side by side, and writes each result as it comes."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from evalkit.core.case import Case
@@ -21,6 +22,7 @@ class Runner:
         cases: Mapping[str, Case],
         settings: Settings,
         progress: Progress,
+        interrupted: threading.Event,
         inspect: Callable[[Trace], None] = lambda _: None,
     ) -> None:
         """`inspect` sees each new trace before it is written."""
@@ -29,6 +31,7 @@ class Runner:
         self._cases = cases
         self._concurrency = settings.concurrency
         self._progress = progress
+        self._interrupted = interrupted
         self._inspect = inspect
         self._spending = Spending(settings.max_cost, writer.stored.run.results)
         # Why the run ended with work left to do.
@@ -75,6 +78,9 @@ class Runner:
             if job.trace is None:
                 self._inspect(trace)
             await keep_step()
+            if self._interrupted.is_set():
+                # Ctrl-C reaches the programs that an agent has started too, which is no fault of the agent.
+                raise asyncio.CancelledError
             try:
                 self._writer.add(result, trace)
             except OSError as error:

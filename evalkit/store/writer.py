@@ -16,7 +16,7 @@ from evalkit.core.run import Run, Snapshot
 from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
 from evalkit.store import layout
-from evalkit.store.records import Appender, encoded, masked, masked_line, plain, record_at, typed
+from evalkit.store.records import Appender, damage_at, encoded, masked, masked_line, plain, record_at, typed
 from evalkit.store.runs import RunTraces, lock_run, place, read_run
 from evalkit.store.stored import StoredCases, StoredRun
 from evalkit.store.traces import Observations, packed
@@ -87,7 +87,10 @@ class RunWriter:
             for result in writer.stored.run.results:
                 offset = traces.offsets.get((result.case, result.trial))
                 if offset is not None and result.purpose != "rerun":
-                    writer._observations.count(record_at(folder / layout.TRACES, offset))
+                    with damage_at(folder / layout.TRACES):
+                        writer._observations.count(record_at(folder / layout.TRACES, offset))
+            with damage_at(folder / layout.SHARED):
+                writer.observed()
             held.pop_all()
             return writer
 
@@ -95,6 +98,9 @@ class RunWriter:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._held.close()
 
     def add(self, result: Result, trace: Trace | None) -> None:

@@ -292,3 +292,34 @@ async def async_streaming(input):
 def test_a_generators_pieces_are_one_answer_under_the_deadline(project, agent):
     run = project.evaluate(agent, [case("a"), case("b", "stall")], timeout=1)
     assert (run.trace("a").answer, run.trace("b").ending) == ("ok", "timeout")
+
+
+def test_a_trial_is_not_failed_for_the_time_that_others_blocked_the_loop(project):
+    async def agent(input):
+        time.sleep(0.3)
+        await asyncio.sleep(0.01)
+        return "ok"
+
+    found = outcomes(project.evaluate(agent, [case(f"c{n}") for n in range(6)], timeout=1.5))
+    assert set(found.values()) <= {"P", "E"}
+
+
+def test_an_agent_that_stops_the_event_loop_does_not_stop_the_others(project):
+    async def agent(input):
+        asyncio.get_running_loop().stop()
+        await asyncio.sleep(0.01)
+        return "ok"
+
+    assert project.evaluate(agent, [case("a"), case("b")]).pass_rate == 1
+
+
+def test_an_exception_that_cannot_be_printed_fails_its_own_trial(project):
+    class Mute(Exception):
+        def __str__(self):
+            raise ValueError
+
+    def agent(input):
+        raise Mute
+
+    run = project.evaluate(agent, [case("a")])
+    assert (outcomes(run), "Mute" in run.trace("a").ending_detail) == ({"a": "F"}, True)

@@ -133,3 +133,14 @@ def test_a_dry_run_goes_by_the_baseline_and_calls_nothing(project, model):
     prices = {"dear": {"input": 1000, "output": 0}}
     found = forecast(project.request(agent, ABC, model="dear", trials=2, prices=prices))
     assert (found.trials, found.tokens, found.cost, len(model.requests)) == (6, 660, pytest.approx(0.6), 2)
+
+
+def test_a_resumed_baseline_still_leaves_its_traces_out(project, model):
+    project.use(model)
+    model.answer(["ok", failure(402), "ok"])
+    project.write("prompt.md", "Be brief.")
+    project.write("bot.py", "import evalkit\nagent = evalkit.ToolLoop('prompt.md')")
+    project.cases(*ABC)
+    assert project.run("baseline", "--agent", "bot:agent", "--model", "m", "--no-traces").code == 3
+    assert project.run("baseline", "--resume").code == 0
+    assert not files(project).get("traces.jsonl")

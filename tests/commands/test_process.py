@@ -1,5 +1,6 @@
 """The command as a process: exit codes, output streams, signals, and what a fault leaves on disk."""
 
+import os
 import resource
 import signal
 import threading
@@ -8,7 +9,7 @@ import pytest
 
 from evalkit import ToolLoop, UsageError
 from evalkit.store import list_runs, open_run
-from tests.support.model_server import STALL
+from tests.support.model_server import STALL, failure
 from tests.support.project import case
 
 NOISY = """
@@ -181,3 +182,43 @@ def test_an_agent_that_ends_the_process_is_not_a_pass(project):
     project.cases(case("a"))
     done = project.run("run", "--agent", "bot:agent")
     assert (done.code, "os._exit() ended the run" in done.stderr) == (3, True)
+
+
+def test_an_agent_that_closes_the_standard_streams_still_gets_its_verdict(project):
+    project.write("bot.py", "import sys\nagent = lambda _: sys.stdout.close() or sys.stderr.close() or 'no'")
+    project.cases(case("a"))
+    done = project.run("run", "--agent", "bot:agent", "--json")
+    assert (done.code, done.json["verdict"]) == (1, "fail")
+
+
+def test_ctrl_c_is_not_blamed_on_an_agent_whose_program_it_ended(project):
+    project.write(
+        "bot.py",
+        """
+        import subprocess, sys
+
+        def agent(input):
+            subprocess.run(["sh", "-c", "echo started >&2; exec sleep 999"], check=True)
+        """,
+    )
+    project.cases(case("a"))
+    with project.start("run", "--agent", "bot:agent", start_new_session=True) as process:
+        assert "started\n" in iter(process.stderr.readline, "")
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(timeout=120) == 130
+    (folder,) = list_runs(project.root / "reports/runs")
+    assert not list(open_run(folder).run.results)
+
+
+def test_resuming_forecasts_what_is_left_and_names_an_imported_file_that_changed(project, model):
+    project.use(model)
+    model.answer(["ok", failure(402)])
+    project.write("bot.py", "from asks import agent as ask\nagent = lambda input, ctx: ask(input, ctx)")
+    asks = project.write("asks.py", ASKS)
+    project.write("prompt.md", "Be brief.")
+    project.cases(*map(case, "abcd"))
+    assert project.run("run", "--agent", "bot:agent", "--concurrency", 1).code == 3
+    assert project.run("run", "--resume", "--dry-run", "--json").json["trials"] == 3
+    asks.write_text(asks.read_text().replace('"m"', '"other"'))
+    refused = project.run("run", "--resume")
+    assert (refused.code, "the code in asks.py has changed" in refused.stderr) == (2, True)

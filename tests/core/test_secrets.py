@@ -40,3 +40,7 @@ def test_ordinary_words_stay(value):
 def test_a_key_that_a_message_cut_short_is_masked(key):
     os.environ["SHOP_TOKEN"] = SECRET
     assert Redactor().json(to_json(shorten(f"密钥 {key}", 20))) == '"密钥 [redacted]…"'
+
+
+def test_a_text_on_which_a_pattern_runs_too_long_is_masked_whole():
+    assert Redactor(["^(a|aa)+$"]).text("a" * 60 + "!") == "[redacted]"

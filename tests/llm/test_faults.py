@@ -1,9 +1,11 @@
 import asyncio
+import contextlib
 import random
 import threading
 from email.utils import formatdate
 
 import genai_prices
+import openai
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 from hypothesis import given
@@ -22,6 +24,7 @@ from tests.support.project import case, outcomes
 
 AT_ONCE = {"Retry-After": "0"}
 FIVE = [case(name) for name in "abcde"]
+HELLO = [{"role": "user", "content": "Hello"}]
 
 
 def stock(sku: str) -> str:
@@ -216,3 +219,66 @@ def test_a_login_in_the_base_url_is_not_blamed_on_the_agent(run, model):
     assert outcomes(done) == {"a": "E"}
     assert "holds a login" in done.trace("a").ending_detail
     assert "hunter2" not in done.trace("a").ending_detail
+
+
+def test_a_retry_after_date_that_no_calendar_has_is_ignored():
+    headers = {"retry-after": "Mon, 01 Jan 99999999999999 00:00:00 GMT"}
+    assert refusal(HttpReply(429, headers, b"")).retry_after is None
+
+
+def test_a_bad_key_frees_the_trials_that_wait_for_the_rate_cap(run, model):
+    model.answer([failure(401)])
+    stopped = run(FIVE, requests_per_minute=0.01)
+    assert (stopped.verdict, len(model.requests)) == ("inconclusive", 1)
+
+
+def test_a_resumed_run_keeps_a_cost_cap_that_it_had_not_reached(run, model):
+    model.answer(["ok", failure(402), "ok"])
+    run(FIVE, prices={"m": {"input": 10_000, "output": 0}}, max_cost=3, concurrency=1)
+    assert list(outcomes(run(FIVE, resume=True)).values()) == ["P", "P", "P", "", ""]
+
+
+@pytest.mark.parametrize("fault", [STALL, failure(500, headers={"Retry-After": "30"})])
+@pytest.mark.parametrize("own_client", [False, True])
+def test_an_agent_that_stops_waiting_for_its_model_has_no_verdict(project, model, fault, own_client):
+    async def agent(input, ctx):
+        client = openai.AsyncOpenAI() if own_client else ctx.async_client
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(client.chat.completions.create(model="m", messages=HELLO), 1)
+        return "ok"
+
+    project.use(model)
+    model.answer([fault])
+    assert outcomes(project.evaluate(agent, [case("a")])) == {"a": "E"}
+
+
+def test_to_cancel_the_slower_of_two_requests_is_no_outage(project, model):
+    async def agent(input, ctx):
+        ask = ctx.async_client.chat.completions.create
+        race = [asyncio.create_task(ask(model=name, messages=HELLO)) for name in ("slow", "quick")]
+        (won,), (lost,) = await asyncio.wait(race, return_when=asyncio.FIRST_COMPLETED)
+        lost.cancel()
+        return won.result().choices[0].message.content
+
+    project.use(model)
+    model.answer(lambda request: STALL if request["model"] == "slow" else "ok")
+    assert outcomes(project.evaluate(agent, [case("a")])) == {"a": "P"}
+
+
+@pytest.mark.parametrize(
+    ("replies", "outcome"),
+    [
+        ([failure(401)], "E"),
+        ([failure(500, headers=AT_ONCE)], "E"),
+        ([failure(500, headers=AT_ONCE), {"data": [{"embedding": [1.0]}]}], "P"),
+    ],
+)
+def test_an_outage_of_embeddings_is_an_error_even_if_the_agent_hides_it(project, model, replies, outcome):
+    def agent(input, ctx):
+        with contextlib.suppress(openai.OpenAIError):
+            ctx.client.embeddings.create(model="m", input=input)
+        return "ok"
+
+    project.use(model)
+    model.answer(replies)
+    assert outcomes(project.evaluate(agent, [case("a")])) == {"a": outcome}

@@ -123,7 +123,21 @@ def test_a_remote_reference_is_never_fetched(model):
     assert model.requests == []
 
 
-@pytest.mark.parametrize("matcher", [SLOW[0], {"$not": SLOW[0]}, {"$schema": {"pattern": SLOW[0]["$regex"]}}])
+@pytest.mark.parametrize(
+    "matcher",
+    [
+        SLOW[0],
+        {"$not": SLOW[0]},
+        {"$schema": {"pattern": SLOW[0]["$regex"]}},
+        {
+            "$schema": {
+                "allOf": [
+                    {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": SLOW[0]["$regex"]}
+                ]
+            }
+        },
+    ],
+)
 def test_a_pattern_that_runs_too_long_decides_nothing(matcher, monkeypatch):
     monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0.02)
     with pytest.raises(Undecidable, match="ran for over"):

@@ -191,3 +191,16 @@ def test_a_shard_that_draws_no_case_is_not_green_and_still_merges(project):
     merged = project.run("merge", *(part.json["run"] for part in parts), "--json")
     assert (merged.code, merged.json["trials"]) == (0, 1)
     assert (project.root / merged.json["report"]).is_file()
+
+
+def test_shards_of_a_function_whose_prompt_was_edited_between_them_are_refused(project):
+    def agent(input):
+        system = {"role": "system", "content": (project.root / "prompt.md").read_text()}
+        return [system, {"role": "user", "content": input}, {"role": "assistant", "content": "ok"}]
+
+    parts = []
+    for index, prompt in enumerate(["Be brief.", "Be rude."], 1):
+        project.write("prompt.md", prompt)
+        parts.append(shard(project, index, 2, agent=agent))
+    with pytest.raises(UsageError, match="they differ in the prompt"):
+        merge(project, parts)

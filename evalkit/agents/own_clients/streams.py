@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from evalkit.agents.relay import Relay
 from evalkit.agents.trial import Trial
+from evalkit.core.objects import exception_text
 from evalkit.llm import ModelError
 from evalkit.llm.http import end_to_end
 from evalkit.llm.request import HttpReply
@@ -42,9 +43,8 @@ async def read_streams_to_the_end(trial: Trial) -> None:
 
 
 def broken(relay: Relay, error: Exception) -> ModelError:
-    cause = f"{type(error).__name__}: {error}".removesuffix(": ")
     host = urlsplit(relay.request.url).netloc.rpartition("@")[2]
-    return ModelError(f"the connection to {host} failed: {cause}", transient=True)
+    return ModelError(f"the connection to {host} failed: {exception_text(error)}", transient=True)
 
 
 class _Tap:

@@ -101,6 +101,9 @@ class _Call:
             yield self._httpx.Request(
                 "POST", asked.url, headers=asked.headers, content=asked.content, extensions=self._extensions
             )
+        except asyncio.CancelledError:
+            self.relay.cancel()
+            raise
         except Exception as error:
             self.relay.fail(broken(self.relay, error))
             raise

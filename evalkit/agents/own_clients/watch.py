@@ -17,6 +17,7 @@ from evalkit.agents.own_clients.transports import close_connections, traced, tra
 from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial, carried
 from evalkit.core.errors import Undecided
+from evalkit.core.objects import exception_text
 from evalkit.core.settings import Settings
 
 
@@ -33,7 +34,7 @@ async def call_watched(trial: Trial, function: Callable[..., Any], /, *args: Any
     except Undecided:
         raise
     except Exception as error:
-        refuse_if_about_a_key(f"{type(error).__name__}: {error}", os.environ, trial.session)
+        refuse_if_about_a_key(exception_text(error), os.environ, trial.session)
         raise
     await read_streams_to_the_end(trial)
     return returned

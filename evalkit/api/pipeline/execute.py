@@ -35,7 +35,9 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
     async def all_rounds(executor: Executor) -> str | None:
         async with executor:
             with showing_progress(plan.request.progress) as progress:
-                runner = Runner(executor, writer, plan.cases, plan.settings, progress, witness.see)
+                runner = Runner(
+                    executor, writer, plan.cases, plan.settings, progress, plan.request.stop, witness.see
+                )
                 await runner.run(jobs.each, jobs.count)
                 while not runner.stopped and (wanted := more(run)):
                     await runner.run(list(_numbered(plan, run, wanted)), len(wanted))

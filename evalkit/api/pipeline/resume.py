@@ -15,6 +15,7 @@ from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.jsontext import digest
+from evalkit.core.objects import own_sources
 from evalkit.core.result import Result
 from evalkit.core.run import Run
 from evalkit.core.trace import Ending
@@ -44,16 +45,18 @@ def plan_to_go_on(request: Request, earlier: StoredRun) -> Plan:
     return plan_to_play(request)
 
 
-def open_writer(plan: Plan, command: str, trials: int, resumed: Path | None) -> RunWriter:
+def open_writer(plan: Plan, command: str, trials: int, resumed: Path | None, **flags: bool) -> RunWriter:
+    """Those of the command's own `flags` that are set stay set in the run's `setup` when it is resumed."""
     run, redactor = plan.new_run(trials), plan.gateway.redactor
-    setup = _setup(plan, command)
+    flags = {name: True for name, is_set in flags.items() if is_set}
+    setup = _setup(plan, command) | flags
     if resumed is None:
         return RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, redactor, setup)
     writer = RunWriter.resume(resumed, redactor)
     if changes := list(_changes(writer.stored, run, setup)):
-        with writer:
-            raise UsageError(f"cannot resume {shown(resumed)}: {'; '.join(changes)}. Start a new run")
-    writer.stored.setup["options"] = setup["options"]
+        writer.close()
+        raise UsageError(f"cannot resume {shown(resumed)}: {'; '.join(changes)}. Start a new run")
+    writer.stored.setup |= {"options": setup["options"], **flags}
     with suppress(OSError):  # The first result will meet the same, and stop the run with the reason.
         writer.update(writer.stored.run.snapshot)
     return writer
@@ -105,6 +108,12 @@ def given_options(options: dict[str, Any]) -> dict[str, Any]:
     return {key: to_jsonable_python(value) for key, value in options.items() if value not in (None, [])}
 
 
+def edited_sources(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    """Of the files that both set-ups had imported."""
+    before, now = one.get("sources", {}), other.get("sources", {})
+    return sorted(name for name in before.keys() & now.keys() if before[name] != now[name])
+
+
 def _setup(plan: Plan, command: str) -> dict[str, Any]:
     assert plan.player
     request, settings = plan.request, plan.settings
@@ -117,6 +126,7 @@ def _setup(plan: Plan, command: str) -> dict[str, Any]:
         "tags": request.tags,
         "ids": request.ids,
         "agent": digest([plan.player.agent.identity(plan.player.session), world]),
+        "sources": own_sources(settings.root),
         "tested": {
             name: digest(value)
             for name, value in (
@@ -136,6 +146,8 @@ def _changes(earlier: StoredRun, run: Run, setup: dict[str, Any]) -> Iterator[st
         yield f"`{name}` was {getattr(before, name)} and is now {getattr(now, name)}"
     if not differing and earlier.setup["agent"] != setup["agent"]:
         yield "the agent's code, prompt, tools or settings have changed"
+    elif edited := edited_sources(earlier.setup, setup):
+        yield f"the code in {', '.join(edited)} has changed"
     marks = [
         {(case.id, case.task_digest, case.scoring_digest) for case in each.cases.values()}
         for each in (earlier.run, run)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalkit.api.pipeline.plan import Plan
+from evalkit.api.pipeline.resume import edited_sources
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.jsontext import digest
@@ -37,7 +38,7 @@ def baseline_digest(baseline: StoredRun | None) -> str | None:
 def require_whole(shards: Sequence[StoredRun]) -> None:
     if not shards:
         raise UsageError("name the run of each shard, as in `evalkit merge shards/*/*`")
-    for find_problems in (_unfit, _mismatches, _gaps):
+    for find_problems in (_unfit, _mismatches, _other_prompts, _gaps):
         if problems := list(find_problems(shards)):
             raise UsageError(*problems)
 
@@ -58,11 +59,24 @@ def _mismatches(shards: Sequence[StoredRun]) -> Iterator[str]:
     first, *others = shards
     wanted = _common_to_all(first)
     for shard in others:
-        if differing := [name for name, value in _common_to_all(shard).items() if value != wanted[name]]:
-            yield (
-                f"{shown(shard.folder)}: is not of one run with {shown(first.folder)}; they differ in "
-                f"{', '.join(differing)}. Run every shard on one commit, with the same options"
-            )
+        differing = [name for name, value in _common_to_all(shard).items() if value != wanted[name]]
+        if differing := differing or edited_sources(first.setup, shard.setup):
+            yield _not_of_one_run(shard, first, differing)
+
+
+def _other_prompts(shards: Sequence[StoredRun]) -> Iterator[str]:
+    """A function's prompt shows only in its traces, and is known to be fixed only where cases shared it."""
+    fixed = [shard for shard in shards if len(shard.run.cases) > 1 and len(shard.run.snapshot.prompts) == 1]
+    for shard in fixed[1:]:
+        if shard.run.snapshot.prompts != fixed[0].run.snapshot.prompts:
+            yield _not_of_one_run(shard, fixed[0], ["the prompt"])
+
+
+def _not_of_one_run(shard: StoredRun, first: StoredRun, differing: Sequence[str]) -> str:
+    return (
+        f"{shown(shard.folder)}: is not of one run with {shown(first.folder)}; they differ in "
+        f"{', '.join(differing)}. Run every shard on one commit, with the same options"
+    )
 
 
 def _common_to_all(shard: StoredRun) -> dict[str, Any]:
