@@ -31,7 +31,7 @@ def run_to_the_end(work: Coroutine[Any, Any, T], stop: threading.Event) -> T:
     threading.Thread(target=serve, name="evalkit", daemon=True).start()
     try:
         # In short waits, since on Windows a long one cannot be interrupted.
-        while not wait([outcome], timeout=0.5).done:
+        while not wait([outcome], timeout=_POLL_SECONDS).done:
             pass
     except KeyboardInterrupt:
         stop.set()

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from evalkit.core.case import Case
 from evalkit.core.pacing import keep_step
 from evalkit.core.settings import Settings
-from evalkit.core.trace import Trace
+from evalkit.core.trace import Ending, Trace
 from evalkit.runner.executor import Executor, Job
 from evalkit.runner.progress import Progress
 from evalkit.runner.spending import Spending
 from evalkit.store import RunWriter
+
+_SECONDS_FOR_CTRL_C = 0.5
 
 
 class Runner:
@@ -78,9 +80,8 @@ class Runner:
             if job.trace is None:
                 self._inspect(trace)
             await keep_step()
-            if self._interrupted.is_set():
-                # Ctrl-C reaches the programs that an agent has started too, which is no fault of the agent.
-                raise asyncio.CancelledError
+            if job.trace is None:
+                await self._drop_if_interrupted(trace)
             try:
                 self._writer.add(result, trace)
             except OSError as error:
@@ -89,3 +90,11 @@ class Runner:
             self._spending.add(result, played=job.trace is None)
             self._progress.advance(result.outcome)
             await keep_step()
+
+    async def _drop_if_interrupted(self, trace: Trace) -> None:
+        """Ctrl-C also ends the programs that an agent has started, and their end can be heard of first."""
+        if trace.ending == Ending.CRASH:
+            # No longer than the trial took, or an agent that always crashes at once would slow the run.
+            await asyncio.sleep(min(trace.seconds or 0, _SECONDS_FOR_CTRL_C))
+        if self._interrupted.is_set():
+            raise asyncio.CancelledError

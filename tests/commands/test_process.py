@@ -195,10 +195,10 @@ def test_ctrl_c_is_not_blamed_on_an_agent_whose_program_it_ended(project):
     project.write(
         "bot.py",
         """
-        import subprocess, sys
+        import subprocess
 
         def agent(input):
-            subprocess.run(["sh", "-c", "echo started >&2; exec sleep 999"], check=True)
+            subprocess.run(["sh", "-c", "sleep 0.5; echo started >&2; exec sleep 999"], check=True)
         """,
     )
     project.cases(case("a"))
