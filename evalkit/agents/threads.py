@@ -46,9 +46,8 @@ class Threads:
             self._loop = self._own_loops[-1].loop
         return self._loop
 
-    @property
-    def blocked_seconds(self) -> float:
-        return self._own_loops[-1].blocked_seconds if self._own_loops else 0
+    def blocked_seconds(self, loop: asyncio.AbstractEventLoop) -> float:
+        return sum(own.blocked_seconds for own in self._own_loops if own.loop is loop)
 
     def owns(self, loop: asyncio.AbstractEventLoop) -> bool:
         """Whether this loop ends with the run."""
@@ -72,7 +71,7 @@ class Lane:
         self._threads = threads
         self._worker: _Worker | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._blocked_before = threads.blocked_seconds
+        self._blocked_before = 0.0
         self._seconds_to_start = 0.0
         self._had_company = False
 
@@ -88,9 +87,10 @@ class Lane:
         if loop is None:
             return False
         ping = Promise[None]()
-        post(loop, lambda: ping.settle(None))
+        # As a timer it comes after the loop's overdue beat, which counts the time that it was blocked.
+        post(loop, lambda: loop.call_later(0, ping.settle, None))
         is_free = bool((await asyncio.wait([ping.future], timeout=_BLOCKED_AFTER))[0])
-        lost = max(self._seconds_to_start, self._threads.blocked_seconds - self._blocked_before)
+        lost = max(self._seconds_to_start, self._threads.blocked_seconds(loop) - self._blocked_before)
         if not is_free:
             self._threads.retire(loop)
         if self._had_company and lost > timeout / 2:
@@ -120,7 +120,8 @@ class Lane:
         return _value_of(await self._worker.submit(job))
 
     async def _on_loop(self, start: Callable[[], Awaitable[Any]]) -> Any:
-        loop = self._loop = self._threads.loop
+        if (loop := self._threads.loop) is not self._loop:
+            self._loop, self._blocked_before = loop, self._threads.blocked_seconds(loop)
         done: Promise[_Outcome] = Promise()
         context, tasks, posted = copy_context(), list[asyncio.Task[_Outcome]](), time.monotonic()
 
