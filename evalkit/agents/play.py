@@ -116,12 +116,9 @@ class _Attempt:
         if self._helper:
             return Ending.ERROR, f"{self._helper} was still at work when the deadline came"
         ending = ending_at_deadline(self._trial)
+        timeout = self._player.session.settings.timeout
         try:
-            return (
-                _HELD_UP
-                if await self._trial.lane.was_held_up(self._player.session.settings.timeout)
-                else ending
-            )
+            return _HELD_UP if await self._trial.lane.was_held_up(timeout) else ending
         except Undecided as error:
             return Ending.ERROR, str(error)
 
