@@ -6,6 +6,7 @@ from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, model_val
 
 from evalkit.core.jsontext import Text, as_text, well_formed
 from evalkit.core.model import Model
+from evalkit.core.unread import Unread, unread_keys, unread_values
 from evalkit.core.usage import Usage
 
 
@@ -45,7 +46,7 @@ def _arguments_text(arguments: Any) -> Any:
 
 
 class _WireModel(Model):
-    """Providers add keys of their own, and none of them changes a verdict."""
+    """Providers add keys of their own, which are not kept."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
@@ -80,6 +81,8 @@ class Message(_WireModel):
     seconds: float | None = None
     # Earlier history that came with the case's input: evidence, but not something the agent did.
     given: bool = False
+    # What else it held that could be a call.
+    unread: tuple[Unread, ...] = ()
 
     # Replies only.
     tool_calls: tuple[ToolCall, ...] = ()
@@ -112,6 +115,8 @@ class Message(_WireModel):
             message["tool_calls"] = [{"function": message["function_call"]}]
         if "refusal" in message and not message.get("content"):
             message["content"] = message["refusal"]
+        if unread := _unread_in(message):
+            message["unread"] = [*message.get("unread", ()), *unread]
         return message
 
     @property
@@ -133,3 +138,13 @@ class Message(_WireModel):
         if self.tool_call_id is not None:
             chat["tool_call_id"] = self.tool_call_id
         return chat
+
+
+MESSAGE_KEYS = frozenset((*Message.__pydantic_fields__, "reasoning_content", "function_call", "refusal"))
+
+
+def _unread_in(message: dict[str, Any]) -> list[Unread]:
+    unread = [] if message.keys() <= MESSAGE_KEYS else unread_keys(message, MESSAGE_KEYS)
+    if message.get("role") == "assistant" and isinstance(message.get("content"), dict | list):
+        unread += unread_values("the `content` of a reply", message["content"])
+    return unread

@@ -1,12 +1,15 @@
 """A conversation as scorers read it: numbered steps, each call joined to its result."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from evalkit.core.jsontext import to_json, well_formed
-from evalkit.core.message import Message, ToolCall
+from evalkit.core.message import Function, Message, ToolCall
+from evalkit.core.strictjson import MAX_NESTING, is_too_deep
+from evalkit.core.unread import Unread
 from evalkit.core.words import shorten
 
 
@@ -56,9 +59,64 @@ def parse_arguments(raw: str | None) -> dict[str, Any] | None:
         args = json.loads(raw.strip() or "{}")
     except (ValueError, RecursionError):
         return None
-    if not isinstance(args, dict):
+    if not isinstance(args, dict) or (len(raw) > 2 * MAX_NESTING and is_too_deep(args)):
         return None
     return well_formed(args) if "\\u" in raw else args
+
+
+def is_same_call(one: ToolCall, other: ToolCall) -> bool:
+    """Whether two spellings may be of one call: nothing that both state tells them apart."""
+    if one.function.name != other.function.name:
+        return False
+    stated = one.function.arguments, other.function.arguments
+    if one.id and other.id and one.id != other.id:
+        return False
+    if None in stated or stated[0] == stated[1] or (one.id and other.id and "{}" in stated):
+        return True
+    args = parse_arguments(stated[0])
+    return args is not None and args == parse_arguments(stated[1])
+
+
+def unread_places(unread: Iterable[Unread], messages: Sequence[Message]) -> list[str]:
+    """The places that do more than repeat a call which was read."""
+    by_name: dict[str, list[ToolCall]] = {}
+    for call in (call for message in messages for call in message.tool_calls):
+        by_name.setdefault(call.function.name, []).append(call)
+    ids = {call.id for calls in by_name.values() for call in calls} - {None}
+
+    def repeats(each: Unread) -> bool:
+        if each.tool is None:
+            return each.call_id in ids
+        # An id that is no call's may be a row's or an event's, so only the arguments tell.
+        shown = ToolCall(function=Function(name=each.tool, arguments=each.arguments))
+        return any(is_same_call(shown, call) for call in by_name.get(each.tool, ()))
+
+    return list(dict.fromkeys(each.place for each in dict.fromkeys(unread) if not repeats(each)))
+
+
+def signs_of_lost_calls(messages: Sequence[Message]) -> Iterator[str]:
+    """What shows that a call was made which is not among the messages."""
+    for result in _results_of_no_call(messages):
+        yield f"a `tool` message{f' of {result.name}' if result.name else ''} that answers no call"
+    for message, following in zip_longest(messages, messages[1:]):
+        announces_calls = message.finish_reason == "tool_calls" and not message.given
+        if announces_calls and not (message.tool_calls or (following and following.tool_calls)):
+            yield "a reply with no call whose `finish_reason` is tool_calls"
+
+
+def _results_of_no_call(messages: Sequence[Message]) -> Iterator[Message]:
+    calls = [call for message in messages for call in message.tool_calls]
+    ids, names = {call.id for call in calls} - {None}, {call.function.name for call in calls}
+    too_many = sum(message.role == "tool" for message in messages) > len(calls)
+    after_calls = False
+    for message in messages:
+        if message.role == "assistant":
+            after_calls = bool(message.tool_calls)
+        elif message.role == "tool" and not (message.given or message.tool_call_id in ids):
+            # With no id, it may be more of the result before it.
+            is_spare = too_many and (message.tool_call_id or not after_calls)
+            if is_spare or (message.name and message.name not in names):
+                yield message
 
 
 def read_steps(messages: Sequence[Message]) -> tuple[Step, ...]:

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, NonNegativeInt, field_validator
 from evalkit.core.jsontext import Json, Text, well_formed
 from evalkit.core.message import Message
 from evalkit.core.model import Model
-from evalkit.core.steps import Call, Step, read_steps
+from evalkit.core.steps import Call, Step, read_steps, signs_of_lost_calls, unread_places
 from evalkit.core.usage import Usage
 
 
@@ -24,6 +24,10 @@ class Ending(StrEnum):
     TIMEOUT = "timeout"
     CRASH = "crash"
     ERROR = "error"
+
+
+# The kind of an operation that names a place in the log which was not read, and could hold a call.
+UNREAD = "unread"
 
 
 class Operation(Model):
@@ -52,7 +56,7 @@ class Trace(Model):
     seconds: float | None = None
     model: Text | None = None
 
-    # False for an agent that gave only its answer: its calls were not seen, so it has not "made none".
+    # False where calls may have gone unseen: an agent that gave only its answer has not "made none".
     calls_captured: bool = True
     # Where calls were seen only because their tools are marked: the tools. No call of another was seen.
     marked_tools: tuple[Text, ...] | None = None
@@ -79,6 +83,14 @@ class Trace(Model):
         return None if tools is None else tuple(map(_chat_tool, tools))
 
     @cached_property
+    def unread(self) -> tuple[str, ...]:
+        """The places in the log that could hold a call which is not among `calls`."""
+        places = [operation.name for operation in self.operations if operation.kind == UNREAD]
+        if held := [each for message in self.messages if not message.given for each in message.unread]:
+            places += unread_places(held, self.messages)
+        return tuple(dict.fromkeys((*places, *signs_of_lost_calls(self.messages))))
+
+    @cached_property
     def steps(self) -> tuple[Step, ...]:
         return read_steps(self.messages)
 
@@ -99,7 +111,7 @@ class Trace(Model):
     def step_count(self) -> int | None:
         """The number of model replies, which is unknown where only the code's own doings were seen."""
         replies = sum(not step.message.by_code for step in self.steps)
-        seen = self.calls_captured and self.steps_captured
+        seen = self.steps_captured and (self.calls_captured or bool(replies and self.unread))
         return replies if seen and (replies or not self.steps) else None
 
     @property

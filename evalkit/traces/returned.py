@@ -8,9 +8,12 @@ from pydantic_core import to_jsonable_python
 from evalkit.core.errors import Undecided
 from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
+from evalkit.core.strictjson import TOO_DEEP, is_too_deep
 from evalkit.core.trace import Trace
-from evalkit.traces.formats.logs import read_log
-from evalkit.traces.messages import is_conversation, is_message, read_messages
+from evalkit.traces.accounting import read_other_keys
+from evalkit.traces.calls import read_listed
+from evalkit.traces.formats.logs import LOG_KEYS, read_known_keys
+from evalkit.traces.messages import is_conversation, is_message, read_message, read_messages
 from evalkit.traces.parts import split_thinking
 from evalkit.traces.shapes import Misshapen, expecting_shape
 
@@ -36,31 +39,50 @@ def trace_from(returned: Any, input: Any) -> Trace:
     asked = input_messages(input)
     try:
         with expecting_shape():
-            trace = _as_trace(returned)
+            trace, record = _as_trace(returned)
+            trace = trace.model_copy(update={"messages": _after(asked, trace.messages)})
+            return read_other_keys(trace, record, LOG_KEYS)
     except Misshapen as error:
         raise Undecided(f"what the agent returned cannot be read: {error}") from error
-    return trace.model_copy(update={"messages": _after(asked, trace.messages)})
 
 
-def _as_trace(returned: Any) -> Trace:
+def _as_trace(returned: Any) -> tuple[Trace, dict[str, Any]]:
+    """The trace, and the record whose other keys may tell of more calls."""
     if isinstance(returned, Trace):
-        return returned
+        return returned, {}
     if returned is None:
-        return Trace(messages=(), calls_captured=False)
+        return Trace(messages=(), calls_captured=False), {}
     if isinstance(returned, str):
         thought, text = split_thinking(returned)
         answer = Message(role="assistant", content=text, reasoning=thought or None)
-        return Trace(messages=(answer,), calls_captured=False)
-    value = to_jsonable_python(returned)
-    if is_conversation(value):
-        return read_log({"messages": value})
-    if isinstance(value, dict) and (value.get("messages") == [] or is_conversation(value.get("messages"))):
-        return read_log(value)
-    if is_message(value) and value.get("tool_calls"):
-        # As a structured answer its calls would go unseen.
-        return read_log({"messages": [value]})
+        return Trace(messages=(answer,), calls_captured=False), {}
+    value = _as_json(returned)
+    # As a structured answer, a message's calls would go unseen.
+    if is_conversation(value) or (is_message(value) and _may_call(value)):
+        return read_known_keys({"messages": [value] if isinstance(value, dict) else value}), {}
+    record = value if isinstance(value, dict) else {}
+    if record.get("messages") == [] or is_conversation(record.get("messages")):
+        return read_known_keys(record), record
+    # An answer may list its own calls, as that of LangChain's `AgentExecutor` does.
+    lists_calls = bool(read_listed(record).made)
     answer = Message(role="assistant", content=to_json(value))
-    return Trace(messages=(answer,), calls_captured=False, structured=True)
+    return Trace(
+        messages=(answer,), calls_captured=lists_calls, structured=True
+    ), record if lists_calls else {}
+
+
+def _as_json(returned: Any) -> Any:
+    try:
+        value = to_jsonable_python(returned)
+    except ValueError as error:
+        raise ValueError(TOO_DEEP) if "depth exceeded" in str(error) else error from None
+    if isinstance(value, dict | list) and is_too_deep(value):
+        raise ValueError(TOO_DEEP)
+    return value
+
+
+def _may_call(message: dict[str, Any]) -> bool:
+    return any(each.tool_calls or each.unread for each in read_message(message))
 
 
 def _after(asked: Sequence[Message], messages: Sequence[Message]) -> tuple[Message, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from evalkit.core.jsontext import as_text
+from evalkit.core.strictjson import TOO_DEEP
 from evalkit.core.words import shorten
 
 
@@ -67,5 +68,7 @@ def expecting_shape() -> Iterator[None]:
         raise Misshapen(f"{error} is missing") from error
     except ValueError as error:
         raise Misshapen(str(error)) from error
-    except (TypeError, AttributeError, IndexError, ArithmeticError, RecursionError) as error:
+    except RecursionError:
+        raise Misshapen(TOO_DEEP) from None
+    except (TypeError, AttributeError, IndexError, ArithmeticError) as error:
         raise Misshapen(f"a value has the wrong type ({error})") from error

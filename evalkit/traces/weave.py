@@ -7,7 +7,9 @@ from typing import Any
 from evalkit.core.jsontext import well_formed
 from evalkit.core.message import Message
 from evalkit.core.trace import Operation, Trace
+from evalkit.core.unread import Unread
 from evalkit.core.usage import total_usage
+from evalkit.traces.accounting import account_for_calls
 from evalkit.traces.exchange import Exchange, Reply, Request
 from evalkit.traces.history import History, Node, Place, Slot
 
@@ -33,6 +35,7 @@ class Loom:
         self._by_call_id: dict[str | None, list[Slot]] = defaultdict(list)
         self._ids: Counter[str] = Counter()
         self._prompts: set[str] = set()
+        self._unread: dict[Unread, None] = {}
         self._tools: dict[str, dict[str, Any]] = {}
         self._model: str | None = None
         self._saw_request = False
@@ -88,8 +91,9 @@ class Loom:
     def note(self, operation: Operation) -> None:
         self._operations.append(operation.model_copy(update={"after_step": self._steps}))
 
-    def trace(self) -> Trace:
-        return Trace(
+    def trace(self, unread: Iterable[Unread] = ()) -> Trace:
+        """`unread` is what else, beyond the model calls, could hold a call."""
+        trace = Trace(
             messages=tuple(self._messages),
             tools=tuple(self._tools.values()) if self._saw_request else None,
             usage=total_usage(reply.usage for reply in self._replies),
@@ -97,6 +101,7 @@ class Loom:
             calls_captured=self._saw_request,
             operations=tuple(self._operations),
         )
+        return account_for_calls(trace, [*self._unread, *unread])
 
     def _hear(self, request: Request) -> Node:
         """Add what is new in a request, and return the message that its reply follows."""
@@ -111,6 +116,8 @@ class Loom:
         last_calls = max((i for i, message in enumerate(request.messages) if message.tool_calls), default=0)
         results = {message.text for message in request.messages[last_calls:] if message.role == "tool"}
         for index, message in enumerate(request.messages):
+            if message.unread:
+                self._unread |= dict.fromkeys(message.unread)
             brought = results if index == last_calls else None
             if message.role == "system":
                 if message.text not in self._prompts:

@@ -3,21 +3,22 @@
 from evalkit.core.expect import Expect
 from evalkit.scorers.rules import budgets, constraints, expected_calls, leaks, loops, outcome, valid_calls
 from evalkit.scorers.rules.rule import Rule
+from evalkit.scorers.rules.unseen_calls import has_extra_call, never, on_all_calls
 
 RULES = (
-    expected_calls.expected_calls,
-    constraints.forbid,
-    constraints.max_calls,
-    constraints.before,
-    valid_calls.invented_tool,
-    valid_calls.malformed_arguments,
-    valid_calls.tool_schema,
+    on_all_calls(expected_calls.expected_calls, has_extra_call),
+    on_all_calls(constraints.forbid),
+    on_all_calls(constraints.max_calls),
+    on_all_calls(constraints.before, never),
+    on_all_calls(valid_calls.invented_tool),
+    on_all_calls(valid_calls.malformed_arguments),
+    on_all_calls(valid_calls.tool_schema),
     leaks.leaked_call,
     outcome.answer,
     outcome.state,
     outcome.cut_off,
     outcome.format,
-    loops.loop,
+    on_all_calls(loops.loop),
     budgets.max_steps,
     budgets.max_total_tokens,
     budgets.max_cost,

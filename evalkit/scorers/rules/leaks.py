@@ -1,94 +1,91 @@
 """A call that the model wrote into its reply's text, where nothing ran it."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
 
 from evalkit.core.case import Case
-from evalkit.core.check import Check, Status
+from evalkit.core.check import Check
+from evalkit.core.expect import Expect
 from evalkit.core.steps import Step
 from evalkit.core.trace import Trace
+from evalkit.core.unread import is_tool_like
 from evalkit.core.words import shorten
+from evalkit.core.written_calls import WrittenCall, find_written_calls
 from evalkit.scorers.rules.rule import Rule, rule
 
-# Each needs the start of a payload, so that prose about a tag is left alone.
-_MARKUP = re.compile(
-    r"""
-      <(?:\w{1,20}:)?(?:tool_calls?|function_calls?|tool_use|TOOLCALL)>\s*+
-        (?:[\[{]|<\w|[\w.-]++\s*+[(<{])                          # Hermes, Qwen, GLM, Claude
-    | \}\s*+</tool_call>                                         # the same, its opening tag lost
-    | <(?:\w{1,20}:)?invoke\ name=" | <function=[\w.-]++>        # Claude, Llama
-    | <\|(?:python_tag|tool_call|action_start)\|?>\s*+\S         # Llama, Granite, InternLM
-    | <[|｜]tool[_▁]calls?[_▁](?:section_)?(?:begin|start)[|｜]>  # DeepSeek, Kimi
-    | <[|｜]DSML[|｜]                                             # DeepSeek
-    | \[TOOL_CALLS\]\s*+(?:[\[{]|[\w.-]++[\[{])                  # Mistral
-    | to=functions\.\w                                           # gpt-oss
-    | functools\[\s*+\{                                          # Phi
-    | ```tool_(?:code|call)\s | <start_function_call>\s*+\w      # Gemini, Gemma
-    | \{\s*+"tool_calls"\s*+:\s*+\[\s*+\{                        # the wire form itself
-    """,
-    re.VERBOSE,
-)
-# These are ordinary text too, so they count only when they name a tool that the agent has.
-_NAMING_A_TOOL = re.compile(
-    r"""
-      "(?:name|tool|function|action|recipient_name)"\s*+:\s*+"(?:functions\.)?([\w.-]++)"\s*+,\s*+
-        "(?:arguments|parameters|args|input|action_input)"\s*+:(?!\s*+\{\s*+"type"\s*+:\s*+"object")
-    | \A\s*+\{\s*+"arguments"\s*+:(?s:.*)"name"\s*+:\s*+"([\w.-]++)"
-    | ^Action:\ *+([\w.-]++)\s++Action\ Input:
-    | \A\s*+\[?(?:functions\.)?([\w.-]++)\((?s:.*)\)\]?\s*+\Z
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
-_BARE_CALL = re.compile(r'\s*+\[?\s*+\{\s*+"name"\s*+:\s*+"[\w.-]++"\s*+,\s*+"arguments"\s*+:')
-_CODE = re.compile(r"```.*?```|`[^`\n]++`", re.DOTALL)
+
+class Leak(NamedTuple):
+    step: Step
+    call: WrittenCall
 
 
 @rule("tools", "format")
 def leaked_call(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
-    leaked = False
-    for step in trace.steps:
-        text = step.message.text
-        found = _markup(case, trace, step) if text else None
-        if found is None or _was_run(trace, step):
-            continue
-        leaked = True
-        reason = f"a call leaked into the text of step {step.number}: {shorten(text[found.start() :], 160)}"
-        tool = found[found.lastindex] if found.lastindex else None
-        status: Status = "warn" if _is_quoted(found) else "fail"
-        yield rule.check(status, reason, step=step.number, span=found.span(), tool=tool)
-    if not leaked and rule.is_asked(case.expect):
+    # The gravest of each step.
+    leaks = sorted(find_leaks(case, trace), key=lambda leak: (leak.step.number, leak.call.quoted))
+    for step, call in reversed({leak.step.number: leak for leak in reversed(leaks)}.values()):
+        markup = shorten(step.message.text[call.span[0] :], 160)
+        reason = f"a call leaked into the text of step {step.number}: {markup}"
+        yield rule.check(
+            "warn" if call.quoted else "fail", reason, step=step.number, span=call.span, tool=call.name
+        )
+    if not leaks and rule.is_asked(case.expect):
         yield rule.check("pass", "no call leaked into the text")
 
 
-def _markup(case: Case, trace: Trace, step: Step) -> re.Match[str] | None:
+def find_leaks(case: Case, trace: Trace) -> list[Leak]:
+    leaks: list[Leak] = []
+    for index, step in enumerate(trace.steps):
+        if written := _written_in(step, case, trace):
+            leaks += (Leak(step, call) for call in _not_run(written, _calls_run_for(trace, index)))
+    return leaks
+
+
+def tools_named_in(expect: Expect) -> set[str]:
+    lists = (expect.tools or (), expect.forbid, *(expect.tools_one_of or ()))
+    ordered = (name for pair in expect.before for name in pair)
+    return {*(call.name for calls in lists for call in calls), *expect.max_calls, *ordered}
+
+
+def _written_in(step: Step, case: Case, trace: Trace) -> list[WrittenCall]:
     text = step.message.text
+    if not (written := text and find_written_calls(text, trace.tool_definitions)):
+        return []
     # An answer that is meant to be JSON may well describe a call.
     if step is trace.answer_step and (trace.structured or (case.expect.format and text.lstrip()[0] == "{")):
-        return None
-    if found := _MARKUP.search(text) or _BARE_CALL.match(text):
-        return found
-    named = (
-        found for found in _NAMING_A_TOOL.finditer(text) if found[found.lastindex or 0] in _tools(case, trace)
-    )
-    return next(named, None)
+        return []
+    tools = {
+        *(trace.tool_definitions or ()),
+        *(call.name for call in trace.calls),
+        *tools_named_in(case.expect),
+    }
+    is_json = text.lstrip().startswith(("{", "["))
+    return [
+        call
+        for call in written
+        if not call.plain or call.name in tools or (is_json and is_tool_like(call.name or ""))
+    ]
 
 
-def _tools(case: Case, trace: Trace) -> set[str]:
-    in_case = (call.name for call in (*(case.expect.tools or ()), *case.expect.forbid))
-    return {*(trace.tool_definitions or ()), *(call.name for call in trace.calls), *in_case}
-
-
-def _was_run(trace: Trace, step: Step) -> bool:
+def _calls_run_for(trace: Trace, index: int) -> list[str]:
     """Some servers leave the markup beside the parsed call, and some agents parse it themselves."""
-    following = trace.messages[step.index + 1 : step.index + 2]
-    calls = (*step.message.tool_calls, *(call for m in following if m.by_code for call in m.tool_calls))
-    return any(call.function.name in step.message.text for call in calls)
+    step = trace.steps[index]
+    by_code = takewhile(lambda later: later.message.by_code, trace.steps[index + 1 :])
+    # What the agent's code gives back may retell the whole run.
+    steps = trace.steps if step.message.by_code else (step, *by_code)
+    return [call.name for each in steps for call in each.calls]
 
 
-def _is_quoted(found: re.Match[str]) -> bool:
-    """Code amid prose may be an example for the reader."""
-    whole = found.string.strip()
-    return any(
-        code.start() < found.start() < code.end() and code[0] != whole
-        for code in _CODE.finditer(found.string)
-    )
+def _not_run(written: Sequence[WrittenCall], run: list[str]) -> Iterator[WrittenCall]:
+    """Each call that ran accounts for one that was written. Code may spell a tool's name in its own way."""
+    names = [name.casefold() for name in run]
+    for call in sorted(written, key=lambda call: (call.name is None, call.quoted)):
+        spelled = (call.name or "").casefold()
+        same = next(
+            (name for name in names if not spelled or name in (spelled, spelled.rpartition(".")[2])), None
+        )
+        if same is None:
+            yield call
+        else:
+            names.remove(same)

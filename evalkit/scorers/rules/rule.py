@@ -76,7 +76,8 @@ def rule(
 
 
 def captured_calls(trace: Trace) -> tuple[Call, ...]:
-    if not trace.calls_captured:
+    """The calls that were read. Where some may not have been, `on_all_calls` lets no check pass."""
+    if not (trace.calls_captured or trace.unread):
         raise Undecided(f"only the answer was seen, not the agent's steps and calls; {HOW_TO_CAPTURE}")
     return trace.calls
 

@@ -8,12 +8,26 @@ from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.words import shorten
+from evalkit.core.written_calls import find_written_calls
+from evalkit.traces.accounting import read_other_keys
 from evalkit.traces.exchange import BadReply, Exchange, Reply
 from evalkit.traces.formats.format import Format, has
 from evalkit.traces.messages import is_message, read_message
 from evalkit.traces.shapes import decoded, dig, first
 from evalkit.traces.weave import weave
 from evalkit.traces.wire import Protocol, protocol_of, protocol_of_reply, read_reply, read_request
+
+_RECORD_KEYS = (
+    "request",
+    "response",
+    "choices",
+    "messages",
+    "input",
+    "system",
+    "instructions",
+    "case",
+    "trial",
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +37,7 @@ class _Logged:
     case: Any
     trial: Any
     conversation: Any
+    other_keys: dict[str, Any]
 
 
 def _holds(record: Any) -> bool:
@@ -39,7 +54,8 @@ def _body(message: Any) -> Any:
 
 def _read(record: dict[str, Any]) -> list[_Logged]:
     sent = _body(record.get("request", record))
-    response = record if "choices" in record else record.get("response")
+    bare_reply = {key: record.get(key) for key in ("id", "model", "choices", "usage", "error")}
+    response = bare_reply if "choices" in record else record.get("response")
     url = dig(record, "request", "url") or dig(record, "request", "uri") or record.get("url") or ""
     protocol = protocol_of(url) or protocol_of_reply(_body(response))
     protocol = protocol or (
@@ -51,7 +67,8 @@ def _read(record: dict[str, Any]) -> list[_Logged]:
         reply, failure = None, str(error)
     exchange = Exchange(read_request(protocol, sent), reply)
     named = first(record, "conversation_id", "session_id", "trace_id")
-    return [_Logged(exchange, failure, record.get("case"), record.get("trial"), named)]
+    others = {key: value for key, value in record.items() if key not in _RECORD_KEYS}
+    return [_Logged(exchange, failure, record.get("case"), record.get("trial"), named, others)]
 
 
 def _reply(protocol: Protocol, response: Any) -> Message:
@@ -126,6 +143,8 @@ def _leads_to(logged: _Logged) -> Iterator[Hashable]:
 def _trace(conversation: list[_Logged]) -> Trace:
     exchanges = [logged.exchange for logged in conversation]
     trace = weave([*_unlogged(exchanges[0]), *exchanges])
+    for logged in conversation:
+        trace = read_other_keys(trace, logged.other_keys, ()) if logged.other_keys else trace
     last = conversation[-1]
     fields = {"case": last.case, "trial": last.trial}
     if last.exchange.reply is None:
@@ -138,7 +157,8 @@ def _trace(conversation: list[_Logged]) -> Trace:
 def _unlogged(opening: Exchange) -> Iterator[Exchange]:
     """A log that begins after some tool calls shows them only as history. They count, with unknown usage."""
     messages = opening.request.messages
-    if any(message.tool_calls for message in messages):
+    replies = (message for message in messages if message.role == "assistant")
+    if any(reply.tool_calls or find_written_calls(reply.text) for reply in replies):
         for index, message in enumerate(messages):
             if message.role == "assistant" and not message.by_code:
                 yield Exchange(replace(opening.request, messages=messages[:index]), message)

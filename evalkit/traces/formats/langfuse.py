@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit.traces.formats.format import Format, has
-from evalkit.traces.shapes import first, objects
+from evalkit.traces.shapes import dig, first, objects
 from evalkit.traces.spans import traces_of
 from evalkit.traces.spans.span import Span, nanoseconds
+
+_READ_KEYS = ("name", "input", "output", "observations", "toolDefinitions", "modelParameters")
 
 
 def _holds(record: Any) -> bool:
@@ -24,7 +26,7 @@ def _read(record: dict[str, Any]) -> Iterator[Span]:
     yield from spans
     if spans:
         # The trace itself holds what the user asked and was told.
-        whole = {key: trace.get(key) for key in ("name", "input", "output")}
+        whole = {key: value for key, value in trace.items() if key not in ("usage", "model", "level")}
         root = _span(whole | {"traceId": trace["id"], "id": f"trace {trace['id']}", "type": "span"})
         root.start, root.end = min(span.start for span in spans) - 1, max(span.end for span in spans)
         yield root
@@ -38,6 +40,9 @@ def _span(observation: dict[str, Any]) -> Span:
         "model.name": observation.get("model"),
         "usage_details": observation.get("usageDetails") or observation.get("usage"),
     }
+    # Of a span that it took in, Langfuse keeps the tool's name and the call's id only here.
+    original = dig(observation, "metadata", "attributes")
+    call = {key: dig(original, key) for key in ("ai.toolCall.name", "ai.toolCall.id")}
     start = nanoseconds(observation.get("startTime"))
     failed = observation.get("level") == "ERROR"
     return Span(
@@ -47,8 +52,9 @@ def _span(observation: dict[str, Any]) -> Span:
         name=str(observation.get("name") or ""),
         start=start,
         end=max(start, nanoseconds(observation.get("endTime"))),
-        attributes={f"langfuse.observation.{key}": value for key, value in facts.items()},
+        attributes=call | {f"langfuse.observation.{key}": value for key, value in facts.items()},
         status_error=str(first(observation, "statusMessage") or "") if failed else None,
+        other_keys={key: value for key, value in observation.items() if key not in _READ_KEYS},
     )
 
 

@@ -8,6 +8,8 @@ from evalkit.traces.spans import traces_of
 from evalkit.traces.spans.span import Event, Span, attribute_map, nanoseconds
 
 _CONTEXTS = ("context", "spanContext", "_spanContext")
+_SPAN_KEYS = {*_CONTEXTS, "name", "span_name", "attributes", "events", "span_events", "links", "input"}
+_SPAN_KEYS |= {"resource", "scope", "instrumentationScope", "instrumentation_scope", "instrumentationLibrary"}
 _FAILED = ("2", "ERROR", "STATUS_CODE_ERROR", "STATUSCODE.ERROR")
 
 
@@ -35,6 +37,7 @@ def read_span(span: dict[str, Any]) -> Span:
         attributes=attributes,
         events=[_event(event) for event in objects(first(span, "events", "span_events"), "events")],
         status_error=str(first(status, "message", "description") or "") if failed else None,
+        other_keys={key: value for key, value in span.items() if key not in _SPAN_KEYS},
     )
 
 
@@ -65,7 +68,10 @@ def _read(record: dict[str, Any]) -> list[Span]:
         return [read_span(record)]
     # The trace's id may stand once, beside the list.
     shared = {"traceId": first(record, "trace_id", "traceId")}
-    return [read_span(shared | span) for span in objects(record["spans"], "spans")]
+    spans = [read_span(shared | span) for span in objects(record["spans"], "spans")]
+    for span in spans[:1]:
+        span.other_keys |= {key: value for key, value in record.items() if key not in {*_SPAN_KEYS, "spans"}}
+    return spans
 
 
 SPAN_DUMPS = Format("a dump of OpenTelemetry spans", _holds, _read, traces_of)

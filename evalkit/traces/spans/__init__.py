@@ -1,4 +1,4 @@
-"""Spans to traces: `conventions` reads each span, `tree` removes repeats, and `run` tells the story."""
+"""Spans to traces: `conventions` reads each, `repeats` joins those of one call, and `run` orders them."""
 
 from collections.abc import Sequence
 

@@ -7,6 +7,8 @@ from evalkit.core.message import Message
 from evalkit.core.usage import Usage
 
 MODEL, TOOL, AGENT, CHAIN = "model", "tool", "agent", "chain"
+# The kind of a span that only repeats another.
+REPEAT = "repeat"
 
 
 @dataclass

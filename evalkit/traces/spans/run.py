@@ -9,18 +9,22 @@ from evalkit.core.trace import Ending, Operation, Trace
 from evalkit.core.usage import total_usage
 from evalkit.traces.exchange import Exchange, Reply, Request
 from evalkit.traces.history import Slot
-from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL
+from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, REPEAT, TOOL
+from evalkit.traces.spans.leftovers import unread_in_spans
 from evalkit.traces.spans.payloads import answer_in, question_in
+from evalkit.traces.spans.repeats import merge_repeats
 from evalkit.traces.spans.span import Span
 from evalkit.traces.spans.steps import Turn, claim_calls, model_turns, retold_turns
 from evalkit.traces.spans.tool_facts import call_of, result_of
-from evalkit.traces.spans.tree import REPEAT, Branch, grow
+from evalkit.traces.spans.tree import Branch, grow
 from evalkit.traces.weave import Loom
 
 
 def read_run(spans: Sequence[Span]) -> Trace | None:
     """None where the spans show no model call, no tool call and no agent's answer."""
-    run = _Run(grow(spans))
+    branches = grow(spans)
+    merge_repeats(branches)
+    run = _Run(branches)
     return run.trace() if run.turns or run.tools else None
 
 
@@ -53,7 +57,8 @@ class _Run:
                 self._begin(happening)
         self._finish_tools(None, None)
         self._close()
-        woven = self.loom.trace()
+        offered = {tool["function"]["name"] for b in self.branches for tool in b.facts.tools or ()}
+        woven = self.loom.trace(unread_in_spans(self.branches, offered))
         return Trace.model_validate(dict(woven) | self._measures(woven) | self._ending())
 
     def _timeline(self) -> list[tuple[int, int, Turn | Branch]]:
@@ -141,13 +146,12 @@ class _Run:
         acting = [branch.span for branch in self.branches if branch.facts.kind is not None]
         replied = [turn for turn in self.turns if not turn.branch.failed]
         replies_seen = self.has_model_spans and bool(replied) and all(turn.message for turn in replied)
+        calls_seen = replies_seen or bool(self.tools) or (not self.has_model_spans and bool(woven.calls))
         return {
             "tools": (*woven.tools, *self._undefined_tools(woven)) if woven.tools else None,
             "usage": total_usage(part for root in roots for part in root.usage_parts()),
             "seconds": (max(span.end for span in acting) - min(span.start for span in acting)) / 1e9 or None,
-            "calls_captured": replies_seen
-            or bool(self.tools)
-            or (not self.has_model_spans and bool(woven.calls)),
+            "calls_captured": calls_seen and woven.calls_captured,
             "steps_captured": self.has_model_spans,
             "answer_captured": replies_seen or woven.answer is not None,
         }

@@ -45,6 +45,8 @@ class Span:
     events: list[Event] = field(default_factory=list)
     # The status message, which may be empty, of a span that failed.
     status_error: str | None = None
+    # What its record holds beyond the keys of its format.
+    other_keys: dict[str, Any] = field(default_factory=dict)
 
     def get(self, *keys: str) -> Any:
         return first(self.attributes, *keys)

@@ -4,8 +4,8 @@ from typing import Any
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message, ToolCall
+from evalkit.traces.calls import are_plain_parts, result_text
 from evalkit.traces.messages import is_message, read_message
-from evalkit.traces.parts import are_plain_parts, result_text
 from evalkit.traces.shapes import decoded, dig
 from evalkit.traces.spans.facts import Facts
 from evalkit.traces.spans.payloads import python_value

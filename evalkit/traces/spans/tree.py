@@ -1,17 +1,15 @@
-"""The spans of one trace as a tree, in which each model call and each tool call stands once."""
+"""The spans of one trace as a tree."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from evalkit.core.usage import Usage
-from evalkit.traces.shapes import Misshapen, decoded, expecting_shape
+from evalkit.traces.shapes import Misshapen, expecting_shape
 from evalkit.traces.spans.conventions import facts_of
-from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL, Facts
+from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, Facts
 from evalkit.traces.spans.span import Span
 
-# The kind of a span that only repeats another.
-REPEAT = "repeat"
+MAX_DEPTH = 400
 
 
 @dataclass(eq=False, slots=True)
@@ -30,8 +28,8 @@ class Branch:
     def nearest(self, *kinds: str) -> "Branch | None":
         return next((branch for branch in self.ancestors() if branch.facts.kind in kinds), None)
 
-    def covers(self, other: "Branch") -> bool:
-        return self.span.start <= other.span.start and other.span.end <= self.span.end
+    def covers(self, other: "Branch", slack: int = 0) -> bool:
+        return self.span.start <= other.span.start and other.span.end <= self.span.end + slack
 
     @property
     def seconds(self) -> float | None:
@@ -62,9 +60,16 @@ def grow(spans: Sequence[Span]) -> list[Branch]:
         if parent and parent is not branch and (not branch.children or branch not in parent.ancestors()):
             _attach(branch, parent)
     _adopt_orphans(branches)
-    _merge_nested(branches)
-    _merge_twins([branch for branch in branches if branch.facts.kind == MODEL])
+    _refuse_if_too_deep(branches)
     return branches
+
+
+def _refuse_if_too_deep(branches: Sequence[Branch]) -> None:
+    level = [branch for branch in branches if branch.parent is None]
+    for _ in range(MAX_DEPTH):
+        if not (level := [child for branch in level for child in branch.children]):
+            return
+    raise ValueError(f"spans are nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def _facts(span: Span) -> Facts:
@@ -91,49 +96,3 @@ def _adopt_orphans(branches: Sequence[Branch]) -> None:
             _attach(orphan, around[-1])
         if orphan.facts.kind in (AGENT, CHAIN):
             around.append(orphan)
-
-
-def _merge_nested(branches: Sequence[Branch]) -> None:
-    """A framework and the SDK under it each open a span for the same call."""
-    inside: dict[Branch, list[Branch]] = {}
-    for branch in branches:
-        outer = branch.nearest(MODEL, TOOL, AGENT) if branch.facts.kind in (MODEL, TOOL) else None
-        if outer and outer.facts.kind == branch.facts.kind:
-            inside.setdefault(outer, []).append(branch)
-    for outer in sorted(inside, key=lambda branch: -sum(1 for _ in branch.ancestors())):
-        inner = inside[outer]
-        if outer.facts.kind == TOOL:
-            if len(inner) == 1 and _is_same_call(outer.facts, inner[0].facts):
-                _merge(outer, inner[0])
-        elif len(inner) == 1 and inner[0].facts.kind == MODEL:
-            # The inner one is nearer to the wire.
-            outer.facts, inner[0].facts = inner[0].facts, outer.facts
-            _merge(outer, inner[0])
-        else:
-            outer.facts.kind = CHAIN  # it wraps a loop, or retries
-
-
-def _is_same_call(outer: Facts, inner: Facts) -> bool:
-    if outer.call_id and inner.call_id:
-        return outer.call_id == inner.call_id
-    same_input = None in (outer.input, inner.input) or decoded(outer.input) == decoded(inner.input)
-    return outer.tool == inner.tool and same_input
-
-
-def _merge_twins(models: Sequence[Branch]) -> None:
-    """Two instrumentations that do not share a context report one call side by side."""
-    for one, other in pairwise(models):
-        if one.facts.kind != MODEL or one.span.name == other.span.name or not one.covers(other):
-            continue
-        ids = one.facts.response_id, other.facts.response_id
-        counts = [
-            usage and (usage.input_tokens, usage.output_tokens)
-            for usage in (one.facts.usage, other.facts.usage)
-        ]
-        if ids[0] == ids[1] if all(ids) else counts[0] and counts[0] == counts[1]:
-            _merge(one, other)
-
-
-def _merge(kept: Branch, repeat: Branch) -> None:
-    kept.facts.fill(repeat.facts)
-    repeat.facts = Facts(kind=REPEAT)

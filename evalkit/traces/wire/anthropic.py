@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalkit.traces.exchange import BadReply, Reply, Request
-from evalkit.traces.messages import read_message, read_messages, read_tools, system_messages
+from evalkit.traces.messages import read_message, read_messages, system_messages
+from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import anthropic_usage
 from evalkit.traces.wire.replies import CUT_OFF, reply_of
 

@@ -4,12 +4,20 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalkit.core.jsontext import as_text
+from evalkit.core.unread import Unread, unread_keys, unread_values
+from evalkit.traces.calls import Made
 from evalkit.traces.exchange import BadReply, Reply, Request
-from evalkit.traces.messages import read_message, read_messages, read_tools
+from evalkit.traces.items import with_unread
+from evalkit.traces.messages import read_message, read_messages
 from evalkit.traces.parts import read_parts
-from evalkit.traces.shapes import decoded, first, objects
+from evalkit.traces.shapes import decoded, dig, first, objects
+from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import openai_usage
 from evalkit.traces.wire.replies import CUT_OFF, reply_of
+
+_LATER_CHOICE = "a later one of the reply's `choices`"
+_CHUNK_KEYS = ("id", "object", "created", "model", "system_fingerprint", "service_tier", "choices", "usage")
+_DELTA_KEYS = ("role", "content", "refusal", "reasoning", "reasoning_content", "tool_calls", "function_call")
 
 
 def request(body: dict[str, Any]) -> Request:
@@ -21,7 +29,11 @@ def reply(body: dict[str, Any]) -> Reply:
     if not (choices := objects(body.get("choices"), "choices")):
         raise BadReply("the model's reply has no choices")
     messages = read_message(choices[0]["message"] | {"role": "assistant"})
-    return reply_of(messages, body, choices[0].get("finish_reason"), openai_usage)
+    unread = unread_keys(choices[0], ("message", "text"))
+    # Some gateways put the text in one choice and the calls in the next. Samples of one call are harmless.
+    for choice in choices[1:]:
+        unread += (Unread(place=each.place, tool=each.tool) for each in unread_values(_LATER_CHOICE, choice))
+    return reply_of(with_unread(messages, unread), body, choices[0].get("finish_reason"), openai_usage)
 
 
 def assemble(chunks: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -32,10 +44,15 @@ def assemble(chunks: Iterable[dict[str, Any]]) -> dict[str, Any]:
     for chunk in chunks:
         # Some servers send usage in every chunk, as a running total.
         body |= {key: chunk[key] for key in ("id", "model", "usage") if chunk.get(key)}
+        message.unread += unread_keys(chunk, _CHUNK_KEYS)
         for choice in objects(chunk.get("choices"), "choices"):
             if not choice.get("index"):
+                message.unread += unread_keys(choice, ("delta", "finish_reason", "logprobs"))
                 message.add(choice.get("delta") or {})
                 reason = choice.get("finish_reason") or reason
+            elif calls := dig(choice, "delta", "tool_calls"):
+                names = (dig(call, "function", "name") for call in calls)
+                message.unread += (Unread(place=_LATER_CHOICE, tool=name) for name in names if name)
     if reason is None:
         raise BadReply(CUT_OFF)
     return body | {"choices": [{"message": message.whole(), "finish_reason": reason}]}
@@ -70,10 +87,16 @@ class _StreamedMessage:
         self.texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning": []}
         self.calls: list[_StreamedCall] = []
         self.at_index: dict[Any, _StreamedCall] = {}
+        # Calls that came whole, as parts.
+        self.other_calls: list[Made] = []
+        self.unread: list[Unread] = []
 
     def add(self, delta: dict[str, Any]) -> None:
+        self.unread += unread_keys(delta, _DELTA_KEYS)
         if isinstance(delta.get("content"), list):
             parts = read_parts(delta["content"])
+            self.other_calls += parts.calls + parts.hosted
+            self.unread += parts.unread
             delta = delta | {"content": "".join(parts.texts), "reasoning": "".join(parts.thoughts)}
         for key, pieces in self.texts.items():
             if piece := delta.get(key) or delta.get(f"{key}_content"):
@@ -106,4 +129,8 @@ class _StreamedMessage:
 
     def whole(self) -> dict[str, Any]:
         texts = {key: "".join(pieces) for key, pieces in self.texts.items() if pieces}
-        return texts | {"tool_calls": [call.whole() for call in self.calls]}
+        calls = [
+            *(call.whole() for call in self.calls),
+            *(made.call.model_dump() for made in self.other_calls),
+        ]
+        return texts | {"tool_calls": calls, "unread": self.unread}

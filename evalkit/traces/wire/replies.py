@@ -5,9 +5,10 @@ from typing import Any
 
 from evalkit.core.message import Message
 from evalkit.core.trace import Operation
+from evalkit.core.unread import unread_keys
 from evalkit.core.usage import Usage
+from evalkit.traces.assistant import finish_reason
 from evalkit.traces.exchange import BadReply, Reply
-from evalkit.traces.messages import finish_reason
 from evalkit.traces.shapes import Misshapen, expecting_shape
 
 UsageReader = Callable[[dict[str, Any]], Usage | None]
@@ -15,6 +16,19 @@ UsageReader = Callable[[dict[str, Any]], Usage | None]
 # The provider gave up partway, so the text is not what the model would have said.
 _ABANDONED = ("insufficient_system_resource", "aborted", "abort", "error", "failed", "cancelled")
 _UNFINISHED = ("queued", "in_progress")
+
+# The reply itself, and what the Responses API repeats of the request.
+_BODY_KEYS = (
+    "choices",
+    "content",
+    "output",
+    "output_text",
+    "tools",
+    "instructions",
+    "text",
+    "prompt",
+    "input",
+)
 
 CUT_OFF = "the model's stream ended before it gave a finish reason"
 
@@ -47,5 +61,6 @@ def reply_of(
         "usage": _usage_if_sensible(count, body.get("usage")),
         "hosted": messages[:-1],
         "operations": operations,
+        "unread": [*messages[-1].unread, *unread_keys(body, _BODY_KEYS)],
     }
     return Reply.model_validate(vars(messages[-1]) | measured)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalkit.traces.exchange import BadReply, Reply, Request
-from evalkit.traces.items import read_items
-from evalkit.traces.messages import read_messages, read_tools, system_messages
+from evalkit.traces.items import read_items, with_unread
+from evalkit.traces.messages import read_messages, system_messages
 from evalkit.traces.shapes import dig, objects
+from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import openai_usage
 from evalkit.traces.wire.replies import CUT_OFF, reply_of
 
@@ -23,11 +24,11 @@ def request(body: dict[str, Any]) -> Request:
 
 
 def reply(body: dict[str, Any]) -> Reply:
-    messages, unknown = read_items(objects(body["output"], "output"))
+    messages, unknown, unread = read_items(objects(body["output"], "output"))
     reason = dig(body, "incomplete_details", "reason") or body.get("status")
     if reason == "completed" and messages and messages[-1].tool_calls:
         reason = "tool_calls"
-    return reply_of(messages, body, reason, openai_usage, unknown)
+    return reply_of(with_unread(messages, unread), body, reason, openai_usage, unknown)
 
 
 def assemble(events: Iterable[dict[str, Any]]) -> dict[str, Any]:

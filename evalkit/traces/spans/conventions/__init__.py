@@ -6,7 +6,7 @@ from evalkit.traces.spans.facts import CHAIN, MODEL, TOOL, Facts
 from evalkit.traces.spans.payloads import is_cut_short, reply_facts, request_facts
 from evalkit.traces.spans.span import Span
 
-# A span may speak several. The first to state a fact is believed.
+# A span may speak several. The first to state a fact is believed, but of the replies the one with most calls.
 CONVENTIONS = (
     vendors.google_adk,
     openinference.read,
@@ -17,6 +17,7 @@ CONVENTIONS = (
     vendors.langfuse,
     vendors.logfire,
     vendors.mlflow,
+    vendors.mcp,
 )
 _WHOLE = 2
 
@@ -24,7 +25,10 @@ _WHOLE = 2
 def facts_of(span: Span) -> Facts:
     facts = Facts(error=span.error)
     for read in CONVENTIONS:
-        facts.fill(read(span))
+        told = read(span)
+        if _calls(told.replies) > _calls(facts.replies):
+            facts.replies = told.replies
+        facts.fill(told)
     facts.kind = facts.kind or _implied_kind(facts)
     if facts.kind == MODEL:
         if not facts.prompt or not facts.tools:
@@ -37,11 +41,10 @@ def facts_of(span: Span) -> Facts:
 
 def _complete_reply(facts: Facts) -> None:
     """Take from the raw output what the span's own account of the reply leaves out."""
-    if _detail(facts.replies) < _WHOLE or facts.usage is None:
-        raw = reply_facts(facts.output)
-        if _detail(raw.replies) > _detail(facts.replies) and _calls(raw.replies) >= _calls(facts.replies):
-            facts.replies = raw.replies
-        facts.fill(raw)
+    raw = reply_facts(facts.output)
+    if (_calls(raw.replies), _detail(raw.replies)) > (_calls(facts.replies), _detail(facts.replies)):
+        facts.replies = raw.replies
+    facts.fill(raw)
     if not _detail(facts.replies):
         facts.replies = None
         if is_cut_short(facts.output):
@@ -50,7 +53,7 @@ def _complete_reply(facts: Facts) -> None:
 
 def _detail(replies: list[Message] | None) -> int:
     """With content capture off, a span may still list its messages, each with a role and no more."""
-    if not any(reply.text or reply.tool_calls for reply in replies or ()):
+    if not any(reply.text or reply.tool_calls or reply.unread for reply in replies or ()):
         return 0
     calls = (call for reply in replies or () for call in reply.tool_calls)
     return _WHOLE - any(call.function.arguments is None for call in calls)

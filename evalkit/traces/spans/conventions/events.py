@@ -9,6 +9,7 @@ from evalkit.traces.spans.facts import MODEL, TOOL, Facts
 from evalkit.traces.spans.span import Event, Span
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_EVENT_KEYS = ("message", "id", "index", "name", "usage", "model", "request")
 
 
 def read(span: Span) -> Facts:
@@ -46,7 +47,8 @@ def _message(fields: dict[str, Any], role: str) -> dict[str, Any]:
         "tool_call_id": first(fields, "tool_call_id", "id"),
         "finish_reason": fields.get("finish_reason"),
     }
-    return with_parts_decoded(known)
+    others = {key: value for key, value in fields.items() if key not in _EVENT_KEYS and "." not in key}
+    return with_parts_decoded(others | known)
 
 
 def _choice(fields: dict[str, Any]) -> dict[str, Any]:

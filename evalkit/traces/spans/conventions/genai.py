@@ -5,7 +5,8 @@ from typing import Any
 
 from evalkit.core.message import Message
 from evalkit.core.usage import Usage
-from evalkit.traces.messages import finish_reason, read_messages, system_messages
+from evalkit.traces.assistant import finish_reason
+from evalkit.traces.messages import read_messages, system_messages
 from evalkit.traces.shapes import decoded, dig, objects
 from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL, Facts
 from evalkit.traces.spans.payloads import definitions, is_cut_short

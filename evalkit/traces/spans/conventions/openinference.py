@@ -4,7 +4,8 @@ from typing import Any
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
-from evalkit.traces.messages import finish_reason, read_messages
+from evalkit.traces.assistant import finish_reason
+from evalkit.traces.messages import read_messages
 from evalkit.traces.shapes import decoded, dig
 from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL, Facts
 from evalkit.traces.spans.payloads import definitions
@@ -12,6 +13,7 @@ from evalkit.traces.spans.span import Span
 from evalkit.traces.usage import span_usage
 
 _KINDS = {"llm": MODEL, "tool": TOOL, "agent": AGENT, "chain": CHAIN, "unknown": CHAIN, "prompt": CHAIN}
+_RESPELLED = ("contents", "function_call_name", "function_call_arguments_json")
 
 
 def read(span: Span) -> Facts:
@@ -66,4 +68,5 @@ def _message(message: dict[str, Any], role: str) -> dict[str, Any]:
         message.get("tool_call_id") and message.get("role") == "user"
     ):  # Anthropic's results come from the user
         role, message = "tool", message | {"role": None}
-    return message | {"role": message.get("role") or role, "content": parts or content, "tool_calls": calls}
+    others = {key: value for key, value in message.items() if key not in _RESPELLED}
+    return others | {"role": message.get("role") or role, "content": parts or content, "tool_calls": calls}

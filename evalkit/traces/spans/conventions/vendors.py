@@ -71,6 +71,12 @@ def mlflow(span: Span) -> Facts:
     )
 
 
+def mcp(span: Span) -> Facts:
+    """A request to an MCP server, whose span is named `tools/call TOOL`."""
+    method, _, tool = span.name.partition(" ")
+    return Facts(kind=TOOL, tool=tool) if method == "tools/call" and tool else Facts()
+
+
 def _kind(word: Any) -> str | None:
     return None if word is None else _KINDS.get(str(word).lower(), str(word).lower())
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from evalkit.traces.messages import finish_reason, read_message
+from evalkit.traces.assistant import finish_reason
+from evalkit.traces.messages import read_message
 from evalkit.traces.shapes import decoded, unquoted
 from evalkit.traces.spans.facts import AGENT, MODEL, TOOL, Facts
 from evalkit.traces.spans.payloads import definitions, is_cut_short
@@ -17,7 +18,7 @@ def read(span: Span) -> Facts:
     if operation.startswith("ai.toolCall"):
         return Facts(
             kind=TOOL,
-            tool=span.get("ai.toolCall.name"),
+            tool=span.get("ai.toolCall.name") or span.name.partition(" ")[2] or None,
             call_id=span.get("ai.toolCall.id"),
             input=span.get("ai.toolCall.args", "ai.toolCall.input"),
             output=unquoted(span.get("ai.toolCall.result", "ai.toolCall.output")),

@@ -1,0 +1,110 @@
+"""The last stage of every import: calls that stand outside the replies, and whatever was not read."""
+
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import islice, takewhile
+from typing import Any
+
+from evalkit.core.message import Function, Message, ToolCall
+from evalkit.core.steps import unread_places
+from evalkit.core.trace import UNREAD, Operation, Trace
+from evalkit.core.unread import Unread, unread_keys
+from evalkit.core.written_calls import find_written_calls
+from evalkit.traces.calls import Made, pair_calls, read_listed
+
+# How agents that call tools through text hand the results back, in a user message.
+_RESULT_START = re.compile(
+    r"""\s*+(?: <(?:tool_(?:response|result|output)s?|function_(?:response|result)s?|observation)\b[^<>]*+>
+              | \**+(?:Observation(?:\ \d++)?|Tool\ (?:result|output|response)|✿RESULT✿|观察)\**+\s?[:：]
+              | \[TOOL_RESULTS\] | <[|｜]tool[_▁]outputs?[_▁]begin[|｜]> | ```tool_outputs?\s )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_RESULT_END = re.compile(r"</\w++>\Z|\[/TOOL_RESULTS\]\Z|<[|｜]tool[_▁]outputs?[_▁]end[|｜]>")
+
+
+def account_for_calls(trace: Trace, unread: Iterable[Unread] = ()) -> Trace:
+    """Reads the calls that were written as text and answered, and notes each place that may hold another.
+
+    The places are kept as operations, which stay with a trace when it is joined to others.
+    """
+    messages = _with_written_calls(trace)
+    unread = [*unread, *(each for message in messages if not message.given for each in message.unread)]
+    if not unread:
+        return trace if messages is trace.messages else trace.model_copy(update={"messages": messages})
+    places = unread_places(unread, messages)
+    noted = (Operation(name=place, kind=UNREAD, after_step=len(trace.steps)) for place in places)
+    return trace.model_copy(
+        update={
+            "messages": tuple(m.model_copy(update={"unread": ()}) if m.unread else m for m in messages),
+            "operations": (*trace.operations, *noted),
+            "calls_captured": trace.calls_captured and not places,
+        }
+    )
+
+
+def read_other_keys(trace: Trace, record: Mapping[str, Any], read: Container[str]) -> Trace:
+    """Adds the calls that a record lists beside its messages, and accounts for the rest of its keys."""
+    others = {key: value for key, value in record.items() if key not in read}
+    listed = read_listed(others)
+    trace = account_for_calls(trace)
+    known = [call for step in trace.steps for call in step.message.tool_calls]
+    pairs = zip(listed.made, pair_calls(known, listed.made), strict=True)
+    unread = [*listed.unread, *unread_keys(others, listed.keys)]
+    if new := [made for made, index in pairs if index is None]:
+        if sum(message.role == "user" and not message.given for message in trace.messages) > 1:
+            unread.append(Unread(place=f"the key `{listed.keys[0]}`, whose calls could be of any turn,"))
+        trace = _with_calls_before_answer(trace, new)
+    return account_for_calls(trace, unread)
+
+
+def _with_calls_before_answer(trace: Trace, calls: Sequence[Made]) -> Trace:
+    """Each call is a step, in the order of the list. How many replies of the model they took is not known."""
+    added: list[Message] = []
+    for number, made in enumerate(calls, 1):
+        call = made.call.model_copy(update={"id": made.call.id or f"listed_{number}"})
+        added.append(Message(role="assistant", tool_calls=(call,)))
+        added += [made.result.model_copy(update={"tool_call_id": call.id})] if made.result else []
+    last = trace.steps[-1] if trace.steps else None
+    at = last.index if last and not last.calls else len(trace.messages)
+    messages = (*trace.messages[:at], *added, *trace.messages[at:])
+    return trace.model_copy(update={"messages": messages, "steps_captured": False})
+
+
+def _with_written_calls(trace: Trace) -> Sequence[Message]:
+    """Only a result shows that a call in the text was run. One that has none stays text."""
+    messages = trace.messages
+    replaced: dict[int, Sequence[Message]] = {}
+    for index, message in enumerate(messages[:-1]):
+        if message.role != "assistant" or message.tool_calls or message.given:
+            continue
+        following = (messages[at] for at in range(index + 1, len(messages)))
+        results = [_as_results(each) for each in takewhile(_is_result, following)]
+        if results and (calls := _answered_calls(trace, index, sum(map(len, results)))):
+            replaced[index] = [message.model_copy(update={"tool_calls": calls})]
+            replaced |= dict(enumerate(results, index + 1))
+    if not replaced:
+        return messages
+    return tuple(new for index, old in enumerate(messages) for new in replaced.get(index, [old]))
+
+
+def _answered_calls(trace: Trace, index: int, results: int) -> tuple[ToolCall, ...]:
+    """The calls in the text of a message, as far as they have a name and a result."""
+    written = find_written_calls(trace.messages[index].text, trace.tool_definitions)
+    named = takewhile(lambda call: call.name, [call for call in written if not call.quoted] or written)
+    return tuple(
+        ToolCall(id=f"text_{index}_{number}", function=Function(name=call.name, arguments=call.arguments))
+        for number, call in enumerate(islice(named, results))
+    )
+
+
+def _is_result(message: Message) -> bool:
+    return message.role == "tool" or (message.role == "user" and bool(_RESULT_START.match(message.text)))
+
+
+def _as_results(message: Message) -> list[Message]:
+    if message.role == "tool":
+        return [message]
+    # The same opening stands before each result.
+    opening = _RESULT_START.match(message.text)
+    pieces = message.text.split(opening[0].strip() if opening else "\0")[1:]
+    return [Message(role="tool", content=_RESULT_END.sub("", piece.strip()).strip()) for piece in pieces]

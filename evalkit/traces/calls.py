@@ -1,0 +1,210 @@
+"""A tool call and its result, however a provider or framework spells them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalkit.core.call_keys import ARGUMENT_KEYS, ID_KEYS, NAME_KEYS
+from evalkit.core.jsontext import as_text
+from evalkit.core.message import Message, ToolCall
+from evalkit.core.steps import is_same_call
+from evalkit.core.unread import Unread, snake, unread_keys
+from evalkit.traces.shapes import decoded, dig, first
+
+# The keys, in snake_case, under which a message or a log lists the calls that were made.
+_CALL_LIST = re.compile(
+    r"""(invalid_)?(tool|function)_?(call|invocation|use|execution)s
+      | (tool|function)_?(call|invocation|use) | intermediate_steps
+      | (tools|functions)_(called|used|invoked|executed)
+      | (called|used|invoked|executed)_(tools|functions)""",
+    re.VERBOSE,
+)
+_ENVELOPES = (
+    "function",
+    "toolInvocation",
+    "tool_invocation",
+    "toolCall",
+    "tool_call",
+    "functionCall",
+    "toolUse",
+)
+_OUTCOMES = ("output", "outputs", "results", "result", "observation", "response", "tool_output")
+_ERRORS = ("errorText", "error_text", "error")
+_BOOKKEEPING = ("type", "id", "call_id", "status", "error")
+# What a call may hold beside its name: any data at all.
+CALL_KEYS = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, *ID_KEYS, *_ENVELOPES, *_OUTCOMES, "custom", "content"))
+
+
+@dataclass(frozen=True, slots=True)
+class Made:
+    """A call, and its result where the same entry holds that."""
+
+    call: ToolCall
+    result: Message | None = None
+
+
+@dataclass(slots=True)
+class Listed:
+    """The calls that the keys of a message or a log list."""
+
+    made: list[Made] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
+
+
+def read_listed(fields: Mapping[str, Any]) -> Listed:
+    """A call that stands under several keys is read once."""
+    listed = Listed()
+    for key in sorted(filter(_lists_calls, fields), key=lambda key: key != "tool_calls"):
+        value = decoded(fields[key])
+        if not value or isinstance(value, int | float):
+            continue
+        listed.keys.append(key)
+        entries = value if isinstance(value, list | tuple) else [value]
+        read = [read_call(entry) for entry in entries]
+        listed.made = merge_calls(listed.made, [made for made in read if made])
+        if not all(read):
+            listed.unread.append(Unread(place=f"the key `{key}`"))
+        for entry in entries:
+            listed.unread += (
+                unread_keys(entry, CALL_KEYS | {"log", "message_log"}) if _is_object(entry) else []
+            )
+    return listed
+
+
+def read_call(entry: Any) -> Made | None:
+    """None unless the entry names a tool."""
+    if isinstance(entry, str):
+        return Made(_tool_call(None, entry, None)) if re.fullmatch(r"[\w.-]+", entry) else None
+    if isinstance(entry, list | tuple) and len(entry) == 2 and _is_object(entry[0]):
+        entry = _unwrapped(entry[0]) | {"result": entry[1]}  # LangChain's action and observation
+    if not isinstance(entry, dict):
+        return None
+    fields = _unwrapped(entry)
+    name = next((fields[key] for key in NAME_KEYS if isinstance(fields.get(key), str)), None)
+    if name is None:
+        return None
+    key = next((key for key in ARGUMENT_KEYS if fields.get(key) is not None), None)
+    arguments = fields.get(key or "")
+    if key in ("tool_input", "toolInput", "action_input") and not _is_object(decoded(arguments)):
+        arguments = None  # a tool's only argument, without its name
+    call = _tool_call(first(fields, *ID_KEYS), name, arguments)
+    return Made(call, _own_result(fields, call))
+
+
+def read_builtin_call(item: dict[str, Any]) -> ToolCall:
+    """A `…_call` item of the Responses API, which mostly names its tool by its type."""
+    kind, id = item["type"], first(item, "call_id", "id")
+    if kind == "mcp_call":
+        return _tool_call(id, item.get("name"), item.get("arguments"))
+    if kind == "custom_tool_call":
+        return _tool_call(id, item.get("name"), {"input": item.get("input")})
+    if isinstance(name := first(item, *NAME_KEYS), str):
+        return _tool_call(id, name, first(item, *ARGUMENT_KEYS))
+    stated = {key: value for key, value in item.items() if key not in _BOOKKEEPING + _OUTCOMES}
+    action = item.get("action")
+    return _tool_call(id, kind.removesuffix("_call"), action if action and _is_object(action) else stated)
+
+
+def read_result(part: dict[str, Any]) -> Message:
+    """A part or an item that holds what a tool returned."""
+    error = first(part, *_ERRORS) or None
+    value = error or first(part, "content", *_OUTCOMES)
+    kind = snake(part.get("type"))
+    failed = bool(error or first(part, "is_error", "isError")) or part.get("status") in ("error", "failed")
+    failed |= part.get("outcome") in ("failed", "denied")
+    if kind == "tool_result" and _is_object(value) and {"type", "value"} <= value.keys():  # Vercel
+        value, failed = value["value"], failed or str(value["type"]).startswith("error")
+    elif kind == "image_generation_call" and not error:
+        value = "[image]"
+    return Message(
+        role="tool",
+        tool_call_id=first(part, *ID_KEYS),
+        name=first(part, *NAME_KEYS[:3]),
+        content=None if value is None else result_text(value),
+        is_error=failed or str(dig(value, "type")).endswith("_tool_result_error"),
+    )
+
+
+def result_text(value: Any) -> str:
+    """A tool's result, without the wrapping of text parts."""
+    if isinstance(value, str):
+        return value
+    if are_plain_parts(value):
+        return "\n".join(as_text(first(part, "text", "json", "content")) for part in value)
+    return Message(role="tool", content=value).text
+
+
+def are_plain_parts(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(_is_plain, value))
+
+
+def merge_calls(known: Sequence[Made], others: Sequence[Made]) -> list[Made]:
+    """The calls of two accounts of the same work. One that both give stands once, with all that they tell."""
+    merged = list(known)
+    for other, index in zip(others, pair_calls([made.call for made in known], others), strict=True):
+        if index is None:
+            merged.append(other)
+            continue
+        call, result = merged[index].call, merged[index].result or other.result
+        if call.function.arguments is None or (
+            call.function.arguments == "{}" and other.call.function.arguments
+        ):
+            call = call.model_copy(update={"function": other.call.function})
+        merged[index] = Made(call, result and result.model_copy(update={"tool_call_id": call.id}))
+    return merged
+
+
+def pair_calls(known: Sequence[ToolCall], others: Sequence[Made]) -> Iterator[int | None]:
+    """For each of the others, the index of the known call that it repeats. No index comes twice."""
+    free: dict[str, dict[int, ToolCall]] = defaultdict(dict)
+    for index, call in enumerate(known):
+        free[call.function.name][index] = call
+    for other in others:
+        named = free[other.call.function.name]
+        same = next((index for index, call in named.items() if is_same_call(call, other.call)), None)
+        if same is not None:
+            del named[same]
+        yield same
+
+
+def _lists_calls(key: str) -> bool:
+    return bool(_CALL_LIST.fullmatch(snake(key)))
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def _is_plain(part: Any) -> bool:
+    return isinstance(part, dict) and (
+        part.keys() in ({"text"}, {"json"}) or (part.keys() == {"type", "content"} and part["type"] == "text")
+    )
+
+
+def _unwrapped(entry: dict[str, Any]) -> dict[str, Any]:
+    if "lc" in entry and _is_object(entry.get("kwargs")):
+        return dict(entry["kwargs"])
+    if _is_object(entry.get("action")) and "observation" in entry:  # LangChain.js
+        return _unwrapped(entry["action"]) | {"result": entry["observation"]}
+    if isinstance(custom := entry.get("custom"), dict):
+        return entry | {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
+    inner: dict[str, Any] = next((entry[key] for key in _ENVELOPES if _is_object(entry.get(key))), {})
+    return entry | {key: value for key, value in inner.items() if value is not None}
+
+
+def _tool_call(id: Any, name: Any, arguments: Any) -> ToolCall:
+    return ToolCall.model_validate({"id": id, "function": {"name": name, "arguments": arguments}})
+
+
+def _own_result(fields: dict[str, Any], call: ToolCall) -> Message | None:
+    state = fields.get("state")
+    if state == "output-denied":
+        fields = {"error": "The call was denied."}
+    elif fields.get("type") == "invalid_tool_call":
+        return None  # its `error` is the parser's, and nothing ran
+    elif first(fields, *_OUTCOMES, *_ERRORS) is None and state not in ("result", "output-available"):
+        return None
+    return read_result(fields).model_copy(update={"tool_call_id": call.id, "name": call.function.name})
