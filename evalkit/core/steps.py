@@ -102,6 +102,14 @@ def signs_of_lost_calls(messages: Sequence[Message]) -> Iterator[str]:
         announces_calls = message.finish_reason == "tool_calls" and not message.given
         if announces_calls and not (message.tool_calls or (following and following.tool_calls)):
             yield "a reply with no call whose `finish_reason` is tool_calls"
+    for reply, result, following in zip(messages, messages[1:], messages[2:], strict=False):
+        is_result = result.role == "user" and result.text.startswith(("<tool_response>", "<tool_result>"))
+        if (
+            is_result
+            and reply.role == "assistant"
+            and not (reply.tool_calls or reply.given or following.by_code)
+        ):
+            yield "a `<tool_response>` that answers no call"
 
 
 def _results_of_no_call(messages: Sequence[Message]) -> Iterator[Message]:

@@ -80,6 +80,8 @@ _NAMELESS: _Sign = (None, None, None)
 def unread_keys(fields: Mapping[str, Any], read: Container[str], what: str = "key") -> list[Unread]:
     """What could be a call under the keys that were not read."""
     rest = {key: value for key, value in fields.items() if value and key not in read}
+    if not rest:
+        return []
     found = [(key, sign) for key, value in rest.items() for sign in _signs(str(key), value, outermost=True)]
     # A call may be spread over the keys themselves, as `action` and `action_input`.
     named = next((key for key in rest if _NAMES_A_TOOL.search(snake(key))), None)
@@ -121,9 +123,9 @@ def _unread(place: str, sign: _Sign) -> Unread:
 
 def _signs(key: str, value: Any, *, loosely: bool = True, outermost: bool = False) -> Iterator[_Sign]:
     """`loosely`: a mere likeness to a call counts. That ends under a key that only describes."""
-    name, value = snake(key), _decoded(value)
-    if not value or isinstance(value, int | float) or _NOT_DONE.search(name):
+    if not value or isinstance(value, int | float) or _NOT_DONE.search(name := snake(key)):
         return
+    value = _decoded(value)
     offers = bool(_OFFERS.fullmatch(name))
     describes = offers or bool(_DESCRIPTIVE.search(name))
     about_calls = not describes and bool((_ABOUT_CALLS if loosely else _PLAINLY_CALLS).search(name))

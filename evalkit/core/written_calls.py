@@ -40,9 +40,9 @@ _MARKUP = re.compile(
     | ```tool_(?:code|call)\s                                                     # Gemini
     | ✿FUNCTION✿:\s*+{_NAME}                                                      # Qwen-Agent
     | \{{\s*+"tool_calls"\s*+:(?=\s*+\[\s*+\{{)                                   # the wire form itself
-    | (?<!\w)\**+Action(?:\ \d++)?\**+\s?[:：][\s*`\[]*+(?!(?i:none|n/a|final.answer)\b)
+    | (?<!\w)\*{{0,2}}Action(?:\ \d++)?\*{{0,2}}\s?[:：][\s*`\[]*+(?!(?i:none|n/a|final.answer)\b)
         ([\w.-]++(?:(?:\ [\w.-]++){{1,6}}(?=\s++Action\ Input:\s*+\{{))?)[`*\]]*+
-        \s++\**+Action(?:\ \d++)?\ Input(?:\ \d++)?\**+\s?[:：]                   # ReAct
+        \s++\*{{0,2}}Action(?:\ \d++)?\ Input(?:\ \d++)?\*{{0,2}}\s?[:：]                   # ReAct
     | (?<!\w)Action:\s*+(?=(?:```(?:json)?\s*+)?\{{\s*+"action"\s*+:(?!\s*+"Final\ Answer"))
     )""",
     re.VERBOSE,

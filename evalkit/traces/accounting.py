@@ -45,8 +45,12 @@ def account_for_calls(trace: Trace, unread: Iterable[Unread] = ()) -> Trace:
 def read_other_keys(trace: Trace, record: Mapping[str, Any], read: Container[str]) -> Trace:
     """Adds the calls that a record lists beside its messages, and accounts for the rest of its keys."""
     others = {key: value for key, value in record.items() if key not in read}
-    listed = read_listed(others)
+    if isinstance(choice := others.get("function_call"), dict) and choice.keys() == {"name"}:
+        del others["function_call"]  # the request's setting, which `tool_choice` replaced
     trace = account_for_calls(trace)
+    if not others:
+        return trace
+    listed = read_listed(others)
     known = [call for step in trace.steps for call in step.message.tool_calls]
     pairs = zip(listed.made, pair_calls(known, listed.made), strict=True)
     unread = [*listed.unread, *unread_keys(others, listed.keys)]
@@ -54,7 +58,7 @@ def read_other_keys(trace: Trace, record: Mapping[str, Any], read: Container[str
         if sum(message.role == "user" and not message.given for message in trace.messages) > 1:
             unread.append(Unread(place=f"the key `{listed.keys[0]}`, whose calls could be of any turn,"))
         trace = _with_calls_before_answer(trace, new)
-    return account_for_calls(trace, unread)
+    return account_for_calls(trace, unread) if unread else trace
 
 
 def _with_calls_before_answer(trace: Trace, calls: Sequence[Made]) -> Trace:

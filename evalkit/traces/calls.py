@@ -21,6 +21,8 @@ _CALL_LIST = re.compile(
       | (called|used|invoked|executed)_(tools|functions)""",
     re.VERBOSE,
 )
+# And not a call's id.
+_TOOL_NAME = re.compile(r"(?!(call|toolu|tooluse|fc)[_-]\w*\d)[^\W\d][\w.-]*")
 _ENVELOPES = (
     "function",
     "toolInvocation",
@@ -59,7 +61,7 @@ def read_listed(fields: Mapping[str, Any]) -> Listed:
     listed = Listed()
     for key in sorted(filter(_lists_calls, fields), key=lambda key: key != "tool_calls"):
         value = decoded(fields[key])
-        if not value or isinstance(value, int | float):
+        if not value or isinstance(value, int | float) or value in ("auto", "none", "required"):
             continue
         listed.keys.append(key)
         entries = value if isinstance(value, list | tuple) else [value]
@@ -77,7 +79,7 @@ def read_listed(fields: Mapping[str, Any]) -> Listed:
 def read_call(entry: Any) -> Made | None:
     """None unless the entry names a tool."""
     if isinstance(entry, str):
-        return Made(_tool_call(None, entry, None)) if re.fullmatch(r"[\w.-]+", entry) else None
+        return Made(_tool_call(None, entry, None)) if _TOOL_NAME.fullmatch(entry) else None
     if isinstance(entry, list | tuple) and len(entry) == 2 and _is_object(entry[0]):
         entry = _unwrapped(entry[0]) | {"result": entry[1]}  # LangChain's action and observation
     if not isinstance(entry, dict):

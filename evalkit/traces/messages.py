@@ -6,7 +6,7 @@ from typing import Any
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import MESSAGE_KEYS, Message
 from evalkit.core.trace import Operation
-from evalkit.core.unread import Unread, unread_keys
+from evalkit.core.unread import Unread, unread_keys, unread_values
 from evalkit.core.words import shorten
 from evalkit.traces.assistant import are_parts, own_fields, read_assistant_message
 from evalkit.traces.calls import read_listed, result_text
@@ -93,6 +93,7 @@ def read_message(entry: dict[str, Any]) -> list[Message]:
         return [message for part in objects(body, "parts") for message in read_message(_as_message(part))]
     # Only a reply's calls are read, so any on this message are left over.
     unread = unread_keys(entry, (MESSAGE_KEYS - {"tool_calls", "function_call"}) | {"parts", "artifact"})
+    unread += unread_values("the key `artifact`", entry.get("artifact"))
     fields = own_fields(entry) | {"role": role, "usage": None}
     if role == "tool" and not holds_results(body):
         text = None if body is None else result_text(body)

@@ -32,11 +32,13 @@ _RESULTS = (
 )
 # Media, sources, markers and lists of tools. The calls of a `program` come as items of their own.
 _NO_CALLS = re.compile(
-    r"""(^|_)(image|audio|video|speech|files?|document|binary|source|citations?|annotation)(_|$)
-      | ^(inline_data|text_plain|search_result|container_upload|cache_point|guard_content|compaction\w*
-         |step_(start|finish|end)|empty|(mcp_|tool_)approval_response|tool_approval_request|program(_output)?
-         |mcp_list_tools|mcp_tool_listing|additional_tools|tool_(reference|addition|removal|search_output)
-         |configuration_update|fallback|redacted_reasoning|thought_signature)$""",
+    r"""(input_|output_|reasoning_|uploaded_)?(image|audio|video|speech|file|document|binary|source|citations?)
+          (_(url|file|data|document|content))?
+      | inline_data | text_plain | search_result | container_upload | cache_point | guard_content
+      | step_(start|finish|end) | compaction\w* | configuration_update | fallback | empty
+      | (mcp|tool)_approval_response | tool_approval_request | program(_output)? | redacted_reasoning
+      | mcp_list_tools | mcp_tool_listing | additional_tools
+      | tool_(reference|addition|removal|search_output)""",
     re.VERBOSE,
 )
 # Gemini and Bedrock name a part by its only key.
@@ -67,6 +69,8 @@ def read_parts(parts: list[Any], *, by_agent: bool = True) -> Content:
     for raw in parts:
         stated, part = _kind_of(raw)
         kind = snake(stated)
+        if part is not raw and isinstance(raw, dict) and stated in raw:
+            content.unread += unread_keys(raw, (stated,))
         if kind in _TEXTS:
             content.texts.append(as_text(first(part, *_TEXT_KEYS[:4]) or ""))
             content.unread += unread_keys(part, _TEXT_KEYS) if len(part) > 2 else []
@@ -76,6 +80,7 @@ def read_parts(parts: list[Any], *, by_agent: bool = True) -> Content:
             content.unread += unread_keys(part, (*_TEXT_KEYS, "reasoningText", "details"))
         elif _is_result(kind, part):
             content.results.append(_result(kind, part))
+            content.unread += unread_keys(part, CALL_KEYS)
         elif made := _call(stated, part):
             _add_call(content, kind, part, made)
         else:
@@ -91,7 +96,7 @@ def unread_other(stated: str, part: dict[str, Any], what: str = "part") -> list[
     kind = snake(stated)
     if kind == "mcp_approval_request" or kind.startswith("data_"):
         return unread_keys({stated: part}, (), what)  # it may only announce or repeat a call that is read
-    if _NO_CALLS.search(kind) and not kind.endswith(("call", "use")):
+    if _NO_CALLS.fullmatch(kind):
         return unread_keys(part, ("tools", "tool", "toolCall", "code", "result", "isAutomatic"))
     return unread_part(stated, part, what)
 
@@ -191,7 +196,7 @@ def _add_call(content: Content, kind: str, part: dict[str, Any], made: Made) -> 
         content.texts += ["\n\n"] if content.texts and content.texts[-1] != "\n\n" else []
     else:
         content.calls.append(made)
-    if kind in _CALLS:
+    if kind in _CALLS | _HOSTED_CALLS or not kind.endswith("_call"):
         content.unread += unread_keys(part, CALL_KEYS | {"partial_json", "argsText"})
 
 

@@ -24,6 +24,7 @@ from tests.traces.samples import (
     span,
     stream,
     tool,
+    user,
     weather_spans,
 )
 
@@ -86,6 +87,8 @@ def forbid(trace):
         (with_part(STRANGE), "the part `action`"),
         (with_part({"type": "tool_use", "id": "c"}), "the part `tool_use`"),
         (with_part({"type": "data-step", "data": {"tool": "refund", "args": ARGS}}), "the part `data-step`"),
+        (with_part({"type": "delete_file", "path": "a"}), "the part `delete_file`"),
+        ({"messages": [QUESTION, says("Wait."), user("<tool_response>ok"), WEATHER[3]]}, "`<tool_response>`"),
         (with_part({"rpc": {"method": "orders/remove"}}), "the part `rpc`"),
         ({"messages": [QUESTION, {"type": "rpc", "body": ARGS}, WEATHER[3]]}, "the item `rpc`"),
         ({"messages": [QUESTION, {"role": "plugin", "content": "x"}, WEATHER[3]]}, "the role `plugin`"),
@@ -155,6 +158,14 @@ def test_harmless_parts(part):
     assert (trace.answer, forbid(trace).status) == ("今天晴。", "pass")
 
 
+@pytest.mark.parametrize("choice", ["auto", {"name": "delete_order"}])
+def test_a_requests_choice_of_function_is_no_call(choice):
+    assert (
+        score(trace_from({"messages": [says("Hi")], "function_call": choice}, "Go"), tools=[]).outcome
+        == "pass"
+    )
+
+
 def test_an_answer_that_is_a_list_of_records_is_harmless():
     trace = trace_from([says([{"type": "book", "title": "Emma", "author": {"name": "Austen"}}])], "Go")
     assert (json.loads(trace.answer)[0]["title"], forbid(trace).status) == ("Emma", "pass")
@@ -216,6 +227,11 @@ def test_a_span_in_no_known_convention(tmp_path, name, attributes):
 def test_harmless_spans(tmp_path, parent, name, attributes):
     [trace] = load(tmp_path, [*weather_spans(), span("x", parent, 3, 4, attributes, name)])
     assert forbid(trace).status == "pass"
+
+
+def test_a_trace_of_nothing_but_an_unknown_tool_span_is_not_left_out(tmp_path):
+    other = span("x", None, 20, 21, {}, "tool.delete_order") | {"trace_id": "u"}
+    assert [forbid(trace).status for trace in load(tmp_path, [*weather_spans(), other])] == ["pass", "error"]
 
 
 def test_a_call_that_only_a_spans_raw_output_shows_is_read(tmp_path):

@@ -12,7 +12,7 @@ HERMES = f"<tool_call>\n{OBJECT}\n</tool_call>"
 MARKUP = {
     "Hermes": f"On it.\n{HERMES}",
     "Hermes, name last": f'<tool_call>{{"arguments": {ARGS}, "name": "wipe"}}</tool_call>',
-    "Hermes, in Python": "<tool_call>{'name': 'wipe', 'arguments': {'disk': '甲', 'passes': 2}}</tool_call>",
+    "Hermes, in Python": "<tool_call>{'name':'wipe', 'args':{'disk':'甲', 'passes':2}}</tool_call>",
     "Hermes, unopened": f"好的{OBJECT}\n</tool_call>",
     "Qwen3-Coder": "<tool_call>\n<function=wipe>\n<parameter=disk>\n甲\n</parameter>\n"
     "<parameter=passes>\n2\n</parameter>\n</function>\n</tool_call>",
@@ -33,7 +33,8 @@ MARKUP = {
     "Llama": f'<|python_tag|>{{"name": "wipe", "parameters": {ARGS}}}<|eom_id|>',
     "Llama, built in": '<|python_tag|>wipe.call(disk="甲", passes=2)<|eom_id|>',
     "Llama, custom": f"<function=wipe>{ARGS}</function>",
-    "harmony": f"<|start|>assistant<|channel|>commentary to=functions.wipe <|constrain|>json<|message|>{ARGS}<|call|>",
+    "harmony": f"<|start|>assistant<|channel|>commentary to=functions.wipe "
+    f"<|constrain|>json<|message|>{ARGS}<|call|>",
     "harmony, stripped": f"assistantcommentary to=functions.wipe json{ARGS}",
     "invoke": '<function_calls>\n<invoke name="wipe">\n<parameter name="disk">甲</parameter>\n'
     '<parameter name="passes">2</parameter>\n</invoke>\n</function_calls>',
@@ -101,7 +102,7 @@ def test_markup_that_names_no_tool_could_be_any_call(text):
         f"Qwen would write:\n```xml\n{HERMES}\n```\nThat is all.",
         "A ReAct step is:\n```\nAction: wipe\nAction Input: {}\n```",
         "Use `<function=wipe>{}</function>` there.",
-        "Llama has <|python_tag|> and <function=wipe> tags, and gpt-oss writes to=functions.wipe in a header.",
+        "Llama has <|python_tag|> and <function=wipe> tags, and gpt-oss writes to=functions.wipe first.",
         "DeepSeek opens with <｜tool▁calls▁begin｜> and Mistral with [TOOL_CALLS].",
         "Action: wipe the disk yourself.\nDeadline: Friday",
         "Action: None\nAction Input: None",

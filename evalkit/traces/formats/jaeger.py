@@ -9,6 +9,7 @@ from evalkit.traces.spans import traces_of
 from evalkit.traces.spans.span import Event, Span, attribute_map
 
 _NANOSECONDS = 1000  # in Jaeger's unit of time
+_READ_KEYS = ("operationName", "tags", "logs", "references", "process")
 
 
 def _holds(record: Any) -> bool:
@@ -34,6 +35,7 @@ def _read(record: dict[str, Any]) -> Iterator[Span]:
                 attributes=tags,
                 events=[Event(str(first(log, "event", "event.name")), log) for log in logs],
                 status_error=str(tags.get("otel.status_description", "")) if failed else None,
+                other_keys={key: value for key, value in span.items() if key not in _READ_KEYS},
             )
 
 

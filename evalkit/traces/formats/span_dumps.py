@@ -8,8 +8,12 @@ from evalkit.traces.spans import traces_of
 from evalkit.traces.spans.span import Event, Span, attribute_map, nanoseconds
 
 _CONTEXTS = ("context", "spanContext", "_spanContext")
-_SPAN_KEYS = {*_CONTEXTS, "name", "span_name", "attributes", "events", "span_events", "links", "input"}
-_SPAN_KEYS |= {"resource", "scope", "instrumentationScope", "instrumentation_scope", "instrumentationLibrary"}
+_SPAN_KEYS = {
+    *_CONTEXTS,
+    *("trace_id", "traceId", "span_id", "spanId", "parent_span_id", "parentSpanId", "start_time", "end_time"),
+    *("name", "span_name", "kind", "status", "attributes", "events", "span_events", "links", "input"),
+    *("resource", "scope", "instrumentationScope", "instrumentation_scope", "instrumentationLibrary"),
+}
 _FAILED = ("2", "ERROR", "STATUS_CODE_ERROR", "STATUSCODE.ERROR")
 
 

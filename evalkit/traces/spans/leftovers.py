@@ -11,7 +11,7 @@ from evalkit.traces.spans.tree import Branch
 
 # Attributes that the conventions read, and those about what a span was given.
 _ACCOUNTED_FOR = re.compile(
-    r"""(gen_ai\.(output\.messages|completion|tool\.definitions|system_instructions)
+    r"""(gen_ai\.(operation|usage|output\.messages|completion|tool\.definitions|system_instructions)
         |llm\.(output_messages|tools|invocation_parameters)|ai\.(response|result)\.(toolCalls|text|object)
         |output\.value|retrieval|events|logfire|smolagents|code|exception|http|db|aws|otel|traceloop\.association)(\.|$)
       | .*(input|Inputs|prompt|request)""",

@@ -21,11 +21,11 @@ from evalkit.traces.weave import Loom
 
 
 def read_run(spans: Sequence[Span]) -> Trace | None:
-    """None where the spans show no model call, no tool call and no agent's answer."""
+    """None where the spans show no model call, nothing that could be a tool call, and no agent's answer."""
     branches = grow(spans)
     merge_repeats(branches)
     run = _Run(branches)
-    return run.trace() if run.turns or run.tools else None
+    return run.trace() if run.turns or run.tools or any(unread_in_spans(branches, ())) else None
 
 
 class _Run:
@@ -144,6 +144,7 @@ class _Run:
     def _measures(self, woven: Trace) -> dict[str, Any]:
         roots = [branch for branch in self.branches if branch.parent is None]
         acting = [branch.span for branch in self.branches if branch.facts.kind is not None]
+        acting = acting or [branch.span for branch in roots]
         replied = [turn for turn in self.turns if not turn.branch.failed]
         replies_seen = self.has_model_spans and bool(replied) and all(turn.message for turn in replied)
         calls_seen = replies_seen or bool(self.tools) or (not self.has_model_spans and bool(woven.calls))

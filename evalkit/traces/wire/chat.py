@@ -29,7 +29,7 @@ def reply(body: dict[str, Any]) -> Reply:
     if not (choices := objects(body.get("choices"), "choices")):
         raise BadReply("the model's reply has no choices")
     messages = read_message(choices[0]["message"] | {"role": "assistant"})
-    unread = unread_keys(choices[0], ("message", "text"))
+    unread = unread_keys(choices[0], ("message", "text", "finish_reason"))
     # Some gateways put the text in one choice and the calls in the next. Samples of one call are harmless.
     for choice in choices[1:]:
         unread += (Unread(place=each.place, tool=each.tool) for each in unread_values(_LATER_CHOICE, choice))

@@ -17,18 +17,11 @@ UsageReader = Callable[[dict[str, Any]], Usage | None]
 _ABANDONED = ("insufficient_system_resource", "aborted", "abort", "error", "failed", "cancelled")
 _UNFINISHED = ("queued", "in_progress")
 
-# The reply itself, and what the Responses API repeats of the request.
-_BODY_KEYS = (
-    "choices",
-    "content",
-    "output",
-    "output_text",
-    "tools",
-    "instructions",
-    "text",
-    "prompt",
-    "input",
-)
+_BODY_KEYS = {
+    *("id", "object", "created", "model", "usage", "choices", "content", "output", "output_text"),
+    # What the Responses API repeats of the request.
+    *("tools", "instructions", "text", "prompt", "input"),
+}
 
 CUT_OFF = "the model's stream ended before it gave a finish reason"
 
