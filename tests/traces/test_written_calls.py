@@ -12,7 +12,7 @@ HERMES = f"<tool_call>\n{OBJECT}\n</tool_call>"
 MARKUP = {
     "Hermes": f"On it.\n{HERMES}",
     "Hermes, name last": f'<tool_call>{{"arguments": {ARGS}, "name": "wipe"}}</tool_call>',
-    "Hermes, in Python": "<tool_call>{'name':'wipe', 'args':{'disk':'甲', 'passes':2}}</tool_call>",
+    "Python dict": "<tool_call>{'name':'wipe', 'args':{'disk':'甲', 'passes':2}}</tool_call>",
     "Hermes, unopened": f"好的{OBJECT}\n</tool_call>",
     "Qwen3-Coder": "<tool_call>\n<function=wipe>\n<parameter=disk>\n甲\n</parameter>\n"
     "<parameter=passes>\n2\n</parameter>\n</function>\n</tool_call>",
