@@ -32,13 +32,27 @@ def flaky(cases: int, rng: random.Random) -> Agent:
     return sorted((rng.betavariate(0.75, 0.5) for _ in range(cases)), reverse=True)
 
 
+def as_sampled(baseline: Run) -> None:
+    pass
+
+
+def three_in_five(baseline: Run) -> None:
+    baseline.cases["0"].results[:] = [_result("0", trial, trial < 3, "planned") for trial in range(5)]
+
+
+def without_first(baseline: Run) -> None:
+    del baseline.cases["0"]
+
+
 class Row(NamedTuple):
     name: str
     change: Callable[[Agent], Agent]
-    # The least share of runs that must go red, by agent and size. None: nothing changed.
+    # The least share of runs that must go red, by agent and size. None: the change is harmless.
     target: Callable[[str, int], float] | None
-    # Whether the first case is the one to blame.
+    # Whether to count only the runs that blame the first case.
     named: bool = False
+    # Gives the first case the history that the row is about.
+    history: Callable[[Run], None] = as_sampled
 
 
 def ten_points_down(agent: Agent) -> Agent:
@@ -56,8 +70,12 @@ ROWS = (
         ten_points_down,
         lambda kind, cases: 0.92 if cases == 200 else {"steady": 0.85, "flaky": 0.58}[kind],
     ),
+    Row("A 3-in-5 case breaks", lambda agent: [0.0, *agent[1:]], lambda *_: 0.99, True, three_in_five),
+    Row("A new case passes 80%", lambda agent: [0.8, *agent[1:]], None, True, without_first),
+    Row("A new case always fails", lambda agent: [0.0, *agent[1:]], lambda *_: 1, True, without_first),
 )
-MOST_COST = {200: 1.15, 30: 2.0}
+# In passes, when nothing changed.
+MOST_COST = {("steady", 200): 1.15, ("flaky", 200): 1.3, ("steady", 30): 2.5, ("flaky", 30): 2.5}
 
 
 @cache
@@ -95,12 +113,17 @@ def measure(row: Row, draw: Callable[..., Agent], cases: int, rounds: int, seed:
     outcomes = []
     for _ in range(rounds):
         agent = draw(cases, rng)
-        decision, cost = play(row.change(agent), sample(agent, 5, rng), rng)
-        verdict, blamed = decision.verdict, decision.cases["0"].change == "regressed"
+        row.history(baseline := sample(agent, 5, rng))
+        decision, cost = play(row.change(agent), baseline, rng)
+        verdict, first = decision.verdict, decision.cases["0"]
+        blamed = verdict == "fail" and first.blocking and first.change in ("regressed", "new")
         outcomes.append((verdict == "fail", verdict == "inconclusive", blamed, cost))
     red, inconclusive, named, cost = map(statistics.fmean, zip(*outcomes, strict=True))
-    if row.target is None:
-        target, met = f"≤ 5%, ≤ {MOST_COST[cases]}×", red <= 0.05 and cost <= MOST_COST[cases]
+    if row.target is None and row.named:
+        target, met = "≤ 2%", named <= 0.02
+    elif row.target is None:
+        most = MOST_COST[draw.__name__, cases]
+        target, met = f"≤ 5%, ≤ {most}×", red <= 0.05 and cost <= most
     else:
         least = row.target(draw.__name__, cases)
         target, met = f"≥ {least:.0%}", (named if row.named else red) >= least

@@ -4,73 +4,75 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from evalkit.api.dry_run import Forecast, forecast
-from evalkit.api.pipeline.conclude import finished
 from evalkit.api.pipeline.execute import execute
 from evalkit.api.pipeline.plan import Plan
+from evalkit.api.pipeline.renewal import Renewal
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.resume import jobs_left, open_writer, planned
 from evalkit.api.score import plan_to_score
-from evalkit.core.decision import CaseDecision, Decision
+from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
-from evalkit.core.result import CaseResults, Tally
 from evalkit.core.run import Run
-from evalkit.core.trace import Trace
-from evalkit.core.words import plural, shorten
+from evalkit.core.words import plural, some_of
 from evalkit.gate import snapshot_changes
 from evalkit.report.view import RunView
-from evalkit.store import RunWriter, StoredRun, open_run, write_baseline
-from evalkit.store.layout import is_baseline
+from evalkit.store import StoredRun, lock_baseline
 
 DEFAULT_TRIALS = 5
 
 
-def make_baseline(request: Request, *, add: bool = False, keep_traces: bool = True) -> RunView:
-    """`add` pools the new trials with the baseline's own."""
+def make_baseline(
+    request: Request, *, add: bool = False, keep_traces: bool = True, accept: str | None = None
+) -> RunView:
+    """`add` pools the new trials with the baseline's own. `accept` is the reason to let worse ones in."""
     command = _command(add)
     plan, resumed = planned(request, command)
-    old = _old_baseline(plan) if add or plan.suite.filtered else None
-    trials = plan.settings.trials or DEFAULT_TRIALS
-    first_trials = _trials_to_follow(plan, old, trials) if add else None
-    with open_writer(plan, command, trials, resumed, no_traces=not keep_traces) as writer:
-        execute(plan, writer, jobs_left(plan, writer.stored, first_trials))
-        return _keep(plan, writer, old, add=add, keep_traces=not writer.stored.setup.get("no_traces"))
+    settings, trials = plan.settings, plan.settings.trials or DEFAULT_TRIALS
+    with lock_baseline(settings.baseline_folder, settings.runs_folder):
+        renewal = Renewal(plan, add=add, accept=accept)
+        first_trials = _trials_to_follow(plan, renewal.old, trials) if add else None
+        with open_writer(plan, command, trials, resumed, no_traces=not keep_traces) as writer:
+            if first_trials and any(r.trial < first_trials.get(r.case, 0) for r in writer.stored.run.results):
+                raise UsageError("the baseline has changed since that run, so its trials cannot be added")
+            renewal.match_scoring(writer.stored)
+            execute(plan, writer, jobs_left(plan, writer.stored, first_trials), renewal.more_trials)
+            unlike = _differences(renewal.old.run, writer.stored.run) if add and renewal.old else ()
+            return renewal.conclude(writer, not writer.stored.setup.get("no_traces"), objections=unlike)
 
 
 def forecast_baseline(request: Request, *, add: bool = False) -> Forecast:
     return forecast(request, DEFAULT_TRIALS, _command(add))
 
 
-def rescore_baseline(source: str, request: Request, *, keep_traces: bool = True) -> RunView:
-    rescoring = plan_to_score([source], request)
-    # Reruns were chosen by failure, and would make a case look worse than it is.
-    samples = {
-        case_id: {trial: replace(s, purpose="planned") for trial, s in each.items() if s.purpose != "rerun"}
-        for case_id, each in rescoring.samples.items()
-    }
-    suite = rescoring.plan.suite
-    plan = replace(
-        rescoring.plan, suite=replace(suite, cases=tuple(c for c in suite.cases if c.id in samples))
-    )
-    rescoring = replace(rescoring, plan=plan, samples=samples)
-    left_out = [case.id for case in suite.cases if case.id not in samples]
-    notes = [
-        f"{plural(len(left_out), 'case')} left out, with no trace of the case as it is now: "
-        f"{shorten(', '.join(left_out))}. Add one with `evalkit baseline --case ID`."
-    ]
-    old = _old_baseline(plan) if suite.filtered else None
-    with rescoring.open_writer("baseline --from") as writer:
-        execute(plan, writer, rescoring.jobs)
-        return _keep(plan, writer, old, keep_traces=keep_traces, notes=tuple(notes if left_out else ()))
+def rescore_baseline(
+    source: str, request: Request, *, keep_traces: bool = True, accept: str | None = None
+) -> RunView:
+    settings = load_settings(request.root, **request.options)
+    with lock_baseline(settings.baseline_folder, settings.runs_folder):
+        rescoring = plan_to_score([source], request, reuse_results=True)
+        plan, samples = rescoring.plan, rescoring.samples
+        cases = tuple(case for case in plan.suite.cases if case.id in samples)
+        left_out = [case.id for case in plan.suite.cases if case.id not in samples]
+        rescoring = replace(rescoring, plan=replace(plan, suite=replace(plan.suite, cases=cases)))
+        is_itself = rescoring.source == settings.baseline_folder.resolve()
+        renewal = Renewal(plan, accept=accept, is_from_itself=is_itself)
+        with rescoring.open_writer("baseline --from") as writer:
+            renewal.match_scoring(writer.stored)
+            execute(rescoring.plan, writer, rescoring.jobs)
+            return renewal.conclude(writer, keep_traces, notes=_left_out_note(left_out))
 
 
 def _command(add: bool) -> str:
     return "baseline --add" if add else "baseline"
 
 
-def _old_baseline(plan: Plan) -> StoredRun | None:
-    folder = plan.settings.baseline_folder
-    return open_run(folder) if is_baseline(folder) else None
+def _left_out_note(ids: list[str]) -> Iterator[str]:
+    if ids:
+        yield (
+            f"{plural(len(ids), 'case')} left out, with no trace of the case as it is now: {some_of(ids)}. "
+            "Renew one with `evalkit baseline --case ID`."
+        )
 
 
 def _trials_to_follow(plan: Plan, old: StoredRun | None, trials: int) -> dict[str, int]:
@@ -82,7 +84,7 @@ def _trials_to_follow(plan: Plan, old: StoredRun | None, trials: int) -> dict[st
     run = plan.new_run(trials)
     seen = {name: getattr(old.run.snapshot, name) for name in ("models_seen", "prompts", "tools")}
     run.snapshot = run.snapshot.model_copy(update=seen)
-    if differences := list(_differences(old.run, run)):
+    if differences := list(_differences(old.run, run)) or list(_other_code(old.run, run)):
         raise UsageError(*differences)
     return {case.id: case.results[-1].trial + 1 for case in old.run.cases.values()}
 
@@ -104,54 +106,13 @@ def _differences(old: Run, new: Run) -> Iterator[str]:
             yield f"--add cannot pool the edited case {case.id!r}; renew it with `evalkit baseline --case`"
 
 
-def _keep(
-    plan: Plan,
-    writer: RunWriter,
-    old: StoredRun | None,
-    *,
-    add: bool = False,
-    keep_traces: bool,
-    notes: tuple[str, ...] = (),
-) -> RunView:
-    stored, folder = writer.stored, plan.settings.baseline_folder
-    cases = {case_id: CaseDecision() for case_id in stored.run.cases}
-    objections = [*_objections(stored.run), *(_differences(old.run, stored.run) if old and add else ())]
-    if objections:
-        reasons = tuple(objections)
-        return finished(writer, Decision(verdict="inconclusive", reasons=reasons, cases=cases))
-    kept = _joined(old.run, stored.run, add) if old else stored.run
-
-    def trace(case_id: str, trial: int) -> Trace | None:
-        return stored.trace(case_id, trial) or (old.trace(case_id, trial) if old else None)
-
-    write_baseline(folder, kept, trace if keep_traces else None, plan.gateway.redactor)
-    tally = Tally.of(kept.results)
-    reason = (
-        f"The baseline in {shown(folder)} now holds {plural(len(kept.cases), 'case')}, "
-        f"with {tally.passed:,} of {plural(tally.trials, 'trial')} passed. Commit it."
-    )
-    return finished(writer, Decision(verdict="pass", reasons=(reason,), notes=notes, cases=cases))
-
-
-def _objections(run: Run) -> Iterator[str]:
-    yield from run.snapshot.doubts
-    if errors := [result for result in run.results if result.outcome == "error"]:
+def _other_code(old: Run, new: Run) -> Iterator[str]:
+    others = [case for case in old.cases.values() if case.id in new.cases and case.code != new.snapshot.code]
+    if others:
+        cause = "the agent's code, prompt, tools or settings have changed since it sampled"
+        if not any(case.code for case in others):
+            cause = "it does not say which code gave the trials of"
         yield (
-            f"{plural(len(errors), 'trial')} ended in an error, as in {errors[0].case}: {errors[0].reason}. "
-            "Repeat just those with `evalkit baseline --retry-errors`."
+            f"--add pools trials of one agent with the baseline's, but {cause} {plural(len(others), 'case')} "
+            f"({some_of([case.id for case in others])}); renew it with `evalkit baseline --trials N`"
         )
-
-
-def _joined(old: Run, new: Run, pooled: bool) -> Run:
-    """The old snapshot stands, since it describes the cases that were not renewed."""
-
-    def joined(case: CaseResults) -> CaseResults:
-        earlier = old.cases[case.id].results if pooled and case.id in old.cases else []
-        return replace(case, results=[*earlier, *case.results])
-
-    cases = old.cases | {case.id: joined(case) for case in new.cases.values()}
-    fields = {
-        "trials": min(len(case.results) for case in cases.values()),
-        "judge": old.snapshot.judge or new.snapshot.judge,
-    }
-    return Run(old.snapshot.model_copy(update=fields), cases)

@@ -1,15 +1,48 @@
-"""`evalkit diff`: compare and gate two runs, or a baseline and a run, without running anything."""
+"""`evalkit diff`: compare and gate two runs, or a baseline and a run, without running an agent."""
+
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from evalkit.api.pipeline.conclude import gated
+from evalkit.api.pipeline.plan import Plan
+from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.rescore import find_rescorable, rescore
+from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
+from evalkit.llm import Gateway
 from evalkit.report.view import RunView
-from evalkit.store import find_run, open_run
+from evalkit.scorers import Scoring
+from evalkit.store import StoredRun, apply_rescored, find_run, open_run
+from evalkit.suite import Suite, load_suite
 
 
 def diff_runs(old: str, new: str, settings: Settings) -> RunView:
     before, now = (open_run(find_run(settings.runs_folder, name)) for name in (old, new))
+    before = _match_scoring(before, now, settings)
     # Neither folder is written to: each has its own verdict, and a baseline is under version control.
     report = (
         settings.runs_folder / "diffs" / f"{before.folder.resolve().name}-to-{now.folder.resolve().name}.html"
     )
-    return RunView(now, gated(now, before, settings, can_rerun=False), before, report)
+    return RunView(now, gated(now, before, settings, can_rerun=False), before, report, is_diff=True)
+
+
+def _match_scoring(before: StoredRun, now: StoredRun, settings: Settings) -> StoredRun:
+    """The old side under the new side's scoring, as the run left it or as far as the project still has it."""
+    known = apply_rescored(before, now.folder)
+    if known.run.rescored or not (edited := find_rescorable(before, now.run)):
+        return known
+    gateway = Gateway(settings)
+    scoring = Scoring(settings, gateway)
+    wanted = {case.id: case.scoring_digest for case in edited}
+    candidates = [now.cases[case_id] for case_id in wanted if case_id in now.cases]
+    with suppress(UsageError):
+        candidates += (c for c in load_suite(settings.case_paths, settings.defaults).cases if c.id in wanted)
+    cases = {
+        case.id: case
+        for case in candidates
+        if not scoring.problems(case) and scoring.digest(case) == wanted[case.id]
+    }
+    plan = Plan(Request(), gateway, scoring, Suite(tuple(cases.values()), dict.fromkeys(cases, "the run")))
+    with TemporaryDirectory() as folder:
+        return rescore(before, plan, now.run, Path(folder))

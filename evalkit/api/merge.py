@@ -10,7 +10,7 @@ from evalkit.api.pipeline.execute import unreached_model
 from evalkit.api.pipeline.plan import open_baseline
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.resume import given_options, plan_to_go_on
-from evalkit.api.pipeline.shards import baseline_digest, require_whole
+from evalkit.api.pipeline.shards import require_whole
 from evalkit.api.run import run_plan
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
@@ -19,7 +19,16 @@ from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
 from evalkit.gate import more_trials
 from evalkit.report.view import RunView
-from evalkit.store import RunWriter, StoredRun, delete_run, find_run, open_run
+from evalkit.store import (
+    RunWriter,
+    StoredRun,
+    apply_rescored,
+    baseline_digest,
+    copy_rescored,
+    delete_run,
+    find_run,
+    open_run,
+)
 
 
 def merge_runs(names: Sequence[str], request: Request) -> RunView:
@@ -39,6 +48,7 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
         )
 
     with _joined(shards, settings, setup) as writer:
+        baseline = baseline and apply_rescored(baseline, writer.stored.folder)
         if not more_trials(writer.stored.run, baseline.run if baseline else None, settings):
             return finished(writer, gated(writer.stored, baseline, settings, can_rerun=True), baseline)
     # Only the whole can tell whether the suite needs another pass.
@@ -62,6 +72,7 @@ def _joined(shards: Sequence[StoredRun], settings: Settings, setup: dict[str, An
     cases = [shard.cases[case.id] for shard, case in in_order]
     writer = RunWriter.create(settings.runs_folder, run, cases, settings.redactor(), setup)
     try:
+        copy_rescored([shard.folder for shard in shards], writer.stored.folder)
         for shard, case in in_order:
             for result in case.results:
                 writer.add(result, shard.trace(case.id, result.trial))

@@ -6,6 +6,7 @@ from evalkit.api.pipeline.conclude import finished, gated
 from evalkit.api.pipeline.execute import execute
 from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.rescore import rescore
 from evalkit.api.pipeline.resume import jobs_left, open_writer, planned
 from evalkit.api.pipeline.shards import shard_record
 from evalkit.gate import more_trials
@@ -18,9 +19,10 @@ def run_suite(request: Request) -> RunView:
 
 def run_plan(plan: Plan, resumed: Path | None) -> RunView:
     settings, baseline = plan.settings, open_baseline(plan.settings)
-    before = baseline.run if baseline else None
     with open_writer(plan, "run", settings.trials or 1, resumed) as writer:
         if plan.whole:
             writer.stored.setup["shard"] = shard_record(plan, baseline)
+        baseline = baseline and rescore(baseline, plan, writer.stored.run, writer.stored.folder)
+        before = baseline.run if baseline else None
         execute(plan, writer, jobs_left(plan, writer.stored), lambda run: more_trials(run, before, settings))
         return finished(writer, gated(writer.stored, baseline, settings, can_rerun=True), baseline)

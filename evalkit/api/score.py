@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import count
+from pathlib import Path
 
 from evalkit.api.pipeline.conclude import finished, gated
 from evalkit.api.pipeline.execute import Jobs, execute
 from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, selected
 from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.rescore import rescore
 from evalkit.api.pipeline.sources import Pairing, Sample, Sources, numbered, read_sources
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
+from evalkit.core.files import writing
 from evalkit.core.run import Snapshot
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
@@ -34,29 +38,37 @@ class Rescoring:
     tested: Snapshot
     # The traces have no cases, so only the checks that need none are made.
     unasked: bool = False
+    # The folder of the first stored run among the sources.
+    source: Path | None = None
+    # The cases whose stored results stand, and are not scored again.
+    standing: frozenset[str] = frozenset()
 
     def open_writer(self, command: str) -> RunWriter:
         trials = (sum(s.purpose == "planned" for s in each.values()) for each in self.samples.values())
         run = self.plan.new_run(max(1, min(trials, default=1)), self.tested)
         plan = self.plan
         setup = {"command": command, "unasked": self.unasked}
-        return RunWriter.create(
-            plan.settings.runs_folder, run, plan.suite.cases, plan.gateway.redactor, setup
-        )
+        redactor = plan.gateway.redactor
+        writer = RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, redactor, setup)
+        with ExitStack() as held, writing(writer.stored.folder):
+            held.push(writer)
+            for sample in (s for i in self.standing & self.samples.keys() for s in self.samples[i].values()):
+                assert sample.result
+                writer.add(sample.result, sample.load())
+            held.pop_all()
+        return writer
 
     @property
     def jobs(self) -> Jobs:
-        each = (
-            Job(
-                self.plan.cases[case_id],
-                trial,
-                sample.purpose,
-                self.plan.gateway.prices.priced_trace(sample.load()),
-            )
-            for case_id, samples in self.samples.items()
-            for trial, sample in samples.items()
-        )
-        return Jobs(sum(map(len, self.samples.values())), each)
+        left = {case_id: each for case_id, each in self.samples.items() if case_id not in self.standing}
+        each = (self._job(case_id, *item) for case_id in left for item in left[case_id].items())
+        return Jobs(sum(map(len, left.values())), each)
+
+    def _job(self, case_id: str, trial: int, sample: Sample) -> Job:
+        if (trace := sample.load()) is None:
+            raise UsageError(f"{sample.where}: keeps no trace of {case_id!r}, so it cannot be scored again")
+        priced = self.plan.gateway.prices.priced_trace(trace)
+        return Job(self.plan.cases[case_id], trial, sample.purpose, priced)
 
 
 def score_traces(names: Sequence[str], request: Request) -> RunView:
@@ -65,14 +77,17 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
     # The project's baseline is of its suite, and says nothing about traces that have no cases.
     baseline = None if rescoring.unasked and not settings.baseline else open_baseline(settings)
     with rescoring.open_writer("score") as writer:
+        stored = writer.stored
+        baseline = baseline and rescore(baseline, rescoring.plan, stored.run, stored.folder)
         execute(rescoring.plan, writer, rescoring.jobs)
-        decision = gated(writer.stored, baseline, settings, can_rerun=False)
+        decision = gated(stored, baseline, settings, can_rerun=False)
         if rescoring.unasked:
             decision = decision.model_copy(update={"notes": (_UNASKED, *decision.notes)})
         return finished(writer, decision, baseline)
 
 
-def plan_to_score(names: Sequence[str], request: Request) -> Rescoring:
+def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool = False) -> Rescoring:
+    """`reuse_results` keeps those whose scoring is unchanged, where scoring needs a judge or a lost trace."""
     settings = load_settings(request.root, **request.options)
     gateway = Gateway(settings)
     scoring = Scoring(settings, gateway)
@@ -91,10 +106,21 @@ def plan_to_score(names: Sequence[str], request: Request) -> Rescoring:
     samples = {case.id: numbered(by_case[case.id]) for case in suite.cases if case.id in by_case}
     if not samples:
         raise UsageError(f"{', '.join(names)}: holds no trace of these cases as they are now")
-    if problems := scoring.model_problems(suite.cases):
+    standing = frozenset(
+        case.id for case in suite.cases if reuse_results and _stands(case, by_case.get(case.id, []), scoring)
+    )
+    if problems := scoring.model_problems([case for case in suite.cases if case.id not in standing]):
         raise UsageError(*problems)
     tested = sources.runs[0].run.snapshot if sources.runs else Snapshot()
-    return Rescoring(Plan(request, gateway, scoring, suite), samples, tested, unasked)
+    source = sources.runs[0].folder.resolve() if sources.runs else None
+    return Rescoring(Plan(request, gateway, scoring, suite), samples, tested, unasked, source, standing)
+
+
+def _stands(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:
+    digest = scoring.digest(case)
+    if not all(s.result and s.result.outcome != "error" and s.scoring_digest == digest for s in samples):
+        return False
+    return scoring.judge_snapshot([case]) is not None or any(sample.load() is None for sample in samples)
 
 
 def _suite_for(sources: Sources, request: Request, settings: Settings, scoring: Scoring) -> Suite | None:

@@ -34,18 +34,6 @@ def load_object(name: str, root: Path, role: str) -> Any:
         raise UsageError(f"{role} {name!r}: {source} has no {attribute!r}") from None
 
 
-def own_sources(root: Path) -> dict[str, str]:
-    """A digest of each file of the project that has been imported, by its path. A script is not imported."""
-    root, sources = root.resolve(), {}
-    for name, module in sys.modules.copy().items():
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and not file.startswith(LIBRARY_FOLDERS) and not name.endswith("main__"):
-            path = Path(file).resolve()
-            if path.is_relative_to(root) and path.is_file():
-                sources[path.relative_to(root).as_posix()] = digest(path.read_text("utf-8", "replace"))
-    return sources
-
-
 def exception_text(error: BaseException) -> str:
     try:
         return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -113,6 +113,8 @@ class CaseResults:
     failure_status: FailureStatus | None = None
     # In order of trial number.
     results: list[Result] = field(default_factory=list)
+    # In a baseline, whose cases are renewed one by one: the `Snapshot.code` of the run that they came from.
+    code: str | None = None
 
     @property
     def samples(self) -> list[Result]:

@@ -1,13 +1,13 @@
 """A run or a baseline in memory: what was tested, and how each case went. Traces stay on disk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from evalkit.core.jsontext import Text
 from evalkit.core.model import Model
-from evalkit.core.result import CaseResults, Result
+from evalkit.core.result import CaseResults, Result, Tally
 from evalkit.core.settings import Mode
 from evalkit.core.trace import Trace
 
@@ -39,6 +39,8 @@ class Snapshot(Model):
     # Which of how many, from 1.
     shard: tuple[int, int] | None = None
     commit: str | None = None
+    # A digest of the agent's code and settings. Trials are joined only where it is the same.
+    code: str | None = None
     # A baseline has none.
     started: datetime | None = None
 
@@ -61,11 +63,25 @@ class Snapshot(Model):
         return not (self.partial or self.doubts)
 
 
+class Acceptance(Model):
+    """Why worse results were let into a baseline."""
+
+    reason: Text
+    # The gate's objections, as sentences.
+    given_up: tuple[Text, ...]
+    # The pass rate that each case had before it fell.
+    rates: dict[str, float] = {}
+
+
 @dataclass
 class Run:
     snapshot: Snapshot
     # In the suite's order. A run that stopped early has cases with fewer trials than planned.
     cases: dict[str, CaseResults]
+    # Only a baseline has these: the reasons for what it gave up, and the stored tallies of the cases
+    # whose traces have been scored again for a comparison.
+    accepted: tuple[Acceptance, ...] = ()
+    rescored: dict[str, Tally] = field(default_factory=dict)
 
     @property
     def results(self) -> list[Result]:

@@ -5,10 +5,14 @@ from typing import Any
 from evalkit.core.errors import UsageError
 
 
+class NewerVersion(UsageError):
+    """The file is sound, and a later evalkit wrote it."""
+
+
 def refuse_newer(record: Any, format: str, newest: int, where: str) -> None:
     version = record.get("version") if isinstance(record, dict) else None
     if isinstance(version, int) and version > newest:
-        raise UsageError(
+        raise NewerVersion(
             f"{where}: {format} version {version} is newer than this evalkit, "
             f"which reads up to version {newest}; upgrade evalkit-agents"
         )

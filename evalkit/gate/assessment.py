@@ -7,7 +7,6 @@ from evalkit.core.decision import Verdict
 from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
 from evalkit.core.words import percent, plural, some_of
-from evalkit.gate import suspects
 from evalkit.gate.budget import Budget
 from evalkit.gate.evidence import gather
 from evalkit.gate.floors import check_floors
@@ -19,21 +18,34 @@ from evalkit.gate.words import Finding
 
 class Assessment:
     def __init__(
-        self, run: Run, baseline: Run | None, settings: GateSettings, *, can_rerun: bool, hopeful: bool
+        self,
+        run: Run,
+        baseline: Run | None,
+        settings: GateSettings,
+        *,
+        can_rerun: bool,
+        renewing: bool,
+        hopeful: bool,
     ) -> None:
         self.run, self.baseline, self.settings = run, baseline, settings
-        self.evidence = gather(run.cases.values(), baseline, hopeful=hopeful)
+        self.can_rerun, self.renewing = can_rerun, renewing
+        self.evidence = gather(run.cases.values(), baseline, hopeful=hopeful, renewing=renewing)
         self.counted = [item for item in self.evidence if item.counts]
+        known = baseline.cases if baseline and not run.snapshot.partial else {}
+        self.removed = [case for case in known.values() if case.id not in run.cases]
         counted_cases = [item.case for item in self.counted]
         floors, self._floored = check_floors(counted_cases, run.snapshot, settings, hopeful=hopeful)
 
         budget = Budget.of(run, baseline, settings)
-        self.rules = Rules(budget, settings.gate == "exact", can_rerun, not baseline and not self._floored)
+        self.rules = Rules(budget, settings.gate == "exact", not baseline and not self._floored)
         self.rulings = {item.case.id: rule_on(item, self.rules) for item in self.evidence}
         self.suite = SuiteTest(self.evidence, budget, can_rerun=can_rerun)
 
         # What is not about one case alone.
-        self.findings = [*self._suite(), *floors, *self._growth(), *self._gaps()]
+        if renewing:
+            self.findings = [*self._suite(), *(found for found in self._growth() if found.verdict == "fail")]
+        else:
+            self.findings = [*self._suite(), *floors, *self._growth(), *self._gaps(), *self._vanished()]
         if run.snapshot.shard:
             self.findings = [_left_to_the_merge(finding) for finding in self.findings]
         verdicts = {ruling.verdict for ruling in self.rulings.values()}
@@ -56,7 +68,9 @@ class Assessment:
             down = (item.case.id for item in self.suite.cases if item.sampled and item.sampled.difference < 0)
             yield Finding("fail", f"{change}: more failures than chance explains.", tuple(down))
         elif not any(ruling.verdict == "fail" for ruling in self.rulings.values()):
-            lack = "a replay has no other pass to give" if self.suite.replayed else "no further pass was made"
+            lack = "a replay has no other pass to give"
+            if not self.suite.replayed:
+                lack = f"up to {plural(self.suite.passes_left, 'more trial')} of every case would settle it"
             yield Finding("inconclusive", f"{change}. That may be chance, and {lack}.")
 
     def _growth(self) -> Iterator[Finding]:
@@ -76,26 +90,25 @@ class Assessment:
             why = "every case is an open failure" if self.evidence else "there is no case"
             yield Finding("inconclusive", f"Nothing was gated: {why}.")
         elif self.baseline and not self._floored and not self._anything_passed():
-            yield from self._all_failed()
+            yield from self._never_passed()
+
+    def _vanished(self) -> Iterator[Finding]:
+        if ids := [case.id for case in self.removed]:
+            sentence = f"The suite has lost {plural(len(ids), 'case')} of the baseline: {some_of(ids)}."
+            yield Finding("inconclusive", sentence, tuple(ids))
 
     def _anything_passed(self) -> bool:
-        return any(result.outcome == "pass" for item in self.counted for result in item.case.results)
+        sides = (side for item in self.counted for side in (item.case, item.before) if side)
+        return any(side.tally.passed for side in sides)
 
-    def _all_failed(self) -> Iterator[Finding]:
-        earlier = [item.before for item in self.counted if item.before]
-        if not any(result.outcome == "pass" for case in earlier for result in case.results):
-            if not self.run.snapshot.partial and len(earlier) == len(self.counted):
-                yield self._never_passed()
-        elif all(suspects.too_short(len(case.results), self.rules.budget) for case in earlier):
-            yield Finding(
-                "inconclusive", "No trial passed, and the baseline has too few trials to judge that."
-            )
-
-    def _never_passed(self) -> Finding:
+    def _never_passed(self) -> Iterator[Finding]:
         """Wrong answers that stay wrong are no regression. An agent that only crashes was never tried."""
+        if self.run.snapshot.partial or not all(item.before for item in self.counted):
+            return
         if all(result.crashed for item in self.counted for result in item.case.results):
-            return Finding("inconclusive", "Nothing was gated: the agent crashed in every trial.")
-        return Finding("pass", "No trial passed, here or in the baseline, so nothing could get worse.")
+            yield Finding("inconclusive", "Nothing was gated: the agent crashed in every trial.")
+        else:
+            yield Finding("pass", "No trial passed, here or in the baseline, so nothing could get worse.")
 
 
 def _left_to_the_merge(finding: Finding) -> Finding:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from evalkit.core.decision import Change, Verdict
-from evalkit.gate import suspects
+from evalkit.gate import new_cases, suspects
 from evalkit.gate.budget import Budget
 from evalkit.gate.evidence import Evidence
 from evalkit.stats.paired import Pair
@@ -11,6 +11,7 @@ from evalkit.stats.sequential import surprise
 
 # A rise this surprising is about one chance in a hundred. It gates nothing, so it needs no share of alpha.
 _CLEAR_RISE = -2.7
+_TOO_FEW = "the baseline has too few trials to prove a change"
 
 
 class Ruling(NamedTuple):
@@ -23,7 +24,6 @@ class Ruling(NamedTuple):
 class Rules(NamedTuple):
     budget: Budget
     exact: bool
-    can_rerun: bool
     # With neither baseline nor floor.
     all_must_pass: bool = False
 
@@ -41,7 +41,7 @@ def rule_on(evidence: Evidence, rules: Rules) -> Ruling:
     if standing == "alone":
         return Ruling(None, "fail" if rules.all_must_pass else "pass")
     if standing != "compared":
-        return Ruling(change, "fail", f"{'a new' if standing == 'new' else 'an edited'} case must pass")
+        return _on_new(evidence, standing, rules) if evidence.must_mostly_pass else Ruling(change)
     if evidence.replay_broke:
         return Ruling("regressed", "fail", "a replay of a trial that passed now fails")
     if rules.exact or evidence.overall is None:
@@ -64,6 +64,19 @@ def _gain(evidence: Evidence) -> Change:
     return "improved" if mended or surprise(pair) <= _CLEAR_RISE else "same"
 
 
+def _on_new(evidence: Evidence, change: Change, rules: Rules) -> Ruling:
+    rule, tally = f"{'a new' if change == 'new' else 'an edited'} case must pass", evidence.tally
+    if rules.exact:
+        return Ruling(change, "fail", rule)
+    match new_cases.state_of(tally):
+        case "clear":
+            return Ruling(change)
+        case "failing":
+            return Ruling(change, "fail", f"{rule} more often than it fails")
+    settle = _to_settle(new_cases.passes_to_clear(tally), new_cases.failures_to_prove(tally))
+    return Ruling(change, "inconclusive", f"{rule} more often than it fails; {settle}")
+
+
 def _on_suspect(evidence: Evidence, pair: Pair, rules: Rules) -> Ruling | None:
     match suspects.state_of(pair, rules.budget):
         case "clear":
@@ -72,12 +85,8 @@ def _on_suspect(evidence: Evidence, pair: Pair, rules: Rules) -> Ruling | None:
             return Ruling("regressed", "fail")
         case "flaky":
             return Ruling("flaky", remark="it is flaky")
-        case "unprovable" if rules.can_rerun or _was_rerun(evidence):
-            return Ruling("suspect", "inconclusive", "the baseline has too few trials to prove a change")
-    return _on_unsettled(evidence, rules)
-
-
-def _on_unsettled(evidence: Evidence, rules: Rules) -> Ruling:
+        case "unprovable":
+            return Ruling("suspect", "inconclusive", _TOO_FEW)
     if evidence.replayed:
         # The recording is not the baseline's, and a replay gives no second trial to weigh it against.
         if _broke(evidence):
@@ -85,11 +94,16 @@ def _on_unsettled(evidence: Evidence, rules: Rules) -> Ruling:
         return Ruling("suspect", "inconclusive", "a replayed trial cannot be rerun")
     if all(result.outcome == "error" for result in evidence.case.results):
         return Ruling("suspect", "inconclusive")
-    # Reruns that were cut short stay so when shards are merged or the run is compared again.
-    if rules.can_rerun or _was_rerun(evidence):
-        return Ruling("suspect", "inconclusive", "its reruns ended before it was settled")
-    return Ruling("suspect", remark="it cannot be rerun here")
+    passes = suspects.passes_to_clear(pair, rules.budget)
+    failures = suspects.failures_to_prove(pair, rules.budget)
+    return Ruling("suspect", "inconclusive", _to_settle(passes, failures))
 
 
-def _was_rerun(evidence: Evidence) -> bool:
-    return any(result.purpose == "rerun" for result in evidence.case.results)
+def _to_settle(passes: int, failures: int | None) -> str:
+    """Such as "2 more trials would clear it if they pass, and 8 more would turn it red if they fail"."""
+    clear = "1 more trial would clear it if it passes"
+    if passes > 1:
+        clear = f"{passes} more trials would clear it if they pass"
+    if failures is None:
+        return f"{clear}, but {_TOO_FEW}"
+    return f"{clear}, and {failures} more would turn it red if {'it fails' if failures == 1 else 'they fail'}"

@@ -25,9 +25,10 @@ class SuiteTest:
         self._budget = budget
         self._can_rerun = can_rerun
         planned = min((pair.trials for pair in self._planned), default=budget.passes)
-        self._two_looks = planned < budget.passes and (can_rerun or self.pairs != self._planned)
+        self._has_room = planned < budget.passes
+        self._two_looks = self._has_room and (can_rerun or self.pairs != self._planned)
         self._first_level = budget.suite * (FIRST_LOOK if self._two_looks else 1)
-        self._last_level = budget.suite - self._first_level
+        self._last_level = budget.suite * (1 - FIRST_LOOK)
 
     @property
     def replayed(self) -> bool:
@@ -37,13 +38,17 @@ class SuiteTest:
     def passes_made(self) -> int:
         return min(len(item.case.samples) for item in self.cases)
 
+    @property
+    def passes_left(self) -> int:
+        return self._budget.passes - self.passes_made
+
     def state(self) -> State:
         if drop_p_value(self._planned) <= self._first_level:
             return "dropped"
-        if not self._two_looks:
+        if not self._has_room:
             return "steady"
-        p_value, to_come = drop_p_value(self.pairs), self._budget.passes - self.passes_made
-        if to_come <= 0 or not self._can_rerun:
+        p_value, to_come = drop_p_value(self.pairs), self.passes_left
+        if to_come <= 0:
             return "dropped" if p_value <= self._last_level else "steady"
         if p_value > _WORTH_A_PASS / math.sqrt(self.passes_made):
             return "steady"
@@ -53,7 +58,7 @@ class SuiteTest:
     def could_miss(self) -> float:
         """The smallest drop in pass rate that would be caught four times in five."""
         if not (self._two_looks and self._can_rerun):
-            return detectable_drop(self.pairs, self._last_level or self._first_level)
+            return detectable_drop(self.pairs, self._last_level if self._two_looks else self._first_level)
         # It must first look worth another pass, and then show at the end: nine times in ten each.
         return max(
             detectable_drop(self._planned, _WORTH_A_PASS, power=0.9),

@@ -1,6 +1,7 @@
 """The verdict on a run, in plain words."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from evalkit.core.decision import CaseDecision, Change, Decision, Verdict
 from evalkit.core.result import Tally
@@ -24,13 +25,21 @@ def decide(
     settings: GateSettings,
     *,
     can_rerun: bool,
+    renewing: bool = False,
     baseline_path: str = "reports/baseline",
 ) -> Decision:
-    """`can_rerun`: the run was given what `more_trials` asked for. `baseline_path` is only for messages."""
+    """Give the verdict on a run.
+
+    Args:
+        can_rerun: The run was given what `more_trials` asked for.
+        renewing: Ask only whether the run is worse than the baseline that it is to replace.
+        baseline_path: For messages.
+    """
+    assess = partial(Assessment, run, baseline, settings, can_rerun=can_rerun, renewing=renewing)
     results = run.results + (baseline.results if baseline else [])
-    best = worst = Assessment(run, baseline, settings, can_rerun=can_rerun, hopeful=True)
+    best = worst = assess(hopeful=True)
     if "error" in {result.outcome for result in results}:
-        worst = Assessment(run, baseline, settings, can_rerun=can_rerun, hopeful=False)
+        worst = assess(hopeful=False)
 
     undecided = best.verdict != "fail" and worst is not best and not _errors_are_harmless(worst)
     verdict: Verdict = "inconclusive" if run.snapshot.doubts or undecided else best.verdict
@@ -45,8 +54,13 @@ def decide(
     elif worst is not best:
         remarks += _errors(worst)
     reasons += _objections(best, cases)
+    if best.removed and not renewing:
+        reasons.append(
+            f"If the removal is meant, `evalkit baseline --from {baseline_path}` renews the baseline "
+            "with no model call."
+        )
     if verdict == "pass":
-        reasons, remarks = [*_grounds(worst, cases), *remarks], []
+        reasons, remarks = [*_grounds(worst), *remarks], []
     return Decision(
         verdict=verdict,
         reasons=tuple(reasons),
@@ -80,10 +94,11 @@ def _case_decisions(
             sentence = record(name, before if item.standing == "compared" else None, now) + remark
         yield name, CaseDecision(change, before, blocking, sentence)
 
-    if best.baseline and not best.run.snapshot.partial:
-        for name, case in best.baseline.cases.items():
-            if name not in best.run.cases:
-                yield name, CaseDecision("removed", Tally.of(case.samples), sentence=f"{name} was removed")
+    for case in best.removed:
+        yield (
+            case.id,
+            CaseDecision("removed", Tally.of(case.samples), case.id in blamed, f"{case.id} was removed"),
+        )
 
 
 def _change(best: Ruling, worst: Ruling, now: Tally) -> Change | None:
@@ -119,24 +134,21 @@ def _objections(best: Assessment, cases: Mapping[str, CaseDecision]) -> Iterator
                 yield f"Likewise {plural(len(rest), 'other case')}: {some_of(rest)}."
         yield from (found.sentence for found in best.findings if found.verdict == verdict)
     cap = best.settings.max_reruns
-    if cap is not None and best.verdict == "inconclusive" and best.rules.can_rerun:
+    if cap is not None and best.verdict == "inconclusive" and best.can_rerun:
         reruns = sum(result.purpose == "rerun" for result in best.run.results)
-        if reruns >= cap and any(case.change == "suspect" for case in cases.values()):
+        if reruns >= cap and any(ruling.verdict == "inconclusive" for ruling in best.rulings.values()):
             yield f"The cap on reruns was reached: `max_reruns` is {cap}."
 
 
-def _grounds(worst: Assessment, cases: Mapping[str, CaseDecision]) -> Iterator[str]:
+def _grounds(worst: Assessment) -> Iterator[str]:
     """Why a run passes."""
     count = plural(len(worst.counted), "case")
-    if suspected := [name for name, case in cases.items() if case.change == "suspect"]:
-        yield (
-            f"No regression is proven in {count}, but {len(suspected):,} that had been reliable failed "
-            f"and could not be rerun: {some_of(suspected)}."
-        )
-    elif worst.baseline and any(item.standing == "compared" for item in worst.counted):
+    if any(item.standing == "compared" for item in worst.counted):
         yield f"No regression against the baseline in {count}."
     elif not any(item.failed for item in worst.counted):
         yield f"Every case passed ({count})."
+    elif worst.baseline:
+        yield f"The baseline has none of the {count} as it is now, so nothing could get worse."
 
 
 def _difference(counted: list[Evidence], *, errorless: bool) -> Estimate | None:

@@ -26,7 +26,7 @@ _HEEDS_WITHIN = 0.25
 
 
 class Gateway:
-    """Belongs to one run and one event loop. Only `replay` and `accept` may be called from other threads."""
+    """Belongs to one run, and to one event loop at a time. Other threads may call `replay` and `accept`."""
 
     def __init__(
         self,
@@ -53,6 +53,8 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         await self.connections.close()
+        # A run that first scores its baseline again goes on in another event loop.
+        self.connections, self._window = Connections(self.settings.timeout), Window()
 
     def model(self, own: ModelSettings, role: str) -> ChatModel:
         return ChatModel(self, own, role)

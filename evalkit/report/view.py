@@ -94,6 +94,8 @@ class RunView:
     decision: Decision
     baseline: StoredRun | None = None
     report_path: Path | None = None
+    # The verdict is that of `evalkit diff`, and not of the command that made the run.
+    is_diff: bool = False
 
     @property
     def run(self) -> Run:
@@ -103,7 +105,7 @@ class RunView:
     def advice(self) -> str:
         """The verdict, as an answer to "may I merge?"."""
         setup, passed = self.stored.setup, self.decision.verdict == "pass"
-        if setup.get("command", "").startswith("baseline") and not self.compared:
+        if setup.get("command", "").startswith("baseline") and not self.is_diff:
             return "The baseline is written" if passed else "The baseline is unchanged"
         if passed and setup.get("unasked"):
             return "The checks that need no case found no fault"

@@ -11,7 +11,7 @@ from evalkit.core.trace import Ending, Trace
 from evalkit.runner.executor import Executor, Job
 from evalkit.runner.progress import Progress
 from evalkit.runner.spending import Spending
-from evalkit.store import RunWriter
+from evalkit.store import RunWriter, rescored_results
 
 _SECONDS_FOR_CTRL_C = 0.5
 
@@ -36,6 +36,8 @@ class Runner:
         self._interrupted = interrupted
         self._inspect = inspect
         self._spending = Spending(settings.max_cost, writer.stored.run.results)
+        for result in rescored_results(writer.stored.folder) if settings.max_cost else ():
+            self._spending.add(result, played=False)
         # Why the run ended with work left to do.
         self.stopped: str | None = None
 

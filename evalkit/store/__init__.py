@@ -1,7 +1,18 @@
 """Runs and baselines on disk."""
 
-from evalkit.store.baseline import write_baseline
-from evalkit.store.runs import Headline, delete_run, find_run, is_running, list_runs, open_run, read_headline
+from evalkit.store.baseline import in_the_way, write_baseline
+from evalkit.store.replacing import restore_folder
+from evalkit.store.rescored import apply_rescored, baseline_digest, copy_rescored, rescored_results
+from evalkit.store.runs import (
+    Headline,
+    delete_run,
+    find_run,
+    is_running,
+    list_runs,
+    lock_baseline,
+    open_run,
+    read_headline,
+)
 from evalkit.store.stored import StoredRun
 from evalkit.store.writer import RunWriter
 
@@ -9,11 +20,18 @@ __all__ = [
     "Headline",
     "RunWriter",
     "StoredRun",
+    "apply_rescored",
+    "baseline_digest",
+    "copy_rescored",
     "delete_run",
     "find_run",
+    "in_the_way",
     "is_running",
     "list_runs",
+    "lock_baseline",
     "open_run",
     "read_headline",
+    "rescored_results",
+    "restore_folder",
     "write_baseline",
 ]

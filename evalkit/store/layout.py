@@ -13,7 +13,7 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.versions import refuse_newer
 from evalkit.store.records import damage_at, masked, plain
 
-VERSION = 1
+VERSION = 2
 
 RUN_MANIFEST = "run.json"
 PLAN = "plan.jsonl"
@@ -21,10 +21,11 @@ CASES = "cases.jsonl"
 RESULTS = "results.jsonl"
 # Written last, so it marks a finished run.
 DECISION = "decision.json"
+# A run of its own inside the run: the baseline's trials under this run's scoring.
+RESCORED = "rescored"
 LOCK = ".lock"
 
 BASELINE_MANIFEST = "baseline.json"
-SUMMARY = "summary.jsonl"
 
 TRACES = "traces.jsonl"
 SHARED = "shared.jsonl"

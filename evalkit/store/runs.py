@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evalkit.core.decision import Decision
 from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
+from evalkit.core.files import shown, writing
+from evalkit.core.jsontext import digest
 from evalkit.core.result import CaseResults, Result
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.trace import Trace
 from evalkit.store import layout
-from evalkit.store.baseline import open_baseline
+from evalkit.store.baseline import open_baseline, read_snapshot
 from evalkit.store.records import damage_at, typed, whole_lines
+from evalkit.store.replacing import restore_folder
 from evalkit.store.stored import StoredCases, StoredRun
 from evalkit.store.traces import SharedValues, read_packed
 
@@ -50,6 +52,7 @@ class RunTraces:
 
 def open_run(folder: Path) -> StoredRun:
     """A run or a baseline."""
+    restore_folder(folder)
     if layout.is_baseline(folder):
         return open_baseline(folder)
     return read_run(folder, RunTraces(folder))
@@ -78,7 +81,7 @@ def place(result: Result, results: list[Result]) -> None:
 def read_headline(folder: Path) -> Headline:
     """A run's snapshot and main figures, or a baseline's snapshot, without reading any result."""
     if layout.is_baseline(folder):
-        return Headline(layout.read_manifest(folder / layout.BASELINE_MANIFEST).snapshot, None)
+        return Headline(read_snapshot(folder), None)
     manifest = _run_manifest(folder)
     return Headline(manifest.snapshot, manifest.headline if (folder / layout.DECISION).exists() else None)
 
@@ -106,14 +109,28 @@ def find_run(runs_folder: Path, name: str | None) -> Path:
 
 
 def lock_run(folder: Path) -> "BaseFileLock":
-    """The system lets go of the lock when its holder dies, so a killed run can be resumed."""
+    return _lock(folder / layout.LOCK, f"{shown(folder)}: this run is still going in another process")
+
+
+def lock_baseline(folder: Path, runs_folder: Path) -> "BaseFileLock":
+    """The lock lies among the runs, which stay out of git."""
+    with writing(runs_folder):
+        runs_folder.mkdir(parents=True, exist_ok=True)
+        return _lock(
+            runs_folder / f".baseline-{digest(str(folder.resolve()))}.lock",
+            f"{shown(folder)}: another process is renewing this baseline; try again when it has ended",
+        )
+
+
+def _lock(path: Path, refusal: str) -> "BaseFileLock":
+    """The system lets go of a lock when its holder dies, so a kill leaves nothing locked."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(folder / layout.LOCK, blocking=False, thread_local=False)
+    lock = FileLock(path, blocking=False, thread_local=False)
     try:
         lock.acquire()
     except Timeout:
-        raise UsageError(f"{shown(folder)}: this run is still going in another process") from None
+        raise UsageError(refusal) from None
     return lock
 
 

@@ -46,11 +46,11 @@ class SharedValues:
         return {number: key for key, number in self._numbers.items()}
 
 
-def packed(trace: Trace, shared: SharedValues, append: Callable[[str], int], redactor: Redactor) -> Record:
-    """The trace with numbers in place of its prompts and tools, which are appended if they are new."""
+def packed(trace: Trace, cite: Callable[[str], int], redactor: Redactor) -> Record:
+    """The trace with numbers in place of its prompts and tools. `cite` gives the number of a line of JSON."""
 
     def number_of(value: Any) -> int:
-        return shared.number_of(redactor.json(encoded(value)), append)
+        return cite(redactor.json(encoded(value)))
 
     record = plain(trace, exclude={"case", "trial", "tools"})
     for message in messages_in(record["messages"]):
@@ -66,12 +66,16 @@ def read_packed(folder: Path, offset: int, shared: SharedValues, **fields: Any) 
         record = record_at(folder / TRACES, offset)
         if record["case"] != fields["case"]:
             raise ValueError("it changed while it was being read")
-        for message in messages_in(record["messages"]):
-            if isinstance(message.get("content"), int):
-                message["content"] = shared[message["content"]]
-        if "tools" in record:
-            record["tools"] = shared[record["tools"]]
-        return Trace.model_validate(record | fields)
+        return unpacked(record, shared.__getitem__, **fields)
+
+
+def unpacked(record: Record, cited: Callable[[int], Any], **fields: Any) -> Trace:
+    for message in messages_in(record["messages"]):
+        if isinstance(message.get("content"), int):
+            message["content"] = cited(message["content"])
+    if "tools" in record:
+        record["tools"] = cited(record["tools"])
+    return Trace.model_validate(record | fields)
 
 
 def messages_in(messages: Iterable[Record]) -> Iterator[Record]:

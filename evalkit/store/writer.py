@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -146,7 +147,8 @@ class RunWriter:
 
     def _add_trace(self, result: Result, trace: Trace) -> int:
         record = {"case": result.case, "trial": result.trial}
-        record |= packed(trace, self._traces.shared, self._shared_file.append, self._redactor)
+        cite = partial(self._traces.shared.number_of, append=self._shared_file.append)
+        record |= packed(trace, cite, self._redactor)
         offset = self._trace_file.append(masked_line(record, self._redactor, ("case", "recording"))[0])
         # Reruns are chosen by failure, so they would make one case's prompt look like the usual one.
         if result.purpose != "rerun":

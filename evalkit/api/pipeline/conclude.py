@@ -15,12 +15,19 @@ from evalkit.store import RunWriter, StoredRun
 
 
 def gated(
-    stored: StoredRun, baseline: StoredRun | None, settings: GateSettings, *, can_rerun: bool
+    stored: StoredRun,
+    baseline: StoredRun | None,
+    settings: GateSettings,
+    *,
+    can_rerun: bool,
+    renewing: bool = False,
 ) -> Decision:
     if baseline is None:
         return decide(stored.run, None, settings, can_rerun=can_rerun)
     path = shlex.quote(shown(baseline.folder))
-    decision = decide(stored.run, baseline.run, settings, can_rerun=can_rerun, baseline_path=path)
+    decision = decide(
+        stored.run, baseline.run, settings, can_rerun=can_rerun, renewing=renewing, baseline_path=path
+    )
     explanation = explain(decision, stored.run, stored.trace, baseline.run, baseline.trace)
     return decision.model_copy(update={"explanation": explanation})
 

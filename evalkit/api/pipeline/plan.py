@@ -9,16 +9,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from evalkit.agents import Player, Session, case_problems, load_agent, load_fixture
+from evalkit.api.pipeline.code import digest_sources
 from evalkit.api.pipeline.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
+from evalkit.core.jsontext import digest
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
-from evalkit.store import StoredRun, open_run
+from evalkit.store import StoredRun, open_run, restore_folder
 from evalkit.suite import Suite, load_suite, make_suite
 from evalkit.suite.load import case_files
 
@@ -42,11 +44,23 @@ class Plan:
     def cases(self) -> dict[str, Case]:
         return {case.id: case for case in self.suite.cases}
 
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        return digest_sources(self.settings)
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes with what the adapter knows of the agent, and with the world that it meets."""
+        assert self.player
+        world = self.settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
+        return digest([self.player.agent.identity(self.player.session), world])
+
     def new_run(self, trials: int, tested: Snapshot | None = None) -> Run:
         """With no results yet. `tested` describes the agent of traces that are only scored."""
         settings = self.settings
         if tested is None:
-            tested = Snapshot(agent=settings.agent, model=settings.model, params=settings.params)
+            code = digest([self.identity, self.sources, settings.model, settings.params])
+            tested = Snapshot(agent=settings.agent, model=settings.model, params=settings.params, code=code)
         fields = {
             "judge": self.scoring.judge_snapshot(self.suite.cases),
             "mode": settings.mode,
@@ -95,7 +109,9 @@ def plan_to_play(request: Request) -> Plan:
 
 def read_suite(request: Request, settings: Settings, check: Callable[[Case], list[str]]) -> Suite:
     if request.cases is not None:
-        return make_suite(request.cases, settings.defaults, check)
+        # Cases that a program brings remove none of the project's own.
+        has_own = any(path.exists() for path in settings.case_paths)
+        return replace(make_suite(request.cases, settings.defaults, check), filtered=has_own)
     suite = load_suite(settings.case_paths, settings.defaults, check)
     return replace(suite, filtered=True) if _leaves_files_out(request, settings) else suite
 
@@ -104,11 +120,12 @@ def selected(suite: Suite, request: Request) -> Suite:
     return suite.select(request.tags, request.ids)
 
 
-def open_baseline(settings: Settings) -> StoredRun | None:
-    """One that is named must exist; the default one need not."""
+def open_baseline(settings: Settings, *, required: bool = True) -> StoredRun | None:
+    """The default one need not exist, and nor need one that is not `required`."""
     folder = settings.baseline_folder
+    restore_folder(folder)
     is_there = folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir())
-    return open_run(folder) if is_there or settings.baseline else None
+    return open_run(folder) if is_there or (required and settings.baseline) else None
 
 
 def _leaves_files_out(request: Request, settings: Settings) -> bool:

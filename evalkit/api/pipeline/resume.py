@@ -15,11 +15,10 @@ from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.jsontext import digest
-from evalkit.core.objects import own_sources
 from evalkit.core.result import Result
 from evalkit.core.run import Run
 from evalkit.core.trace import Ending
-from evalkit.core.words import plural
+from evalkit.core.words import plural, some_of
 from evalkit.runner.executor import Job
 from evalkit.store import RunWriter, StoredRun, is_running, list_runs, open_run, read_headline
 
@@ -109,24 +108,22 @@ def given_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def edited_sources(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    """Of the files that both set-ups had imported."""
+    """Of the files that both set-ups know."""
     before, now = one.get("sources", {}), other.get("sources", {})
     return sorted(name for name in before.keys() & now.keys() if before[name] != now[name])
 
 
 def _setup(plan: Plan, command: str) -> dict[str, Any]:
-    assert plan.player
     request, settings = plan.request, plan.settings
     options = given_options(request.options)
-    world = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
     return {
         "command": command,
         "options": options,
         "cases": options.get("cases"),
         "tags": request.tags,
         "ids": request.ids,
-        "agent": digest([plan.player.agent.identity(plan.player.session), world]),
-        "sources": own_sources(settings.root),
+        "agent": plan.identity,
+        "sources": plan.sources,
         "tested": {
             name: digest(value)
             for name, value in (
@@ -148,6 +145,9 @@ def _changes(earlier: StoredRun, run: Run, setup: dict[str, Any]) -> Iterator[st
         yield "the agent's code, prompt, tools or settings have changed"
     elif edited := edited_sources(earlier.setup, setup):
         yield f"the code in {', '.join(edited)} has changed"
+    elif not differing and before.code not in (None, now.code):
+        moved = sorted(earlier.setup["sources"].keys() ^ setup["sources"].keys())
+        yield f"the agent's code has gained or lost a file: {some_of(moved)}"
     marks = [
         {(case.id, case.task_digest, case.scoring_digest) for case in each.cases.values()}
         for each in (earlier.run, run)

@@ -11,7 +11,7 @@ from evalkit.core.files import shown
 from evalkit.core.jsontext import digest
 from evalkit.core.settings import GateSettings
 from evalkit.core.words import shorten
-from evalkit.store import StoredRun
+from evalkit.store import StoredRun, baseline_digest
 
 
 def shard_record(plan: Plan, baseline: StoredRun | None) -> dict[str, Any]:
@@ -26,13 +26,6 @@ def shard_record(plan: Plan, baseline: StoredRun | None) -> dict[str, Any]:
         "gate": plan.settings.model_dump(mode="json", include=set(GateSettings.model_fields)),
         "max_cost": plan.settings.max_cost,
     }
-
-
-def baseline_digest(baseline: StoredRun | None) -> str | None:
-    if baseline is None:
-        return None
-    cases = baseline.run.cases.values()
-    return digest([(c.id, c.task_digest, c.scoring_digest, [r.outcome for r in c.results]) for c in cases])
 
 
 def require_whole(shards: Sequence[StoredRun]) -> None:
@@ -60,7 +53,10 @@ def _mismatches(shards: Sequence[StoredRun]) -> Iterator[str]:
     wanted = _common_to_all(first)
     for shard in others:
         differing = [name for name, value in _common_to_all(shard).items() if value != wanted[name]]
-        if differing := differing or edited_sources(first.setup, shard.setup):
+        differing = differing or edited_sources(first.setup, shard.setup)
+        if not differing and shard.run.snapshot.code != first.run.snapshot.code:
+            differing = ["the agent's files"]
+        if differing:
             yield _not_of_one_run(shard, first, differing)
 
 

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
 from evalkit.core.files import shown
-from evalkit.core.result import Purpose
+from evalkit.core.result import Purpose, Result
 from evalkit.core.trace import Trace
 from evalkit.core.validation import did_you_mean
 from evalkit.core.words import shorten
-from evalkit.store import StoredRun, find_run, open_run
+from evalkit.store import StoredRun, find_run, open_run, restore_folder
 from evalkit.store.layout import is_baseline, is_run
 from evalkit.traces import input_messages, read_traces
 
@@ -23,12 +24,16 @@ class Sample:
     """One trial's trace, which a stored run leaves on disk until it is scored."""
 
     where: str
-    load: Callable[[], Trace]
+    # None where a stored run did not keep the trace.
+    load: Callable[[], Trace | None]
     case: str | None
     trial: int | None
     purpose: Purpose = "planned"
     # What the agent met, where that is known.
     task_digest: str | None = None
+    # How a stored run scored it, and by which scoring.
+    result: Result | None = None
+    scoring_digest: str | None = None
 
 
 @dataclass
@@ -41,6 +46,7 @@ def read_sources(names: Sequence[str], runs_folder: Path) -> Sources:
     sources, problems = Sources(), list[str]()
     for name in dict.fromkeys(names):
         path = Path(name)
+        restore_folder(path)
         with noting(problems):
             is_id = not path.exists() and name[:8].isdigit() and not path.suffix
             if is_id or is_run(path) or is_baseline(path):
@@ -106,23 +112,24 @@ def _samples_of_file(path: Path) -> Iterator[Sample]:
 
 def _samples_of_run(stored: StoredRun) -> Iterator[Sample]:
     where = shown(stored.folder)
-
-    def loader(case_id: str, trial: int) -> Callable[[], Trace]:
-        def load() -> Trace:
-            if (trace := stored.trace(case_id, trial)) is None:
-                raise UsageError(f"{where}: keeps no trace of {case_id!r}, so it cannot be scored again")
-            return trace
-
-        return load
-
     for case in stored.run.cases.values():
         for result in case.results:
-            load = loader(case.id, result.trial)
-            yield Sample(where, load, case.id, result.trial, result.purpose, case.task_digest)
+            load = partial(stored.trace, case.id, result.trial)
+            yield Sample(
+                where,
+                load,
+                case.id,
+                result.trial,
+                result.purpose,
+                case.task_digest,
+                result,
+                case.scoring_digest,
+            )
 
 
 def _opening_of(sample: Sample) -> str:
-    return _opening([message.text for message in sample.load().messages if message.role == "user"])
+    trace = sample.load()
+    return _opening([message.text for message in trace.messages if message.role == "user"] if trace else [])
 
 
 def _opening(user_texts: list[str]) -> str:

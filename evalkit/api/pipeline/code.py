@@ -1,0 +1,130 @@
+"""Finds the files that make up an agent, so that trials of different code are never joined.
+
+What has been imported is no guide: a module may be imported late, or by another process. So a file counts
+if one that counts mentions its name. That takes in too much rather than too little, in any language.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import evalkit
+from evalkit.core.jsontext import digest
+from evalkit.core.settings import Settings
+
+_SOURCES = re.compile(r".+\.(py|[cm]?[jt]sx?|go|rs|java|kt|scala|cs|rb|php|sh|lua|swift|c|cc|cpp|h|hpp|r)")
+# Prompts and configuration. Other files are left out, since agents write to them as they run.
+_TEXTS = re.compile(r".+\.(md|j2|jinja2?|prompty?|ya?ml)|.*prompt.*\.(txt|json|toml)")
+# These are reached through their folder's name, and not their own.
+_ENTRY_POINTS = re.compile(r"(__init__|__main__|index|mod)\.\w+|.+\.go")
+# Code that loads modules by a name that it works out may load any.
+_LOADS_BY_NAME = re.compile(
+    r"""\b(import_module|__import__|run_module|run_path|require|import)\((?!\s*["'][^"']*["']\s*[,)])"""
+    r"|\b(spec_from_file_location|iter_modules|walk_packages)\("
+)
+_NOT_OWN = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
+_WORD = re.compile(r"\w+")
+
+
+def digest_sources(settings: Settings) -> dict[str, str]:
+    """A digest of each of the agent's files, by its path."""
+    search = _Search(settings)
+    agent = settings.agent or ""
+    if agent.startswith("cmd:"):
+        search.words.update(_WORD.findall(agent))
+        search.follow()
+        # Such as `npm start`, which does not say what it runs.
+        search.takes_all |= not search.digests
+    for name in filter(None, (agent, settings.fixture)):
+        source = name.rpartition(":")[0]
+        file = source if source.endswith(".py") else getattr(sys.modules.get(source), "__file__", None)
+        if file and not name.startswith(("cmd:", "http://", "https://")):
+            search.start_at(search.root / file)
+    search.follow()
+    return dict(sorted(search.digests.items()))
+
+
+class _Search:
+    def __init__(self, settings: Settings) -> None:
+        self.root = settings.root.resolve()
+        self.words: set[str] = set()
+        self.takes_all = False
+        self.digests: dict[str, str] = {}
+        # Whatever their code mentions, these are not the agent.
+        others = (*settings.case_paths, settings.root / settings.reports, settings.judges_folder)
+        self._seen = {path.resolve() for path in (*others, Path(evalkit.__file__).parent)} - {self.root}
+        self._listed: set[Path] = set()
+        self._waiting: list[Path] = []
+        # Where the agent's own files lie. The import path adds places that it may reach by name.
+        self._homes = [self.root]
+        libraries = (sys.prefix, sys.base_prefix)
+        self._import_path = [Path(entry).resolve() for entry in sys.path if not entry.startswith(libraries)]
+        for folder in (self.root, *self._import_path):
+            self._list(folder)
+
+    def start_at(self, file: Path) -> None:
+        file = file.resolve()
+        self._homes.append(file.parent)
+        self._read(file)
+        for folder in file.parents:
+            self.words.add(folder.name)
+            self._list(folder)
+            if folder == self.root or not (folder.is_relative_to(self.root) or _is_package(folder)):
+                break
+
+    def follow(self) -> None:
+        while reached := {path for path in self._waiting if self._is_reached(path)}:
+            self._waiting = [path for path in self._waiting if path not in reached]
+            for path in reached:
+                if path.is_dir():
+                    self._list(path)
+                else:
+                    self._read(path)
+
+    def _is_reached(self, path: Path) -> bool:
+        name = path.name.lower()
+        stem = path.parent.name if _ENTRY_POINTS.fullmatch(name) else path.stem
+        if self.words.issuperset(_WORD.findall(stem)):
+            return not _TEXTS.fullmatch(name) or path.suffix[1:] in self.words
+        return self.takes_all and not _TEXTS.fullmatch(name) and any(map(path.is_relative_to, self._homes))
+
+    def _list(self, folder: Path) -> None:
+        if (real := folder.resolve()) not in self._listed and _NOT_OWN.isdisjoint(folder.parts[-1:]):
+            self._listed.add(real)
+            self._waiting += (path for path in _candidates(folder) if path not in self._seen)
+
+    def _read(self, file: Path) -> None:
+        with suppress(OSError):
+            text = file.read_text("utf-8", "replace")
+            self.digests[self._name_of(file)] = digest(text)
+            self.words.update(_WORD.findall(text))
+            self.takes_all |= _LOADS_BY_NAME.search(text) is not None
+
+    def _name_of(self, file: Path) -> str:
+        """The same in every checkout."""
+        bases = (base for base in (self.root, *self._import_path) if file.is_relative_to(base))
+        return file.relative_to(next(bases, file.parent)).as_posix()
+
+
+def _candidates(folder: Path) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            name = entry.name.lower()
+            if name.startswith("."):
+                continue
+            if entry.is_dir():
+                if not _is_environment(Path(entry.path)):
+                    yield Path(entry.path)
+            elif entry.is_file() and (_SOURCES.fullmatch(name) or _TEXTS.fullmatch(name)):
+                yield Path(entry.path)
+
+
+def _is_package(folder: Path) -> bool:
+    return (folder / "__init__.py").is_file()
+
+
+def _is_environment(folder: Path) -> bool:
+    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))  # noqa: PTH110

@@ -1,0 +1,44 @@
+"""Scores a baseline's traces again where only the scoring has changed, so that like is compared with like."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from evalkit.api.pipeline.execute import Jobs, execute
+from evalkit.api.pipeline.plan import Plan
+from evalkit.core.result import CaseResults
+from evalkit.core.run import Run
+from evalkit.runner.executor import Job
+from evalkit.store import RunWriter, StoredRun, apply_rescored, baseline_digest
+from evalkit.store.layout import RESCORED
+
+
+def rescore(baseline: StoredRun, plan: Plan, run: Run, run_folder: Path) -> StoredRun:
+    """The baseline as the plan scores it. What the run has scored before is not paid for twice."""
+    known = apply_rescored(baseline, run_folder).run
+    ids = {
+        case.id
+        for case in find_rescorable(baseline, run)
+        if case.id in plan.cases and (case.id not in known.rescored or known.cases[case.id].tally.errors)
+    }
+    if ids:
+        cases = tuple(case for case in plan.suite.cases if case.id in ids)
+        plan = replace(plan, suite=replace(plan.suite, cases=cases), player=None)
+        trials = [result for case in cases for result in baseline.run.cases[case.id].samples]
+        jobs = (Job(plan.cases[r.case], r.trial, r.purpose, baseline.trace(r.case, r.trial)) for r in trials)
+        scored = plan.new_run(baseline.run.snapshot.trials, baseline.run.snapshot)
+        setup = {"baseline": baseline_digest(baseline)}
+        with RunWriter.create(run_folder / RESCORED, scored, cases, plan.gateway.redactor, setup) as writer:
+            execute(plan, writer, Jobs(len(trials), jobs))
+    return apply_rescored(baseline, run_folder)
+
+
+def find_rescorable(baseline: StoredRun, run: Run) -> list[CaseResults]:
+    """The run's cases that differ from the baseline's in their scoring alone, and whose traces it kept."""
+    return [
+        case
+        for case in run.cases.values()
+        if (before := baseline.run.cases.get(case.id))
+        and before.task_digest == case.task_digest
+        and before.scoring_digest != case.scoring_digest
+        and all(baseline.trace(case.id, result.trial) for result in before.samples)
+    ]

@@ -1,0 +1,74 @@
+"""Whether new trials of a case differ from the stored ones only by chance, so that those can stay."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import fmean
+
+from evalkit.core.jsontext import to_json
+from evalkit.core.result import MEASURES, SHORTEST_SECONDS, CaseResults, Result
+from evalkit.core.settings import Measure
+from evalkit.store.baseline.case_traces import CaseTraces
+
+# How far a case's mean may move, as a share of it, where no limit on growth depends on it.
+_NOISE: dict[Measure, float] = {"steps": 0, "tokens": 0.05, "cost": 0.05, "latency": 0.25}
+_NOISE_SECONDS = 0.25
+# Where a limit does, the mean may move by this much of the limit.
+_SHARE_OF_LIMIT = 0.25
+
+
+def round_times(case: CaseResults) -> CaseResults:
+    return replace(case, results=[replace(r, seconds=_round_time(r), checks=()) for r in case.results])
+
+
+def same_figures(new: CaseResults, old: CaseResults, max_growth: Mapping[Measure, float]) -> bool:
+    if (new.task_digest, new.scoring_digest) != (old.task_digest, old.scoring_digest):
+        return False
+    if Counter(map(_verdict, new.results)) != Counter(map(_verdict, old.results)):
+        return False
+    return all(_within_noise(measure, new, old, max_growth.get(measure)) for measure in _NOISE)
+
+
+def same_traces(new: CaseTraces, old: CaseTraces, *, same_agent: bool) -> bool:
+    """An edited prompt alone changes no trace, since traces only cite it."""
+    if new.distinct == old.distinct:
+        return True
+    # An agent that words each trial anew gives one more sample of the same, as long as it does the same.
+    varies = len(new.distinct) > 1 and len(old.distinct) > 1
+    return same_agent and varies and set(new.shared) == set(old.shared) and _paths(new) == _paths(old)
+
+
+def _round_time(result: Result) -> float | None:
+    if result.seconds is None:
+        return None
+    if "latency" in result.dimensions:
+        return round(result.seconds, 6)  # Scored again, it must fall on the same side of its budget.
+    return float(f"{result.seconds:.2g}") if result.seconds >= SHORTEST_SECONDS else 0.0
+
+
+def _verdict(result: Result) -> tuple[object, ...]:
+    kind = result.diagnosis.kind if result.diagnosis else None
+    return result.outcome, kind, *sorted(result.dimensions.items()), result.recording
+
+
+def _within_noise(measure: Measure, new: CaseResults, old: CaseResults, limit: float | None) -> bool:
+    now, before = (_values(measure, case) for case in (new, old))
+    if len(now) != len(before) or not now:
+        return len(now) == len(before)
+    moved = abs(fmean(now) - fmean(before))
+    if limit is not None:
+        return moved <= fmean(before) * min(_NOISE[measure], limit * _SHARE_OF_LIMIT)
+    noise = max(fmean(before) * _NOISE[measure], _NOISE_SECONDS if measure == "latency" else 0)
+    return moved <= noise or min(before) < fmean(now) < max(before)
+
+
+def _values(measure: Measure, case: CaseResults) -> list[float]:
+    return [value for value in map(MEASURES[measure], case.results) if value is not None]
+
+
+def _paths(traces: CaseTraces) -> set[str]:
+    """What the trials did, apart from their words."""
+    return {
+        to_json([record.get("state"), [(m.get("model"), m.get("tool_calls")) for m in record["messages"]]])
+        for record in traces.distinct
+    }

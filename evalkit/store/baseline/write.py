@@ -1,0 +1,186 @@
+"""Writes a baseline so that only the files of the cases that moved change."""
+
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import shown
+from evalkit.core.jsontext import digest
+from evalkit.core.result import CaseResults
+from evalkit.core.run import Run, TraceLookup
+from evalkit.core.secrets import Redactor
+from evalkit.core.settings import Measure
+from evalkit.core.words import plural, some_of
+from evalkit.store import layout
+from evalkit.store.baseline import files, noise, version_1
+from evalkit.store.baseline.case_traces import CaseTraces
+from evalkit.store.baseline.manifest import write_manifest
+from evalkit.store.baseline.read import CaseFiles
+from evalkit.store.baseline.shared import choose_names, write_shared
+from evalkit.store.baseline.summary import figures_of, outcome_of
+from evalkit.store.records import masked, plain
+from evalkit.store.replacing import replacing_folder
+
+_OWN = {layout.BASELINE_MANIFEST, *files.FOLDERS, *version_1.FILES}
+# GitHub and GitLab fold these away in a review.
+_ATTRIBUTES = f"{files.TRIALS}/** linguist-generated gitlab-generated\n"
+
+
+def write_baseline(
+    folder: Path,
+    run: Run,
+    traces: TraceLookup,
+    redactor: Redactor,
+    *,
+    only: Collection[str] | None = None,
+    max_growth: Mapping[Measure, float] | None = None,
+) -> None:
+    """Replace the baseline in one step.
+
+    Args:
+        run: All that the baseline is to hold.
+        traces: May read from the baseline that is being replaced.
+        only: The cases that were renewed, where the others are the old baseline's.
+        max_growth: The gate's limits, which narrow what counts as noise.
+    """
+    if problems := [*_unfit(run), *in_the_way(folder)]:
+        raise UsageError(*problems)
+    try:
+        with replacing_folder(folder) as new:
+            _copy_users_files(folder, new)
+            draft = _Draft(new, CaseFiles(folder), run, redactor, max_growth or {})
+            for case in run.cases.values():
+                draft.add_case(case, traces, is_renewed=only is None or case.id in only)
+            draft.finish(is_whole=only is None)
+    except OSError as error:
+        cause = error.strerror or "one of its files cannot be copied"
+        raise UsageError(f"{shown(folder)}: the baseline cannot be written: {cause}") from None
+
+
+def in_the_way(folder: Path) -> Iterator[str]:
+    if not folder.exists() or layout.is_baseline(folder):
+        return
+    if not folder.is_dir() or any(entry.name != ".gitkeep" for entry in folder.iterdir()):
+        yield f"{shown(folder)}: exists and is not a baseline, so it is left alone; name another folder"
+
+
+class _Draft:
+    """The new baseline, built beside the old one."""
+
+    def __init__(
+        self, folder: Path, old: CaseFiles, run: Run, redactor: Redactor, max_growth: Mapping[Measure, float]
+    ) -> None:
+        self._folder, self._old, self._run = folder, old, run
+        self._redactor, self._max_growth = redactor, max_growth
+        # The digests of the old shared values by name, and of those that each case cites now.
+        self._old_shared = dict(_shared_digests(old))
+        self._cited: dict[str, list[str]] = {}
+        self._rewritten: set[str] = set()
+        for name in files.FOLDERS:
+            (folder / name).mkdir()
+
+    def add_case(self, case: CaseResults, lookup: TraceLookup, *, is_renewed: bool) -> None:
+        entry = self._old.entries.get(case.id)
+        if entry and not is_renewed and self._old_shared.keys() >= set(entry.shared):
+            self._copy_trials(case.id)
+            self._cited[case.id] = [self._old_shared[name] for name in entry.shared]
+            for name in entry.shared:
+                if not (path := self._unnamed(self._old_shared[name])).exists():
+                    shutil.copyfile(files.shared_path(self._old.folder, name), path)
+            return
+        case, traces = noise.round_times(case), CaseTraces()
+        for result in case.results:
+            if trace := lookup(case.id, result.trial):
+                traces.add(result.trial, trace, self._redactor)
+        if standing := self._standing_traces(case, traces):
+            self._copy_trials(case.id)
+        else:
+            lines = traces.to_lines(figures_of(case, self._redactor))
+            files.write_trials(self._folder, files.name_of(case.id), lines)
+            self._rewritten.add(case.id)
+        shared = (standing or traces).shared
+        self._cited[case.id] = [digest(value) for value in shared]
+        for value, key in zip(shared, self._cited[case.id], strict=True):
+            if not self._unnamed(key).exists():
+                write_shared(self._folder, self._unnamed(key).stem, value)
+
+    def finish(self, *, is_whole: bool) -> None:
+        cited_before = {case_id: entry.shared for case_id, entry in self._old.entries.items()}
+        names = choose_names(self._cited, cited_before, self._old_shared)
+        for key, name in names.items():
+            self._unnamed(key).rename(files.shared_path(self._folder, name))
+        for case in self._run.cases.values():
+            outcome = outcome_of(case)
+            if cited := self._cited[case.id]:
+                outcome["shared"] = [names[key] for key in cited]
+            if case.code != self._run.snapshot.code or (not is_whole and self._stands_apart(case.id)):
+                outcome["code"] = case.code
+            files.write_json(files.result_path(self._folder, files.name_of(case.id)), outcome)
+        for accepted in self._run.accepted:
+            record = masked(plain(accepted), self._redactor, keep=("rates",))
+            files.write_json(self._folder / files.ACCEPTED / f"{digest(record)}.json", record)
+        if code := self._run.snapshot.code:
+            # Empty and named by the digest, so that two branches never conflict over it.
+            (self._folder / files.CODE / code).touch()
+        write_manifest(self._folder, self._run.snapshot, self._redactor)
+        for name in files.FOLDERS:
+            with suppress(OSError):
+                (self._folder / name).rmdir()  # Only if it is empty, as it would be missing from a clone.
+
+    def _standing_traces(self, case: CaseResults, traces: CaseTraces) -> CaseTraces | None:
+        """What the old file of trials says, with today's prompts, if it is still true of the case."""
+        before = self._old.cases.get(case.id)
+        if before is None or not noise.same_figures(case, before, self._max_growth):
+            return None
+        if [result.trial for result in case.results] != [result.trial for result in before.results]:
+            return None
+        with suppress(UsageError):
+            old = self._old.traces(case.id)
+            # The code of an agent at a URL is not known.
+            is_known = case.code is not None and not (self._run.snapshot.agent or "").startswith("http")
+            if old and noise.same_traces(traces, old, same_agent=is_known and case.code == before.code):
+                return traces if traces.distinct == old.distinct else old
+        return None
+
+    def _stands_apart(self, case_id: str) -> bool:
+        """Such a case names its code, which a merge with a whole renewal would otherwise misstate."""
+        return case_id in self._rewritten or self._old.entries[case_id].names_code
+
+    def _copy_trials(self, case_id: str) -> None:
+        parts = files.trials_parts(self._old.folder, self._old.entries[case_id].name)
+        for number, part in enumerate(parts, 1):
+            shutil.copyfile(part, files.trials_path(self._folder, files.name_of(case_id), number))
+
+    def _unnamed(self, key: str) -> Path:
+        """Where a shared value waits until all the cases that cite it are known."""
+        return files.shared_path(self._folder, f"new-{key}")
+
+
+def _unfit(run: Run) -> Iterator[str]:
+    if not run.cases:
+        yield "a baseline needs at least one case"
+    errors = [case.id for case in run.cases.values() if case.tally.errors]
+    unrun = [case.id for case in run.cases.values() if not case.results]
+    for ids, fault in ((errors, "had trials that ended in errors"), (unrun, "did not run")):
+        if ids:
+            yield f"no baseline was written: {plural(len(ids), 'case')} {fault} ({some_of(ids)})"
+    for doubt in run.snapshot.doubts:
+        yield f"no baseline was written: {doubt}"
+
+
+def _shared_digests(old: CaseFiles) -> Iterator[tuple[str, str]]:
+    for path in files.files_in(old.folder / files.SHARED, "*.json"):
+        with suppress(UsageError):
+            yield path.stem, digest(old.shared(path.stem))
+
+
+def _copy_users_files(old: Path, new: Path) -> None:
+    def own(folder: str, _: list[str]) -> Collection[str]:
+        return _OWN if Path(folder) == old else ()
+
+    if old.exists():
+        shutil.copytree(old, new, ignore=own, symlinks=True, dirs_exist_ok=True)
+    if not (attributes := new / ".gitattributes").exists():
+        attributes.write_bytes(_ATTRIBUTES.encode())
