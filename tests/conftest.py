@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,7 +19,7 @@ TELEMETRY_OFF = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "LANGSMITH_TRACING": "fal
 @pytest.fixture(autouse=True)
 def isolated_environment():
     """No test sees a developer's keys or settings, or leaves its own behind."""
-    before = dict(os.environ)
+    before, import_path = dict(os.environ), list(sys.path)
     for name in before:
         if name.startswith(OUTSIDE_SETTINGS) and not name.startswith("EVALKIT_TEST_"):
             del os.environ[name]
@@ -26,6 +27,7 @@ def isolated_environment():
     yield
     os.environ.clear()
     os.environ.update(before)
+    sys.path[:] = import_path
 
 
 @pytest.fixture

@@ -6,28 +6,15 @@ from evalkit.api.diff import diff_runs
 from evalkit.api.dry_run import forecast
 from evalkit.api.settings import load_settings
 from evalkit.store import open_run
-from tests.support.judging import verdicts
 from tests.support.model_server import failure
-from tests.support.project import case, outcomes
+from tests.support.project import breaks, case, changes, kept, outcomes
+from tests.support.stored import contents
 
 ABC = [case(name, name) for name in "abc"]
 
 
-def breaks(*inputs):
-    return lambda input: "no" if input in inputs else "ok"
-
-
-def changes(evaluation):
-    return {each["id"]: each["change"] for each in evaluation.to_dict()["cases"]}
-
-
-def kept(project):
-    run = open_run(project.root / "reports/baseline").run
-    return {each.id: "".join(result.outcome[0] for result in each.results) for each in run.cases.values()}
-
-
 def files(project):
-    return {path.name: path.read_bytes() for path in (project.root / "reports/baseline").iterdir()}
+    return contents(project.root / "reports/baseline")
 
 
 @pytest.mark.parametrize("gate", ["exact", "statistical"])
@@ -56,13 +43,13 @@ def test_errors_never_replace_a_baseline_and_can_be_retried_alone(project, model
     model.answer([failure(500), "no"])
     assert project.baseline(agent, ABC, model="m", trials=1, retries=0).verdict == "inconclusive"
     assert files(project) == before
-    assert project.baseline(agent, ABC, retry_errors=True)
+    assert project.baseline(agent, ABC, retry_errors=True, gate="exact", accept="it says no now")
     assert (kept(project), len(model.requests)) == ({"a": "f", "b": "f", "c": "f"}, 7)
 
 
 def test_naming_a_case_renews_only_that_one(project):
     project.baseline(breaks(), ABC, trials=2)
-    project.baseline(breaks("a", "b"), ABC, ids=["b"], trials=3)
+    project.baseline(breaks("a", "b"), ABC, ids=["b"], trials=3, accept="b is given up")
     assert kept(project) == {"a": "pp", "b": "fff", "c": "pp"}
     assert open_run(project.root / "reports/baseline").trace("a", 1).answer == "ok"
 
@@ -75,34 +62,29 @@ def test_add_pools_new_trials_of_the_same_snapshot_only(project, model):
     )
     model.answer(["ok", "no"])
     project.baseline(agent, ABC[:1], **options)
-    project.baseline(agent, ABC[:1], add=True, **options)
+    project.baseline(agent, ABC[:1], add=True, gate="exact", accept="the first was lucky", **options)
     assert kept(project) == {"a": "pf"}
     with pytest.raises(UsageError, match="model has changed"):
         project.baseline(agent, ABC[:1], add=True, **options | {"model": "other"})
     project.write("prompt.md", "Be rude.")
-    assert "prompt has changed" in " ".join(project.baseline(agent, ABC[:1], add=True, **options).reasons)
+    with pytest.raises(UsageError, match="prompt, tools or settings have changed"):
+        project.baseline(agent, ABC[:1], add=True, **options)
     assert kept(project) == {"a": "pf"}
 
 
-def test_an_edited_rubric_must_pass_until_the_baseline_is_scored_again(project, model):
-    project.use(model)
-    cases, options = [case("a", expect={"judge": ["Is polite"]})], {"judge_model": "j"}
-    model.answer([verdicts("yes")])
-    project.baseline(breaks(), cases, trials=2, **options)
-    project.write("judges/completion.md", "Be very strict.")
-    model.answer([verdicts("no")])
-    edited = project.evaluate(breaks(), cases, **options)
-    assert (edited.verdict, changes(edited)) == ("fail", {"a": "edited"})
-    assert "evalkit baseline --from" in str(edited.to_dict())
-    rescore_baseline(str(project.root / "reports/baseline"), project.request(None, cases, **options))
-    assert kept(project) == {"a": "ff"}
-    assert changes(project.evaluate(breaks(), cases, **options)) == {"a": "same"}
+def test_add_notices_a_prompt_that_shows_only_in_the_traces(project):
+    def agent(prompt):
+        return lambda _: [{"role": "system", "content": prompt}, {"role": "assistant", "content": "ok"}]
+
+    project.baseline(agent("Be brief."), ABC, trials=1)
+    assert "prompt has changed" in project.baseline(agent("Be rude."), ABC, add=True, accept="yes").reasons[0]
+    assert kept(project)["a"] == "p"
 
 
 def test_a_baseline_from_a_run_leaves_its_reruns_out(project):
     project.baseline(breaks(), ABC)
     run = project.evaluate(breaks("b"), ABC)
-    rescore_baseline(str(run.folder), project.request(None, ABC))
+    rescore_baseline(str(run.folder), project.request(None, ABC), accept="b is given up")
     assert len(outcomes(run)["b"]) > len(kept(project)["b"]) == len(kept(project)["a"])
 
 
@@ -111,6 +93,7 @@ def test_a_deleted_case_is_removed_but_a_filter_removes_nothing(project):
     project.baseline(breaks())
     assert changes(project.evaluate(breaks(), ids=["a"])) == {"a": "same"}
     assert changes(project.evaluate(breaks(), first)) == {"a": "same", "b": "same"}
+    assert project.evaluate(breaks(), ABC[:1])
     (project.root / "cases/more.jsonl").unlink()
     assert changes(project.evaluate(breaks(), first))["c"] == "removed"
 
@@ -122,7 +105,10 @@ def test_diff_cannot_rerun_so_a_flip_is_only_a_suspect(project):
         gate: diff_runs(str(old.folder), new.folder.name, load_settings(project.root, gate=gate)).decision
         for gate in ("statistical", "exact")
     }
-    assert (found["statistical"].verdict, found["statistical"].cases["c3"].change) == ("pass", "suspect")
+    assert (found["statistical"].verdict, found["statistical"].cases["c3"].change) == (
+        "inconclusive",
+        "suspect",
+    )
     assert (found["exact"].verdict, found["exact"].cases["c3"].change) == ("fail", "regressed")
 
 
@@ -143,4 +129,4 @@ def test_a_resumed_baseline_still_leaves_its_traces_out(project, model):
     project.cases(*ABC)
     assert project.run("baseline", "--agent", "bot:agent", "--model", "m", "--no-traces").code == 3
     assert project.run("baseline", "--resume").code == 0
-    assert not files(project).get("traces.jsonl")
+    assert open_run(project.root / "reports/baseline").trace("a", 0) is None

@@ -130,7 +130,7 @@ def test_resume_repeats_only_what_was_in_flight(project, model, monkeypatch, sto
     with pytest.raises(UsageError, match="`model` was None and is now other"):
         project.evaluate(resume=True, model="other")
     project.write("prompt.md", "Be rude.")
-    with pytest.raises(UsageError, match="the prompt has changed"):
+    with pytest.raises(UsageError, match=r"the agent has changed, in prompt\.md"):
         project.evaluate(resume=True)
     project.write("prompt.md", "Be brief.")
     model.answer(["ok"])
@@ -221,4 +221,4 @@ def test_resuming_forecasts_what_is_left_and_names_an_imported_file_that_changed
     assert project.run("run", "--resume", "--dry-run", "--json").json["trials"] == 3
     asks.write_text(asks.read_text().replace('"m"', '"other"'))
     refused = project.run("run", "--resume")
-    assert (refused.code, "the code in asks.py has changed" in refused.stderr) == (2, True)
+    assert (refused.code, "the agent has changed, in asks.py" in refused.stderr) == (2, True)

@@ -13,7 +13,7 @@ def test_a_suite_that_fails_as_it_did_is_no_regression_and_says_so(project):
 
 def test_an_agent_that_only_ever_crashed_is_not_green(project):
     project.cases(case("a"))
-    project.baseline(lambda _: 1 / 0)
+    project.baseline(lambda _: "no")
     assert project.evaluate(lambda _: 1 / 0).to_dict()["verdict"] == "inconclusive"
 
 

@@ -58,7 +58,7 @@ def test_a_replay_of_other_recordings_is_never_greener_than_when_it_was_live(bef
 @pytest.mark.parametrize(("failing", "verdict"), [(20, "fail"), (11, "inconclusive"), (8, "pass")])
 def test_other_recordings_still_count_in_the_test_of_the_suite(failing, verdict):
     run = run_of(*(recorded(str(n), "F" if n < failing else "P", "new", replayed=True) for n in range(20)))
-    assert gate(run, run_of(*(recorded(str(n), "PPPFF") for n in range(20)))).verdict == verdict
+    assert gate(run, run_of(*(recorded(str(n), "PPPPFFF") for n in range(20)))).verdict == verdict
     assert len(run.results) == 20
 
 

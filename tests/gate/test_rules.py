@@ -1,5 +1,7 @@
 """The rules that stand outside the budget for false alarms."""
 
+import random
+
 import pytest
 
 from evalkit.core.check import Check
@@ -75,19 +77,47 @@ def test_a_run_that_showed_too_little_is_no_pass(run, baseline):
     assert decision.reasons
 
 
-@pytest.mark.parametrize(("trials", "verdict"), [("P", "pass"), ("F", "fail"), ("E", "inconclusive")])
 @pytest.mark.parametrize(
-    ("name", "fields", "change", "cure"),
+    ("first", "then", "verdict", "trials"),
     [
-        ("b", {}, "new", "New: b"),
-        ("a", {"scoring": "other"}, "edited", "`evalkit baseline --from reports/baseline`"),
-        ("a", {"task": "other", "scoring": "other"}, "edited", "`evalkit baseline --case"),
+        ("P", "F", "pass", 1),
+        ("F", "F", "fail", 5),
+        ("F", "P", "pass", 3),
+        ("F", "FFFP", "pass", 9),
+        ("F", "PF", "fail", 7),
+        ("F", "EP", "pass", 5),
+        ("F", "E", "inconclusive", 4),
+        ("E", "P", "inconclusive", 1),
     ],
 )
-def test_new_and_edited_cases_must_pass(name, fields, change, cure, trials, verdict):
-    decision = gate(run_of(case(name, trials, **fields), *PASSING), run_of(case("a", "FFFFF"), *STEADY))
-    assert (decision.verdict, decision.cases[name].change) == (verdict, change)
+@pytest.mark.parametrize(
+    ("before", "change", "cure"),
+    [
+        ([], "new", "New: a"),
+        ([case("a", "FFFFF", scoring="other")], "edited", "could not be scored again"),
+        ([case("a", "FFFFF", task="other")], "edited", "`evalkit baseline --case"),
+    ],
+)
+def test_new_and_edited_cases_must_mostly_pass(before, change, cure, first, then, verdict, trials):
+    run = run_of(case("a", first), *PASSING)
+    decision = gate(run, run_of(*before, *STEADY), {"a": then})
+    assert (decision.verdict, decision.cases["a"].change, len(run.results)) == (verdict, change, trials + 3)
     assert cure in words(decision)
+
+
+def test_a_new_case_that_cannot_be_sampled_is_red_only_for_the_exact_gate():
+    run = run_of(case("a", "F"), *PASSING)
+    assert diff(run, run_of(*STEADY), gate="exact").verdict == "fail"
+    decision = diff(run, run_of(*STEADY))
+    assert decision.verdict == "inconclusive"
+    assert "2 more trials would clear it if they pass, and 4 more would turn it red" in decision.reasons[0]
+
+
+def test_a_new_case_that_passes_four_times_in_five_is_seldom_red():
+    rng = random.Random(0)
+    scripts = ["".join(rng.choices("PPPPF", k=60)) for _ in range(500)]
+    runs = (gate(run_of(case("a", each[0]), *PASSING), run_of(*STEADY), {"a": each[1:]}) for each in scripts)
+    assert sum(decision.verdict != "pass" for decision in runs) <= 2
 
 
 def test_a_changed_model_is_compared():
@@ -95,10 +125,10 @@ def test_a_changed_model_is_compared():
     assert {one.change for one in decision.cases.values()} == {"regressed"}
 
 
-def test_a_removed_case_is_listed_unless_the_run_was_partial():
+def test_a_removed_case_leaves_the_verdict_open_unless_the_run_was_partial():
     baseline = run_of(case("a", "PPPPP"), *STEADY)
     decision = diff(run_of(*PASSING), baseline)
-    assert (decision.verdict, decision.cases["a"].change) == ("pass", "removed")
+    assert (decision.verdict, decision.cases["a"].change) == ("inconclusive", "removed")
     assert "a" not in diff(run_of(*PASSING, filtered=True), baseline).cases
     assert "a" not in diff(run_of(*PASSING, shard=(1, 2)), baseline).cases
 

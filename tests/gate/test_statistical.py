@@ -62,8 +62,22 @@ def test_a_lucky_pass_does_not_clear_a_broken_case():
 
 def test_a_case_that_was_unreliable_is_no_suspect():
     run = run_with("F")
-    assert gate(run, baseline_with("PPPFF")).cases["refund"].change == "same"
+    assert gate(run, baseline_with("PPFFF")).cases["refund"].change == "same"
     assert purposes(run) == {"planned"}
+
+
+@pytest.mark.parametrize("earlier", ["PPPFF", "PPF", "PPPPPPFFFF", "PPPFF" * 4])
+@pytest.mark.parametrize("others", [0, 9, 199, 5000])
+def test_a_case_that_passed_three_in_five_and_now_never_is_not_green(earlier, others):
+    assert gate(run_with("F", others), baseline_with(earlier, others)).verdict != "pass"
+    assert diff(run_with("F", others), baseline_with(earlier, others)).verdict == "inconclusive"
+
+
+def test_such_a_case_is_named_and_one_pass_clears_it():
+    assert gate(run_with("F"), baseline_with("PPPFF")).cases["refund"].change == "regressed"
+    run = run_with("F")
+    decision = gate(run, baseline_with("PPPFF"), {"refund": "P"})
+    assert (decision.verdict, decision.cases["refund"].change, len(run.results)) == ("pass", "same", 201)
 
 
 def test_five_breaking_is_not_hidden_by_five_mending():
@@ -74,10 +88,29 @@ def test_five_breaking_is_not_hidden_by_five_mending():
     assert changes == ["regressed"] * 5 + ["improved"] * 5 + ["same"] * 20
 
 
-def test_a_suspect_that_cannot_be_rerun_is_shown_and_is_not_red():
+def test_a_suspect_that_cannot_be_rerun_says_what_would_settle_it():
     decision = diff(run_with("F"), baseline_with())
-    assert (decision.verdict, decision.cases["refund"].change) == ("pass", "suspect")
-    assert "refund" in decision.reasons[0]
+    assert (decision.verdict, decision.cases["refund"].change) == ("inconclusive", "suspect")
+    assert "2 more trials would clear it if they pass, and 9 more would turn it red" in decision.reasons[0]
+    verdicts = [diff(run_with("F" + more), baseline_with()).verdict for more in ("P", "PP", "F", "F" * 9)]
+    assert verdicts == ["inconclusive", "pass", "inconclusive", "fail"]
+
+
+@given(
+    st.lists(
+        st.tuples(st.text("PPPF", min_size=1, max_size=6), st.text("PPF", min_size=2, max_size=2)),
+        min_size=1,
+        max_size=12,
+    ),
+    st.integers(1, 2),
+)
+def test_diff_passes_only_what_a_run_passes_with_no_further_trial(cases, trials):
+    baseline = run_of(*(case(str(number), before) for number, (before, _) in enumerate(cases)))
+    run = run_of(*(case(str(number), now[:trials]) for number, (_, now) in enumerate(cases)), trials=trials)
+    at_hand = diff(run, baseline).verdict
+    made = gate(run, baseline).verdict
+    assert at_hand != "pass" or (made, len(run.results)) == ("pass", len(cases) * trials)
+    assert diff(run, baseline).verdict in (made, "fail")
 
 
 def test_enough_recorded_trials_prove_a_regression_without_reruns():
@@ -114,16 +147,15 @@ def test_reruns_are_bounded_once_everything_is_broken():
 
 def thin():
     """No case was reliable, so only the suite's test can see that more fail."""
-    return run_of(*many(11, "F", "down"), *many(9, "P")), run_of(
-        *many(11, "PPPFF", "down"), *many(9, "PPPFF")
-    )
+    baseline = run_of(*many(12, "PPPPFFF", "down"), *many(8, "PPPPFFF"))
+    return run_of(*many(12, "F", "down"), *many(8, "P")), baseline
 
 
 def test_a_small_suite_that_looks_down_gets_more_passes_until_it_is_clear():
     run, baseline = thin()
     decision = gate(run, baseline, {f"other-{number}": "PF" for number in range(4)})
     assert (decision.verdict, purposes(run)) == ("fail", {"planned", "extra"})
-    assert "the pass rate went from 60% to 30%" in decision.reasons[0]
+    assert "the pass rate went from 57.1% to 25%" in decision.reasons[0]
     assert decision.cases["down-0"].blocking
     assert diff(run, baseline).verdict == "fail"
 
@@ -136,6 +168,7 @@ def test_extra_passes_stop_when_the_suite_recovers():
 
 def test_a_pass_that_was_wanted_and_not_made_is_inconclusive():
     assert decide(*thin(), GateSettings(), can_rerun=True).verdict == "inconclusive"
+    assert "up to 7 more trials of every case would settle it" in diff(*thin()).reasons[0]
 
 
 def test_a_complete_break_against_one_trial_is_not_green():

@@ -27,7 +27,7 @@ from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.stats.intervals import Estimate
 from evalkit.store import open_run, write_baseline
 from evalkit.traces.shapes import decoded
-from tests.support.stored import CASES, DECISION, finished, planned, start
+from tests.support.stored import CASES, DECISION, finished, no_traces, planned, start
 from tests.support.values import json_values
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -43,8 +43,8 @@ def test_version_1_of_a_run_and_of_a_baseline_still_read(tmp_path):
 @pytest.mark.parametrize("kind", ["run", "baseline"])
 def test_a_newer_version_is_refused_by_name(tmp_path, kind):
     manifest = shutil.copytree(SAMPLES / f"{kind}-1", tmp_path / kind) / f"{kind}.json"
-    manifest.write_bytes(manifest.read_bytes().replace(b'"version": 1', b'"version": 2, "novel": 1'))
-    with pytest.raises(UsageError, match=f"evalkit-{kind} version 2 is newer than this evalkit"):
+    manifest.write_bytes(manifest.read_bytes().replace(b'"version": 1', b'"version": 3, "novel": 1'))
+    with pytest.raises(UsageError, match=f"evalkit-{kind} version 3 is newer than this evalkit"):
         open_run(manifest.parent)
 
 
@@ -170,7 +170,7 @@ def test_every_type_of_a_run_comes_back_equal(tmp_path_factory, case, result, tr
 def test_a_baseline_gives_back_all_of_each_result_but_its_checks(tmp_path_factory, trials):
     run = planned(CASES[1:])
     run.cases["007"].results += sorted(trials, key=lambda result: result.trial)
-    write_baseline(folder := tmp_path_factory.mktemp("baseline"), run, None, Redactor())
+    write_baseline(folder := tmp_path_factory.mktemp("baseline"), run, no_traces, Redactor())
     assert open_run(folder).run.results == [replace(result, checks=()) for result in run.results]
 
 

@@ -24,7 +24,18 @@ from evalkit.store import (
     read_headline,
     write_baseline,
 )
-from tests.support.stored import CASES, DECISION, PROMPT, contents, failed, finished, passed, start, trace
+from tests.support.stored import (
+    CASES,
+    DECISION,
+    PROMPT,
+    contents,
+    failed,
+    finished,
+    no_traces,
+    passed,
+    start,
+    trace,
+)
 
 
 def trials(stored):
@@ -127,7 +138,7 @@ def test_a_full_disk_loses_no_finished_result_and_writing_can_go_on(tmp_path):
 
 def test_a_full_disk_leaves_the_old_baseline_and_starts_no_run(tmp_path):
     stored = finished(tmp_path / "runs")
-    write_baseline(tmp_path / "baseline", stored.run, None, Redactor())
+    write_baseline(tmp_path / "baseline", stored.run, no_traces, Redactor())
     before = contents(tmp_path / "baseline")
     with pytest.raises(UsageError, match="cannot be written"), files_limited_to(600):
         write_baseline(tmp_path / "baseline", stored.run, stored.trace, Redactor())

@@ -11,6 +11,7 @@ from pathlib import Path
 from evalkit.api.baseline import make_baseline
 from evalkit.api.evaluate import Evaluation, request_for
 from evalkit.api.run import run_suite
+from evalkit.store import open_run
 
 REPOSITORY = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-m", "evalkit")
@@ -57,9 +58,10 @@ class Project:
         os.environ.update(self.env)
         return Evaluation(run_suite(self.request(agent, cases, **options)))
 
-    def baseline(self, agent=None, cases=None, *, add=False, **options):
+    def baseline(self, agent=None, cases=None, *, add=False, accept=None, keep_traces=True, **options):
         os.environ.update(self.env)
-        return Evaluation(make_baseline(self.request(agent, cases, **options), add=add))
+        request = self.request(agent, cases, **options)
+        return Evaluation(make_baseline(request, add=add, accept=accept, keep_traces=keep_traces))
 
     def request(
         self, agent=None, cases=None, *, tags=(), ids=(), resume=False, retry_errors=False, **options
@@ -96,3 +98,22 @@ def outcomes(evaluation):
     """Each case's trials as letters: P passed, F failed, E error."""
     cases = evaluation.to_dict()["cases"]
     return {each["id"]: "P" * each["passed"] + "F" * each["failed"] + "E" * each["errors"] for each in cases}
+
+
+def breaks(*inputs):
+    """An agent that says "ok", but not to these."""
+    return lambda input: "no" if input in inputs else "ok"
+
+
+def changes(evaluation):
+    return {each["id"]: each["change"] for each in evaluation.to_dict()["cases"]}
+
+
+def words(evaluation):
+    return " ".join([*evaluation.reasons, *evaluation.to_dict()["notes"]])
+
+
+def kept(project):
+    """Each case's trials in the baseline, as letters."""
+    run = open_run(project.root / "reports/baseline").run
+    return {each.id: "".join(result.outcome[0] for result in each.results) for each in run.cases.values()}

@@ -26,6 +26,7 @@ _LOADS_BY_NAME = re.compile(
     r"|\b(spec_from_file_location|iter_modules|walk_packages)\("
 )
 _NOT_OWN = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
+_IMPORT = re.compile(r"\b(?:from|import|import_module\(.) *(\w+)")
 _WORD = re.compile(r"\w+")
 
 
@@ -55,15 +56,17 @@ class _Search:
         self.digests: dict[str, str] = {}
         # Whatever their code mentions, these are not the agent.
         others = (*settings.case_paths, settings.root / settings.reports, settings.judges_folder)
-        self._seen = {path.resolve() for path in (*others, Path(evalkit.__file__).parent)} - {self.root}
+        self._others = {path.resolve() for path in (*others, Path(evalkit.__file__).parent)} - {self.root}
         self._listed: set[Path] = set()
         self._waiting: list[Path] = []
-        # Where the agent's own files lie. The import path adds places that it may reach by name.
+        # Where the agent's own files lie.
         self._homes = [self.root]
+        # Other code that is not a library, such as an editable install, counts only if it is imported.
         libraries = (sys.prefix, sys.base_prefix)
-        self._import_path = [Path(entry).resolve() for entry in sys.path if not entry.startswith(libraries)]
-        for folder in (self.root, *self._import_path):
-            self._list(folder)
+        entries = (Path(entry).resolve() for entry in sys.path if not entry.startswith(libraries))
+        self._import_path = [self.root, *(entry for entry in entries if entry.name not in _NOT_OWN)]
+        self._imported: set[str] = set()
+        self._list(self.root)
 
     def start_at(self, file: Path) -> None:
         file = file.resolve()
@@ -92,21 +95,33 @@ class _Search:
         return self.takes_all and not _TEXTS.fullmatch(name) and any(map(path.is_relative_to, self._homes))
 
     def _list(self, folder: Path) -> None:
-        if (real := folder.resolve()) not in self._listed and _NOT_OWN.isdisjoint(folder.parts[-1:]):
+        if (real := folder.resolve()) not in self._listed and folder.name not in _NOT_OWN:
             self._listed.add(real)
-            self._waiting += (path for path in _candidates(folder) if path not in self._seen)
+            self._waiting += (path for path in _candidates(folder) if path not in self._others)
+
+    def _find_module(self, name: str) -> None:
+        self._imported.add(name)
+        places = (entry / file for entry in self._import_path for file in (f"{name}.py", name))
+        if (found := next(filter(os.path.exists, places), None)) and found not in self._others:
+            self._waiting.append(found)
 
     def _read(self, file: Path) -> None:
+        if (name := self._name_of(file)) in self.digests:
+            return
         with suppress(OSError):
             text = file.read_text("utf-8", "replace")
-            self.digests[self._name_of(file)] = digest(text)
+            self.digests[name] = digest(text)
             self.words.update(_WORD.findall(text))
             self.takes_all |= _LOADS_BY_NAME.search(text) is not None
+            for module in set(_IMPORT.findall(text)) - self._imported:
+                self._find_module(module)
 
     def _name_of(self, file: Path) -> str:
         """The same in every checkout."""
-        bases = (base for base in (self.root, *self._import_path) if file.is_relative_to(base))
-        return file.relative_to(next(bases, file.parent)).as_posix()
+        if file.is_relative_to(self.root):
+            return file.relative_to(self.root).as_posix()
+        bases = (base for base in (*self._import_path, *self._homes) if file.is_relative_to(base))
+        return f"../{file.relative_to(next(bases, file.parent)).as_posix()}"
 
 
 def _candidates(folder: Path) -> Iterator[Path]:

@@ -144,7 +144,7 @@ def _changes(earlier: StoredRun, run: Run, setup: dict[str, Any]) -> Iterator[st
     if not differing and earlier.setup["agent"] != setup["agent"]:
         yield "the agent's code, prompt, tools or settings have changed"
     elif edited := edited_sources(earlier.setup, setup):
-        yield f"the code in {', '.join(edited)} has changed"
+        yield f"the agent has changed, in {some_of(edited)}"
     elif not differing and before.code not in (None, now.code):
         moved = sorted(earlier.setup["sources"].keys() ^ setup["sources"].keys())
         yield f"the agent's code has gained or lost a file: {some_of(moved)}"
