@@ -12,7 +12,11 @@ class Number(NamedTuple):
     unit: Decimal = Decimal(1)
 
 
-# The full-width comma stays as it is: between digits it parts two clauses, not two groups of thousands.
+# Thousands that are parted by a thin or no-break space, or by a full-width comma among full-width digits.
+_WIDE_SEPARATOR = re.compile(
+    r"(?<=\d)(?<!\d{4})(?:[\u00a0\u2007\u2009\u200a\u202f](?=\d{3}(?!\d))|，(?=[０-９]{3}(?!\d)))"
+)
+# Any other full-width comma stays as it is: between digits it mostly parts two clauses.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) != "，"} | {
     ord(wide): ord(plain) for wide, plain in zip("−‐‑’￥￡\u3000\u00a0\u202f", "---'¥£   ", strict=True)
 }
@@ -47,7 +51,9 @@ _SHORT_SCALES = {"k": 10**3, "K": 10**3, "m": 10**6, "M": 10**6, "B": 10**9, "bn
 _WORD = "|".join(sorted(_WORDS, key=len, reverse=True))
 _SCALE = "|".join(_SCALES)
 
-_DIGITS = r"(?:\d{1,3}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?+"
+# What parts thousands: a comma, or LaTeX's `{,}` and `\,`.
+_SEPARATOR = r"\{,\}|\\{0,2},"
+_DIGITS = rf"(?:\d{{1,3}}(?:(?:{_SEPARATOR})\d{{3}}(?!\d))++|\d++)(?:\.\d++)?+"
 _NUMBER = re.compile(
     rf"""
     # Dates, times, versions and codes hold digits, but state no number.
@@ -74,7 +80,7 @@ _LETTERS = re.compile("[A-Za-z]+")
 
 def narrow(text: str) -> str:
     """Full-width letters, digits and signs as ASCII. Offsets into the result hold for `text` too."""
-    return text if text.isascii() else text.translate(_NARROW)
+    return text if text.isascii() else _WIDE_SEPARATOR.sub(",", text).translate(_NARROW)
 
 
 def numbers_in(text: str) -> list[Number]:
@@ -92,7 +98,7 @@ def numbers_in(text: str) -> list[Number]:
 
 def values_in(text: str) -> set[float]:
     """The size of every number, without its sign or place. Quick on a long text that repeats itself."""
-    distinct = set(_FIELD_END.split(narrow(text)))
+    distinct = set(_FIELD_END.split(narrow(text).replace("{,}", ",")))
     plain = set(filter(_PLAIN.fullmatch, distinct))
     # A JSON list written without spaces reads as thousands too: [120,350].
     plain.update(item for items in _TIGHT_LIST.findall(text) for item in items.split(","))
@@ -101,7 +107,7 @@ def values_in(text: str) -> set[float]:
 
 
 def _in_digits(match: re.Match[str]) -> Number:
-    value = Decimal(match["digits"].replace(",", ""))
+    value = _decimal(match["digits"])
     start, end = match.span("digits")
     scale = 1
     if match["scale"]:
@@ -111,6 +117,10 @@ def _in_digits(match: re.Match[str]) -> Number:
         scale, end = _SHORT_SCALES[match["short"]], match.end()
     span = (match.start() if match["minus"] else start, end)
     return Number(value if scale == 1 else value * scale, span, _last_place(value) * scale)
+
+
+def _decimal(digits: str) -> Decimal:
+    return Decimal(re.sub(_SEPARATOR, "", digits) if "," in digits else digits)
 
 
 def _last_place(value: Decimal) -> Decimal:
@@ -148,10 +158,10 @@ def _chinese_whole(written: str) -> tuple[Decimal, Decimal]:
             terms.append((pending or Decimal(1)) * power)
             pending = Decimal(0)
         else:
-            pending = pending * 10 + Decimal(_HAN_DIGITS.get(token, token.replace(",", "")))
+            pending = pending * 10 + (_HAN_DIGITS[token] if token in _HAN_DIGITS else _decimal(token))
     if tokens[-1] in _HAN_POWERS:
         last_digits = next((token for token in reversed(tokens) if token[0].isdecimal()), "1")
-        return sum(terms, pending), _last_place(Decimal(last_digits.replace(",", ""))) * power
+        return sum(terms, pending), _last_place(_decimal(last_digits)) * power
     # A lone digit straight after a power stands one place below it: 三百五 is 350.
     unit = Decimal(power // 10 if len(tokens) > 1 and tokens[-2] in _HAN_POWERS and pending < 10 else 1)
     return sum(terms, pending * unit), unit
