@@ -7,6 +7,7 @@ from typing import Any
 
 from evalkit.core.jsontext import to_json, well_formed
 from evalkit.core.message import Message, ToolCall
+from evalkit.core.thinking import without_thinking
 from evalkit.core.words import shorten
 
 
@@ -34,7 +35,7 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One assistant message and its calls."""
+    """One assistant message, with its thinking apart from its text, and its calls."""
 
     number: int  # from 1
     index: int  # in `Trace.messages`
@@ -81,7 +82,7 @@ def read_steps(messages: Sequence[Message]) -> tuple[Step, ...]:
             )
             for position, call in enumerate(message.tool_calls)
         )
-        steps.append(Step(number, index, turn, message, calls))
+        steps.append(Step(number, index, turn, without_thinking(message), calls))
     return tuple(steps)
 
 

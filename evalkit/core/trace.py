@@ -12,6 +12,7 @@ from evalkit.core.message import Message
 from evalkit.core.model import Model
 from evalkit.core.steps import Call, Step, read_steps
 from evalkit.core.usage import Usage
+from evalkit.matching.characters import is_blank
 
 
 class Ending(StrEnum):
@@ -88,8 +89,13 @@ class Trace(Model):
 
     @cached_property
     def answer_step(self) -> Step | None:
-        """The last assistant message that has text."""
-        return next((step for step in reversed(self.steps) if step.message.text.strip()), None)
+        """The last assistant message that has text, unless the agent was told more and then only thought."""
+        spoken = next((step for step in reversed(self.steps) if not is_blank(step.message.text)), None)
+        if spoken is None:
+            return None
+        last = self.steps[-1]
+        told_more = any(message.role != "assistant" for message in self.messages[spoken.index : last.index])
+        return None if told_more and last.message.reasoning and not last.calls else spoken
 
     @property
     def answer(self) -> str | None:
