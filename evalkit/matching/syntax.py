@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
+from evalkit.matching.characters import fold
 from evalkit.matching.schemas import schema_fault
-from evalkit.matching.values import Path, at_path, clip, folded, is_number, spell
+from evalkit.matching.values import Path, at_path, clip, is_number, spell
 
 
 def operator_of(matcher: dict[str, Any]) -> str | None:
@@ -47,7 +48,7 @@ _OPERANDS: dict[str, _Operand] = {
     "$text": ("text", lambda v: isinstance(v, str)),
     "$contains": (
         "one text that is not blank (join several with $all or $one_of)",
-        lambda v: isinstance(v, str) and bool(folded(v)),
+        lambda v: isinstance(v, str) and bool(fold(v)),
     ),
     "$regex": ("a pattern", lambda v: isinstance(v, str) and bool(v)),
     "$number": ("a number", _finite),

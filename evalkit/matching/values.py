@@ -1,8 +1,8 @@
 """JSON values as matchers compare them and messages spell them."""
 
 import json
-import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, Final, Self, TypeGuard
 
 Path = tuple[str | int, ...]
@@ -41,9 +41,32 @@ def same_json(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool)
 
 
-def folded(text: str) -> str:
-    """Without differences of case, character width and runs of space."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+def parsed(value: Any) -> Any:
+    """The object or list that a text spells, in a code fence or not. Any other value is returned as it is."""
+    if isinstance(value, JsonText) or not isinstance(value, str):
+        return as_data(value)
+    body = value.strip().strip("`").removeprefix("json").lstrip()
+    if body.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(body)
+    return value
+
+
+def scalars_in(value: Any, *, keys: bool = False) -> Iterator[Any]:
+    """Each scalar at any depth, also inside text that spells JSON."""
+    waiting = [value]
+    while waiting:
+        value = parsed(waiting.pop())
+        if isinstance(value, dict):
+            waiting += [*value, *value.values()] if keys else value.values()
+        elif isinstance(value, list):
+            waiting += value
+        else:
+            yield value
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def type_name(value: Any) -> str:

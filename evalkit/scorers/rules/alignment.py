@@ -10,16 +10,17 @@ from evalkit.core.steps import Call
 from evalkit.core.words import shorten
 from evalkit.matching.matchers import distance, matches, mismatch
 from evalkit.matching.pairing import pair, pair_in_order
+from evalkit.matching.reading import DATA, Reading
 
 
-def fits(expected: ExpectedCall, call: Call, *, searches_json: bool = False) -> bool | None:
+def fits(expected: ExpectedCall, call: Call, reading: Reading = DATA) -> bool | None:
     """Whether this is such a call. None: that depends on arguments which cannot be read."""
     if expected.name != call.name:
         return False
     matcher = expected.matcher
     if matcher is None or matcher == {}:
         return True
-    return None if call.args is None else matches(matcher, call.args, searches_json=searches_json)
+    return None if call.args is None else matches(matcher, call.args, reading)
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _nearest(
 ) -> dict[int, int]:
     """Pair what is left, the calls that differ in the fewest places first."""
     candidates = (
-        (calls[c].args is None, distance(expected[w].matcher, calls[c].args), w, c)
+        (calls[c].args is None, distance(expected[w].matcher, calls[c].args, DATA), w, c)
         for w, row in enumerate(options)
         for c in row
     )
@@ -126,7 +127,7 @@ def _nearest(
 
 
 def _difference(expected: ExpectedCall, call: Call) -> CallPair:
-    found = None if call.args is None else mismatch(expected.matcher, call.args)
+    found = None if call.args is None else mismatch(expected.matcher, call.args, DATA)
     if found:
         path, wanted, got = found.path, found.wanted, found.got
     else:

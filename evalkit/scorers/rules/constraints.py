@@ -7,6 +7,7 @@ from evalkit.core.check import Check
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.core.words import plural
+from evalkit.matching.reading import FORBIDDEN
 from evalkit.scorers.rules.alignment import fits
 from evalkit.scorers.rules.rule import Rule, arguments_unseen, captured_calls, require_seen, rule
 
@@ -16,11 +17,7 @@ def forbid(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
     unreadable: list[Call] = []
     broken = False
     for call in captured_calls(trace):
-        # Also with its arguments as JSON, so that forbidden text cannot hide in a list.
-        verdicts = [
-            fits(forbidden, call) or fits(forbidden, call, searches_json=True)
-            for forbidden in case.expect.forbid
-        ]
+        verdicts = [fits(forbidden, call, FORBIDDEN) for forbidden in case.expect.forbid]
         if any(verdicts):
             broken = True
             yield rule.check("fail", f"forbidden call {call} at step {call.step}", call)

@@ -10,7 +10,8 @@ from evalkit.core.jsontext import well_formed
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.trace import Trace
 from evalkit.core.words import shorten
-from evalkit.matching.matchers import Mismatch, mismatch
+from evalkit.matching.matchers import mismatch
+from evalkit.matching.reading import ANSWER, DATA
 from evalkit.matching.schemas import violation
 from evalkit.matching.values import JsonText, at_path
 from evalkit.scorers.rules.rule import NO_ANSWER_CAPTURED, Rule, last_step, rule
@@ -22,7 +23,7 @@ _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_e
 def answer(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
     if trace.answer_step is None:
         yield _no_answer(rule, trace)
-    elif found := _answer_mismatch(case.expect.answer, trace.answer_step.message.text, trace.structured):
+    elif found := mismatch(case.expect.answer, _as_value(trace.answer_step.message.text, trace), ANSWER):
         yield rule.check("fail", f"the answer differs: {found}", step=trace.answer_step.number)
     else:
         yield rule.check("pass", "the answer matches")
@@ -34,7 +35,7 @@ def state(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
         raise Undecided(
             "no end state was reported; give the trace a `state`, or name a `fixture` in the settings"
         )
-    if found := mismatch(case.expect.state, trace.state):
+    if found := mismatch(case.expect.state, trace.state, DATA):
         yield rule.check("fail", f"the end state differs: {found}")
     else:
         yield rule.check("pass", "the end state matches")
@@ -68,17 +69,15 @@ def _no_answer(rule: Rule, trace: Trace) -> Check:
     return rule.check("fail", "the agent gave no answer", step=last_step(trace))
 
 
-def _answer_mismatch(matcher: Any, text: str, structured: bool) -> Mismatch | None:
-    """JSON is matched as its value, and searched as text, so that `$not` overlooks none of it."""
-    if not (structured or text.lstrip().startswith(("{", "["))):
-        return mismatch(matcher, text)
+def _as_value(text: str, trace: Trace) -> Any:
+    """An answer in JSON as its value, and any other as its text."""
+    if not (trace.structured or text.lstrip().startswith(("{", "["))):
+        return text
     try:
         value = well_formed(parse_json(text))
     except BadJson:
-        return mismatch(matcher, text)
-    if isinstance(value, dict | list):
-        return mismatch(matcher, JsonText(text, value))
-    return mismatch(matcher, value, searches_json=True)
+        return text
+    return JsonText(text, value) if isinstance(value, dict | list) else value
 
 
 def _format_fault(schema: dict[str, Any], text: str, structured: bool) -> str | None:

@@ -1,0 +1,111 @@
+"""Takes Markdown's marks out of a text.
+
+A CommonMark parser will not do: it reads `2*3*4` as emphasis, and `**“七天”**内` as none.
+"""
+
+import html
+import re
+from dataclasses import dataclass
+
+_TOKEN = re.compile(
+    r"""
+      ^[ ]{0,3}```[\w+-]*+[ ]*+\r?\n (?P<block>(?s:.*?)) (?:^[ ]{0,3}```|\Z)
+    | (?<!`)(?: `(?P<code>[^`]++)` | ```(?P<fenced>[^`]++)```
+             | ``[ ]?(?P<long_code>(?:[^`\n]|`(?!`))+?)[ ]?`` )(?!`)
+    | \\(?P<escaped>[!-/:-@\[-`{-~]) | \\(?=\n)
+    | (?P<run>\*++|_++|~~++)
+    | (?P<paragraph>\n[ ]*+\r?\n)
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+# Marks that expected text has only if it means them: a link's address, HTML, a heading, a block quote.
+_LINK = re.compile(r"!?\[([^\[\]\n]++)\]\([^()\s]++(?: \"[^\"\n]{0,200}\")?\)")
+_TAG = re.compile(
+    r"</?(?:b|i|u|em|strong|code|mark|span|p|answer|response)(?: [^<>\n]{0,200})?>", re.IGNORECASE
+)
+_LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+_ENTITY = re.compile(r"&#?\w{2,8};")
+_LINE_MARK = re.compile(r"^ {0,3}(?:(?:> ?)++(?![\d=$])|#{1,6} )", re.MULTILINE)
+_SPECIAL_NAME = re.compile(r"__[a-z][a-z\d_]{0,40}__")
+_ANY_MARK = re.compile(r"[*_`~\\]")
+
+
+@dataclass(slots=True)
+class _Run:
+    """A run of `*`, `_` or `~`, and what is left of it as emphasis takes its marks."""
+
+    marks: str
+    # It stands between two operands, as in `a*b` or `2**8`.
+    tight: bool = False
+
+    def __str__(self) -> str:
+        return self.marks
+
+
+def strip_markdown(text: str) -> str:
+    """The text that a reader is shown."""
+    text = strip_emphasis(_LINE_MARK.sub("", text), keep_names=False)
+    text = _TAG.sub("", _LINE_BREAK.sub("\n", _LINK.sub(r"\1", text)))
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+
+
+def strip_emphasis(text: str, *, keep_names: bool = True) -> str:
+    """Without emphasis, backticks and escapes. `keep_names` takes `__init__` for a name and not for bold."""
+    if not _ANY_MARK.search(text):
+        return text
+    pieces: list[str | _Run] = []
+    waiting: dict[str, list[_Run]] = {}
+    at = 0
+    for token in _TOKEN.finditer(text):
+        pieces.append(text[at : token.start()])
+        at = token.end()
+        if token.lastgroup == "paragraph":
+            waiting = {}
+        if token.lastgroup != "run":
+            pieces.append(token[token.lastgroup] if token.lastgroup else "")
+        elif _opens_name(text, token.start(), keep_names):
+            pieces.append(token[0])
+        else:
+            pieces.append(_pair(token, waiting.setdefault(token[0][0], [])))
+    return "".join(map(str, pieces)) + text[at:]
+
+
+def _opens_name(text: str, start: int, keep_names: bool) -> bool:
+    name = _SPECIAL_NAME.match(text, start)
+    return name is not None and (keep_names or text.startswith(("(", ".py"), name.end()))
+
+
+def _pair(token: re.Match[str], waiting: list[_Run]) -> _Run:
+    """Close the emphasis that waits for this run, or else let the run wait."""
+    text, (start, end) = token.string, token.span()
+    before, after = text[start - 1] if start else " ", text[end : end + 1] or " "
+    run = _Run(token[0])
+    if len(run.marks) > 3 or _is_symbol(before, run.marks, after):
+        return run
+    can_open, can_close = not after.isspace(), not before.isspace()
+    if run.marks[0] == "_":
+        can_open &= not _is_in_word(before)
+        can_close &= not _is_in_word(after)
+    elif (_is_in_word(before) or before == ")") and (_is_in_word(after) or after == "("):
+        run.tight = len(run.marks) == 1 or not (before + after).isalpha()
+    while can_close and run.marks and waiting and not (run.tight and waiting[-1].tight):
+        opener = waiting[-1]
+        if can_open and len(opener.marks) + len(run.marks) == 3:
+            break  # other emphasis starts inside this one: `**a*b*c**`
+        used = min(len(opener.marks), len(run.marks))
+        opener.marks, run.marks = opener.marks[used:], run.marks[used:]
+        if not opener.marks:
+            waiting.pop()
+    if can_open and run.marks and not (run.tight and waiting):
+        waiting.append(run)
+    return run
+
+
+def _is_symbol(before: str, marks: str, after: str) -> bool:
+    """Whether one star is a product of numbers, a wildcard or `count(*)`."""
+    return marks == "*" and ((before + after).isdecimal() or before == "/" or before + after == "()")
+
+
+def _is_in_word(character: str) -> bool:
+    """Chinese does not count, since it has no spaces to set emphasis off."""
+    return character.isalnum() and character < "\u2e80"
