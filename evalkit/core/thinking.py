@@ -63,7 +63,7 @@ _TOKEN = "|".join(
     ]
 )
 # A quick look, before the far slower search.
-_HINTS = ("<", "◁", "[", "assistantfinal", "my thought process:")
+_HINT = re.compile(r"[<◁]|\[/?[^\W\d]|assistantfinal|my thought process:")
 _HARMONY_CALL = re.compile(r"<\|call\|>|to=functions\.")
 
 _NAMES_THE_TAG = re.compile(r" ?(?:(?:tags?|tokens?|markers?|blocks?|elements?)\b|标签|标记|结[束尾])")
@@ -85,7 +85,7 @@ def without_thinking(reply: Message) -> Message:
 
 def split_thinking(text: str) -> tuple[str, str]:
     """The thinking and the answer. A marker in code, in quotes or as a word of a sentence is answer."""
-    if not (text.startswith("analysis") or any(hint in text for hint in _HINTS)):
+    if not (text.startswith("analysis") or _HINT.search(text)):
         return "", text
     return _Splitter(text).split()
 

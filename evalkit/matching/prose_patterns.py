@@ -53,8 +53,8 @@ def finds_in_prose(pattern: str, text: str) -> bool:
         return True
     forms = dict.fromkeys(
         form
-        for markup in ((), (strip_emphasis,), (strip_markdown,))
-        for form in _simplify(text, (*markup, *_STEPS), read.kept)
+        for start in dict.fromkeys(_simplify(text, [strip], read.kept)[-1] for strip in _MARKUP_STEPS)
+        for form in _simplify(start, _STEPS, read.kept)
     )
     return any(finds(read.plain, form) for form in forms if (read.plain, form) != (pattern, text))
 
@@ -73,6 +73,8 @@ def _join_wraps(text: str) -> str:
     return _WRAP.sub(" ", text)
 
 
+# Markdown kept, kept only in links and names, and taken out.
+_MARKUP_STEPS = (drop_invisible, strip_emphasis, strip_markdown)
 _STEPS = (unify_characters, single_spaces, _join_wraps, close_up_chinese)
 
 
