@@ -1,20 +1,81 @@
-"""Regular expressions from a case, run on an agent's text without hanging the run."""
+"""Regular expressions from a case, run on an agent's text within limits of time and memory."""
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from evalkit.matching.errors import Undecidable
+from evalkit.matching.limits import PastLimit, TimeLimit
+from evalkit.matching.values import clip
 
-TIMEOUT_SECONDS = 1.0
+if TYPE_CHECKING:
+    import regex
+
+TIME_LIMIT = TimeLimit(seconds=1, reduced_seconds=0.05)
+# `regex` compiles `x{n}` to n copies of `x`, at about 300 bytes each, and no timeout covers that.
+MAX_COPIES = 100_000
+_MOST_COPIES_CACHED = 1_000
+
+_ESCAPE_OR_SET = r"\\.|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]\\])*+\]?"
+_TOKEN = re.compile(rf"{_ESCAPE_OR_SET}|\(\?#[^)]*\)?|\{{(?P<least>[0-9]+)(?:,[0-9]*)?\}}|.", re.DOTALL)
+_VERBOSE_FLAG = re.compile(r"\(\?\w*x")
+_VERBOSE_FILLER = re.compile(rf"({_ESCAPE_OR_SET})|\(\?#[^)]*\)?|#[^\n]*|\s", re.DOTALL)
 
 
 def finds(pattern: str, text: str) -> bool:
     """As `re.search`, which cannot be interrupted once it backtracks."""
+    compiled, seconds = compile_pattern(pattern), TIME_LIMIT.seconds_for(pattern)
+    try:
+        return compiled.search(text, timeout=seconds) is not None
+    except (TimeoutError, MemoryError) as error:
+        TIME_LIMIT.note_overrun(pattern)
+        overrun = f"for over {seconds:g} s" if isinstance(error, TimeoutError) else "out of memory"
+        raise PastLimit(
+            f"the pattern {clip(repr(pattern))} ran {overrun} on {len(text):,} characters; "
+            "rewrite it without nested or overlapping repeats"
+        ) from None
+
+
+def compile_pattern(pattern: str) -> "regex.Pattern[str]":
+    """Raises `Undecidable` for a pattern that cannot be run on any text."""
+    copies = _count_copies(pattern)
+    if copies > MAX_COPIES:
+        raise PastLimit(
+            f"the repeats of the pattern {clip(repr(pattern))} multiply to more than the limit of "
+            f"{MAX_COPIES:,}; lower the counts, or nest fewer repeats"
+        )
+    return _compile_cached(pattern) if copies <= _MOST_COPIES_CACHED else _compile(pattern)
+
+
+def _compile(pattern: str) -> "regex.Pattern[str]":
     import regex
 
     try:
-        return regex.search(pattern, text, timeout=TIMEOUT_SECONDS) is not None
-    except TimeoutError:
-        raise Undecidable(
-            f"the pattern {pattern!r} ran for over {TIMEOUT_SECONDS:g} s on {len(text):,} characters; "
-            "rewrite it without nested or overlapping repeats"
-        ) from None
-    except (regex.error, RecursionError) as error:
-        raise Undecidable(f"the pattern {pattern!r} is not a regular expression: {error}") from None
+        return regex.compile(pattern, cache_pattern=False)
+    except (regex.error, ValueError, RecursionError) as error:
+        raise Undecidable(f"the pattern {clip(repr(pattern))} is not a regular expression: {error}") from None
+
+
+_compile_cached = lru_cache(maxsize=512)(_compile)
+
+
+@lru_cache(maxsize=4096)
+def _count_copies(pattern: str) -> int:
+    """How many items are added by writing out the least count of each repeat. Stops once past the limit."""
+    if _VERBOSE_FLAG.search(pattern):
+        pattern = _VERBOSE_FILLER.sub(r"\1", pattern)
+    group_starts: list[int] = []
+    size = last_size = copies = 0
+    for token in _TOKEN.finditer(pattern):
+        if token["least"] or token[0] == "+":
+            added = last_size * int((token["least"] or "1").lstrip("0")[:12] or 0)
+            size, copies, last_size = size + added, copies + added, 0
+            if copies > MAX_COPIES:
+                break
+        elif token[0] == "(":
+            group_starts.append(size)
+        elif token[0] == ")" and group_starts:
+            last_size = size - group_starts.pop()
+        elif not token[0].startswith("(?#"):
+            size, last_size = size + 1, 1
+    return copies

@@ -1,33 +1,58 @@
-"""JSON Schema with no remote references and no pattern that can hang."""
+"""JSON Schema with no remote references, within limits of size and time."""
 
 import json
-from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from evalkit.matching.errors import Undecidable
-from evalkit.matching.patterns import finds
+from evalkit.matching.limits import PastLimit, TimeLimit
 from evalkit.matching.values import Path, at_path, clip, spell
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
 
+TIME_LIMIT = TimeLimit(seconds=3, reduced_seconds=0.25)
+# A large value gets more time, at a rate well below jsonschema's.
+_CHARACTERS_A_SECOND = 50_000
+# What jsonschema raises on a malformed part, such as one that only a `$ref` leads to.
+_MALFORMED = (TypeError, AttributeError, ValueError, LookupError)
+
 
 def schema_fault(schema: Any) -> str | None:
     """Why nothing can be validated against this schema."""
     validator = _compile(json.dumps(schema))
-    return validator if isinstance(validator, str) else None
+    return str(validator) if isinstance(validator, Undecidable) else None
+
+
+def is_past_limit(schema: Any) -> bool:
+    """Whether the schema's fault is only that it is too large."""
+    return isinstance(_compile(json.dumps(schema)), PastLimit)
 
 
 def schema_errors(schema: Any, value: Any) -> list["ValidationError"]:
-    validator = _compile(json.dumps(schema))
-    if isinstance(validator, str):
-        raise Undecidable(validator)
+    from jsonschema.exceptions import UnknownType
+    from referencing.exceptions import Unresolvable
+
+    from evalkit.matching.schema_keywords import deadline
+
+    validator = _compile(text := json.dumps(schema))
+    if isinstance(validator, Undecidable):
+        raise Undecidable(str(validator))
     try:
-        return list(validator.iter_errors(value))
+        seconds = TIME_LIMIT.seconds_for(text) + len(repr(value)) // _CHARACTERS_A_SECOND
+        with deadline(seconds):
+            return list(validator.iter_errors(value))
+    except TimeoutError:
+        TIME_LIMIT.note_overrun(text)
+        raise PastLimit(
+            f"the schema ran for over {seconds:g} s on one value; "
+            "rewrite it so that fewer branches lead to the same part"
+        ) from None
     except RecursionError:
-        raise Undecidable("the schema refers to itself without end, or the value nests too deeply") from None
+        raise PastLimit("the schema refers to itself without end, or the value nests too deeply") from None
+    except (*_MALFORMED, ArithmeticError, UnknownType, Unresolvable) as error:
+        raise Undecidable(f"the schema cannot be applied to the value: {clip(str(error))}") from None
 
 
 def violation(schema: Any, value: Any) -> tuple[Path, str] | None:
@@ -49,76 +74,42 @@ def message_of(error: "ValidationError") -> str:
 
 
 @lru_cache(maxsize=1024)
-def _compile(text: str) -> "Validator | str":
+def _compile(text: str) -> "Validator | Undecidable":
     """A validator, or why there can be none."""
-    from jsonschema import Draft202012Validator, SchemaError, validators
+    from jsonschema import SchemaError
+
+    try:
+        return _build_validator(json.loads(text))
+    except SchemaError as error:
+        return Undecidable(f"not a valid JSON Schema: {at_path(error.absolute_path, message_of(error))}")  # type: ignore[arg-type]
+    except RecursionError:
+        return PastLimit("the schema nests too deeply; move its inner parts to $defs")
+    except _MALFORMED as error:
+        return Undecidable(f"not a valid JSON Schema: a part that a $ref leads to is malformed: {error}")
+    except Undecidable as error:
+        return error.with_traceback(None)
+
+
+def _build_validator(schema: Any) -> "Validator":
+    from jsonschema import Draft202012Validator, validators
     from referencing import Registry
     from referencing.jsonschema import DRAFT202012, specification_with
 
-    schema = json.loads(text)
+    from evalkit.matching.schema_keywords import with_deadline
+    from evalkit.matching.schema_parts import check_parts
+
     if not isinstance(schema, dict | bool):
-        return "a JSON Schema is an object"
+        raise Undecidable("a JSON Schema is an object")
     dialect = str(schema.pop("$schema", "")) if isinstance(schema, dict) else ""
     draft: Any = validators.validator_for({"$schema": dialect}, default=Draft202012Validator)
+    # Formats are left alone, since they would refuse patterns such as \p{L}, which `finds` can run.
+    check_schema = partial(draft.check_schema, schema, format_checker=None)
     try:
-        # Formats are left alone, since they would refuse patterns such as \p{L}, which `finds` can run.
-        draft.check_schema(schema, format_checker=None)
-    except SchemaError as error:
-        return f"not a valid JSON Schema: {at_path(error.absolute_path, message_of(error))}"  # type: ignore[arg-type]
-    resource = specification_with(dialect, default=DRAFT202012).create_resource(schema)
-    # A registry that is given no way to retrieve fetches nothing.
-    registry: Registry[Any] = Registry()
-    if fault := next(_faults(resource, registry.resolver_with_root(resource)), None):
-        return fault
-    timed = {
-        "pattern": _pattern,
-        "patternProperties": _pattern_properties,
-        "additionalProperties": partial(_additional_properties, draft.VALIDATORS["additionalProperties"]),
-    }
-    validator: Validator = validators.extend(draft, timed)(schema, registry=registry)  # type: ignore[no-untyped-call]
+        # First, since it is far quicker to refuse a schema for its size.
+        check_parts(schema, specification_with(dialect, default=DRAFT202012))
+    except _MALFORMED:
+        check_schema()
+        raise
+    check_schema()
+    validator: Validator = with_deadline(draft)(schema, registry=Registry())
     return validator
-
-
-def _faults(resource: Any, resolver: Any) -> Iterator[str]:
-    """References and patterns that would break only once some value reached them."""
-    from referencing.exceptions import Unresolvable
-
-    if not isinstance(schema := resource.contents, dict):
-        return
-    try:
-        resolver.lookup(schema.get("$ref", "#"))
-        for pattern in (schema.get("pattern", ""), *schema.get("patternProperties", ())):
-            finds(pattern, "")
-    except Unresolvable:
-        yield f"$ref {schema['$ref']!r} is not inside the schema, and remote references are off"
-    except Undecidable as error:
-        yield str(error)
-    # With one, jsonschema would go back to its own validator there, whose patterns are not timed.
-    schema.pop("$schema", None)
-    for part in resource.subresources():
-        yield from _faults(part, resolver.in_subresource(part))
-
-
-def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator["ValidationError"]:
-    from jsonschema import ValidationError
-
-    if isinstance(value, str) and not finds(pattern, value):
-        yield ValidationError(f"{value!r} does not match {pattern!r}")
-
-
-def _pattern_properties(
-    validator: Any, schemas: Any, value: Any, _schema: Any
-) -> Iterator["ValidationError"]:
-    for pattern, schema in schemas.items():
-        for key in _keys_matching([pattern], value):
-            yield from validator.descend(value[key], schema, path=key, schema_path=pattern)
-
-
-def _additional_properties(untimed: Any, validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
-    known = [*schema.get("properties", ()), *_keys_matching(schema.get("patternProperties", ()), value)]
-    return untimed(validator, allowed, value, {"properties": known})
-
-
-def _keys_matching(patterns: Iterable[str], value: Any) -> list[str]:
-    keys = value if isinstance(value, dict) else ()
-    return [key for pattern in patterns for key in keys if finds(pattern, key)]

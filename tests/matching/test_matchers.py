@@ -139,7 +139,7 @@ def test_a_remote_reference_is_never_fetched(model):
     ],
 )
 def test_a_pattern_that_runs_too_long_decides_nothing(matcher, monkeypatch):
-    monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0.02)
+    monkeypatch.setattr(patterns.TIME_LIMIT, "seconds", 0.02)
     with pytest.raises(Undecidable, match="ran for over"):
         matches(matcher, SLOW[1])
 
@@ -226,6 +226,6 @@ def test_a_schemas_patterns_for_keys_hold_and_cannot_hang(monkeypatch):
     schema = {"additionalProperties": False, "patternProperties": {SLOW[0]["$regex"]: {"type": "integer"}}}
     values = ({"aa": 1}, {"aa": "1"}, {"b": 1})
     assert [matches({"$schema": schema}, value) for value in values] == [True, False, False]
-    monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(patterns.TIME_LIMIT, "seconds", 0.05)
     with pytest.raises(Undecidable):
         matches({"$schema": schema}, {SLOW[1]: 1})
