@@ -11,8 +11,10 @@ from pathlib import Path
 from evalkit.core.errors import UsageError
 
 MAX_LINE_CHARACTERS = 32_000_000
+MAX_DOTENV_CHARACTERS = 1_000_000
 
 _NOT_TEXT = re.compile("[\0\ufffd]")
+_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})")
 
 
 def shown(path: Path) -> str:
@@ -51,10 +53,30 @@ def read_dotenv(folder: Path) -> dict[str, str]:
     """The variables of the folder's `.env`, if it has one."""
     if not (path := folder / ".env").is_file():
         return {}
-    from dotenv.main import DotEnv
+    from dotenv.main import DotEnv, resolve_variables
 
-    variables = DotEnv(None, io.StringIO(read_text(path)), override=False).dict()
+    written = list(DotEnv(None, io.StringIO(read_text(path))).parse())
+    if _expands_past_limit(written):
+        raise UsageError(
+            f"{shown(path)}: with each ${{NAME}} filled in, its values are longer than the limit of "
+            f"{MAX_DOTENV_CHARACTERS:,} characters"
+        )
+    variables = resolve_variables(written, override=False)
     return {name: value for name, value in variables.items() if value is not None}
+
+
+def describe_os_error(error: OSError) -> str:
+    """The file, if the system names one, and what is wrong with it."""
+    if not isinstance(error.filename, str | Path):
+        return f"a file could not be read or written: {error.strerror or error}"
+    path = Path(error.filename)
+    return f"{shown(path)}: {_cause_of(error, path).removeprefix(f'{shown(path)} ')}"
+
+
+def descriptor_of(path: Path) -> int | None:
+    """The open file that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    numbered = _DESCRIPTOR.fullmatch(str(path))
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
 
 
 @contextmanager
@@ -63,16 +85,19 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UsageError(f"{shown(path)}: cannot be written: {error.strerror}") from None
+        raise UsageError(f"{shown(path)}: cannot be written: {_cause_of(error, path)}") from None
 
 
 def write_atomically(path: Path, text: str) -> None:
     """Write UTF-8 with line ends as given. If this fails or is killed, the file is as it was."""
-    if path.is_char_device() or path.is_fifo():
-        # Such as /dev/stdout, which must be written to and not replaced.
-        path.write_text(text, encoding="utf-8", newline="")
+    descriptor = descriptor_of(path)
+    if descriptor is not None or path.is_char_device() or path.is_fifo():
+        # A stream is written to and not replaced, also where the shell has pointed it at a file.
+        stream = path if descriptor is None else os.dup(descriptor)
+        with open(stream, "w", encoding="utf-8", newline="") as file:  # noqa: PTH123 - may be a descriptor
+            file.write(text)
         return
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
@@ -91,6 +116,26 @@ def save(path: Path, text: str) -> None:
     """As `write_atomically`, with a failure as a message."""
     with writing(path):
         write_atomically(path, text)
+
+
+def _cause_of(error: OSError, path: Path) -> str:
+    """The system says "File exists" of a file that is in a folder's way."""
+    in_the_way = next(filter(os.path.isfile, (path, *path.parents)), None)
+    if in_the_way and isinstance(error, FileExistsError | NotADirectoryError):
+        return f"{shown(in_the_way)} is a file, where a folder is needed"
+    return error.strerror or str(error)
+
+
+def _expands_past_limit(variables: list[tuple[str, str | None]]) -> bool:
+    """Values that each name the one before twice outgrow memory in forty lines."""
+    lengths: dict[str, int] = {}
+    total = 0
+    for name, value in variables:
+        named = re.findall(r"\$\{([^}:]*)", value or "")
+        lengths[name] = len(value or "") + sum(lengths.get(other, 0) for other in named)
+        if (total := total + lengths[name]) > MAX_DOTENV_CHARACTERS:
+            return True
+    return False
 
 
 def _not_utf8(path: Path, line: int) -> UsageError:

@@ -45,7 +45,9 @@ def is_too_deep(value: Any) -> bool:
     for _ in range(MAX_NESTING):
         inner = (item.values() if isinstance(item, dict) else item for item in level)
         level = [item for items in inner for item in items if isinstance(item, dict | list)]
-    return bool(level)
+        if not level:
+            return False
+    return True
 
 
 def _explained(error: json.JSONDecodeError) -> str:

@@ -1,18 +1,24 @@
 """TOML as JSON values, with its faults and its keys placed by line."""
 
+import json
 import re
 import tomllib
-from datetime import date, time
 from pathlib import Path
 from typing import Any
 
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
-from evalkit.core.strictjson import TOO_DEEP, is_too_deep
+from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, is_too_deep
 from evalkit.core.validation import Location
+
+_KEY = r"""(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')"""
+# tomllib needs memory in the square of a dotted key's length.
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY}[ \t]*+\.[ \t]*+){{{MAX_NESTING + 1}}}", re.MULTILINE)
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    if deep := _DEEP_KEY.search(text):
+        raise UsageError(f"{shown(path)}:{len(text[: deep.end()].splitlines())}: {TOO_DEEP}")
     try:
         document = tomllib.loads(text)
     except RecursionError:
@@ -25,17 +31,13 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         raise UsageError(f"{shown(path)}:{number}: not valid TOML: {error}{cure}") from None
     if is_too_deep(document):
         raise UsageError(f"{shown(path)}:1: {TOO_DEEP}")
-    dated: dict[str, Any] = _dates_as_text(document)
-    return dated
-
-
-def _dates_as_text(value: Any) -> Any:
-    """Matchers and parameters are JSON, in which a date is text."""
-    if isinstance(value, dict):
-        return {key: _dates_as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_dates_as_text(item) for item in value]
-    return value.isoformat() if isinstance(value, date | time) else value
+    try:
+        # Matchers and parameters are JSON, in which a date is text.
+        values: dict[str, Any] = json.loads(json.dumps(document, default=lambda moment: moment.isoformat()))
+    except ValueError as error:
+        # tomllib refuses a huge decimal number, but not a hexadecimal one.
+        raise UsageError(f"{shown(path)}:1: {str(error).partition('; use sys.')[0]}") from None
+    return values
 
 
 def line_of(text: str, location: Location) -> int:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from evalkit.core.words import shorten
-from evalkit.matching.values import spell_path
+from evalkit.matching.values import clip, spell_path
 
 Location = tuple[int | str, ...]
 
@@ -62,7 +62,7 @@ def _described(fault: ErrorDetails, model_class: type[BaseModel]) -> tuple[Locat
     if kind == "missing" and isinstance(location[-1], str):
         return location[:-1], f"{location[-1]!r} is required"
     if kind == "value_error":
-        return location, fault["msg"].removeprefix("Value error, ")
+        return location, clip(fault["msg"].removeprefix("Value error, "), 2_000)
     if kind in ("string_too_short", "too_short") and not fault["input"]:
         return location, "must not be empty"
     cause = f"must be {_WANTED[kind]}" if kind in _WANTED else fault["msg"].replace("Input should", "must")

@@ -11,7 +11,7 @@ from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
 from evalkit.core.expect import Expect
 from evalkit.core.files import MAX_LINE_CHARACTERS, read_text, shown
-from evalkit.core.strictjson import BadJson, parse_json
+from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
 from evalkit.core.validation import did_you_mean
 
 Column = tuple[str, ...]
@@ -66,14 +66,22 @@ def _columns(header: list[str], where: str) -> list[Column]:
         raise UsageError(
             f"{where}: the first row must name the columns, such as id,input,answer; it has no id"
         )
+    if any(len(column) > MAX_NESTING for column in columns):
+        raise UsageError(f"{where}: a column's name is {TOO_DEEP}")
     problems = []
-    for index, (title, column) in enumerate(zip(header, columns, strict=True)):
+    # The columns so far, and those with every key that holds them.
+    given: set[Column] = set()
+    filled: set[Column] = set()
+    for title, column in zip(header, columns, strict=True):
+        keys = {column[:end] for end in range(1, len(column) + 1)}
         if column and column[0] not in Case.model_fields:
             advice = did_you_mean(title.strip(), [*Case.model_fields, *Expect.model_fields])
             keep = f"; to keep it as a note, name it metadata.{title.strip()}"
             problems.append(f"{where}: unknown column {title!r}{advice or keep}")
-        elif column and any(_overlap(column, other) for other in columns[:index] if other):
+        elif column in filled or not keys.isdisjoint(given):
             problems.append(f"{where}: column {title!r} gives a key that an earlier column gives; keep one")
+        given.add(column)
+        filled |= keys
     if problems:
         raise UsageError(*problems)
     return columns
@@ -86,10 +94,6 @@ def _column(title: str) -> Column:
     first, *rest = title.strip().split(".")
     first = first.lower().replace(" ", "_")
     return ("expect", first, *rest) if first in Expect.model_fields else (first, *rest)
-
-
-def _overlap(one: Column, other: Column) -> bool:
-    return one[: len(other)] == other[: len(one)]
 
 
 def _record(columns: list[Column], cells: list[str]) -> tuple[dict[str, Any], list[str]]:
@@ -112,6 +116,8 @@ def _record(columns: list[Column], cells: list[str]) -> tuple[dict[str, Any], li
             holder[column[-1]] = _CELL_READERS.get(".".join(column), _text_or_json)(cell)
         except ValueError as error:
             causes.append(f"{'.'.join(column)}: {error}")
+    if is_too_deep(record):
+        causes.append(TOO_DEEP)
     if ("input",) in columns and record.keys().isdisjoint(("input", "turns")):
         record["input"] = cells[columns.index(("input",))]
         if _TOTAL.fullmatch(record.get("id", "")):

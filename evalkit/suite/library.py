@@ -16,6 +16,7 @@ from evalkit.core.jsontext import to_json
 from evalkit.core.settings import Settings
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.validation import problems_of
+from evalkit.suite.aliases import AliasBudget
 from evalkit.suite.load import READERS, case_files, read_records
 
 LIBRARY_NAME = "failures.jsonl"
@@ -55,9 +56,9 @@ def library_file(paths: Sequence[Path]) -> Path:
 
 
 def read_library(paths: Iterable[Path]) -> Library:
-    entries, ids, problems = [], set(), []
+    entries, ids, problems, aliases = [], set(), [], AliasBudget()
     for file in case_files(path for path in paths if path.exists()):
-        for line, record in read_records(file):
+        for line, record in read_records(file, aliases):
             if not isinstance(record, dict):
                 continue
             ids.add(str(record.get("id")))

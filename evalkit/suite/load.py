@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import ValidationError
 
@@ -14,7 +14,9 @@ from evalkit.core.expect import Expect
 from evalkit.core.files import shown
 from evalkit.core.json_records import read_json_records
 from evalkit.core.model import Model
+from evalkit.core.strictjson import TOO_DEEP
 from evalkit.core.validation import problems_of
+from evalkit.suite.aliases import AliasBudget
 from evalkit.suite.csv_cases import read_csv_records
 from evalkit.suite.rules import case_problems, with_defaults
 from evalkit.suite.suite import Suite
@@ -23,25 +25,21 @@ from evalkit.suite.yaml_cases import read_yaml_records
 CaseCheck = Callable[[Case], list[str]]
 
 # Each yields (line, record) for what it can read, and then raises UsageError for the rest.
-READERS: dict[str, Callable[[Path], Iterator[tuple[int, Any]]]] = {
-    ".jsonl": read_json_records,
-    ".ndjson": read_json_records,
-    ".json": read_json_records,
-    ".yaml": read_yaml_records,
-    ".yml": read_yaml_records,
-    ".csv": read_csv_records,
-    ".tsv": read_csv_records,
+READERS: dict[str, Callable[[Path, AliasBudget], Iterator[tuple[int, Any]]]] = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), lambda path, _: read_json_records(path)),
+    **dict.fromkeys((".yaml", ".yml"), read_yaml_records),
+    **dict.fromkeys((".csv", ".tsv"), lambda path, _: read_csv_records(path)),
 }
 
 
 def load_suite(paths: Iterable[Path], defaults: Expect, check: CaseCheck | None = None) -> Suite:
     """`check` sees each case with its defaults, and its problems are listed with the loader's own."""
     paths = [Path(path) for path in paths]
-    builder = _Builder(defaults, check)
+    builder, aliases = _Builder(defaults, check), AliasBudget()
     for file in case_files(paths):
         name, known = shown(file), len(builder.problems)
         try:
-            for line, record in read_records(file):
+            for line, record in read_records(file, aliases):
                 builder.add(f"{name}:{line}", record)
         except UsageError as error:
             found = [*builder.problems[known:], *error.problems]
@@ -61,16 +59,16 @@ def make_suite(
 
 def case_files(paths: Iterable[Path]) -> list[Path]:
     """The files named, and the case files in the folders named, each once."""
-    files: dict[Path, Path] = {}
+    files: dict[str, Path] = {}
     for path in paths:
         for file in _files_under(path) if path.is_dir() else [path]:
-            files.setdefault(file.resolve(), file)
+            files.setdefault(os.path.realpath(file), file)
     return list(files.values())
 
 
-def read_records(file: Path) -> Iterator[tuple[int, Any]]:
+def read_records(file: Path, aliases: AliasBudget) -> Iterator[tuple[int, Any]]:
     if reader := READERS.get(file.suffix.lower()):
-        return reader(file)
+        return reader(file, aliases)
     if not file.exists():
         raise UsageError(f"{shown(file)}: does not exist; name a case file or a folder of them")
     is_workbook = file.suffix.lower() in (".xlsx", ".xls", ".ods")
@@ -79,11 +77,22 @@ def read_records(file: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    seen: set[str] = set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
+        # Links may lead back to a folder above.
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = sorted(filter(_is_visible, folders))
         for name in sorted(filter(_is_visible, names)):
             if Path(name).suffix.lower() in READERS and not name.lower().endswith(".schema.json"):
                 yield Path(parent, name)
+
+
+def _refuse_folder(error: OSError) -> NoReturn:
+    """Passing over it would leave its cases untested, unseen."""
+    raise UsageError(f"{shown(Path(error.filename))}: cannot be read: {error.strerror}")
 
 
 def _is_visible(name: str) -> bool:
@@ -117,6 +126,9 @@ class _Builder:
             self.problems += problems_of(error, Case, named)
             if isinstance(case_id, str):
                 self._claim(case_id, where)
+            return
+        except RecursionError:
+            self.problems.append(f"{where}: {TOO_DEEP}")
             return
         self._claim(case.id, where)
         self._cases.append(case)

@@ -8,9 +8,7 @@ from typing import Any
 from evalkit.core.errors import UsageError
 from evalkit.core.files import read_text, shown
 from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
-
-# Aliases of aliases can make a few lines stand for more values than memory holds.
-MAX_VALUES = 1_000_000
+from evalkit.suite.aliases import MAX_VALUES_OF_A_CASE, AliasBudget, values_in
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]+)?")
 _WORDS = {
@@ -21,24 +19,38 @@ _WORDS = {
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
 
-def read_yaml_records(path: Path) -> Iterator[tuple[int, Any]]:
+def read_yaml_records(path: Path, aliases: AliasBudget) -> Iterator[tuple[int, Any]]:
     """Each document is a list of cases, or one case."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import MarkedYAMLError
     from ruamel.yaml.reader import ReaderError
 
     text = read_text(path)
-    reader = _Reader(YAML(typ="base", pure=True).parse(text))
+    aliases.characters += len(text)
+    reader = _Reader(YAML(typ="base", pure=True).parse(text), aliases)
+    # An alias costs nothing until its case is used, so none is yielded before all are counted.
+    records: list[tuple[int, Any]] = []
     try:
-        yield from reader.records()
+        records.extend(reader.records())
     except MarkedYAMLError as error:
         cause = f"not valid YAML: {error.problem}; indent with spaces, and quote text that holds : or #"
         reader.problems.append((error.problem_mark.line + 1, cause))
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         reader.problems.append((line, 'not valid YAML: a control character; escape it in "double quotes"'))
+    except (AssertionError, ValueError, OverflowError) as error:
+        # How the parser meets an unknown %YAML version, and an escape that is no character.
+        reader.problems.append((reader.line, f"not valid YAML: {error}"))
     except _PastLimit as error:
         reader.problems.append((reader.line, str(error)))
+        records.clear()
+    if records:
+        aliases.spent += reader.aliased_values
+    for line, record in records:
+        if isinstance(record, dict) and is_too_deep(record):
+            reader.problems.append((line, TOO_DEEP))
+        else:
+            yield line, record
     if reader.problems:
         raise UsageError(*(f"{shown(path)}:{line}: {cause}" for line, cause in reader.problems))
 
@@ -50,10 +62,12 @@ class _PastLimit(Exception):
 class _Reader:
     """Builds values from the parser's events, since YAML's own typing is what turns `007` into 7."""
 
-    def __init__(self, events: Iterator[Any]) -> None:
+    def __init__(self, events: Iterator[Any], aliases: AliasBudget) -> None:
         self.problems: list[tuple[int, str]] = []
         self.line = 1
+        self.aliased_values = 0
         self._events = events
+        self._aliases = aliases
         # Each anchor's value, and how many values it holds.
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
@@ -68,8 +82,6 @@ class _Reader:
             elif not kind.startswith(("Stream", "Document")):
                 self._values, known = 0, len(self.problems)
                 record = self._value(event, depth=0)
-                if isinstance(record, dict) and is_too_deep(record):
-                    raise _PastLimit(TOO_DEEP)
                 if record is not None and len(self.problems) == known:
                     yield event.start_mark.line + 1, record
 
@@ -80,7 +92,7 @@ class _Reader:
         if event.tag not in (None, _TEXT_TAG):
             self.problems.append((self.line, f"the tag {event.tag} has no meaning in a case; remove it"))
         before = self._values
-        self._values += 1
+        self._values += values_in(event.value) if _kind(event) == "Scalar" else 1
         if _kind(event) == "Scalar":
             value = event.value if as_text or event.style or event.tag else self._bare(event.value)
         elif depth >= MAX_NESTING:
@@ -94,7 +106,7 @@ class _Reader:
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
+        merged: list[dict[str, Any]] = []
         own: dict[str, Any] = {}
         for event in self._until("MappingEnd"):
             key, line = self._value(event, depth + 1, as_text=True), self.line
@@ -105,11 +117,10 @@ class _Reader:
             elif key in own:
                 self.problems.append((line, f"duplicate key {key!r} in one object; keep one"))
             elif key == "<<" and all(isinstance(base, dict) for base in bases):
-                for base in bases:
-                    merged = base | merged
+                merged += bases
             else:
                 own[key] = value
-        return merged | own
+        return {key: value for base in (*reversed(merged), own) for key, value in base.items()}
 
     def _aliased(self, anchor: str) -> Any:
         if anchor not in self._anchors:
@@ -119,8 +130,16 @@ class _Reader:
             return None
         value, size = self._anchors[anchor]
         self._values += size
-        if self._values > MAX_VALUES:
-            raise _PastLimit(f"aliases make this case larger than the limit of {MAX_VALUES:,} values")
+        self.aliased_values += size
+        if self._values > MAX_VALUES_OF_A_CASE:
+            raise _PastLimit(
+                f"aliases make this case larger than the limit of {MAX_VALUES_OF_A_CASE:,} values"
+            )
+        if self._aliases.spent + self.aliased_values > self._aliases.limit:
+            raise _PastLimit(
+                f"aliases make the suite larger than its limit of {self._aliases.limit:,} values; "
+                "move the large data that cases share into the fixture or the agent"
+            )
         return value
 
     def _bare(self, word: str) -> Any:
