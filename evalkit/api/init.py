@@ -1,11 +1,10 @@
 """`evalkit init`: copies the starter project, and overwrites nothing."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit.api.settings import has_settings
-from evalkit.core.files import writing
+from evalkit.core.files import save
 
 _STARTER = Path(__file__).parents[1] / "starter"
 _WORKFLOW = Path(".github/workflows/evalkit.yml")
@@ -30,9 +29,8 @@ def start_project(folder: Path, *, github: bool = False) -> Started:
     kept = [file for file in wanted if _is_taken(folder / (_BASELINE if _BASELINE in file.parents else file))]
     written = [file for file in wanted if file not in kept]
     for file in written:
-        with writing(folder / file):
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(_STARTER / file, folder / file)
+        # Whole or not at all, since a second try would keep half a file.
+        save(folder / file, (_STARTER / file).read_bytes().decode())
     return Started(written, kept, was_set_up)
 
 

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from evalkit.api.exports import is_job_summary, remove_export
 from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.errors import UsageError
 from evalkit.core.files import save, shown, writing
@@ -21,15 +22,24 @@ def write_reports(
     view: RunView, *, markdown: Path | None = None, junit: Path | None = None, csv: Path | None = None
 ) -> None:
     """The HTML, the exports that are named, and the summary of a GitHub Actions job."""
-    if view.report_path:
-        with writing(view.report_path):
-            write_html(view, view.report_path)
-    for path, render in ((markdown, as_markdown), (junit, as_junit), (csv, as_csv)):
-        if path:
-            save(path, render(view))
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
-            file.write(as_markdown(view))
+    if markdown and is_job_summary(markdown):
+        markdown = None
+    try:
+        if view.report_path:
+            with writing(view.report_path):
+                write_html(view, view.report_path)
+        for path, render in ((markdown, as_markdown), (junit, as_junit), (csv, as_csv)):
+            if path:
+                save(path, render(view))
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
+                file.write(as_markdown(view))
+    except UsageError:
+        # The run is no longer a pass, and the exports written so far say that it is.
+        if view.decision.verdict == "pass":
+            for path in filter(None, (markdown, junit, csv)):
+                remove_export(path)
+        raise
 
 
 def open_view(settings: Settings, name: str | None = None) -> RunView:

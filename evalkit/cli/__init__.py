@@ -11,7 +11,9 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from evalkit.cli.exports import Exports
 from evalkit.core.errors import UsageError
+from evalkit.core.files import describe_os_error
 
 BAD_USAGE, INCONCLUSIVE, INTERRUPTED = 2, 3, 130
 _exit_now = os._exit
@@ -73,20 +75,33 @@ def main() -> NoReturn:
 
 def _exit_code() -> int:
     try:
-        return _app()(exit_on_error=False) or 0
+        with Exports(sys.argv[1:]).guarded():
+            code = _app()(exit_on_error=False) or 0
+            if not sys.stdout.closed:
+                sys.stdout.flush()
+        return code
     except CycloptsError:
         return BAD_USAGE
     except UsageError as error:
-        from evalkit.cli.output import print_problems
-
-        print_problems(error.problems)
-        return BAD_USAGE
+        return _refuse(*error.problems)
+    except OSError as error:
+        # Output that could not be written would be tried again at exit, and fail in Python's own words.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return _refuse(describe_os_error(error))
     except KeyboardInterrupt:
         print("Interrupted. Finished trials are kept: go on with --resume.", file=sys.stderr)
         return INTERRUPTED
     except Exception:  # noqa: BLE001 - Python's own code for a crash, 1, would read as a regression
         os.write(2, traceback.format_exc().encode(errors="replace"))
         return INCONCLUSIVE
+
+
+def _refuse(*problems: str) -> int:
+    from evalkit.cli.output import print_problems
+
+    with suppress(OSError):  # The disk that holds the log may be full too.
+        print_problems(problems)
+    return BAD_USAGE
 
 
 def _leave_at_once(code: int) -> NoReturn:

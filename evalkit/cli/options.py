@@ -124,6 +124,6 @@ def request_of(
 
 def _shard(text: str) -> tuple[int, int]:
     which, _, count = text.partition("/")
-    if not (which.isdecimal() and count.isdecimal()):
+    if not (which.isdecimal() and count.isdecimal() and len(text) < 20):
         raise UsageError(f"--shard {text}: write it as 2/8, for the second of eight")
     return int(which), int(count)

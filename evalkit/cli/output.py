@@ -4,10 +4,12 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from evalkit.cli import INCONCLUSIVE, INTERRUPTED
 from evalkit.cli.options import Output
+from evalkit.core.files import descriptor_of
 from evalkit.core.words import plural
 from evalkit.report.html.chart_process import start_ahead
 
@@ -58,7 +60,8 @@ class Outlet:
         from evalkit.report.terminal.run import print_summary
 
         output = self._output
-        view = reported(view, markdown=output.markdown, junit=output.junit, csv=output.csv)
+        exports = {"markdown": output.markdown, "junit": output.junit, "csv": output.csv}
+        view = reported(view, **{kind: self._destination(path) for kind, path in exports.items()})
         if output.json:
             print_json(as_json(view), self._stdout)
         else:
@@ -73,6 +76,12 @@ class Outlet:
             lines = (f"{size}, and any reruns of suspects.", forecast.sentence, "Nothing was run.")
             print(*lines, sep="\n", file=self._stdout, flush=True)
         return 0
+
+    def _destination(self, path: Path | None) -> Path | None:
+        """Since `claim_stdout`, /dev/stdout leads to standard error, which suits only `--json`."""
+        if path and descriptor_of(path) == 1 and not self._output.json:
+            return Path(f"/dev/fd/{self._stdout.fileno()}")
+        return path
 
 
 def print_problems(problems: Sequence[str]) -> None:

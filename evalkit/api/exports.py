@@ -1,0 +1,69 @@
+"""Keeps `--markdown`, `--junit` and `--csv` files from outliving their verdict, or replacing an input."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import descriptor_of, shown, writing
+
+_START_OF_AN_EXPORT = re.compile(
+    r"## \S+ evalkit (pass|fail|inconclusive): "
+    r'|<\?xml [^>]*>\s*<testsuites [^>]*name="evalkit"'
+    r"|case,trial,outcome,rerun,replayed,"
+)
+
+
+def remove_export(path: Path) -> None:
+    """Remove the file if evalkit wrote it, so that CI cannot take it for a later command's result."""
+    if not _is_export(path):
+        return
+    with writing(path):
+        try:
+            path.resolve().unlink(missing_ok=True)
+        except OSError:
+            # A file can be writable in a folder that is not.
+            os.truncate(path, 0)
+
+
+def refuse_to_overwrite_input(path: Path, named: Iterable[Path]) -> None:
+    """`named` are the other files and folders that the command was given."""
+    if not _is_plain_file(path) or _is_export(path):
+        return
+    if path.resolve() in {file.resolve() for file in filter(os.path.isfile, _inputs(named))}:
+        raise UsageError(f"{shown(path)}: is one of evalkit's inputs; name another file to write to")
+
+
+def is_job_summary(path: Path) -> bool:
+    """GitHub's file is added to, also by other programs, and so is never replaced or removed."""
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    return os.path.realpath(path) == os.path.realpath(summary) if summary else False
+
+
+def _is_plain_file(path: Path) -> bool:
+    # Unlike `Path.is_file`, this is false where a folder on the way cannot be entered.
+    return os.path.isfile(path) and descriptor_of(path) is None and not is_job_summary(path)  # noqa: PTH113
+
+
+def _is_export(path: Path) -> bool:
+    if _is_plain_file(path):
+        with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+            return bool(_START_OF_AN_EXPORT.match(file.read(500)))
+    return False
+
+
+def _inputs(named: Iterable[Path]) -> list[Path]:
+    from evalkit.api.settings import load_settings
+    from evalkit.suite.load import case_files
+
+    settings = load_settings()
+    code = (settings.agent or "", settings.fixture or "", *settings.scorers)
+    names = ("evalkit.toml", "pyproject.toml", ".env", *(each.rpartition(":")[0] for each in code))
+    folders = (settings.judges_folder, settings.baseline_folder, settings.recordings_folder)
+    return [
+        *case_files(filter(os.path.exists, (*settings.case_paths, *named))),
+        *(settings.root / name for name in names),
+        *(file for folder in folders for file in folder.rglob("*")),
+    ]
