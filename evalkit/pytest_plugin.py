@@ -1,7 +1,9 @@
 """`pytest --evalkit`: each case is a test. Without that option, nothing here loads any more of evalkit."""
 
+import os
 import tempfile
 from collections.abc import Generator, Iterator
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,13 +28,25 @@ def pytest_configure(config: pytest.Config) -> None:
 
     try:
         tests = CaseTests(config.rootpath)
-    except UsageError as error:
-        raise pytest.UsageError(str(error)) from None
-    # `testpaths` would leave the cases out, and the session would pass without them.
-    if config.args_source is not pytest.Config.ArgsSource.ARGS:
-        searched = [Path(config.invocation_params.dir, arg).resolve() for arg in config.args]
-        config.args += [str(file) for file in tests.files if not any(map(file.is_relative_to, searched))]
+    except (UsageError, OSError) as error:
+        raise pytest.UsageError(CaseTests.describe(error)) from None
     config.pluginmanager.register(Suite(config, tests), "evalkit-suite")
+
+
+def _is_selected(file: Path, config: pytest.Config) -> bool:
+    """Whether the command's paths take in the whole file. Those in pytest's settings are for other tests."""
+    configured = {word.rpartition("=")[2] for word in config.getini("addopts")}
+
+    def paths(names: list[str] | None) -> list[Path]:
+        return [(config.invocation_params.dir / name).resolve() for name in set(names or ()) - configured]
+
+    places = {place.resolve() for place in (file, *file.parents, *file.resolve().parents)}
+    if not places.isdisjoint(paths(config.option.ignore)):
+        return False
+    if any(fnmatch(str(place), str(glob)) for glob in paths(config.option.ignore_glob) for place in places):
+        return False
+    named = paths(config.args) if config.args_source is pytest.Config.ArgsSource.ARGS else []
+    return not named or not places.isdisjoint(named)
 
 
 class Suite:
@@ -41,7 +55,8 @@ class Suite:
     def __init__(self, config: pytest.Config, tests: "CaseTests") -> None:
         self.tests = tests
         self._config = config
-        self._outcomes: Outcomes | Exception | None = None
+        self._ids_by_file = {file.resolve(): ids for file, ids in tests.files.items()}
+        self._outcomes: Outcomes | None = None
         # Read off the reports, which is all that the controller of pytest-xdist sees.
         self._summary: dict[str, str] | None = None
         self._a_case_is_red = False
@@ -54,15 +69,28 @@ class Suite:
             try:
                 self._outcomes = self.tests.run_once(ids, Path(shared)) if shared else self.tests.run(ids)
             except Exception as error:  # noqa: BLE001 - kept, or every further case would start the run again
-                self._outcomes = error
-        if isinstance(self._outcomes, Exception):
-            pytest.fail(f"evalkit could not run: {self.tests.describe(self._outcomes)}", pytrace=False)
+                self._outcomes = self.tests.not_run(ids, error)
         return self._outcomes
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        if (ids := self.tests.files.get(file_path.resolve())) is None:
+        if (ids := self._ids_by_file.get(file_path.resolve())) is None:
             return None
         return CaseFile.from_parent(parent, path=file_path, suite=self, ids=ids)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        """Before `-k` and the like choose: add the files that pytest skipped, and drop what it met twice."""
+        found = {item.name: item for item in reversed(items) if isinstance(item, CaseItem)}
+        items[:] = [item for item in items if not isinstance(item, CaseItem) or found[item.name] is item]
+        for file, ids in self.tests.files.items():
+            missing = [case_id for case_id in ids if case_id not in found]
+            if missing and _is_selected(file, self._config):
+                nodeid = Path(os.path.relpath(file, self._config.rootpath)).as_posix()
+                node = CaseFile.from_parent(session, path=file, nodeid=nodeid, suite=self, ids=missing)
+                items += session.genitems(node)
+        return (yield)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -72,8 +100,7 @@ class Suite:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
         if isinstance(item, CaseItem):
-            outcomes = self._outcomes
-            report.evalkit = {} if outcomes is None or isinstance(outcomes, Exception) else outcomes.summary
+            report.evalkit = self._outcomes.summary if self._outcomes else {}
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

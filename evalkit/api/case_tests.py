@@ -1,5 +1,6 @@
 """The suite as a test runner sees it: cases by file, and for each the outcome that the gate gives it."""
 
+import os
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from evalkit.api.pipeline.request import Request
 from evalkit.api.run import run_suite
 from evalkit.api.settings import has_settings, load_settings
 from evalkit.core.errors import UsageError
-from evalkit.core.files import shown, write_atomically
+from evalkit.core.files import describe_os_error, shown, write_atomically
 from evalkit.core.model import Model
 from evalkit.core.secrets import Redactor
 from evalkit.core.words import shorten
@@ -44,7 +45,8 @@ class CaseTests:
         by_name: dict[str, list[str]] = {}
         for case_id in self.cases:
             by_name.setdefault(self._suite.where(case_id).rpartition(":")[0], []).append(case_id)
-        self.files = {Path(name).resolve(): ids for name, ids in by_name.items()}
+        # As the suite names them, which may be through links.
+        self.files = {Path(os.path.abspath(name)): ids for name, ids in by_name.items()}  # noqa: PTH100
 
     def line_of(self, case_id: str) -> int:
         return int(self._suite.where(case_id).rpartition(":")[2])
@@ -71,9 +73,19 @@ class CaseTests:
                 write_atomically(path, self.run(ids).model_dump_json())
         return Outcomes.model_validate_json(path.read_bytes())
 
+    def not_run(self, ids: Sequence[str], error: Exception) -> Outcomes:
+        text = f"evalkit could not run: {self.describe(error)}"
+        return Outcomes(
+            cases=dict.fromkeys(ids, Outcome(status="error", text=text)),
+            summary={"verdict": "inconclusive", "text": text},
+        )
+
     @staticmethod
     def describe(error: Exception) -> str:
-        text = str(error) if isinstance(error, UsageError) else "".join(traceback.format_exception(error))
+        if isinstance(error, OSError):
+            text = describe_os_error(error)
+        else:
+            text = str(error) if isinstance(error, UsageError) else "".join(traceback.format_exception(error))
         return for_log(Redactor().text(text))
 
 

@@ -90,3 +90,41 @@ def test_bad_input_is_never_green(project, tested):
     project.cases({"id": "a", "inptu": "Hi"})
     code, _, output = tested("--evalkit")
     assert code == 4 and "suite.jsonl:1" in output
+
+
+@pytest.fixture
+def scattered(project):
+    """Cases in every kind of place that pytest's own walk leaves out, or meets twice."""
+    project.write("evalkit.toml", 'agent = "agent.py:agent"\ncases = ["cases", ".evals"]\n')
+    project.write("pytest.ini", "[pytest]\naddopts = --ignore=cases/old\n")
+    project.write("conftest.py", 'collect_ignore = ["cases/ignored"]')
+    project.write("cases/build/test_stray.py", "def test_stray(): assert False")
+    project.cases(case("plain"))
+    project.cases(case("hidden"), name=".evals/a.jsonl")
+    project.cases(case("linked"), name=".store/[1].jsonl")
+    for folder in ("build", "old", "ignored"):
+        project.cases(case(folder), name=f"cases/{folder}/a.jsonl")
+    (project.root / "cases/dist").symlink_to("../.store")
+    (project.root / "cases/twice.jsonl").symlink_to("suite.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("args", "ids"),
+    [
+        ((), "build hidden ignored linked old plain"),
+        (("-p", "xdist", "-n", "2"), "build hidden ignored linked old plain"),
+        (("cases", "--ignore", "cases/ignored", "-k", "not old"), "build linked plain"),
+        (("cases/build/a.jsonl::build", ".evals"), "build hidden"),
+    ],
+)
+def test_every_case_runs_once_unless_the_command_selects(project, tested, scattered, args, ids):
+    code, outcomes, output = tested("--evalkit", *args)
+    assert (code, outcomes) == (0, dict.fromkeys(ids.split(), "pass"))
+    assert f"{len(outcomes)} passed" in output
+
+
+@pytest.mark.parametrize("agent", ["agent.py:agent", "agent.py:missing"])
+def test_a_mark_from_outside_cannot_make_the_session_green(project, tested, agent):
+    project.cases(case("a", "bad"))
+    project.write("conftest.py", "def pytest_itemcollected(item):\n    item.add_marker('xfail')")
+    assert tested("--evalkit", EVALKIT_AGENT=agent)[:2] == (1, {"a": "skipped", "verdict": "failure"})
