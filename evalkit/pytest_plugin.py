@@ -33,7 +33,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Suite(config, tests), "evalkit-suite")
 
 
-def _is_selected(file: Path, config: pytest.Config) -> bool:
+def _is_selected(file: Path, root: Path, config: pytest.Config) -> bool:
     """Whether the command's paths take in the whole file. Those in pytest's settings are for other tests."""
     configured = {word.rpartition("=")[2] for word in config.getini("addopts")}
 
@@ -46,7 +46,8 @@ def _is_selected(file: Path, config: pytest.Config) -> bool:
     if any(fnmatch(str(place), str(glob)) for glob in paths(config.option.ignore_glob) for place in places):
         return False
     named = paths(config.args) if config.args_source is pytest.Config.ArgsSource.ARGS else []
-    return not named or not places.isdisjoint(named)
+    # To name the project is to name all its cases, also those that lie outside it.
+    return not named or root.resolve() in named or not places.isdisjoint(named)
 
 
 class Suite:
@@ -86,7 +87,7 @@ class Suite:
         items[:] = [item for item in items if not isinstance(item, CaseItem) or found[item.name] is item]
         for file, ids in self.tests.files.items():
             missing = [case_id for case_id in ids if case_id not in found]
-            if missing and _is_selected(file, self._config):
+            if missing and _is_selected(file, self.tests.root, self._config):
                 nodeid = Path(os.path.relpath(file, self._config.rootpath)).as_posix()
                 node = CaseFile.from_parent(session, path=file, nodeid=nodeid, suite=self, ids=missing)
                 items += session.genitems(node)

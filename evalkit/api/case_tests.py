@@ -39,7 +39,7 @@ class CaseTests:
         settings = load_settings()
         if not has_settings(settings.root) and has_settings(fallback_root):
             settings = load_settings(fallback_root)
-        self._root = settings.root
+        self.root = settings.root
         self._suite = load_suite(settings.case_paths, settings.defaults)
         self.cases = {case.id: case for case in self._suite.cases}
         by_name: dict[str, list[str]] = {}
@@ -53,7 +53,7 @@ class CaseTests:
 
     def run(self, ids: Sequence[str]) -> Outcomes:
         chosen = () if set(ids) == self.cases.keys() else tuple(ids)
-        view = reported(run_suite(Request(root=self._root, ids=chosen)))
+        view = reported(run_suite(Request(root=self.root, ids=chosen)))
         decision = view.decision
         lines = [f"{decision.verdict.upper()}: {view.advice}", *decision.reasons]
         lines += [f"Note: {note}" for note in decision.notes]

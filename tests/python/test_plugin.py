@@ -123,6 +123,14 @@ def test_every_case_runs_once_unless_the_command_selects(project, tested, scatte
     assert f"{len(outcomes)} passed" in output
 
 
+@pytest.mark.parametrize("args", [(), (".",)])
+def test_cases_outside_the_project_run_too(project, tested, tmp_path_factory, args):
+    outside = project.cases(case("far", "bad"), name=tmp_path_factory.mktemp("shared") / "a.jsonl")
+    project.write("test_own.py", "def test_own(): pass")
+    code, outcomes, _ = tested("--evalkit", *args, EVALKIT_CASES=str(outside))
+    assert (code, outcomes) == (1, {"test_own": "pass", "far": "failure"})
+
+
 @pytest.mark.parametrize("agent", ["agent.py:agent", "agent.py:missing"])
 def test_a_mark_from_outside_cannot_make_the_session_green(project, tested, agent):
     project.cases(case("a", "bad"))

@@ -43,7 +43,7 @@ def test_an_answer_in_json_is_matched_as_json(text, structured, matcher, outcome
 
 
 def test_a_pattern_that_times_out_is_an_error_of_its_own_check(monkeypatch):
-    monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0.02)
+    monkeypatch.setattr(patterns.TIME_LIMIT, "seconds", 0.02)
     result = score(said("a" * 60 + "!"), answer={"$not": {"$regex": "^(a|aa)+$"}}, tools=[])
     assert result.dimensions == {"tools": "pass", "completion": "error"}
 
