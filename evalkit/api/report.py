@@ -15,7 +15,7 @@ from evalkit.report.junit import as_junit
 from evalkit.report.markdown import as_markdown
 from evalkit.report.table import as_csv
 from evalkit.report.view import RunView
-from evalkit.store import StoredRun, find_run, open_run
+from evalkit.store import StoredRun, apply_rescored, find_run, open_run
 
 
 def write_reports(
@@ -68,7 +68,7 @@ def _baseline_as_compared(stored: StoredRun, decision: Decision) -> StoredRun | 
     if stored.baseline_folder is None:
         return None
     with suppress(UsageError):
-        baseline = open_run(stored.baseline_folder)
+        baseline = apply_rescored(open_run(stored.baseline_folder), stored.folder)
         counted = {case_id: case.before for case_id, case in decision.cases.items() if case.before}
         new = {case_id for case_id, case in decision.cases.items() if case.change == "new"}
         cases = baseline.run.cases
