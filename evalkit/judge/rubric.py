@@ -64,7 +64,9 @@ def _key(name: str) -> str:
 
 def read_rubric(path: Path) -> Rubric:
     # Comments are notes for people. Their line breaks stay, so that line numbers hold.
-    source = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), read_text(path))
+    # None ends past the last `-->`, and looking for one there takes quadratic time.
+    text, closer, rest = read_text(path).rpartition("-->")
+    source = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text + closer) + rest
     # Pasted and Chinese text has other spaces, after which Markdown sees no list item or heading.
     lines = [line.rstrip() for line in re.sub("[\u00a0\u3000]", " ", source).splitlines()]
     guidance = list(lines)

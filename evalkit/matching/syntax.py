@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from typing import Any
 
 from evalkit.matching.characters import fold
+from evalkit.matching.errors import Undecidable
+from evalkit.matching.patterns import compile_pattern
 from evalkit.matching.schemas import schema_fault
 from evalkit.matching.values import Path, at_path, clip, is_number, spell
 
@@ -112,6 +114,9 @@ def _operand_fault(operator: str, operand: Any) -> str | None:
     if operator == "$regex":
         try:
             re.compile(operand)
+            compile_pattern(operand)
+        except Undecidable as error:
+            return f"$regex: {error}"
         except (re.error, OverflowError, RecursionError) as error:
             return f"$regex {clip(repr(operand))} is not a regular expression: {error}"
     return None

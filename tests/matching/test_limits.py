@@ -12,6 +12,7 @@ from evalkit.matching.limits import TimeLimit
 from evalkit.matching.matchers import Undecidable, check_matcher, matches
 from evalkit.matching.patterns import finds
 from evalkit.matching.schemas import is_past_limit, schema_errors, schema_fault, violation
+from tests.support.project import case, outcomes
 
 SLOW, ALMOST = "^(a|a)+$", "a" * 50 + "!"
 SLOW_KEYS = {"patternProperties": {SLOW: {}}}
@@ -178,3 +179,20 @@ def test_unevaluated_keywords_agree_with_jsonschemas_own(part, rest, fields):
     schema = {"anyOf": [part, True], "unevaluatedProperties": rest, "unevaluatedItems": rest}
     for value in (fields, list(fields.values())):
         assert (not schema_errors(schema, value)) == Draft202012Validator(schema).is_valid(value)
+
+
+def test_a_regex_whose_repeats_multiply_is_refused_unrun():
+    with pytest.raises(ValueError, match="limit of 100,000"):
+        check_matcher({"$not": {"$regex": "(a{60000}){60000}"}})
+
+
+def test_a_tools_schema_past_a_limit_is_an_error_even_unasked(project):
+    tool = {"type": "function", "function": {"name": "find", "parameters": {"pattern": "a{4000000000}"}}}
+    call = {"id": "1", "function": {"name": "find", "arguments": "{}"}}
+    messages = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "found"},
+        {"role": "assistant", "content": "ok"},
+    ]
+    run = project.evaluate(lambda input: {"messages": messages, "tools": [tool]}, [case("a")])
+    assert outcomes(run) == {"a": "E"}

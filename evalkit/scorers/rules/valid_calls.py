@@ -10,7 +10,7 @@ from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.core.validation import did_you_mean
 from evalkit.core.words import shorten
-from evalkit.matching.schemas import schema_fault, violation
+from evalkit.matching.schemas import is_past_limit, schema_fault, violation
 from evalkit.matching.values import at_path
 from evalkit.scorers.rules.rule import HOW_TO_CAPTURE, Rule, arguments_unseen, captured_calls, rule
 
@@ -52,7 +52,8 @@ def tool_schema(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
             continue
         if call.args is None:
             obstacle = arguments_unseen(call)
-        elif fault := schema_fault(schema):
+        # A schema past a limit goes on to `violation`, which makes it an error even unasked.
+        elif (fault := schema_fault(schema)) and not is_past_limit(schema):
             obstacle = Undecided(f"the parameters of {call.name}: {fault}")
         elif found := violation(schema, call.args):
             broken = True
