@@ -1,4 +1,4 @@
-"""Gates published runs of real agents against each other, and exits 1 if a verdict is not the known one."""
+"""Gates published runs of real agents against each other, and exits 1 if the wrong ones go red."""
 
 import argparse
 from pathlib import Path
@@ -22,7 +22,8 @@ def as_run(traces: list[Record]) -> Run:
     return Run(Snapshot(trials=min(len(case.results) for case in cases.values())), cases)
 
 
-def comparisons(data: Path) -> list[tuple[str, list[Record], list[Record], str]]:
+def comparisons(data: Path) -> list[tuple[str, list[Record], list[Record], bool]]:
+    """Each with whether the second side is known to be worse."""
     airline = tau_bench(data)
     early, late = ([trace for trace in airline if trace["trial"] in trials] for trials in ((0, 1), (2, 3)))
     plain, tuned, claude, qwen = (
@@ -35,11 +36,11 @@ def comparisons(data: Path) -> list[tuple[str, list[Record], list[Record], str]]
         )
     )
     return [
-        ("tau-bench gpt-4o, trials 0 and 1 to 2 and 3", early, late, "pass"),
-        ("tau-bench gpt-4o, trials 2 and 3 to 0 and 1", late, early, "pass"),
-        ("tau2 retail, gpt-4.1 to its fine-tune", plain, tuned, "pass"),
-        ("tau2 retail, the fine-tune to gpt-4.1", tuned, plain, "pass"),
-        ("tau2 airline, Claude Sonnet 4.5 to Qwen2.5 7B", claude, qwen, "fail"),
+        ("tau-bench gpt-4o, trials 0 and 1 to 2 and 3", early, late, False),
+        ("tau-bench gpt-4o, trials 2 and 3 to 0 and 1", late, early, False),
+        ("tau2 retail, gpt-4.1 to its fine-tune", plain, tuned, False),
+        ("tau2 retail, the fine-tune to gpt-4.1", tuned, plain, False),
+        ("tau2 airline, Claude Sonnet 4.5 to Qwen2.5 7B", claude, qwen, True),
     ]
 
 
@@ -47,7 +48,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds tau-bench/ and tau2-bench/")
     table, wrong = [], False
-    for name, old, new, known in comparisons(parser.parse_args().data):
+    for name, old, new, is_worse in comparisons(parser.parse_args().data):
         baseline, run = as_run(old), as_run(new)
         decision = decide(run, baseline, GateSettings(), can_rerun=False)
         exact = decide(run, baseline, GateSettings(gate="exact"), can_rerun=False)
@@ -57,7 +58,7 @@ def main() -> int:
         )
         suspects = sum(case.change == "suspect" for case in decision.cases.values())
         table.append([name, len(run.cases), change, suspects, decision.verdict, exact.verdict])
-        wrong |= decision.verdict != known
+        wrong |= (decision.verdict == "fail") != is_worse
     headers = ["Comparison", "Cases", "Points (95% interval)", "Suspects", "Verdict", "`--gate exact`"]
     print(tabulate(table, headers, tablefmt="github"))
     return int(wrong)
