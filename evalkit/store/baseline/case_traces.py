@@ -20,15 +20,15 @@ _MEASURED = ("seconds", "usage", "simulated_user_usage", "replayed", "recording"
 class CaseTraces:
     # Each distinct trace, with the `trials` that gave it.
     distinct: list[Record] = field(default_factory=list)
-    # By trial number, the usage of each message.
-    usage: dict[str, list[Record | None]] = field(default_factory=dict)
+    # Likewise, each distinct list of the `messages`' usage.
+    usage: list[Record] = field(default_factory=list)
     # The prompts and tool lists that the traces cite by place, as JSON.
     shared: list[str] = field(default_factory=list)
 
     @classmethod
     def from_lines(cls, lines: list[Record], shared: list[str]) -> Self:
         figures, *rest = lines
-        traces = cls(usage=figures.get("message_usage", {}), shared=shared)
+        traces = cls(usage=figures.get("message_usage", []), shared=shared)
         for line in rest:
             if "role" in line:
                 traces.distinct[-1]["messages"].append(line)
@@ -47,22 +47,16 @@ class CaseTraces:
         record = masked(packed(trace, self._place_of, redactor), redactor)
         usage = [message.pop("usage", None) for message in record["messages"]]
         if any(usage):
-            self.usage[str(trial)] = usage
+            _file_under({"messages": usage}, trial, self.usage)
         _normalise(record)
-        alike = next(
-            (known for known in self.distinct if known == record | {"trials": known["trials"]}), None
-        )
-        if alike is None:
-            self.distinct.append(alike := {"trials": [], **record})
-        alike["trials"].append(trial)
+        _file_under(record, trial, self.distinct)
 
     def trace_of(self, result: Result) -> Trace | None:
-        found = next((record for record in self.distinct if result.trial in record["trials"]), None)
-        if found is None:
+        if (record := deepcopy(_record_of(result.trial, self.distinct))) is None:
             return None
-        record = deepcopy(found)
-        for message, usage in zip(record["messages"], self.usage.get(str(result.trial), ()), strict=False):
-            message["usage"] = usage
+        if used := _record_of(result.trial, self.usage):
+            for message, usage in zip(record["messages"], used["messages"], strict=True):
+                message["usage"] = usage
         measured = {name: getattr(result, name) for name in _MEASURED}
         shared = [json.loads(value) for value in self.shared]
         return unpacked(record, shared.__getitem__, case=result.case, trial=result.trial, **measured)
@@ -71,6 +65,17 @@ class CaseTraces:
         if value not in self.shared:
             self.shared.append(value)
         return self.shared.index(value)
+
+
+def _file_under(record: Record, trial: int, distinct: list[Record]) -> None:
+    alike = next((known for known in distinct if known == record | {"trials": known["trials"]}), None)
+    if alike is None:
+        distinct.append(alike := {"trials": [], **record})
+    alike["trials"].append(trial)
+
+
+def _record_of(trial: int, distinct: list[Record]) -> Record | None:
+    return next((record for record in distinct if trial in record["trials"]), None)
 
 
 def _normalise(record: Record) -> None:
