@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from evalkit.api.exports import is_job_summary, remove_export
 from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.errors import UsageError
 from evalkit.core.files import save, shown, writing
@@ -14,22 +15,31 @@ from evalkit.report.junit import as_junit
 from evalkit.report.markdown import as_markdown
 from evalkit.report.table import as_csv
 from evalkit.report.view import RunView
-from evalkit.store import StoredRun, find_run, open_run
+from evalkit.store import StoredRun, apply_rescored, find_run, open_run
 
 
 def write_reports(
     view: RunView, *, markdown: Path | None = None, junit: Path | None = None, csv: Path | None = None
 ) -> None:
     """The HTML, the exports that are named, and the summary of a GitHub Actions job."""
-    if view.report_path:
-        with writing(view.report_path):
-            write_html(view, view.report_path)
-    for path, render in ((markdown, as_markdown), (junit, as_junit), (csv, as_csv)):
-        if path:
-            save(path, render(view))
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
-            file.write(as_markdown(view))
+    if markdown and is_job_summary(markdown):
+        markdown = None
+    try:
+        if view.report_path:
+            with writing(view.report_path):
+                write_html(view, view.report_path)
+        for path, render in ((markdown, as_markdown), (junit, as_junit), (csv, as_csv)):
+            if path:
+                save(path, render(view))
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
+                file.write(as_markdown(view))
+    except UsageError:
+        # The run is no longer a pass, and the exports written so far say that it is.
+        if view.decision.verdict == "pass":
+            for path in filter(None, (markdown, junit, csv)):
+                remove_export(path)
+        raise
 
 
 def open_view(settings: Settings, name: str | None = None) -> RunView:
@@ -58,7 +68,7 @@ def _baseline_as_compared(stored: StoredRun, decision: Decision) -> StoredRun | 
     if stored.baseline_folder is None:
         return None
     with suppress(UsageError):
-        baseline = open_run(stored.baseline_folder)
+        baseline = apply_rescored(open_run(stored.baseline_folder), stored.folder)
         counted = {case_id: case.before for case_id, case in decision.cases.items() if case.before}
         new = {case_id for case_id, case in decision.cases.items() if case.change == "new"}
         cases = baseline.run.cases

@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
+from evalkit.matching.characters import fold
+from evalkit.matching.errors import Undecidable
+from evalkit.matching.patterns import compile_pattern
 from evalkit.matching.schemas import schema_fault
-from evalkit.matching.values import Path, at_path, clip, folded, is_number, spell
+from evalkit.matching.values import Path, at_path, clip, is_number, spell
 
 
 def operator_of(matcher: dict[str, Any]) -> str | None:
@@ -47,7 +50,7 @@ _OPERANDS: dict[str, _Operand] = {
     "$text": ("text", lambda v: isinstance(v, str)),
     "$contains": (
         "one text that is not blank (join several with $all or $one_of)",
-        lambda v: isinstance(v, str) and bool(folded(v)),
+        lambda v: isinstance(v, str) and bool(fold(v)),
     ),
     "$regex": ("a pattern", lambda v: isinstance(v, str) and bool(v)),
     "$number": ("a number", _finite),
@@ -111,6 +114,9 @@ def _operand_fault(operator: str, operand: Any) -> str | None:
     if operator == "$regex":
         try:
             re.compile(operand)
+            compile_pattern(operand)
+        except Undecidable as error:
+            return f"$regex: {error}"
         except (re.error, OverflowError, RecursionError) as error:
             return f"$regex {clip(repr(operand))} is not a regular expression: {error}"
     return None
