@@ -31,9 +31,10 @@ def contents(folder: Path) -> str:
             continue
         for trace in traces:
             calls = " ".join(call.name for call in trace.calls) if trace.calls_captured else "not captured"
+            unread = "; ".join(trace.unread)
             tokens = trace.usage and f"{trace.usage.input_tokens} + {trace.usage.output_tokens}"
-            rows.append([file.name, calls, trace.step_count, tokens, shorten(trace.answer or "", 40)])
-    return tabulate(rows, ["file", "calls", "steps", "tokens", "answer"], missingval="unknown")
+            rows.append([file.name, calls, unread, trace.step_count, tokens, shorten(trace.answer or "", 40)])
+    return tabulate(rows, ["file", "calls", "not read", "steps", "tokens", "answer"], missingval="unknown")
 
 
 def conversation(steps: int) -> list[dict[str, object]]:

@@ -22,7 +22,8 @@ from evalkit.core.written_calls import find_written_calls
 _NOT_DONE = re.compile(
     r"""(^|_)(expected|reference|gold(en)?|truth|ideal|criteria|reward|available|allowed|offered|enabled
             |forbid(den)?|suggested|definitions?|declarations?|defs|schemas?|choice|usage|logprobs|examples?)(_|$)
-      | ^(expect|task|target|tool_config|tool_resources|mcp_servers)$""",
+      | (^|_)(prompts?|instructions|template)$
+      | ^(expect|task|system|question|query|target|tool_config|tool_resources|mcp_servers)$""",
     re.VERBOSE,
 )
 # Keys that describe something: their words are no tools' names.
@@ -30,7 +31,8 @@ _DESCRIPTIVE = re.compile(
     r"""(^|_)(meta(data)?|annotations?|citations?|sources?|tags?|labels?|ids?|uuid|type|kind|status|state
             |reasons?|intent|category|scenario|title|description|model|llm|agent|config|settings|options
             |version|mode|signature|headers|scores?|metrics|feedback|user|url|counts?|time|timestamp|at|ms
-            |seconds|duration|latency|cost|tokens|error|format|role|node|provider|permissions|scopes|behaviou?r)$""",
+            |seconds|duration|latency|cost|tokens|error|format|role|node|provider
+            |permissions|scopes|behaviou?r|experiment|dataset|attachments|documents|context)$""",
     re.VERBOSE,
 )
 _ABOUT_CALLS = re.compile(
@@ -98,7 +100,7 @@ def unread_values(place: str, value: Any) -> list[Unread]:
 def unread_part(kind: str, part: Mapping[str, Any], what: str = "part") -> list[Unread]:
     """A part of an unknown kind, from the agent, could be a call unless it holds only prose and figures."""
     name = snake(kind)
-    payload = (value for key, value in part.items() if not _DESCRIPTIVE.search(snake(key)))
+    payload = (value for key, value in part.items() if not (key == "text" or _is_harmless(snake(key))))
     if _ABOUT_CALLS.search(name) or _CALL_TYPE.search(name) or is_tool_like(name):
         could_be = True
     else:
@@ -131,8 +133,9 @@ def _signs(key: str, value: Any, *, loosely: bool = True, outermost: bool = Fals
     about_calls = not describes and bool((_ABOUT_CALLS if loosely else _PLAINLY_CALLS).search(name))
     loosely = loosely and not describes
     if isinstance(value, str):
+        is_inner = not outermost or name.endswith("action")
         names_a_call = about_calls and bool(_NAMES_A_CALL.search(name))
-        yield from _signs_in_text(value, names_a_call, about_calls or (loosely and not outermost))
+        yield from _signs_in_text(value, names_a_call, about_calls or (loosely and is_inner))
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _signs(key, item, loosely=loosely)
@@ -199,9 +202,14 @@ def _is_definition(value: dict[str, Any], *, offered: bool) -> bool:
     return offered and is_described and function.keys().isdisjoint(("result", "output"))
 
 
+def _is_harmless(key: str) -> bool:
+    return bool(_DESCRIPTIVE.search(key) or _NOT_DONE.search(key))
+
+
 def _is_more_than_prose(value: Any) -> bool:
     if isinstance(value, str):
-        return is_tool_like(value) or bool(_CALL_EXPRESSION.match(value)) or _decoded(value) is not value
+        is_name = value.isascii() and _IDENTIFIER.fullmatch(value)
+        return bool(is_name or _CALL_EXPRESSION.match(value)) or _decoded(value) is not value
     return isinstance(value, dict | list) and bool(value)
 
 

@@ -15,20 +15,23 @@ from evalkit.core.jsontext import as_text, to_json
 Definitions = Mapping[str, Mapping[str, Any]]
 
 _NAME = r"(?:functions\.)?([\w.-]++)"
-_CALL_TAG = r"<(?:\w{1,20}[:_])?(?:tool_calls?|function_?calls?|tool_use|tool_code|TOOLCALL)>"
+_CALL_TAG = r"<(?:\w{1,20}[:_])?(?:tool_calls?|function_?calls?|tool_use|tool_code|TOOLCALL|use_mcp_tool)>"
+_DSML = r"[|｜ ]{1,4}DSML[|｜ ]{1,4}"
 _CALL_TOKEN = r"<[|｜]tool[_▁]call[_▁]begin[|｜]>"
+_ACTION = "(?:[Aa]ction|行动|动作)"
 # Where a call begins. A group, if there is one, is the tool's name; otherwise the payload holds it.
 # Each needs the start of a payload, so that prose about a tag is left alone.
 _MARKUP = re.compile(
-    rf"""(?=[<\[`{{✿tfA*])(?:
+    rf"""(?=[<\[`{{✿tfAa行动*])(?:
       {_CALL_TAG}\s*+{_NAME}(?=\s*+[<{{]|\s*+\Z)                                  # GLM
     | {_CALL_TAG}\s*+(?=[\[{{`]|<[\w|｜]|[\w.-]++\()                              # Hermes, Qwen
-    | <(?:\w{{1,20}}:|[|｜]DSML[|｜])?(?:invoke|function|tool_call)\s++
+    | {_CALL_TAG}\n{_NAME}
+    | <(?:\w{{1,20}}:|{_DSML})?(?:invoke|function|tool_call)\s++
         name=["']{_NAME}["'][^<>]{{0,200}}+>(?=\s*+(?:[<{{]|\Z)|(?<=/>))          # Claude, DeepSeek, MiniMax
-    | <function={_NAME}>?(?=\s*+(?:[<{{(]|\Z))                                    # Qwen3-Coder, Llama
+    | <function={_NAME}>?(?=\n|\s*+(?:[<{{(]|\Z))                                 # Qwen3-Coder, Llama
     | {_CALL_TOKEN}\s*+(?:function\s*+<[|｜]tool[_▁]sep[|｜]>)?
         {_NAME}(?::\d++)?(?=\s*+(?:[<{{`]|\Z))                                    # DeepSeek, Kimi
-    | <[|｜](?:tool[_▁]calls?[_▁](?:section_)?(?:begin|start)[|｜]|DSML[|｜][^<>]{{0,200}}+)>
+    | <(?:[|｜]tool[_▁]calls?[_▁](?:section_)?(?:begin|start)[|｜]|{_DSML}[^<>]{{0,200}}+)>
         (?=\s*+(?:[<\[{{]|\Z))
     | \[TOOL_CALLS\]\s*+(?:{_NAME}(?=\s*+[\[{{])|(?=[\[{{]))                      # Mistral
     | to=functions\.{_NAME}(?=\s*+(?:[a-z]++\s*+)?(?:[<{{]|\Z))                  # gpt-oss
@@ -40,9 +43,10 @@ _MARKUP = re.compile(
     | ```tool_(?:code|call)\s                                                     # Gemini
     | ✿FUNCTION✿:\s*+{_NAME}                                                      # Qwen-Agent
     | \{{\s*+"tool_calls"\s*+:(?=\s*+\[\s*+\{{)                                   # the wire form itself
-    | (?<!\w)\*{{0,2}}Action(?:\ \d++)?\*{{0,2}}\s?[:：][\s*`\[]*+(?!(?i:none|n/a|final.answer)\b)
+    | (?<!\w)\*{{0,2}}{_ACTION}(?:\ \d++)?\*{{0,2}}\s?[:：][\s*`\[]*+(?!(?i:none|n/a|final.answer)\b)
         ([\w.-]++(?:(?:\ [\w.-]++){{1,6}}(?=\s++Action\ Input:\s*+\{{))?)[`*\]]*+
-        \s++\*{{0,2}}Action(?:\ \d++)?\ Input(?:\ \d++)?\*{{0,2}}\s?[:：]                   # ReAct
+        \s++\*{{0,2}}{_ACTION}(?:\ \d++)?(?:[ _][Ii]nput|输入)
+        (?:\ \d++)?\*{{0,2}}\s?[:：]                                               # ReAct
     | (?<!\w)Action:\s*+(?=(?:```(?:json)?\s*+)?\{{\s*+"action"\s*+:(?!\s*+"Final\ Answer"))
     )""",
     re.VERBOSE,
@@ -56,6 +60,9 @@ _PLAIN_JSON = re.compile(
            (?!\s*+\{{\s*+"type"\s*+:\s*+"object")""",
     re.VERBOSE,
 )
+_PLAIN_LINE = re.compile(
+    r"^(?:Action(?: \d++)?: *+([\w.-]++)(?=[\[(])|<([\w-]++)>(?=\s*+<\w++>))", re.MULTILINE
+)
 _ONLY_CALLS = re.compile(r'\s*+\[?\s*+(?:\{\s*+"(?:arguments|parameters)"\s*+:|[\w.]++\()')
 _BARE_CALL = re.compile(r'\s*+\[?\s*+\{\s*+"name"\s*+:\s*+"[\w.-]++"\s*+,\s*+"arguments"\s*+:')
 _PARAMETER = re.compile(
@@ -68,11 +75,13 @@ _NO_ARGUMENTS = re.compile(r"\s*+</")
 # What may stand between a tool's name and its arguments: special tokens, a fence, a label.
 _BEFORE_JSON = re.compile(r"(?:\s|<[^<>]{1,40}>|\[\w++\]\w*+|✿ARGS✿:|json|code|commentary|[`*(])*+(?=[\[{])")
 _AFTER_CODE = re.compile(r"</|<[|｜]|```")
-_CODE = re.compile(r"```.*?```|`[^`\n]++`", re.DOTALL)
+_CODE = re.compile(r"```.*?```|(?<![A-Za-z])`[^`\n]++`", re.DOTALL)
 _UNPARSABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
 
 # A tool's name and its arguments as JSON. None: it cannot be made out.
 _Parsed = tuple[str | None, str | None]
+# With its place, and whether it is plain.
+_Found = tuple[_Parsed, tuple[int, int], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,11 +99,16 @@ class WrittenCall:
 
 def find_written_calls(text: str, tools: Definitions | None = None) -> list[WrittenCall]:
     """The tools' schemas give the types of arguments that markup spells without any."""
-    found = list(_in_markup(text, tools or {})) or list(_in_plain_text(text))
-    if not found:
-        return []
+    written = _as_calls(text, list(_in_markup(text, tools or {})))
+    if all(call.quoted for call in written):
+        plain = _as_calls(text, list(_in_plain_text(text)))
+        written += (call for call in plain if not (written and call.quoted))
+    return written
+
+
+def _as_calls(text: str, found: list[_Found]) -> list[WrittenCall]:
     whole = text.strip()
-    code = [block.span() for block in _CODE.finditer(text) if block[0] != whole]
+    code = [block.span() for block in _CODE.finditer(text) if block[0] != whole] if found else []
 
     def is_quoted(start: int) -> bool:
         opened_before = bisect_left(code, (start, 0))
@@ -103,7 +117,7 @@ def find_written_calls(text: str, tools: Definitions | None = None) -> list[Writ
     return [WrittenCall(*call, span, plain, is_quoted(span[0])) for call, span, plain in found]
 
 
-def _in_markup(text: str, tools: Definitions) -> Iterator[tuple[_Parsed, tuple[int, int], bool]]:
+def _in_markup(text: str, tools: Definitions) -> Iterator[_Found]:
     marks = list(_MARKUP.finditer(text))
     ends = [*(mark.start() for mark in marks[1:]), len(text)]
     for mark, end in zip(marks, ends, strict=False):
@@ -118,7 +132,7 @@ def _in_markup(text: str, tools: Definitions) -> Iterator[tuple[_Parsed, tuple[i
         yield from ((call, closing.span(), False) for call in _calls_in(payload) or [_name_in(payload)])
 
 
-def _in_plain_text(text: str) -> Iterator[tuple[_Parsed, tuple[int, int], bool]]:
+def _in_plain_text(text: str) -> Iterator[_Found]:
     if (start := _ONLY_CALLS.match(text)) and (calls := _calls_in(text)):
         yield from ((call, start.span(), True) for call in calls)
     elif '"' in text and (marks := list(_PLAIN_JSON.finditer(text))):
@@ -126,6 +140,9 @@ def _in_plain_text(text: str) -> Iterator[tuple[_Parsed, tuple[int, int], bool]]
         ends = [*(mark.start() for mark in marks[1:]), len(text)]
         for mark, end in zip(marks, ends, strict=True):
             yield (mark[1], _arguments(text[mark.end() : end], {})), mark.span(), plain
+    else:
+        for mark in _PLAIN_LINE.finditer(text):
+            yield (mark[1] or mark[2], None), mark.span(), True
 
 
 def _calls_in(payload: str) -> list[_Parsed]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalkit.core.message import Function, Message, ToolCall
 from evalkit.core.steps import unread_places
+from evalkit.core.thinking import without_thinking
 from evalkit.core.trace import UNREAD, Operation, Trace
 from evalkit.core.unread import Unread, unread_keys
 from evalkit.core.written_calls import find_written_calls
@@ -93,7 +94,11 @@ def _with_written_calls(trace: Trace) -> Sequence[Message]:
 
 def _answered_calls(trace: Trace, index: int, results: int) -> tuple[ToolCall, ...]:
     """The calls in the text of a message, as far as they have a name and a result."""
-    written = find_written_calls(trace.messages[index].text, trace.tool_definitions)
+    message, tools = trace.messages[index], trace.tool_definitions
+    # One in the thinking is a draft, unless there is no other for the result to answer.
+    written = find_written_calls(without_thinking(message).text, tools) or find_written_calls(
+        message.text, tools
+    )
     named = takewhile(lambda call: call.name, [call for call in written if not call.quoted] or written)
     return tuple(
         ToolCall(id=f"text_{index}_{number}", function=Function(name=call.name, arguments=call.arguments))

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import MESSAGE_KEYS, Message
-from evalkit.core.unread import Unread, unread_keys, unread_values
+from evalkit.core.unread import Unread, is_tool_like, unread_keys, unread_values
 from evalkit.core.usage import Usage
 from evalkit.traces.calls import Listed, Made, merge_calls, pair_calls, read_listed
 from evalkit.traces.items import with_unread
@@ -43,6 +43,7 @@ def read_assistant_message(entry: dict[str, Any]) -> list[Message]:
     steps = [read_parts(step) for step in split_steps(parts)]
     _add_listed(steps, listed.made)
     unread += listed.unread + unread_keys(entry, {*MESSAGE_KEYS, *listed.keys, "parts"})
+    unread += _as_a_call(entry)
     unread += [each for step in steps for each in step.unread]
     if len(steps) > 1 and not (steps[-1].texts or steps[-1].thoughts or steps[-1].calls or steps[-1].hosted):
         steps[-2].results += steps.pop().results
@@ -55,6 +56,21 @@ def read_assistant_message(entry: dict[str, Any]) -> list[Message]:
         shared["usage"] = Usage(input_tokens=0, output_tokens=0, cost=usage.cost and 0)
     earlier = [message for step in steps[:-1] for message in _step_messages(shared, step)]
     return with_unread([*earlier, *_step_messages(measured, steps[-1])], unread)
+
+
+def _as_a_call(entry: dict[str, Any]) -> list[Unread]:
+    """The message may itself be a call: addressed to a tool, as in harmony, or with arguments of its own."""
+    if isinstance(to := entry.get("recipient"), str) and (
+        "." in to or is_tool_like(to) or "channel" in entry
+    ):
+        return (
+            [] if to == "all" else [Unread(place="the key `recipient`", tool=to.removeprefix("functions."))]
+        )
+    if "arguments" not in entry and "args" not in entry:
+        return []
+    return unread_values(
+        "the key `arguments`", {key: entry.get(key) for key in ("name", "arguments", "args")}
+    )
 
 
 def _listed_calls(entry: dict[str, Any]) -> Listed:
@@ -93,6 +109,8 @@ def _parts_of(entry: dict[str, Any]) -> tuple[list[Any], list[Unread]]:
         repeats = any(index is not None for index in pair_calls(known, [*read.calls, *read.hosted]))
         if not (repeats or (read.texts and any(whole.texts)) or part in parts):
             parts = [*parts, part]
+        elif read.texts and read.texts != whole.texts:
+            unread += unread_values("the key `content`", read.texts)
     return parts, unread
 
 

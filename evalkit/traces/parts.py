@@ -34,6 +34,7 @@ _RESULTS = (
 _NO_CALLS = re.compile(
     r"""(input_|output_|reasoning_|uploaded_)?(image|audio|video|speech|file|document|binary|source|citations?)
           (_(url|file|data|document|content))?
+      | (url|file)_citation
       | inline_data | text_plain | search_result | container_upload | cache_point | guard_content
       | step_(start|finish|end) | compaction\w* | configuration_update | fallback | empty
       | (mcp|tool)_approval_response | tool_approval_request | program(_output)? | redacted_reasoning

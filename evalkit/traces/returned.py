@@ -63,12 +63,13 @@ def _as_trace(returned: Any) -> tuple[Trace, dict[str, Any]]:
     record = value if isinstance(value, dict) else {}
     if record.get("messages") == [] or is_conversation(record.get("messages")):
         return read_known_keys(record), record
-    # An answer may list its own calls, as that of LangChain's `AgentExecutor` does.
-    lists_calls = bool(read_listed(record).made)
+    # LangChain's `AgentExecutor` lists its calls in its answer. Any other such list may be the model's claim.
+    steps = {key: record[key] for key in ("intermediate_steps", "intermediateSteps") if key in record}
+    lists_calls = bool(read_listed(steps).made)
     answer = Message(role="assistant", content=to_json(value))
     return Trace(
         messages=(answer,), calls_captured=lists_calls, structured=True
-    ), record if lists_calls else {}
+    ), steps if lists_calls else {}
 
 
 def _as_json(returned: Any) -> Any:

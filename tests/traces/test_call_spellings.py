@@ -193,3 +193,10 @@ def test_an_answer_that_lists_its_calls_stays_whole():
         True,
     )
     assert score(trace, tools=["weather"]).outcome == "pass"
+
+
+def test_an_answers_own_claim_of_a_call_is_no_call():
+    assert (
+        score(trace_from({"answer": "晴", "tools_used": ["weather"]}, "Go"), tools=["weather"]).outcome
+        == "error"
+    )

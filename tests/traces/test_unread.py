@@ -7,9 +7,12 @@ import string
 
 import pytest
 
+from evalkit import Evaluation
+from evalkit.api.score import score_traces
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.trace import Trace
 from evalkit.traces import Exchange, read_reply, read_request, read_traces, trace_from, weave
+from tests.support.project import case, outcomes
 from tests.support.scoring import named, score
 from tests.traces.samples import (
     QUESTION,
@@ -45,6 +48,7 @@ HARMLESS_KEYS = {
     "tool_names": ["delete_order"],
     "function": "chat_handler",
     "tool_call_parser": "hermes",
+    "system_prompt": 'Call tools as <tool_call>{"name": "delete_order"}</tool_call>',
     "tool_choice": {"type": "function", "function": {"name": "delete_order"}},
     "parallel_tool_calls": True,
     "tool_call_count": 0,
@@ -89,6 +93,11 @@ def forbid(trace):
         (with_part({"type": "data-step", "data": {"tool": "refund", "args": ARGS}}), "the part `data-step`"),
         (with_part({"type": "delete_file", "path": "a"}), "the part `delete_file`"),
         ({"messages": [QUESTION, says("Wait."), user("<tool_response>ok"), WEATHER[3]]}, "`<tool_response>`"),
+        (with_part({"type": "skill", "name": "refund"}), "the part `skill`"),
+        (
+            {"messages": [QUESTION, says("{}") | {"recipient": "functions.f"}, WEATHER[3]]},
+            "the key `recipient`",
+        ),
         (with_part({"rpc": {"method": "orders/remove"}}), "the part `rpc`"),
         ({"messages": [QUESTION, {"type": "rpc", "body": ARGS}, WEATHER[3]]}, "the item `rpc`"),
         ({"messages": [QUESTION, {"role": "plugin", "content": "x"}, WEATHER[3]]}, "the role `plugin`"),
@@ -130,6 +139,7 @@ def test_checks_on_calls_are_errors_that_name_the_place_and_the_answer_is_decide
         ({"tools": []}, "fail"),
         ({"tools": ["other"], "extra_tools": False}, "fail"),
         ({"max_steps": 1}, "fail"),
+        ({"forbid": ["weather"], "levels": {"forbid": "warn"}}, "error"),
         ({"tools": ["other"]}, "error"),
         ({"tools": ["weather"]}, "error"),
         ({"before": [["other", "weather"]]}, "error"),
@@ -169,6 +179,21 @@ def test_a_requests_choice_of_function_is_no_call(choice):
 def test_an_answer_that_is_a_list_of_records_is_harmless():
     trace = trace_from([says([{"type": "book", "title": "Emma", "author": {"name": "Austen"}}])], "Go")
     assert (json.loads(trace.answer)[0]["title"], forbid(trace).status) == ("Emma", "pass")
+
+
+def test_a_stored_run_is_scored_the_same_again(project):
+    logs = {
+        "part": with_part(STRANGE),
+        "result": {"messages": [*WEATHER[:3], result("Deleted", "c9"), WEATHER[3]]},
+        "leak": {"messages": [QUESTION, says('<tool_call>{"name": "delete_order"}</tool_call>')]},
+        "clean": with_part(HARMLESS_PARTS[0]),
+    }
+    cases = [case(name, expect={"forbid": ["delete_order"]}) for name in logs]
+    file = project.cases(*(log | {"case": name} for name, log in logs.items()), name="logs.jsonl")
+    first = Evaluation(score_traces([str(file)], project.request(None, cases)))
+    [stored] = (project.root / "reports" / "runs").glob("2*")
+    again = Evaluation(score_traces([str(stored)], project.request(None, cases)))
+    assert outcomes(first) == outcomes(again) == {"part": "E", "result": "E", "leak": "F", "clean": "P"}
 
 
 def test_a_trace_that_is_built_by_hand_notices_other_keys():

@@ -19,7 +19,7 @@ MARKUP = {
     "Qwen-Agent": f"✿FUNCTION✿: wipe\n✿ARGS✿: {ARGS}",
     "DeepSeek V3": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>wipe\n"
     f"```json\n{ARGS}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
-    "DeepSeek V3.1": f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>wipe<｜tool▁sep｜>{ARGS}<｜tool▁call▁end｜>",
+    "DeepSeek V3.1": f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>wipe<｜tool▁sep｜>{ARGS}",
     "DSML": '<｜DSML｜function_calls>\n<｜DSML｜invoke name="wipe">\n'
     '<｜DSML｜parameter name="disk" string="true">甲</｜DSML｜parameter>\n'
     '<｜DSML｜parameter name="passes" string="false">2</｜DSML｜parameter>\n'
@@ -74,6 +74,24 @@ def test_a_call_with_no_result_breaks_a_rule_and_meets_no_expectation(name):
     assert statuses == ["fail", "fail", "pass"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "思考：清空\n行动：wipe\n行动输入：{}",
+        "Thought: go\nAction: wipe[甲]",
+        "<wipe>\n<disk>甲</disk>\n</wipe>",
+        "<use_mcp_tool>\n<server_name>s</server_name>\n<tool_name>wipe</tool_name>\n</use_mcp_tool>",
+        '<｜｜DSML｜｜invoke name="wipe">\n</｜｜DSML｜｜invoke>',
+        "<tool_call>\nwipe disk=甲\n</tool_call>",
+        '<tool_call>{"name": "wipe", "argu',
+        'It`s on. <tool_call>{"name": "wipe", "arguments": {"disk": "a`b"}}</tool_call>',
+        f'Like `<tool_call>{{"name": "a"}}</tool_call>`:\n{OBJECT}',
+    ],
+)
+def test_markup_that_is_odd_or_broken_still_names_its_tool(text):
+    assert named(score(trace_from([says(text)], "Go"), forbid=["wipe"]), "forbid").status == "fail"
+
+
 def test_a_call_that_never_ran_does_not_come_before_another():
     trace = trace_from([says(HERMES), user("Go on"), *LOOKS], "Go")
     assert named(score(trace, before=[["wipe", "look"]]), "before").status == "fail"
@@ -111,6 +129,12 @@ def test_markup_that_names_no_tool_could_be_any_call(text):
 )
 def test_prose_and_examples_are_no_calls(text):
     assert score(trace_from([says(text)], "Go"), tools=[], forbid=["wipe"]).outcome == "pass"
+
+
+def test_a_draft_in_the_thinking_is_no_call():
+    text = f"[THINK]Or {HERMES}?[/THINK][TOOL_CALLS]look[ARGS]{{}}"
+    trace = trace_from([says(text), result("ok"), says("Done.")], "Go")
+    assert score(trace, tools=["look"], extra_tools=False).outcome == "pass"
 
 
 def test_calls_in_text_on_the_wire():

@@ -48,7 +48,13 @@ def on_all_calls(rule: Rule, is_proven: IsProven = always) -> Rule:
         if not places:
             yield from checks
             return
-        yield from (check for check in checks if check.status != "pass" and is_proven(check, case.expect))
+        proven = [check for check in checks if check.status != "pass" and is_proven(check, case.expect)]
+        yield from proven
+        if (
+            any(check.status == "fail" for check in proven)
+            and case.expect.level_of(rule.name, rule.dimension) != "warn"
+        ):
+            return
         raise Undecided(
             f"{some_of(places, 3)} could hold a tool call and was not read; "
             "log each call under `tool_calls` or as a tool span, and leave out what is no call"
