@@ -8,7 +8,7 @@ from typing import Any
 from evalkit.agents.trial import ToolRun
 from evalkit.core.message import Function, Message, ToolCall
 from evalkit.core.steps import Call, parse_arguments
-from evalkit.core.trace import Trace
+from evalkit.core.trace import UNREAD, Trace
 from evalkit.traces import Exchange, input_messages, trace_from, weave
 
 
@@ -49,7 +49,9 @@ def _seen_and_told(seen: Trace, told: Trace, asked: Sequence[Message], runs: Seq
             "usage": seen.usage or told.usage,
             "model": seen.model,
             "operations": (*seen.operations, *told.operations),
-            "calls_captured": True,
+            "calls_captured": seen.calls_captured
+            and not any(each.kind == UNREAD for each in told.operations),
+            "steps_captured": True,
         }
     )
 
@@ -78,6 +80,9 @@ def _with_runs(trace: Trace, runs: Sequence[ToolRun]) -> Trace:
         if call := _call_behind(run, unclaimed, asked_in):
             unclaimed.remove(call)
             step = trace.steps[call.step - 1]
+            if call.raw_args is None and run.arguments is not None:
+                asking = trace.messages[step.index]
+                revised[id(asking)] = _with_arguments(revised.get(id(asking), asking), call, run.arguments)
             if call.result:
                 known = {"is_error": run.is_error or call.result.is_error, "seconds": call.result.seconds}
                 revised[id(call.result)] = call.result.model_copy(update=known | _timing(run))
@@ -98,8 +103,16 @@ def _call_behind(run: ToolRun, calls: Sequence[Call], asked_in: int | None) -> C
     """The call with the run's arguments or, since code may convert them, one from the last reply."""
     args = parse_arguments(run.arguments)
     named = sorted((call for call in calls if call.name == run.name), key=lambda call: call.step != asked_in)
-    same = (call for call in named if call.args == args or call.raw_args is None)
+    same = (call for call in named if call.args == args or None in (call.raw_args, run.arguments))
     return next(same, None) or next((call for call in named if call.step == asked_in), None)
+
+
+def _with_arguments(message: Message, call: Call, arguments: str) -> Message:
+    """A call in text may leave its arguments unnamed, and the run names them."""
+    calls = list(message.tool_calls)
+    function = Function(name=call.name, arguments=arguments)
+    calls[call.position] = calls[call.position].model_copy(update={"function": function})
+    return message.model_copy(update={"tool_calls": tuple(calls)})
 
 
 def _timing(run: ToolRun) -> dict[str, Any]:

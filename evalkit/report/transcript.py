@@ -10,7 +10,7 @@ from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
 from evalkit.core.result import Result
 from evalkit.core.steps import Call, Step
-from evalkit.core.trace import Ending, Trace
+from evalkit.core.trace import UNREAD, Ending, Trace
 from evalkit.core.words import plural, shorten
 from evalkit.report.passage import Passage, Span, passage
 from evalkit.report.wording import amount, money
@@ -57,7 +57,11 @@ def transcript(trace: Trace, checks: Sequence[Check] = (), room: int | None = No
     entries = [*_operations(trace, 0, limit), *_conversation(trace, marks, limit)]
     if room is not None:
         entries = _thinned(entries, max(room // _SHORTEST_TEXT, 12), {check.step for check in checks})
-    if not trace.calls_captured:
+    if trace.unread:
+        entries.append(
+            Entry("aside", f"Not read, and could hold a tool call: {shorten('; '.join(trace.unread))}")
+        )
+    elif not trace.calls_captured:
         entries.append(Entry("aside", "Only the answer was captured, so any tool calls were not seen"))
     if trace.ending != Ending.COMPLETED:
         entries.append(Entry("ending", _ENDINGS[trace.ending], passage(trace.ending_detail, limit)))
@@ -137,7 +141,7 @@ def _call_entry(call: Call, limit: int | None) -> CallEntry:
 
 def _operations(trace: Trace, after_step: int, limit: int | None) -> Iterator[Entry]:
     for operation in trace.operations:
-        if operation.after_step == after_step:
+        if operation.after_step == after_step and operation.kind != UNREAD:
             seconds = "" if operation.seconds is None else amount("latency", operation.seconds)
             title = shorten(f"{operation.kind or 'Operation'}: {operation.name}")
             yield Entry("aside", title, passage(operation.output or "", limit), seconds)

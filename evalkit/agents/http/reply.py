@@ -13,6 +13,7 @@ from evalkit.core.words import shorten
 from evalkit.llm.errors import is_overflow
 from evalkit.llm.request import HttpReply
 from evalkit.traces import Protocol, read_reply, trace_from
+from evalkit.traces.accounting import read_other_keys
 from evalkit.traces.messages import is_conversation
 from evalkit.traces.shapes import Misshapen, decoded, dig, expecting_shape
 from evalkit.traces.usage import any_usage
@@ -49,6 +50,7 @@ def read_by_paths(http: HttpReply, paths: HttpSettings) -> Trace:
     if paths.messages:
         answer = _required(events, paths.answer, "answer") if paths.answer else None
         trace = told_trace(_conversation(_required(events, paths.messages, "messages")), answer)
+        trace = _with_keys_beside_messages(trace, events, paths)
     else:
         trace = trace_from(_required(events, paths.answer or "", "answer"), None)
     known = {"state": _found(events, paths.state)} if paths.state else {}
@@ -59,6 +61,23 @@ def read_by_paths(http: HttpReply, paths: HttpSettings) -> Trace:
         except Misshapen as error:
             raise Undecided(f"http.usage: {error}") from None
     return trace.model_copy(update=known)
+
+
+def _with_keys_beside_messages(trace: Trace, events: list[Any], paths: HttpSettings) -> Trace:
+    """The object that holds the messages may list calls beside them."""
+    if not (keys := _keys(paths.messages or "")):
+        return trace
+    named = {key for path in (paths.answer, paths.state, paths.usage) for key in _keys(path or "")}
+    holder = next((held for event in reversed(events) if _at(held := _at(event, keys[:-1]), keys[-1:])), None)
+    try:
+        with expecting_shape():
+            return read_other_keys(trace, holder if isinstance(holder, dict) else {}, {keys[-1], *named})
+    except Misshapen as error:
+        raise Undecided(f"the agent's reply cannot be read: {error}") from None
+
+
+def _keys(path: str) -> list[str]:
+    return re.findall(r"[^.\[\]]+", path.removeprefix("$"))
 
 
 def _conversation(messages: Any) -> list[Any]:
@@ -92,7 +111,7 @@ def _required(events: list[Any], path: str, setting: str) -> Any:
 
 def _found(events: list[Any], path: str) -> Any:
     """Over a stream, pieces of text are joined. Of any other value the last counts."""
-    keys = re.findall(r"[^.\[\]]+", path.removeprefix("$"))
+    keys = _keys(path)
     values = [value for event in events if (value := _at(event, keys)) is not None]
     texts = [value for value in values if isinstance(value, str)]
     if not keys and len(values) > 1 and not texts:
