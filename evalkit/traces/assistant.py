@@ -5,11 +5,12 @@ from typing import Any
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import MESSAGE_KEYS, Message
+from evalkit.core.thinking import split_thinking
 from evalkit.core.unread import Unread, is_tool_like, unread_keys, unread_values
 from evalkit.core.usage import Usage
 from evalkit.traces.calls import Listed, Made, merge_calls, pair_calls, read_listed
 from evalkit.traces.items import with_unread
-from evalkit.traces.parts import Content, read_parts, split_steps, split_thinking
+from evalkit.traces.parts import Content, read_parts, split_steps
 from evalkit.traces.shapes import dig, first
 from evalkit.traces.usage import any_usage
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
+from evalkit.core.thinking import split_thinking
 from evalkit.core.trace import Operation
 from evalkit.core.unread import Unread, unread_keys
 from evalkit.traces.calls import Made
-from evalkit.traces.parts import read_parts, split_thinking, unread_other
+from evalkit.traces.parts import read_parts, unread_other
 from evalkit.traces.shapes import dig
 
 # LangChain and others give a message's role as its type.

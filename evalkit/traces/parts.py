@@ -46,9 +46,6 @@ _NO_CALLS = re.compile(
 _KEYED = {"function_call", "tool_use", "function_response", "tool_result", "reasoning_content"}
 _KEYED |= {"executable_code", "code_execution_result"}
 _TEXT_KEYS = ("text", "content", "refusal", "json", "thinking", "reasoning", "summary")
-_THINK_BLOCK = re.compile(r"\s*<(think|thinking)>(.*?)(?:</\1>\s*|\Z)", re.DOTALL)
-# Some chat templates open the block in the prompt. Alone on its line, the tag is not being quoted.
-_THINK_END = re.compile(r"^</think>[ \t]*$\s*", re.MULTILINE)
 
 
 @dataclass(slots=True)
@@ -127,15 +124,6 @@ def holds_results(content: Any) -> bool:
     """Whether a tool message wraps its results in parts, and is not the result itself."""
     kinds = map(_kind_of, content) if isinstance(content, list) else ()
     return any(_is_result(snake(kind), part) or kind == "tool-approval-response" for kind, part in kinds)
-
-
-def split_thinking(text: str) -> tuple[str, str]:
-    """The reasoning that a model wrote inline, and its answer."""
-    if block := _THINK_BLOCK.match(text):
-        return block[2].strip(), text[block.end() :]
-    if "</think>" in text and "<think>" not in text and (end := _THINK_END.search(text)):
-        return text[: end.start()].strip(), text[end.end() :]
-    return "", text
 
 
 def _kind_of(part: Any) -> tuple[str, dict[str, Any]]:

@@ -9,12 +9,12 @@ from evalkit.core.errors import Undecided
 from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
 from evalkit.core.strictjson import TOO_DEEP, is_too_deep
+from evalkit.core.thinking import split_thinking
 from evalkit.core.trace import Trace
 from evalkit.traces.accounting import read_other_keys
 from evalkit.traces.calls import read_listed
 from evalkit.traces.formats.logs import LOG_KEYS, read_known_keys
 from evalkit.traces.messages import is_conversation, is_message, read_message, read_messages
-from evalkit.traces.parts import split_thinking
 from evalkit.traces.shapes import Misshapen, expecting_shape
 
 
