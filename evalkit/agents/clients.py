@@ -10,6 +10,7 @@ from openai import AsyncOpenAI, OpenAI
 from evalkit.agents.relay import pass_on
 from evalkit.agents.trial import Trial
 from evalkit.llm import ModelError
+from evalkit.llm.endpoint import ACCOUNT_HEADERS
 from evalkit.llm.request import HttpReply
 from evalkit.traces import protocol_of
 
@@ -53,8 +54,11 @@ class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
 
     async def _send(self, request: httpx2.Request) -> HttpReply:
         url, trial = str(request.url), self._trial
+        endpoint, headers = trial.session.endpoint, dict(request.headers)
+        # OpenAI's client names the account whatever its address.
+        if not endpoint.account:
+            headers = {name: value for name, value in headers.items() if name not in ACCOUNT_HEADERS}
         if request.method == "POST" and (protocol := protocol_of(request.url.path)):
-            return (await trial.model_calls.send(protocol, url, request.headers, request.content)).http
-        is_set = trial.session.endpoint.is_set
-        attempt = partial(pass_on, trial, request.method, url, request.headers, request.content, is_set)
+            return (await trial.model_calls.send(protocol, url, headers, request.content)).http
+        attempt = partial(pass_on, trial, request.method, url, headers, request.content, endpoint.is_set)
         return await trial.session.gateway.retrying(attempt)

@@ -8,7 +8,15 @@ from urllib.parse import urlsplit
 from evalkit.agents.session import Session
 from evalkit.core.errors import Undecided
 from evalkit.core.settings import Settings
-from evalkit.llm.endpoint import NO_KEY, THIS_MACHINE, Endpoint
+from evalkit.llm.endpoint import (
+    ACCOUNT_HEADERS,
+    NO_KEY,
+    THIS_MACHINE,
+    USUAL_KEY,
+    Endpoint,
+    is_same_endpoint,
+    usual_url,
+)
 
 _VENDORS = {"api.openai.com": "OPENAI_API_KEY", "api.anthropic.com": "ANTHROPIC_API_KEY"}
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
@@ -47,6 +55,21 @@ def placeholder_keys(settings: Settings) -> dict[str, str]:
 def carries_key(headers: Mapping[str, str]) -> bool:
     """`headers` have lower-case names."""
     return any(headers.get(name, "").removeprefix("Bearer").strip() not in _NO_KEYS for name in _KEY_HEADERS)
+
+
+def with_key_for(endpoint: Endpoint, headers: Mapping[str, str]) -> dict[str, str]:
+    """The headers of a request that evalkit sends to the run's endpoint, wherever its client meant it to go.
+
+    A key of the client's own stays, unless the run has moved the endpoint and said which key goes there.
+    """
+    usual = _real_key(USUAL_KEY)
+    is_usual = usual is not None and headers.get("authorization") == f"Bearer {usual}"
+    is_foreign = endpoint.key_variable != USUAL_KEY and not is_same_endpoint(endpoint.base_url, usual_url())
+    if not (is_foreign or is_usual) and (carries_key(headers) or endpoint.key == NO_KEY):
+        return dict(headers)
+    dropped = (*_KEY_HEADERS, *ACCOUNT_HEADERS) if is_foreign else ()
+    kept = {name: value for name, value in headers.items() if name not in dropped}
+    return kept | {"authorization": f"Bearer {endpoint.key}"}
 
 
 def lacking_key(url: str, headers: Mapping[str, str]) -> str | None:

@@ -15,7 +15,7 @@ from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.objects import describe_exception
 from evalkit.llm import ModelError
-from evalkit.llm.request import Answer, HttpReply, ModelRequest
+from evalkit.llm.request import Answer, HttpReply, ModelRequest, current_case
 from evalkit.traces import Exchange, Protocol, Request, read_request
 
 
@@ -54,6 +54,8 @@ class ModelCalls:
     def __init__(self, session: Session, trial: int) -> None:
         self._session = session
         self._trial = trial
+        # Taken now, since calls come from other threads too.
+        self._case = current_case.get()
         self._lock = threading.Lock()
         self.made: list[ModelCall] = []
         # By URL, why the last request to another endpoint, such as that for embeddings, failed.
@@ -74,6 +76,7 @@ class ModelCalls:
             request = ModelRequest(
                 protocol, url, headers, body, content, "agent", self._trial, [body, repeat], endpoint_is_set
             )
+            request.case = self._case
             self.made.append(call := ModelCall(request, repeat, len(self.answers)))
         try:
             yield call

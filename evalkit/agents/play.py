@@ -19,6 +19,7 @@ from evalkit.core.errors import Undecided
 from evalkit.core.objects import describe_exception
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.usage import total_usage
+from evalkit.llm.request import working_on
 
 _STARTS = 4
 _CLEAN_UP_SECONDS = 30
@@ -51,7 +52,8 @@ class Player:
 
     async def play(self, case: Case, number: int) -> Trace:
         for _ in range(_STARTS):
-            trace = await _Attempt(self, case, number).play()
+            with working_on(case):
+                trace = await _Attempt(self, case, number).play()
             if (trace.ending, trace.ending_detail) != _HELD_UP:
                 break
         return trace

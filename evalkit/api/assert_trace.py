@@ -52,15 +52,15 @@ def assert_trace(
     if problems := scoring.model_problems([case]):
         raise UsageError(*problems)
 
-    async def scored() -> Result:
+    async def scored() -> tuple[Result, Trace]:
         async with gateway:
-            return await scoring.score(case, gateway.prices.priced_trace(read), 0)
+            return await scoring.score_and_mask(case, gateway.prices.priced_trace(read), 0)
 
-    result = run_to_the_end(scored(), threading.Event())
+    result, masked = run_to_the_end(scored(), threading.Event())
     if result.outcome != "pass":
         lead = "could not be decided: " if result.outcome == "error" else ""
-        message = f"{lead}{for_log(result.reason)}\n\n{trial_text(result, read)}"
-        raise AssertionError(gateway.redactor.text(message))
+        message = f"{lead}{for_log(result.reason)}\n\n{trial_text(result, masked)}"
+        raise AssertionError(message)
 
 
 def trial_text(result: Result, trace: Trace | None) -> str:

@@ -87,8 +87,16 @@ def _as_given(labels: Sequence[FiledLabel], redactor: Redactor) -> list[Calibrat
     by_file: dict[Path, list[Opinion]] = defaultdict(list)
     for each in labels:
         if each.label.verdict:
-            by_file[each.path].append(Opinion(each, each.label.verdict, redactor.text(each.label.reason)))
+            by_file[each.path].append(
+                Opinion(each, each.label.verdict, _mask(each.label.reason, each, redactor))
+            )
     return [Calibration(shown(path), opinions) for path, opinions in by_file.items()]
+
+
+def _mask(reason: str, filed: FiledLabel, redactor: Redactor) -> str:
+    """A judge may quote a secret that only the label's trace shows to be one."""
+    masked: str = redactor.scan(filed.label.model_dump(mode="json"), reason).apply(reason)
+    return masked
 
 
 @dataclass
@@ -128,8 +136,8 @@ class _Bench:
         return Opinion(
             on=label,
             verdict="error" if ruling.passed is None else "pass" if ruling.passed else "fail",
-            reason=self.redactor.text(ruling.reason),
-            raw_reply=ruling.raw_reply and self.redactor.text(ruling.raw_reply),
+            reason=_mask(ruling.reason, label, self.redactor),
+            raw_reply=ruling.raw_reply and _mask(ruling.raw_reply, label, self.redactor),
         )
 
 

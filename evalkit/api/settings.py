@@ -48,7 +48,7 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
         settings = Settings.model_validate(values | {"root": root})
     except ValidationError as error:
         raise UsageError(*map(Redactor().text, problems_of(error, Settings, where))) from None
-    settings.redactor()  # Refuses a bad pattern before anything runs.
+    Redactor(settings.redact)  # Refuses a bad pattern before anything runs.
     return settings
 
 

@@ -18,7 +18,7 @@ class Varying:
     base_url: Repeated = ()
     "The model's endpoint."
     api_key_env: Repeated = ()
-    "The variable that holds the endpoint's key (OPENAI_API_KEY)."
+    "The variable that holds the endpoint's key. Without it, only the project's own endpoint gets a key."
     prompt: Repeated = ()
     "A prompt file. The first must be the one that the agent uses."
     agent: Repeated = ()

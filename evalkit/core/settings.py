@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from evalkit.core.expect import Expect
+from evalkit.core.files import read_dotenv
 from evalkit.core.model import Model
 from evalkit.core.secrets import Redactor
 
@@ -18,7 +19,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 def _variable_name(name: str) -> str:
     # The value is left out of the message, since it is likely the key itself.
-    if not name.isidentifier():
+    if name and not name.isidentifier():
         raise ValueError("must be the name of the environment variable that holds the key, not the key")
     return name
 
@@ -27,11 +28,11 @@ KeyVariable = Annotated[str, AfterValidator(_variable_name)]
 
 
 class ModelSettings(Model):
-    """A model other than the agent's. What is unset follows the agent's, `params` aside."""
+    """A model other than the agent's. An unset model or address follows the agent's."""
 
     model: str | None = None
     base_url: str | None = None
-    # The name of the variable that holds the key, so that no key stands in a file.
+    # The name of the variable that holds the key, so that no key stands in a file. Empty: no key.
     api_key_env: KeyVariable | None = None
     # Further fields of each request. None is sent by default, since models disagree on which they accept.
     params: dict[str, Any] = {}
@@ -155,13 +156,19 @@ class Settings(GateSettings):
     @property
     def key_variables(self) -> list[str]:
         """The environment variables that the settings name."""
-        judge = self.judge
-        others = (self.user, judge, judge.steps, *judge.panel)
-        variables = [model.api_key_env for model in others if model and model.api_key_env]
+        variables = [model.api_key_env for model in self._helpers if model.api_key_env]
         if (agent := self.agent or "").startswith("http"):
             texts = (agent, *self.http.headers.values())
             variables += [name for text in texts for name in Template(text).get_identifiers()]
         return [self.api_key_env, *variables]
 
     def redactor(self) -> Redactor:
-        return Redactor(self.redact, self.key_variables)
+        urls = (self.base_url, *(model.base_url for model in self._helpers))
+        # A value of `.env` is a secret even where the environment overrides it.
+        further = [*read_dotenv(self.root).items(), *(("", url) for url in urls if url)]
+        return Redactor(self.redact, self.key_variables, further)
+
+    @property
+    def _helpers(self) -> list[ModelSettings]:
+        judge = self.judge
+        return [model for model in (self.user, judge, judge.steps, *judge.panel) if model]

@@ -8,6 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 from evalkit.core.errors import Undecided
 from evalkit.core.words import shorten
+from evalkit.llm.endpoint import NO_KEY
 from evalkit.llm.request import HttpReply
 
 LONGEST_WAIT = 120
@@ -45,9 +46,15 @@ def is_overflow(status: int | None, text: str) -> bool:
     return status in (400, 413, 422) and _OVERFLOW.search(text) is not None
 
 
-def refusal(http: HttpReply) -> ModelError:
+def refusal(http: HttpReply, sent: Mapping[str, str] | None = None) -> ModelError:
+    """`sent` are the request's headers."""
     status, text = http.status, http.body.decode(errors="replace")
     said = f"HTTP {status}: {shorten(text, 300)}"
+    if status == 401 and sent and sent.get("authorization") == f"Bearer {NO_KEY}":
+        cure = "set the variable that `api_key_env` or --api-key-env names for this endpoint"
+        return ModelError(
+            f"the provider wants an API key, and was sent none: {cure} ({said})", http, fatal=True
+        )
     if status == 401:
         return ModelError(f"the provider refused the API key ({said})", http, fatal=True)
     if status == 402 or (status in (400, 403, 429) and _NO_QUOTA.search(text) and _THROTTLE not in text):

@@ -14,8 +14,10 @@ from evalkit.llm.chat import ChatModel
 from evalkit.llm.endpoint import Endpoint
 from evalkit.llm.errors import ModelError, refusal
 from evalkit.llm.http import Connections
+from evalkit.llm.nesting import TOO_DEEP, is_nested_too_deep
 from evalkit.llm.prices import Prices
-from evalkit.llm.recordings import RecordingFiles, Recordings
+from evalkit.llm.recording_files import RecordingFiles
+from evalkit.llm.recordings import Recordings
 from evalkit.llm.request import Answer, HttpReply, ModelRequest
 from evalkit.llm.throttle import EvenPace, Pacer, Window
 from evalkit.traces import BadReply, read_reply
@@ -83,9 +85,9 @@ class Gateway:
         """The recorded answer, or None if the request is to go to the model."""
         if request.role == "agent":
             self.agent_urls.add(request.url)
-        if self.recordings and (recording := self.recordings.find(request)):
-            message = self._read(request, recording.http, recording.seconds)
-            return Answer(recording.http, message, not self.recordings.is_new(recording), recording.name)
+        if self.recordings and (found := self.recordings.find(request)):
+            message = self._read(request, found.http, found.recording.seconds)
+            return Answer(found.http, message, not found.is_new, found.recording.name)
         if self.may_go_live(request.endpoint_is_set):
             return None
         cure = (
@@ -155,8 +157,10 @@ class Gateway:
             raise
 
     def _read(self, request: ModelRequest, http: HttpReply, seconds: float) -> Message:
+        if is_nested_too_deep(http.body.decode(errors="replace")):
+            raise ModelError(f"the model's reply is {TOO_DEEP}")
         if http.status >= 300:
-            raise refusal(http)
+            raise refusal(http, request.headers)
         try:
             message = read_reply(request.protocol, http.body)
         except BadReply as error:

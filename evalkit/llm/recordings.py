@@ -1,28 +1,27 @@
-"""Model replies kept as JSON Lines, one file for each role, and found again by request and trial number."""
+"""Model replies, found again by request and trial number."""
 
-import errno
 import json
-import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import Field
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
 from evalkit.core.jsontext import as_text, digest, well_formed
 from evalkit.core.model import Model
-from evalkit.core.secrets import Redactor
-from evalkit.core.validation import problems_of
-from evalkit.core.versions import refuse_newer
+from evalkit.core.secrets import Masks, Redactor, numbers_in, restore
+from evalkit.core.secrets.origins import Origin, find_origins, read_origins
+from evalkit.core.secrets.placeholders import leaves_of
 from evalkit.core.words import shorten
-from evalkit.llm.errors import ModelError
+from evalkit.llm.masked_replies import Reply, change_reply, mask_reply, whole_texts
+from evalkit.llm.masked_requests import MaskedRequest, find_gaps
 from evalkit.llm.request import HttpReply, ModelRequest
 
-VERSION = 1
+# A line that has nothing to do with secrets is written as version 1.
+VERSION = 2
 
 
 class Recording(Model):
@@ -34,88 +33,130 @@ class Recording(Model):
     seconds: float
     status: int = 200
     # The reply's JSON, or the text of its event stream.
-    reply: dict[str, Any] | str
+    reply: Reply
+    # Only for a request that held secrets.
+    request: MaskedRequest | None = None
+    # The numbers of the secrets that were masked in the reply, and where the case has them.
+    masked: tuple[int, ...] = ()
+    origins: dict[int, Origin] = {}
 
-    @property
-    def http(self) -> HttpReply:
-        if isinstance(self.reply, str):
-            return HttpReply(self.status, {"content-type": "text/event-stream"}, self.reply.encode())
-        return HttpReply(self.status, {"content-type": "application/json"}, json.dumps(self.reply).encode())
+    # Never written. In the run that made it: a digest of the whole request, and the reply as it came.
+    exact_key: str = Field("", exclude=True)
+    real_reply: Reply | None = Field(None, exclude=True, repr=False)
 
     @property
     def name(self) -> str:
         """Differs between two samples of one request."""
         return digest([self.key, self.reply])
 
+    def http(self, reply: Reply) -> HttpReply:
+        if isinstance(reply, str):
+            return HttpReply(self.status, {"content-type": "text/event-stream"}, reply.encode())
+        return HttpReply(self.status, {"content-type": "application/json"}, json.dumps(reply).encode())
+
+
+class Replay(NamedTuple):
+    recording: Recording
+    http: HttpReply
+
+    @property
+    def is_new(self) -> bool:
+        return self.recording.real_reply is not None
+
 
 class Recordings(ABC):
     """Safe to use from several threads."""
 
-    def __init__(self, earlier: Mapping[str, Recording], redactor: Redactor) -> None:
+    def __init__(self, earlier: Sequence[Recording], redactor: Redactor) -> None:
         self.earlier = earlier
+        # The trials, by case and number, that met a secret which only the model knew: as this run
+        # recorded it, and as a placeholder from an earlier run.
+        self.given_secrets: set[tuple[str | None, int]] = set()
+        self.given_placeholders: set[tuple[str | None, int]] = set()
         self._redactor = redactor
         self._lock = threading.Lock()
         self._new: dict[str, Recording] = {}
+        self._by_key: defaultdict[str, list[Recording]] = defaultdict(list)
+        self._masked: defaultdict[tuple[str | None, int, int], list[Recording]] = defaultdict(list)
+        # Which request each of those has answered, since several may differ in nothing but their secrets.
+        self._answered: dict[int, str] = {}
+        for recording in earlier:
+            if request := recording.request:
+                self._masked[request.case, recording.trial, request.leaves].append(recording)
+            else:
+                self._by_key[recording.key].append(recording)
 
-    def find(self, request: ModelRequest) -> Recording | None:
-        key = _key(request)
-        return self.earlier.get(key) or self._new.get(key)
+    def with_key(self, key: str) -> Sequence[Recording]:
+        """Those of earlier runs."""
+        return self._by_key.get(key, ())
 
-    def is_new(self, recording: Recording) -> bool:
-        return recording.key in self._new
+    def find(self, request: ModelRequest) -> Replay | None:
+        key = _key(request, request.identity)
+        if earlier := self.with_key(key):
+            return self._replay(request, earlier[0], {})
+        if key in self._new:
+            return self._replay(request, self._new[key], {})
+        return self._find_masked(request, key) if self._masked else None
 
-    def add(self, request: ModelRequest, http: HttpReply, seconds: float) -> tuple[Recording, HttpReply]:
-        """Also gives the reply as a replay will: without secrets, and the first where two cases ask alike."""
-        reply = _parsed(http.body.decode(errors="replace"))
-        recording = Recording(
-            version=VERSION,
-            key=_key(request),
-            trial=request.trial,
-            asked=shorten(self._redactor.text(_last_words(request.body)), 80),
-            seconds=round(seconds, 2),
-            status=http.status,
-            reply=self._redactor.value(well_formed(reply)),
-        )
-        kept = self.keep(request.role, recording)
-        return kept, http if kept.reply == reply else kept.http
+    def add(self, request: ModelRequest, http: HttpReply, seconds: float) -> Replay:
+        """Gives the real reply: this one, or the first where two cases ask alike."""
+        reply = parse_reply(http.body.decode(errors="replace"))
+        kept = self.keep(request.role, self._record(request, well_formed(reply), http.status, seconds))
+        replay = self._replay(request, kept, {})
+        return Replay(kept, http) if kept.real_reply == reply else replay
 
     def keep(self, role: str, recording: Recording) -> Recording:
         """Gives the run's first recording of that request."""
         with self._lock:
-            if recording.key not in self._new:
-                self._new[recording.key] = self.store(role, recording)
-            return self._new[recording.key]
+            if recording.exact_key not in self._new:
+                self._new[recording.exact_key] = self.store(role, recording)
+            return self._new[recording.exact_key]
 
     @abstractmethod
     def store(self, role: str, recording: Recording) -> Recording:
         """Gives the recording that stands for the request from now on."""
 
+    def _record(self, request: ModelRequest, reply: Reply, status: int, seconds: float) -> Recording:
+        key, said, case = _key(request, request.identity), whole_texts(reply), request.case
+        masks = self._redactor.scan(request.identity, said, case and case.model_dump(mode="json"))
+        fields = _mask(request, reply, said, masks) if masks else {}
+        plain = {"version": 1, "key": key, "reply": reply}
+        return Recording(
+            **plain | ({"version": VERSION, **fields} if fields else {}),
+            trial=request.trial,
+            asked=shorten(as_text(masks.apply(_last_words(request.body))), 80),
+            seconds=round(seconds, 2),
+            status=status,
+            exact_key=key,
+            real_reply=reply,
+        )
 
-class RecordingFiles(Recordings):
-    """Several processes may use one folder at once."""
+    def _find_masked(self, request: ModelRequest, key: str) -> Replay | None:
+        leaves = list(leaves_of(request.identity))
+        for recording in self._masked.get((request.case_id, request.trial, len(leaves)), ()):
+            found = recording.request and recording.request.read(leaves)
+            is_match = found and _key(request, found[0]) == recording.key
+            if found and is_match and self._answered.setdefault(id(recording), key) == key:
+                return self._replay(request, recording, found[1])
+        return None
 
-    def __init__(self, folder: Path, redactor: Redactor) -> None:
-        earlier: dict[str, Recording] = {}
-        for path in sorted(folder.glob("*.jsonl")):
-            for recording in _read(path):
-                earlier.setdefault(recording.key, recording)
-        super().__init__(earlier, redactor)
-        self._folder = folder
-
-    def store(self, role: str, recording: Recording) -> Recording:
-        path = self._folder / f"{role}.jsonl"
-        try:
-            _append(path, recording)
-        except OSError as error:
-            raise ModelError(f"{shown(path)}: cannot be written: {error.strerror}", fatal=True) from None
-        return recording
-
-
-def _key(request: ModelRequest) -> str:
-    return digest([request.protocol, request.identity, request.trial])
+    def _replay(self, request: ModelRequest, recording: Recording, secrets: dict[int, str]) -> Replay:
+        """`secrets` are those that the request has supplied."""
+        is_acted_on = bool(recording.masked) and request.role in ("agent", "user")
+        if recording.real_reply is not None:
+            if is_acted_on:
+                self.given_secrets.add((request.case_id, request.trial))
+            return Replay(recording, recording.http(recording.real_reply))
+        reply = recording.reply
+        if recording.masked:
+            secrets = (read_origins(recording.origins, request.case) if request.case else {}) | secrets
+            reply = change_reply(reply, partial(restore, secrets=secrets))
+            if is_acted_on and numbers_in(reply) & set(recording.masked):
+                self.given_placeholders.add((request.case_id, request.trial))
+        return Replay(recording, recording.http(reply))
 
 
-def _parsed(text: str) -> dict[str, Any] | str:
+def parse_reply(text: str) -> Reply:
     try:
         value = json.loads(text)
     except ValueError:
@@ -123,33 +164,29 @@ def _parsed(text: str) -> dict[str, Any] | str:
     return value if isinstance(value, dict) else text
 
 
-def _last_words(body: dict[str, Any]) -> str:
+def _mask(request: ModelRequest, reply: Reply, said: Any, masks: Masks) -> dict[str, Any]:
+    """The fields of a recording that its secrets change."""
+    fields: dict[str, Any] = {}
+    leaves = list(leaves_of(request.identity))
+    gaps = tuple(find_gaps(leaves, masks))
+    safe = mask_reply(reply, masks)
+    origins = find_origins(masks.numbers, request.case) if request.case else {}
+    if gaps:
+        in_case = tuple(sorted(origins.keys() & {gap.number for gap in gaps}))
+        masked = MaskedRequest(case=request.case_id, leaves=len(leaves), gaps=gaps, in_case=in_case)
+        found = masked.read(leaves)
+        fields |= {"request": masked, "key": _key(request, found and found[0])}
+    if numbers := numbers_in(safe) - numbers_in(said):
+        own = {number: origin for number, origin in origins.items() if number in numbers}
+        fields |= {"reply": safe, "masked": sorted(numbers), "origins": own}
+    return fields
+
+
+def _key(request: ModelRequest, identity: Any) -> str:
+    return digest([request.protocol, identity, request.trial])
+
+
+def _last_words(body: dict[str, Any]) -> Any:
     said = body.get("messages") or body.get("input") or ""
     last = said[-1] if isinstance(said, list) else said
-    return as_text(last.get("content") or last if isinstance(last, dict) else last)
-
-
-def _append(path: Path, recording: Recording) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    line = recording.model_dump_json(exclude_defaults=True).encode() + b"\n"
-    # One unbuffered write, so that lines from several processes never mix.
-    with path.open("a+b", buffering=0) as file:
-        file.seek(max(0, file.tell() - 1))
-        data = line if file.read(1) in (b"", b"\n") else b"\n" + line
-        if file.write(data) < len(data):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-
-def _read(path: Path) -> Iterator[Recording]:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            fields = _parsed(line)
-            # A line torn by a kill is no recording: its request is made again, or is an error in a replay.
-            if isinstance(fields, str):
-                continue
-            where = f"{shown(path)}:{number}"
-            refuse_newer(fields, "recording", VERSION, where)
-            try:
-                yield Recording.model_validate(fields)
-            except ValidationError as error:
-                raise UsageError(*problems_of(error, Recording, where)) from None
+    return last.get("content") or last if isinstance(last, dict) else last

@@ -1,12 +1,27 @@
 """One call to a model, as it goes out and as it comes back."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from evalkit.core.case import Case
 from evalkit.core.message import Message
 from evalkit.traces import Protocol
+
+current_case: ContextVar[Case | None] = ContextVar("current_case", default=None)
+
+
+@contextmanager
+def working_on(case: Case) -> Iterator[None]:
+    """Requests that are made inside are for this case."""
+    token = current_case.set(case)
+    try:
+        yield
+    finally:
+        current_case.reset(token)
 
 
 @dataclass(slots=True)
@@ -25,12 +40,18 @@ class ModelRequest:
     endpoint_is_set: bool
     # Whether a reply is worth recording.
     keep: Callable[[Message], bool] | None = None
+    # It may spell out the secrets that a recording leaves out.
+    case: Case | None = field(default_factory=current_case.get)
 
     made: float = field(default_factory=time.monotonic)
     # When the attempt now in flight went out. None while the request waits for its turn or for a retry.
     sent: float | None = None
     # Why its last attempt failed.
     fault: str | None = None
+
+    @property
+    def case_id(self) -> str | None:
+        return self.case.id if self.case else None
 
     @property
     def delay(self) -> float:

@@ -28,7 +28,8 @@ class Executor(Protocol):
 
     async def __aexit__(self, *_: object) -> None: ...
 
-    async def run(self, job: Job) -> tuple[Result, Trace]: ...
+    async def run(self, job: Job) -> tuple[Result, Trace]:
+        """Both come with their secrets masked."""
 
     @property
     def halted(self) -> str | None:
@@ -64,7 +65,7 @@ class LocalExecutor:
             if misuse := self.player.session.misuse:
                 raise UsageError(*misuse)
         await keep_step()
-        return await self.scoring.score(job.case, trace, job.trial, job.purpose), trace
+        return await self.scoring.score_and_mask(job.case, trace, job.trial, job.purpose)
 
     @property
     def halted(self) -> str | None:

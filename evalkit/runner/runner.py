@@ -82,6 +82,7 @@ class Runner:
             await keep_step()
             if job.trace is None:
                 await self._drop_if_interrupted(trace)
+            self._writer.mask_in_case(job.case, trace)
             try:
                 self._writer.add(result, trace)
             except OSError as error:

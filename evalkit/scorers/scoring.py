@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from evalkit.core.case import Case
@@ -11,16 +12,21 @@ from evalkit.core.objects import describe_exception
 from evalkit.core.pacing import keep_step
 from evalkit.core.result import Outcome, Purpose, Result
 from evalkit.core.run import JudgeSnapshot
+from evalkit.core.secrets.stored import MaskedTrace
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.usage import Usage, total_usage
 from evalkit.core.words import plural
-from evalkit.llm import Gateway
+from evalkit.llm import Gateway, ModelError
+from evalkit.llm.request import working_on
+from evalkit.scorers.dependence import criteria, expectations, hallucination_scorer, rule_scorer
 from evalkit.scorers.diagnosis import diagnose
 from evalkit.scorers.endings import CAPPED, ending_check
 from evalkit.scorers.hallucination import score_hallucination
 from evalkit.scorers.judged import Judged
+from evalkit.scorers.kept import Ledger, Scorer
 from evalkit.scorers.levels import at_levels
+from evalkit.scorers.masking import Unmasked, like_for_like, mask_trial, recall_checks, record_checks, unmask
 from evalkit.scorers.own import OwnScorer
 from evalkit.scorers.problems import case_problems
 from evalkit.scorers.rules import UNASKED, asked_by
@@ -30,6 +36,7 @@ from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
 
 class Scoring:
     def __init__(self, settings: Settings, gateway: Gateway) -> None:
+        self._gateway = gateway
         self._judged = Judged(settings, gateway)
         self._own = [OwnScorer(source, settings.root, settings.timeout) for source in settings.scorers]
 
@@ -51,53 +58,105 @@ class Scoring:
         return digest([expects, self._judged.fingerprint(case), own])
 
     async def score(self, case: Case, trace: Trace, trial: int, purpose: Purpose = "planned") -> Result:
-        if trace.ending is Ending.COMPLETED:
-            checks = await self._finished(case, trace, trial)
-        else:
-            checks = _cut_short(case, trace)
-        return _result(case, trace, trial, purpose, checks)
+        """The result holds secrets only if the trace does."""
+        if isinstance(trace, MaskedTrace):
+            return (await self.score_and_mask(case, trace, trial, purpose))[0]
+        return (await self._score(case, Unmasked(trace), trial, purpose))[0]
 
-    async def _finished(self, case: Case, trace: Trace, trial: int) -> list[Check]:
+    async def score_and_mask(
+        self, case: Case, trace: Trace, trial: int, purpose: Purpose = "planned"
+    ) -> tuple[Result, Trace]:
+        """Return the result and the trace as they are to be stored. That trace scores the same again."""
+        recordings, redactor = self._gateway.recordings, self._gateway.redactor
+        unmasked, which = unmask(case, trace), (case.id, trial)
+        if recordings and which in recordings.given_placeholders and trace.ending is not Ending.ERROR:
+            recordings.given_placeholders.remove(which)
+            unmasked = recall_checks(recordings, case, trace, redactor)
+        result, ledger = await self._score(case, unmasked, trial, purpose)
+        result, trace = mask_trial(case, result, unmasked, ledger, redactor)
+        if recordings and which in recordings.given_secrets:
+            try:
+                record_checks(recordings, trace, trial)
+            except ModelError as error:
+                self._gateway.heed(error)
+        return result, trace
+
+    async def _score(
+        self, case: Case, unmasked: Unmasked, trial: int, purpose: Purpose
+    ) -> tuple[Result, Ledger]:
+        trace, ledger = unmasked.trace, Ledger(case, unmasked.trace, unmasked.kept)
+        with working_on(case):
+            if case.failure:
+                case, trace = like_for_like(case, trace, self._gateway.redactor)
+            if trace.ending is Ending.COMPLETED:
+                checks = await self._finished(case, trace, trial, ledger)
+            else:
+                checks = _cut_short(case, trace, ledger)
+        return _result(case, trace, trial, purpose, checks), ledger
+
+    async def _finished(self, case: Case, trace: Trace, trial: int, ledger: Ledger) -> list[Check]:
         expect = case.expect
-        asked = at_levels(_by_rules(asked_by(expect), case, trace), expect)
-        judged = await _guarded(self._judged.score(case, trace, trial)) if self._judged.wanted(case) else []
-        own = at_levels([check for scorer in self._own for check in await scorer.score(case, trace)], expect)
+        asked = at_levels(_by_rules(asked_by(expect), case, trace, ledger), expect)
+        judged = []
+        if self._judged.wanted(case):
+            judged = await self._judge("judge", case, partial(self._judged.score, case, trace, trial), ledger)
+        own = at_levels([c for each in self._own for c in await _by_own(each, case, trace, ledger)], expect)
         await keep_step()
-        checks = [*asked, *at_levels(judged, expect), *_unasked(UNASKED, case, trace), *own]
+        checks = [*asked, *at_levels(judged, expect), *_unasked(UNASKED, case, trace, ledger), *own]
         await keep_step()
         for number, turn in turn_cases(case):
-            checks += await self._turn(number, turn, trace, trial)
+            checks += await self._turn(number, turn, trace, trial, ledger)
         if not (asked or own) and (gap := _nothing_checked(case, checks)):
             checks.append(Check("nothing_checked", "error", gap))
         return checks
 
-    async def _turn(self, number: int, turn: Case, trace: Trace, trial: int) -> list[Check]:
+    async def _turn(self, number: int, turn: Case, trace: Trace, trial: int, ledger: Ledger) -> list[Check]:
         part = turn_trace(trace, number)
         if part is None:
             return [Check("turn", "error", f"the trace has fewer than {plural(number, 'turn')}", turn=number)]
-        checks = _by_rules(asked_by(turn.expect), turn, part)
+        checks = _by_rules(asked_by(turn.expect), turn, part, ledger, number)
         if turn.expect.judge or turn.expect.rubrics:
-            checks += await _guarded(self._judged.score_criteria(turn, part, trial))
+            judge = partial(self._judged.score_criteria, turn, part, trial)
+            checks += await self._judge(f"judge, turn {number}", turn, judge, ledger)
         return [
             replace(check, turn=number, reason=f"turn {number}: {check.reason}")
             for check in at_levels(checks, turn.expect)
         ]
 
+    async def _judge(
+        self, name: str, case: Case, judge: Callable[[], Awaitable[list[Check]]], ledger: Ledger
+    ) -> list[Check]:
+        """A judge can read past a placeholder, unless its criteria name a secret."""
 
-def _cut_short(case: Case, trace: Trace) -> list[Check]:
+        def is_in_doubt(check: Check) -> bool:
+            return check.judged and self._gateway.redactor.scan(criteria(case)).holds_any
+
+        scorer = Scorer(
+            name,
+            lambda: [criteria(case), case.expect.levels],
+            is_in_doubt,
+            partial(self._judged.fingerprint, case),
+        )
+        if (kept := ledger.recall(scorer)) is not None:
+            return kept
+        return ledger.note(scorer, await _guarded(judge()))
+
+
+def _cut_short(case: Case, trace: Trace, ledger: Ledger) -> list[Check]:
     """What the agent had already done wrong stands, but nothing passes on half a trace."""
     if trace.ending is Ending.ERROR:
         return [ending_check(trace)]
-    asked = _by_rules((rule for rule in asked_by(case.expect) if not rule.needs_end), case, trace)
-    unasked = _unasked((rule for rule in UNASKED if not rule.needs_end), case, trace)
+    asked = _by_rules((rule for rule in asked_by(case.expect) if not rule.needs_end), case, trace, ledger)
+    unasked = _unasked((rule for rule in UNASKED if not rule.needs_end), case, trace, ledger)
     checks = at_levels(asked, case.expect) + unasked
     return [*(check for check in checks if check.status in ("fail", "warn")), ending_check(trace)]
 
 
-def _unasked(rules: Iterable[Rule], case: Case, trace: Trace) -> list[Check]:
+def _unasked(rules: Iterable[Rule], case: Case, trace: Trace, ledger: Ledger) -> list[Check]:
     """These look at the whole conversation, and each finding takes the levels of the turn that it is in."""
-    checks = _by_rules(rules, case, trace)
-    checks += _checks_of(score_hallucination, "hallucination", "hallucination", case, trace)
+    checks = _by_rules(rules, case, trace, ledger)
+    score = partial(_checks_of, score_hallucination, "hallucination", "hallucination", case, trace)
+    checks += ledger.checks_of(hallucination_scorer(case, trace), score)
     if not case.turns:
         return at_levels(checks, case.expect)
     expects = expects_by_step(case, trace)
@@ -106,8 +165,25 @@ def _unasked(rules: Iterable[Rule], case: Case, trace: Trace) -> list[Check]:
     ]
 
 
-def _by_rules(rules: Iterable[Rule], case: Case, trace: Trace) -> list[Check]:
-    return [check for rule in rules for check in _checks_of(rule, rule.name, rule.dimension, case, trace)]
+def _by_rules(
+    rules: Iterable[Rule], case: Case, trace: Trace, ledger: Ledger, turn: int | None = None
+) -> list[Check]:
+    checks = []
+    for rule in rules:
+        score = partial(_checks_of, rule, rule.name, rule.dimension, case, trace)
+        scorer = rule_scorer(rule, case, trace, turn)
+        checks += ledger.checks_of(scorer, score) if scorer else score()
+    return checks
+
+
+async def _by_own(own: OwnScorer, case: Case, trace: Trace, ledger: Ledger) -> list[Check]:
+    """There is no telling what a user's scorer reads."""
+    scorer = Scorer(
+        own.name, lambda: [expectations(case), case.metadata], lambda _: True, lambda: own.fingerprint
+    )
+    if (kept := ledger.recall(scorer)) is not None:
+        return kept
+    return ledger.note(scorer, await own.score(case, trace))
 
 
 def _checks_of(

@@ -9,7 +9,9 @@ from typing import Any
 
 from evalkit.core.case import Case
 from evalkit.core.decision import Decision
+from evalkit.core.files import write_atomically
 from evalkit.core.run import Run, TraceLookup
+from evalkit.core.secrets.stored import MaskedCase
 from evalkit.core.trace import Trace
 from evalkit.store.records import damage_at, record_at, whole_lines
 
@@ -45,7 +47,15 @@ class StoredCases(Mapping[str, Case]):
     def __getitem__(self, case_id: str) -> Case:
         offset = self._offsets[case_id]
         with damage_at(self._path):
-            return Case.model_validate(record_at(self._path, offset))
+            record = record_at(self._path, offset)
+            task_digest = record.pop("task_digest", None)
+            return MaskedCase.of(record, task_digest) if task_digest else Case.model_validate(record)
+
+    def replace(self, lines: Mapping[str, str]) -> None:
+        """Write these lines in place of their cases' own."""
+        old = (line.decode().rstrip() for _, _, line in whole_lines(self._path))
+        write_atomically(self._path, "".join(lines.get(json.loads(line)["id"], line) + "\n" for line in old))
+        vars(self).pop("_offsets", None)
 
     def __contains__(self, case_id: object) -> bool:
         return case_id in self._offsets

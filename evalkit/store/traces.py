@@ -9,6 +9,7 @@ from typing import Any
 
 from evalkit.core.jsontext import well_formed
 from evalkit.core.secrets import Redactor
+from evalkit.core.secrets.stored import stored_trace
 from evalkit.core.trace import Trace
 from evalkit.store.layout import SHARED, TRACES
 from evalkit.store.records import Record, damage_at, encoded, plain, record_at, whole_lines
@@ -71,7 +72,7 @@ def read_packed(folder: Path, offset: int, shared: SharedValues, **fields: Any) 
                 message["content"] = shared[message["content"]]
         if "tools" in record:
             record["tools"] = shared[record["tools"]]
-        return Trace.model_validate(record | fields)
+        return stored_trace(record | fields)
 
 
 def messages_in(messages: Iterable[Record]) -> Iterator[Record]:

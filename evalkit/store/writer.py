@@ -1,7 +1,7 @@
 """Writes a run as it goes, so that whatever stops it, every finished trial is kept."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,8 @@ from evalkit.core.files import shown, write_atomically
 from evalkit.core.result import Result
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.secrets import Redactor
+from evalkit.core.secrets.origins import read_origins
+from evalkit.core.secrets.stored import MaskedCase, MaskedTrace
 from evalkit.core.trace import Trace
 from evalkit.store import layout
 from evalkit.store.records import Appender, damage_at, encoded, masked, masked_line, plain, record_at, typed
@@ -36,6 +38,8 @@ class RunWriter:
         self._traces = traces
         self._redactor = redactor
         self._observations = Observations()
+        # The cases in which a trial has shown a value to be a secret, with those values by number.
+        self._secrets_in: dict[str, tuple[Case, dict[int, str]]] = {}
         self._shared_file, self._trace_file, self._result_file = (
             held.enter_context(closing(Appender(stored.folder / name)))
             for name in (layout.SHARED, layout.TRACES, layout.RESULTS)
@@ -101,7 +105,8 @@ class RunWriter:
         self.close()
 
     def close(self) -> None:
-        self._held.close()
+        with self._held, suppress(OSError):
+            self._rewrite_cases()
 
     def add(self, result: Result, trace: Trace | None) -> None:
         """The trace goes first, so that a result on disk always has its trace."""
@@ -124,11 +129,20 @@ class RunWriter:
         else:
             self._traces.offsets[result.case, result.trial] = offset
 
+    def mask_in_case(self, case: Case, trace: Trace) -> None:
+        """A value that stands bare in a case may be known as a secret only by what its trial did with it."""
+        if isinstance(trace, MaskedTrace) and (found := read_origins(trace.origins, case)):
+            _, known = self._secrets_in.setdefault(case.id, (case, {}))
+            for number, secret in found.items():
+                if secret not in known.values():
+                    known[max(known) + 1 if number in known else number] = secret
+
     def observed(self) -> dict[str, Any]:
         """`models_seen`, `prompts` and `tools` for the snapshot, read off the traces."""
         return self._observations.snapshot_fields(self._traces.shared)
 
     def update(self, snapshot: Snapshot) -> None:
+        self._rewrite_cases()
         self._write_manifest(snapshot)
 
     def finish(self, decision: Decision, baseline_folder: Path | None, headline: dict[str, Any]) -> None:
@@ -153,6 +167,11 @@ class RunWriter:
             self._observations.count(record)
         return offset
 
+    def _rewrite_cases(self) -> None:
+        if self._secrets_in and isinstance(cases := self.stored.cases, StoredCases):
+            noted = self._secrets_in.values()
+            cases.replace({case.id: _case_line(case, self._redactor, secrets) for case, secrets in noted})
+
     def _write_manifest(self, snapshot: Snapshot, **fields: Any) -> None:
         manifest = layout.Manifest(
             format="evalkit-run", version=layout.VERSION, snapshot=snapshot, setup=self.stored.setup, **fields
@@ -176,13 +195,12 @@ def _write_lines(path: Path, lines: Iterable[str]) -> None:
         file.writelines(line + "\n" for line in lines)
 
 
-def _case_line(case: Case, redactor: Redactor) -> str:
+def _case_line(case: Case, redactor: Redactor, secrets: Mapping[int, str] | None = None) -> str:
     record = plain(case)
-    line, held_secret = masked_line(record, redactor, keep=("id",))
-    if held_secret and "failure" in record:
-        failure = masked(record["failure"], redactor, keep=("first_seen",))
-        return encoded(masked(record, redactor, keep=("id",)) | {"failure": failure})
-    return line
+    safe = redactor.scan(record, numbered=secrets).apply(record)
+    if isinstance(case, MaskedCase) or (safe is not record and encoded(safe) != encoded(record)):
+        return encoded(safe | {"id": case.id, "task_digest": case.task_digest})
+    return encoded(record)
 
 
 def _masked_decision(decision: Decision, redactor: Redactor) -> Decision:

@@ -22,7 +22,7 @@ from evalkit.core.trace import Ending, Operation, Trace
 from evalkit.core.usage import Usage
 from evalkit.judge.calibrated import Calibrated, read_calibrated, remember_calibrated
 from evalkit.judge.labels import Label, add_label, label_files, read_labels
-from evalkit.llm.recordings import RecordingFiles
+from evalkit.llm.recording_files import RecordingFiles
 from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.stats.intervals import Estimate
 from evalkit.store import open_run, write_baseline

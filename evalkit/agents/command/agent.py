@@ -18,7 +18,7 @@ from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.jsontext import as_text, to_json
-from evalkit.core.secrets import secret_named_in
+from evalkit.core.secrets import secret_named_in, unnumber
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending
 from evalkit.llm.endpoint import NO_KEY, Endpoint
@@ -111,8 +111,6 @@ class CommandAgent(Agent):
 
     def _environment(self, trial: Trial) -> dict[str, str]:
         environment = {"PYTHONIOENCODING": "utf-8", **os.environ, **placeholder_keys(self._settings)}
-        if (key := trial.session.endpoint.key) != NO_KEY:
-            environment["OPENAI_API_KEY"] = key
         # Or the program would ask its HTTP proxy for evalkit's.
         direct = environment.get("no_proxy") or environment.get("NO_PROXY")
         if direct != "*":
@@ -128,10 +126,9 @@ class CommandAgent(Agent):
         if finished.code is None:
             return Ended(Ending.CRASH, f"the program printed more than {MOST_OUTPUT >> 20} MB, and was ended")
         how = f"exited with code {finished.code}" if finished.code > 0 else f"died of signal {-finished.code}"
+        printed = finished.stderr.strip() or finished.stdout[-8192:].strip()
         # Masked before it is cut, since half a key is no longer recognised.
-        stderr = trial.session.gateway.redactor.text(
-            finished.stderr.strip() or finished.stdout[-8192:].strip()
-        )
+        stderr = unnumber(trial.session.gateway.redactor.text(printed))
         said = f"the program {how}: {'…' * (len(stderr) > 600)}{stderr[-600:]}".removesuffix(": ")
         calls = trial.model_calls.made
         if calls and (error := calls[-1].error) and error.overflow:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import ClientResponse, web
 
-from evalkit.agents.keys import carries_key
+from evalkit.agents.keys import carries_key, with_key_for
 from evalkit.agents.relay import Relay, model_protocol, pass_on, refusal_of
 from evalkit.agents.trial import Trial
 from evalkit.llm import ModelError
@@ -88,6 +88,8 @@ class Proxy:
 
 async def _relay(route: _Route, url: str, request: web.BaseRequest, content: bytes) -> web.StreamResponse:
     trial, gateway, headers = route.trial, route.trial.session.gateway, end_to_end(request.headers)
+    if route.upstream is trial.session.endpoint:
+        headers = with_key_for(route.upstream, headers)
     is_set = route.upstream.is_set or carries_key(headers)
     protocol = model_protocol(request.path, content) if request.method == "POST" else None
     if protocol is None:

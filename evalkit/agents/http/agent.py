@@ -14,6 +14,7 @@ from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.jsontext import as_text, to_json
+from evalkit.core.secrets import unnumber
 from evalkit.core.settings import Settings
 from evalkit.llm import ModelError
 from evalkit.llm.endpoint import NO_KEY
@@ -70,7 +71,7 @@ class HttpAgent(Agent):
     async def reply(self, input: Any, trial: Trial) -> Any:
         http = await self._post(self._body(input, trial), trial.session)
         if http.status >= 300:
-            said = trial.session.gateway.redactor.text(http.body.decode(errors="replace"))
+            said = unnumber(trial.session.gateway.redactor.text(http.body.decode(errors="replace")))
             raise fault_of(http.status, said, may_be_a_model=self._protocol is not None)
         if self._protocol is None or self._http.answer or self._http.messages:
             return read_by_paths(http, self._http)

@@ -4,7 +4,6 @@ A request leaves through the client's own transport, so its certificates, proxy 
 """
 
 import asyncio
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -12,13 +11,13 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from evalkit.agents.keys import anthropic_endpoint, carries_key
+from evalkit.agents.keys import anthropic_endpoint, carries_key, with_key_for
 from evalkit.agents.own_clients.streams import broken, tapped
 from evalkit.agents.relay import Relay, model_protocol, refusal_of
 from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial, possible_trials
 from evalkit.llm import ModelError
-from evalkit.llm.endpoint import NO_KEY, OPENAI
+from evalkit.llm.endpoint import usual_url
 from evalkit.llm.http import end_to_end
 from evalkit.llm.request import HttpReply
 from evalkit.traces import protocol_of
@@ -151,12 +150,9 @@ def _note_missed_call(trials: list[Trial]) -> None:
 def _destination(url: str, headers: dict[str, str], session: Session) -> tuple[str, dict[str, str], bool]:
     """A client that was left to its defaults follows the run's `base_url` and `api_key_env`."""
     endpoint, anthropic = session.endpoint, anthropic_endpoint()
-    default = (os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI).rstrip("/")
+    default = usual_url()
     if url.startswith(f"{default}/") and "anthropic-version" not in headers:
-        url = endpoint.base_url + url.removeprefix(default)
-        has_default_key = headers.get("authorization") == f"Bearer {os.environ.get('OPENAI_API_KEY')}"
-        if endpoint.key != NO_KEY and (has_default_key or not carries_key(headers)):
-            headers = headers | {"authorization": f"Bearer {endpoint.key}"}
+        url, headers = endpoint.base_url + url.removeprefix(default), with_key_for(endpoint, headers)
     unset = tuple(f"{each.base_url}/" for each in (endpoint, anthropic) if not each.is_set)
     return url, headers, carries_key(headers) or not url.startswith(unset)
 

@@ -15,10 +15,12 @@ from evalkit.core.expect import Expect
 from evalkit.core.files import shown
 from evalkit.core.jsontext import digest, to_json
 from evalkit.core.result import Result
+from evalkit.core.secrets import Masks, numbers_in, restore
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
+from evalkit.store.records import plain, typed
 from evalkit.suite import make_suite
 from evalkit.suite.draft import draft_expect, draft_mocks, observed_in
 from evalkit.suite.library import append_case, edit_failures, editing, library_file, read_library
@@ -54,8 +56,11 @@ def add_failure(
     record = {"id": id or "new", **sighting.case} | ({"expect": expect} if expect else {})
     if tags:
         record["tags"] = list(dict.fromkeys([*record.get("tags", ()), *tags]))
+    if mocks and sighting.trace and (drafted := _usable_mocks(sighting.trace, settings)):
+        record["mocks"] = record.get("mocks", {}) | drafted
     # Masked before it is tried, so that what is proven is what is kept.
-    record = redactor.value(record)
+    masks = redactor.scan(record, sighting.trace and plain(sighting.trace), note)
+    record = masks.apply(record)
     failure: dict[str, Any] = {"status": "open", "kind": kind, "observed": None, "note": note}
     caught_by: tuple[Check, ...] = ()
     if sighting.trace is None:
@@ -65,16 +70,28 @@ def add_failure(
             )
         _valid_case(record, settings, Scoring(settings, Gateway(settings)))
     else:
-        record, caught_by = asyncio.run(_proven(record, sighting.trace, settings, stated=bool(expect)))
-        if mocks and (drafted := _usable_mocks(sighting.trace, settings)):
-            record["mocks"] = record.get("mocks", {}) | drafted
+        trace = _as_it_would_run(sighting.trace, record, masks)
+        record, found = asyncio.run(_proven(record, trace, settings, stated=bool(expect)))
+        caught_by = tuple(typed(Check, masks.apply(plain(check))) for check in found)
         failure["kind"] = kind or next((check.kind for check in caught_by if check.kind), None)
-        failure["observed"] = observed_in(sighting.trace) | {"fault": caught_by[0].reason}
-    record = redactor.value(record | {"failure": {key: value for key, value in failure.items() if value}})
+        failure["observed"] = observed_in(trace) | {"fault": caught_by[0].reason}
+    record["failure"] = masks.apply({key: value for key, value in failure.items() if value})
     record["failure"]["first_seen"] = sighting.seen.isoformat()
     stem = f"{sighting.origin}-failure" if sighting.origin else _default_id(record)
     with editing(settings):
         return _filed(record, settings, id, stem, caught_by, dry_run)
+
+
+def _as_it_would_run(trace: Trace, record: dict[str, Any], masks: Masks) -> Trace:
+    """The agent will get placeholders for the secrets of its task, and meet any others as they are."""
+    expected = [record.get("expect"), [turn.get("expect") for turn in record.get("turns", ())]]
+    task = record | {"expect": None, "turns": [turn.get("input") for turn in record.get("turns", ())]}
+    said, given = masks.apply(plain(trace)), numbers_in(task)
+    if numbers_in(expected) - given:
+        # It expects a secret that it cannot keep, and so will be held against masked traces.
+        return Trace.model_validate(said)
+    others = {number: secret for secret, number in masks.numbers.items() if number not in given}
+    return type(trace).model_validate(restore(said, others) | {"origins": {}})
 
 
 async def _proven(
@@ -89,7 +106,7 @@ async def _proven(
             if not (drafted := draft_expect(unasked.checks)):
                 raise UsageError(f"no check finds a fault in this trace unasked; {_SAY_WHAT}")
             record = record | {"expect": drafted}
-        case = _valid_case(record, settings, scoring)
+        case = _valid_case(record | {"failure": {}}, settings, scoring)
         if problems := scoring.model_problems([case]):
             raise UsageError(*problems)
         result = await scoring.score(case, trace, 0)

@@ -1,17 +1,24 @@
 """Where a new failure comes from: a failed trial, a recorded trace, or words typed by hand."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
+from evalkit.core.case import Case
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
+from evalkit.core.secrets import restore
+from evalkit.core.secrets.origins import read_origins
+from evalkit.core.secrets.stored import MaskedCase, MaskedTrace
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.core.validation import did_you_mean
 from evalkit.core.words import plural
 from evalkit.store import find_run, open_run
+from evalkit.store.records import plain
+from evalkit.suite import load_suite
 from evalkit.suite.draft import draft_task
 from evalkit.traces import read_traces, trace_from
 
@@ -52,7 +59,7 @@ def find_sighting(
             raise UsageError(
                 "to add a failed trial of a run, give --case ID, and neither --input nor --index"
             )
-        return _failed_trial(find_run(settings.runs_folder, source), case, trial)
+        return _failed_trial(settings, find_run(settings.runs_folder, source), case, trial)
     if input is None:
         raise UsageError("name what failed: a file of traces, --case ID of the latest run, or --input TEXT")
     return Sighting({"input": input}, None if observed is None else trace_from(observed, input))
@@ -73,7 +80,7 @@ def _recorded_trace(path: Path, case: str | None, trial: int | None, index: int 
     return chosen[0]
 
 
-def _failed_trial(folder: Path, case_id: str, trial: int | None) -> Sighting:
+def _failed_trial(settings: Settings, folder: Path, case_id: str, trial: int | None) -> Sighting:
     stored = open_run(folder)
     if stored.is_baseline:
         raise UsageError(f"{shown(folder)}: a baseline does not keep its cases; name a run")
@@ -88,6 +95,19 @@ def _failed_trial(folder: Path, case_id: str, trial: int | None) -> Sighting:
         which = "no failed trial" if trial is None else f"no failed trial numbered {trial}"
         raise UsageError(f"{shown(folder)}: case {case_id!r} has {which} whose trace was kept")
     case = stored.cases[case_id]
+    if isinstance(case, MaskedCase) and isinstance(trace, MaskedTrace):
+        case, trace = _with_secrets(case, trace, settings)
     record = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "critical", "failure"})
     started = stored.run.snapshot.started
     return Sighting(record, trace, started.astimezone().date() if started else today(), origin=case_id)
+
+
+def _with_secrets(case: MaskedCase, trace: MaskedTrace, settings: Settings) -> tuple[Case, Trace]:
+    """The project's own case, if it is still the same, so that it and its trace can be masked alike."""
+    with suppress(UsageError):
+        for own in load_suite(settings.case_paths, settings.defaults, lambda _: []).cases:
+            if own.id == case.id and own.task_digest == case.task_digest:
+                return own, MaskedTrace.model_validate(
+                    restore(plain(trace), read_origins(trace.origins, own))
+                )
+    return case, trace

@@ -7,7 +7,7 @@ from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.jsontext import digest
 from evalkit.core.result import CaseResults
-from evalkit.core.secrets import Redactor
+from evalkit.core.secrets import Redactor, unnumber
 from evalkit.core.settings import Settings
 from evalkit.core.words import plural
 from evalkit.store import find_run, open_run
@@ -73,7 +73,7 @@ def sync_failures(
 def _asks_otherwise(case: Case, as_run: Case, redactor: Redactor) -> bool:
     """The scoring digest will not do here: it also changes with a run's --judge-model."""
     now, then = ([expect.model_dump(mode="json") for expect in each.expects] for each in (case, as_run))
-    return digest(redactor.value(now)) != digest(redactor.value(then))
+    return digest(unnumber(redactor.value(now))) != digest(unnumber(redactor.value(then)))
 
 
 def _status_after(status: FailureStatus, ran: CaseResults, min_trials: int) -> tuple[FailureStatus, str]:

@@ -13,9 +13,9 @@ from evalkit.api.variants.prompt_swap import UNSEEN, read_prompt
 from evalkit.api.variants.series import Announce, Series, new_folder, pinned_helpers
 from evalkit.core.errors import UsageError, noting
 from evalkit.core.files import save
-from evalkit.core.settings import Settings
+from evalkit.core.settings import ModelSettings, Settings
 from evalkit.core.words import plural
-from evalkit.llm.endpoint import Endpoint
+from evalkit.llm.endpoint import Endpoint, is_same_endpoint
 from evalkit.report.variants.comparison import Comparison
 from evalkit.report.variants.comparison_output import comparison_page
 from evalkit.report.variants.variant import Variant
@@ -80,6 +80,9 @@ def _choices(given: Mapping[str, Sequence[str]]) -> list[Choice]:
             f"--{uneven[0].replace('_', '-')} is given {len(given[uneven[0]])} times for {count} variants: "
             "give it once for them all, or once for each"
         )
+    urls, keys = given.get("base_url", ()), given.get("api_key_env", ())
+    if len(keys) == 1 and keys[0] and not all(is_same_endpoint(url, urls[0]) for url in urls):
+        raise UsageError("a key goes only to its own endpoint: give --api-key-env once for each --base-url")
     if len(given.get("prompt", ())) == 1:
         raise UsageError("give --prompt once for each variant, beginning with the file that the agent uses")
     return [{key: values[place % len(values)] for key, values in given.items()} for place in range(count)]
@@ -90,8 +93,10 @@ def _checked(
 ) -> tuple[list[Request], Settings, int]:
     """Each variant's request, the first's settings and the number of cases, or all that is wrong with any."""
     options = [request.options | {k: v for k, v in choice.items() if k != "prompt"} for choice in choices]
+    project = load_settings(request.root, **request.options)
+    options = [each | key for each, key in zip(options, _keys(project, choices), strict=True)]
     everyones = [load_settings(request.root, **each) for each in options]
-    shared = pinned_helpers(everyones[0], endpoint_too=endpoints_differ)
+    shared = pinned_helpers(everyones[0], project)
     if endpoints_differ:
         # Only in this process can it be seen where the agent's requests go.
         shared["executor"] = "local"
@@ -99,10 +104,23 @@ def _checked(
     problems, cases = _shared_recordings(everyones), 0
     for each in requests:
         with noting(problems):
-            cases = len(plan_to_play(each).suite.cases)
+            plan = plan_to_play(each)
+            cases = len(plan.suite.cases)
+            if not plan.settings.api_key_env:
+                problems += plan.gateway.problems(Endpoint.of(plan.settings))
     if problems:
         raise UsageError(*dict.fromkeys(problems))
     return requests, everyones[0], cases
+
+
+def _keys(project: Settings, choices: Sequence[Choice]) -> list[Choice]:
+    """A variant that names an endpoint and no key gets the key that the project has for it, if any."""
+    return [
+        {"api_key_env": Endpoint.of(project, ModelSettings(base_url=choice["base_url"])).key_variable}
+        if "base_url" in choice and "api_key_env" not in choice
+        else {}
+        for choice in choices
+    ]
 
 
 def _shared_recordings(variants: Sequence[Settings]) -> list[str]:

@@ -1,12 +1,13 @@
 """What to replace in an agent's requests so that its model gets another prompt, and whether it did."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.files import read_text, shown
+from evalkit.core.secrets import MASK, unnumber
 from evalkit.store import StoredRun
 
 Swap = tuple[str, str]
@@ -38,6 +39,22 @@ def texts_sent(stored: StoredRun) -> set[str]:
     }
 
 
+def unmask_lines(sent: str, *prompts: str) -> str:
+    """Put a prompt's line in place of each stored line that is the same but for its masked secrets."""
+    sent = unnumber(sent)
+    if MASK not in sent:
+        return sent
+    written = [line.strip() for prompt in reversed(prompts) for line in prompt.split("\n")]
+
+    def unmask(line: str) -> str:
+        pattern = ".+".join(map(re.escape, line.strip().split(MASK)))
+        return line.replace(
+            line.strip(), next((w for w in written if re.fullmatch(pattern, w)), line.strip())
+        )
+
+    return "\n".join(unmask(line) if MASK in line else line for line in sent.split("\n"))
+
+
 def holders_of(prompt: str, sent: Collection[str]) -> list[str]:
     """The messages that were made from the prompt: those that hold the most of its lines, if half or more."""
     lines = [line for line in map(str.strip, prompt.split("\n")) if line]
@@ -61,8 +78,8 @@ def swap_for(old: str, new: str, holders: Sequence[str]) -> Swap:
     )
 
 
-def took_effect(swap: Swap, sent: Collection[str], redact: Callable[[str], str]) -> bool:
-    old, new = map(redact, swap)
+def took_effect(swap: Swap, sent: Collection[str]) -> bool:
+    old, new = swap
     rest = [text.replace(new, "") for text in sent] if old in new else sent
     return any(new in text for text in sent) and not any(old in text for text in rest)
 

@@ -13,10 +13,10 @@ from evalkit.api.pipeline.plan import Plan, plan_to_play
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.resume import jobs_left
 from evalkit.api.settings import load_settings
-from evalkit.api.variants.prompt_swap import holders_of, swap_for, texts_sent, took_effect
+from evalkit.api.variants.prompt_swap import holders_of, swap_for, texts_sent, took_effect, unmask_lines
 from evalkit.core.errors import Undecided
 from evalkit.core.settings import ModelSettings, Settings
-from evalkit.llm.endpoint import Endpoint
+from evalkit.llm.endpoint import Endpoint, is_same_endpoint
 from evalkit.report.html.run import write_html
 from evalkit.report.variants.variant import Variant
 from evalkit.runner.spending import Spending
@@ -31,12 +31,16 @@ def new_folder(settings: Settings, kind: str) -> Path:
     return settings.runs_folder / kind / new_id()
 
 
-def pinned_helpers(first: Settings, *, endpoint_too: bool) -> dict[str, Any]:
+def pinned_helpers(first: Settings, project: Settings) -> dict[str, Any]:
     """Options that fix the judges and the simulated user, which would else follow each variant."""
 
     def pinned(own: ModelSettings) -> dict[str, Any]:
-        endpoint = Endpoint.of(first, own)
-        where = {"base_url": endpoint.base_url} if endpoint_too else {}
+        # One with an address or a key of its own stays as the project has it.
+        endpoint, firsts = Endpoint.of(project, own), Endpoint.of(first)
+        has_no_key_there = not endpoint.key_variable and is_same_endpoint(endpoint.base_url, firsts.base_url)
+        if has_no_key_there or not (own.base_url or own.api_key_env):
+            endpoint = firsts
+        where = {"base_url": endpoint.base_url} if endpoint.is_set else {}
         return {"model": own.model or first.model, "api_key_env": endpoint.key_variable, **where}
 
     judge = first.judge
@@ -83,7 +87,8 @@ class Series:
         return self._keep(Variant(name, None, (why,)))
 
     def holders_of(self, prompt: str) -> list[str]:
-        return holders_of(prompt, self._sent_at_first)
+        """With the prompt's own secrets put back, since they are masked in what was stored."""
+        return holders_of(prompt, {unmask_lines(text, prompt) for text in self._sent_at_first})
 
     @cached_property
     def _sent_at_first(self) -> set[str]:
@@ -121,7 +126,7 @@ class Series:
 
 def _swap_doubts(plan: Plan, stored: StoredRun) -> Iterable[str]:
     swap = plan.request.prompt_swap
-    if swap and not took_effect(swap, texts_sent(stored), plan.gateway.redactor.text):
+    if swap and not took_effect(swap, {unmask_lines(text, *swap) for text in texts_sent(stored)}):
         yield (
             "The other prompt reached no model, so this run says nothing about it. The agent must make its "
             "calls where evalkit sees them."

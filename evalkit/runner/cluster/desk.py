@@ -1,7 +1,7 @@
 """What all the workers of a run share: turns under the rate cap, and which reply was recorded first."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import ray
@@ -22,7 +22,7 @@ class Desk:
         return await self._pace.delay()
 
     async def first(self, recording: Recording) -> Recording:
-        return self._recordings.setdefault(recording.key, recording)
+        return self._recordings.setdefault(recording.exact_key, recording)
 
 
 class SharedPace:
@@ -37,7 +37,7 @@ class SharedPace:
 class SharedRecordings(Recordings):
     """A worker writes no file: what it records goes back with its next result."""
 
-    def __init__(self, earlier: Mapping[str, Recording], redactor: Redactor, desk: Any) -> None:
+    def __init__(self, earlier: Sequence[Recording], redactor: Redactor, desk: Any) -> None:
         super().__init__(earlier, redactor)
         self._desk = desk
         self._unsent: list[tuple[str, Recording]] = []

@@ -14,7 +14,8 @@ from evalkit.core.objects import describe_exception
 from evalkit.core.result import Result
 from evalkit.core.trace import Ending, Trace
 from evalkit.llm import Gateway, ModelError
-from evalkit.llm.recordings import Recording, RecordingFiles
+from evalkit.llm.recording_files import RecordingFiles
+from evalkit.llm.recordings import Recording
 from evalkit.runner.cluster.briefing import Briefing
 from evalkit.runner.cluster.desk import Desk
 from evalkit.runner.cluster.worker import Done, Worker
@@ -48,7 +49,7 @@ class RayExecutor:
         self.halted: str | None = None
 
     async def __aenter__(self) -> Self:
-        self._recorded = ray.put(self._files.earlier if self._files else {})
+        self._recorded = ray.put(self._files.earlier if self._files else [])
         desk: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Desk)
         self._desk = desk.remote(self._settings.requests_per_minute)
         self._worker: Any = ray.remote(Worker)
@@ -74,7 +75,8 @@ class RayExecutor:
             self._missed_calls += done.missed_calls
             return done.trial()
         trace = Trace(messages=(), calls_captured=False, ending=Ending.ERROR, ending_detail=why)
-        return await self._scoring.score(job.case, trace, job.trial, job.purpose), job.trace or trace
+        result, trace = await self._scoring.score_and_mask(job.case, trace, job.trial, job.purpose)
+        return result, job.trace or trace
 
     def take_missed_calls(self) -> list[tuple[str, int]]:
         taken, self._missed_calls = self._missed_calls, []

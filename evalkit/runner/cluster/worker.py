@@ -3,7 +3,7 @@
 import asyncio
 import json
 import threading
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakSet
@@ -11,6 +11,7 @@ from weakref import WeakSet
 from evalkit.agents import Player, Session, load_agent, load_fixture
 from evalkit.core.errors import UsageError
 from evalkit.core.result import Result
+from evalkit.core.secrets.stored import stored_trace
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
 from evalkit.llm.recordings import Recording
@@ -18,7 +19,7 @@ from evalkit.runner.cluster.briefing import Briefing
 from evalkit.runner.cluster.desk import SharedPace, SharedRecordings
 from evalkit.runner.executor import Job, LocalExecutor
 from evalkit.scorers import Scoring
-from evalkit.store.records import masked_line, plain, typed
+from evalkit.store.records import encoded, plain, typed
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class Done(NamedTuple):
     missed_calls: list[tuple[str, int]]
 
     def trial(self) -> tuple[Result, Trace]:
-        return typed(Result, json.loads(self.result)), typed(Trace, json.loads(self.trace))
+        return typed(Result, json.loads(self.result)), stored_trace(json.loads(self.trace))
 
 
 class Worker:
@@ -44,7 +45,7 @@ class Worker:
         self._trials: WeakSet[asyncio.Task[Any]] = WeakSet()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
-    def open(self, briefing: Briefing, recorded: Mapping[str, Recording], desk: Any) -> None:
+    def open(self, briefing: Briefing, recorded: Sequence[Recording], desk: Any) -> None:
         settings, given = briefing.move_in()
         gateway = Gateway(
             settings,
@@ -70,11 +71,7 @@ class Worker:
             self._trials.add(task)
         if self._executor.scoring.digest(job.case) != scoring_digest:
             raise UsageError(f"it would score {job.case.id!r} otherwise: a rubric or a scorer differs there")
-        # Masked here too, since this machine may have secrets that the run's own does not know.
-        result, trace = (
-            masked_line(plain(part), gateway.redactor, keep=("case", "recording"))[0]
-            for part in await self._executor.run(job)
-        )
+        result, trace = (encoded(plain(part)) for part in await self._executor.run(job))
         shared = gateway.recordings
         recordings = shared.take_unsent() if isinstance(shared, SharedRecordings) else []
         return Done(result, trace, recordings, gateway.halted, self._executor.take_missed_calls())

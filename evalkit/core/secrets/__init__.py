@@ -1,0 +1,17 @@
+"""Finds secrets, and puts numbered placeholders in their place in all that is written or shown."""
+
+from evalkit.core.secrets.fields import secret_named_in
+from evalkit.core.secrets.masks import Masks
+from evalkit.core.secrets.placeholders import MASK, holds_placeholder, numbers_in, restore, unnumber
+from evalkit.core.secrets.redactor import Redactor
+
+__all__ = [
+    "MASK",
+    "Masks",
+    "Redactor",
+    "holds_placeholder",
+    "numbers_in",
+    "restore",
+    "secret_named_in",
+    "unnumber",
+]

@@ -1,0 +1,149 @@
+"""Secrets that are known by the name before them: in JSON, a repr, a header, a query or a sentence."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Literal
+
+from evalkit.core.secrets.shapes import Span
+
+# A password may be any text. A token must not look like words, since its names have other uses too.
+Kind = Literal["password", "pin", "token", "cookie", "authorization"]
+
+# Of a name in snake case. The first that matches decides.
+_KINDS: tuple[tuple[Kind | None, str], ...] = (
+    (None, r"(page|next|prev|pagination|continuation|cursor|sync|resume|idempotency|[be]os|stop)_?token$"),
+    ("password", r"(passw(or)?d|pass_?phrase|passcode|pwd|密码|口令)(_?(hash|confirm|confirmation|\d))?$"),
+    ("password", r"(^|_)(db|smtp|mail|ftp|redis|mysql|user|admin|login|proxy)_pass$"),
+    ("pin", r"(^|_)(pin|cv[vc]2?)(_?code)?$|pin码$"),
+    ("cookie", r"(^|_)cookies?$"),
+    ("authorization", r"(^|_)auth(orization)?$"),
+    ("token", r"(token|secret|credentials?|[密秘私]钥|令牌)$|^pass$|(^|_)(j|php)sess(ion)?id$"),
+    ("token", r"(api|access|secret|private|account|app|auth|signing|encryption|subscription|master)_?key$"),
+)
+# In lower case: the end of such a name, and what joins it to its value.
+_LABEL = re.compile(
+    r"(?:pass(?:w(?:or)?d|_?phrase|code)?|pwd|pin码?|cv[vc]|secret|token|key|credentials?|cookies?"
+    r"|auth(?:orization)?|sess(?:ion)?id|sig(?:nature)?|密码|口令|密钥|秘钥|私钥|令牌)"
+    r"(?:[_-]?(?:hash|code|confirmation|confirm|\d))?"
+    r"""(?P<joint>["'*`\]]{0,2}[ \t]{0,8}(?:=>|:=|[:=：])|>| is\b:?| ?[是为][:：]?| )"""
+    r"(?:\*\*(?!\*))?[ \t]{0,8}"
+)
+_NAME_START = re.compile(r"[\w-]*", re.ASCII)
+_QUOTED = re.compile(
+    r"""b?(?:"((?:[^"\\\n…]|\\.)*)["…]|'((?:[^'\\\n…]|\\.)*)['…]|`([^`\n]*)`|[“「]([^”」\n]{0,200})[”」])"""
+)
+# Printable ASCII, up to a quote or whatever else may end a value.
+_BARE = re.compile(r"""[^\s"'`\\<>,;\x7f-\U0010ffff]+""")
+_SCHEME = re.compile(r"""["']?(?i:basic|bearer|token|apikey) +([\w.~+/=-]{8,})""", re.ASCII)
+_COOKIE_LINE = re.compile(r"""\[?["']?(?:[\w.%-]+=[^\s;"'\\]*(?:; ?)?)+""")
+_COOKIE = re.compile(r"""(?<![\w.%-])(?!(?i:path|domain|expires|max-age)=)[\w.%-]+=([^\s;"'\\]+)""")
+_JAR = re.compile(r"\{[^{}]{0,4000}\}|\[[^\[\]]{0,4000}\]")
+_JAR_VALUE = re.compile(r"""["'](?!(?:name|domain|path|expires)["'])[\w.-]+["']: ?["']([^"']+)["']""")
+
+_WORDS = re.compile(
+    r"([A-Z]?[a-z]{1,14}|[A-Z]{1,14})([-_ .:#/]([A-Z]?[a-z]{1,14}|[A-Z]{1,14})|[A-Z][a-z]{1,14})*+"
+)
+# A reference to a secret, or a secret that is hidden already.
+_STAND_IN = re.compile(
+    r"\$\{.*|\$[A-Z_]+|\{[\w.]+|\{.*\}|<.*>|%\(?\w*\)?s|[*xX•●.?-]*|\[.*\]|[a-z_.]+[(\[].*"
+)
+_NO_VALUE = re.compile(
+    r"null|none|nil|true|false|undefined|str|string|text|optional|required|missing|hidden|redacted|unset"
+    r"|yes|no|ok|n/a|empty|password|passwd|pwd|secret|token|changed|updated|reset|expired|wrong|correct"
+    r"|.*\b(must|should|cannot|is|are|not|too|your|the|invalid|incorrect) .*|invalid|incorrect"
+    r"|.*(密码|错误|不能|必须|必填|至少|不正确|请).*",
+    re.IGNORECASE,
+)
+_SECRET_OPTION = re.compile(r"(--)?([\w-]*[-_])?(api[-_]?key|token|secret|password)", re.IGNORECASE)
+# Local servers take any key, so people set a word such as "ollama", which answers may well contain.
+DUMMY_KEY = re.compile(r".{0,7}|[A-Za-z]{0,11}")
+
+
+@lru_cache(maxsize=4096)
+def kind_of(name: str) -> Kind | None:
+    """What a field of this name holds, if it holds a secret."""
+    snake = re.sub(r"(?<=[a-z])(?=[A-Z])|[- .]", "_", name[-80:]).lower()
+    return next((kind for kind, pattern in _KINDS if re.search(pattern, snake)), None)
+
+
+def is_words(value: str) -> bool:
+    """Such as `order_id`, `userId` or `not-yet-granted`."""
+    return _WORDS.fullmatch(value) is not None
+
+
+def find_fields(text: str) -> Iterator[Span]:
+    # The one letter whose lower case is longer, and would shift the offsets.
+    for label in _LABEL.finditer(text.replace("İ", "I").lower()):
+        before = text[max(0, label.start() - 40) : label.start()]
+        start = _NAME_START.match(before[::-1])
+        assert start
+        name = start[0][::-1] + text[label.start() : label.start("joint")]
+        lead, joint = before[: len(before) - start.end()], label["joint"].strip()
+        in_query = joint == "=" and lead.endswith(("?", "&"))
+        kind = kind_of(name)
+        if in_query and (name.lower() == "key" or name.lower().endswith(("sig", "signature"))):
+            kind = "token"
+        if kind and (joint != ">" or lead.endswith("<")):
+            is_assigned = joint in ("=", ">") or name.startswith("--")
+            starts_line = not lead.rpartition("\n")[2].strip(" -")
+            yield from _values(text, label.end(), kind, joint, is_assigned, starts_line, in_query)
+
+
+def _values(
+    text: str, at: int, kind: Kind, joint: str, is_assigned: bool, starts_line: bool, in_query: bool
+) -> Iterator[Span]:
+    if kind == "authorization":
+        if (found := _SCHEME.match(text, at)) and not is_words(found[1]):
+            yield found.span(1)
+        elif (found := _QUOTED.match(text, at) or _BARE.match(text, at)) and re.search(r"\w{20}", found[0]):
+            yield found.span(found.lastindex or 0)
+    elif kind == "cookie" and (found := _COOKIE_LINE.match(text, at) or _JAR.match(text, at)):
+        cookies = (pattern.finditer(text, *found.span()) for pattern in (_COOKIE, _JAR_VALUE))
+        yield from (each.span(1) for of_one in cookies for each in of_one if _is_secret(each[1], "token"))
+    elif found := _QUOTED.match(text, at):
+        if (joint or is_assigned) and _is_secret(found[found.lastindex or 0], kind):
+            yield found.span(found.lastindex or 0)
+    elif found := _BARE.match(text, at):
+        value = _trimmed(found[0].partition("&")[0] if in_query else found[0])
+        ends_line = text[at + len(value) : at + len(value) + 1] in ("", "\n", "\r")
+        # In a sentence, the word after "password:" is most likely just the next word.
+        is_setting = is_assigned or (joint == ":" and starts_line and ends_line)
+        if _is_secret(value, kind) and (is_setting or _stands_out(value, joint)):
+            yield at, at + len(value)
+
+
+def _trimmed(value: str) -> str:
+    """Without the next parameter of a form, or the punctuation around it."""
+    return re.split(r"&(?=\w+=)", value)[0].rstrip(".:?)]}*")
+
+
+def _stands_out(value: str, joint: str) -> bool:
+    if len(value) < 3 or is_words(value.rstrip("!")) or value.startswith(("http", "{", "[", "(")):
+        return False
+    if re.fullmatch(r"\d{1,2}[-+]\w*|\d{4}-\d\d-\d\d.*|\w+'\w+", value):
+        return False
+    # With only a space between, it takes more.
+    return bool(joint) or (len(value) >= 4 and any(map(str.isdigit, value)))
+
+
+def _is_secret(value: str, kind: Kind) -> bool:
+    if _STAND_IN.fullmatch(value) or _NO_VALUE.fullmatch(value[:200]):
+        return False
+    if kind == "pin":
+        return value.isdecimal() and 3 <= len(value) <= 8
+    if re.fullmatch(r"~?(/[a-z][\w.-]*){2,}/?|https?://[^@]*", value):
+        return False
+    return kind == "password" or (len(value) >= 8 and " " not in value and not is_words(value))
+
+
+def secret_named_in(words: Sequence[str]) -> str | None:
+    """Of a command, the first option or variable that is given a secret, as in `--api-key VALUE`."""
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        name, equals, value = word.partition("=")
+        value = value if equals else following if name.startswith("--") else ""
+        if _SECRET_OPTION.fullmatch(name) and not (
+            DUMMY_KEY.fullmatch(value) or value.startswith(("-", "{"))
+        ):
+            return name
+    return None

@@ -1,0 +1,75 @@
+"""Recordings on disk: JSON Lines, one file for each role."""
+
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from evalkit.core.errors import UsageError
+from evalkit.core.files import shown
+from evalkit.core.secrets import Redactor
+from evalkit.core.validation import problems_of
+from evalkit.core.versions import refuse_newer
+from evalkit.llm.errors import ModelError
+from evalkit.llm.nesting import TOO_DEEP, is_nested_too_deep
+from evalkit.llm.recordings import VERSION, Recording, Recordings, parse_reply
+
+
+class RecordingFiles(Recordings):
+    """Several processes may use one folder at once."""
+
+    def __init__(self, folder: Path, redactor: Redactor) -> None:
+        try:
+            earlier = [recording for path in _files_in(folder) for recording in _read(path)]
+        except OSError as error:
+            where = shown(Path(error.filename or folder))
+            raise UsageError(f"{where}: cannot be read: {error.strerror}") from None
+        super().__init__(earlier, redactor)
+        self._folder = folder
+
+    def store(self, role: str, recording: Recording) -> Recording:
+        path = self._folder / f"{role}.jsonl"
+        try:
+            _append(path, recording)
+        except OSError as error:
+            raise ModelError(f"{shown(path)}: cannot be written: {error.strerror}", fatal=True) from None
+        return recording
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Not by `glob`, to which a folder that cannot be read is empty."""
+    try:
+        return sorted(path for path in folder.iterdir() if path.suffix == ".jsonl")
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _append(path: Path, recording: Recording) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    line = recording.model_dump_json(exclude_defaults=True).encode() + b"\n"
+    # One unbuffered write, so that lines from several processes never mix.
+    with path.open("a+b", buffering=0) as file:
+        file.seek(max(0, file.tell() - 1))
+        data = line if file.read(1) in (b"", b"\n") else b"\n" + line
+        if file.write(data) < len(data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def _read(path: Path) -> Iterator[Recording]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            where = f"{shown(path)}:{number}"
+            # The reply lies one level down.
+            if is_nested_too_deep(line, allowance=1):
+                raise UsageError(f"{where}: {TOO_DEEP}; delete the line, and record again")
+            fields = parse_reply(line)
+            # A line torn by a kill is no recording: its request is made again, or is an error in a replay.
+            if isinstance(fields, str):
+                continue
+            refuse_newer(fields, "recording", VERSION, where)
+            try:
+                yield Recording.model_validate(fields)
+            except ValidationError as error:
+                raise UsageError(*problems_of(error, Recording, where)) from None
