@@ -43,6 +43,8 @@ class Recording(Model):
     # Never written. In the run that made it: a digest of the whole request, and the reply as it came.
     exact_key: str = Field("", exclude=True)
     real_reply: Reply | None = Field(None, exclude=True, repr=False)
+    # The reply held a secret that its request will not give back.
+    loses_secret: bool = Field(False, exclude=True)
 
     @property
     def name(self) -> str:
@@ -95,15 +97,15 @@ class Recordings(ABC):
         if earlier := self.with_key(key):
             return self._replay(request, earlier[0], {})
         if key in self._new:
-            return self._replay(request, self._new[key], {})
+            return self._replay(request, self._for_own_case(request, self._new[key]), {})
         return self._find_masked(request, key) if self._masked else None
 
     def add(self, request: ModelRequest, http: HttpReply, seconds: float) -> Replay:
         """Gives the real reply: this one, or the first where two cases ask alike."""
         reply = parse_reply(http.body.decode(errors="replace"))
         kept = self.keep(request.role, self._record(request, well_formed(reply), http.status, seconds))
-        replay = self._replay(request, kept, {})
-        return Replay(kept, http) if kept.real_reply == reply else replay
+        replay = self._replay(request, self._for_own_case(request, kept), {})
+        return replay._replace(http=http) if kept.real_reply == reply else replay
 
     def keep(self, role: str, recording: Recording) -> Recording:
         """Gives the run's first recording of that request."""
@@ -131,6 +133,14 @@ class Recordings(ABC):
             real_reply=reply,
         )
 
+    def _for_own_case(self, request: ModelRequest, first: Recording) -> Recording:
+        """A request with secrets is found by its case, so a second case that asks it needs a line too."""
+        if not first.request or first.request.case == request.case_id or first.real_reply is None:
+            return first
+        own = self._record(request, first.real_reply, first.status, first.seconds)
+        exact_key = digest([own.exact_key, request.case_id])
+        return self.keep(request.role, own.model_copy(update={"exact_key": exact_key}))
+
     def _find_masked(self, request: ModelRequest, key: str) -> Replay | None:
         leaves = list(leaves_of(request.identity))
         for recording in self._masked.get((request.case_id, request.trial, len(leaves)), ()):
@@ -142,9 +152,9 @@ class Recordings(ABC):
 
     def _replay(self, request: ModelRequest, recording: Recording, secrets: dict[int, str]) -> Replay:
         """`secrets` are those that the request has supplied."""
-        is_acted_on = bool(recording.masked) and request.role in ("agent", "user")
+        is_acted_on = request.role in ("agent", "user")
         if recording.real_reply is not None:
-            if is_acted_on:
+            if is_acted_on and recording.loses_secret:
                 self.given_secrets.add((request.case_id, request.trial))
             return Replay(recording, recording.http(recording.real_reply))
         reply = recording.reply
@@ -167,6 +177,7 @@ def parse_reply(text: str) -> Reply:
 def _mask(request: ModelRequest, reply: Reply, said: Any, masks: Masks) -> dict[str, Any]:
     """The fields of a recording that its secrets change."""
     fields: dict[str, Any] = {}
+    found = None
     leaves = list(leaves_of(request.identity))
     gaps = tuple(find_gaps(leaves, masks))
     safe = mask_reply(reply, masks)
@@ -178,7 +189,8 @@ def _mask(request: ModelRequest, reply: Reply, said: Any, masks: Masks) -> dict[
         fields |= {"request": masked, "key": _key(request, found and found[0])}
     if numbers := numbers_in(safe) - numbers_in(said):
         own = {number: origin for number, origin in origins.items() if number in numbers}
-        fields |= {"reply": safe, "masked": sorted(numbers), "origins": own}
+        lost = numbers & numbers_in(restore(safe, found[1] if found else {}))
+        fields |= {"reply": safe, "masked": sorted(numbers), "origins": own, "loses_secret": bool(lost)}
     return fields
 
 

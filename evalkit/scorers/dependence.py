@@ -1,10 +1,11 @@
 """For each built-in scorer: what a case asks of it, and when a masked secret could change what it finds."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from evalkit.core.case import Case
+from evalkit.core.case import Case, Turn
 from evalkit.core.check import Check
 from evalkit.core.expect import Expect, ExpectedCall
 from evalkit.core.secrets import holds_placeholder, numbers_in, unnumber
@@ -14,7 +15,7 @@ from evalkit.core.steps import parse_arguments
 from evalkit.core.trace import Trace
 from evalkit.matching.matchers import matches
 from evalkit.matching.syntax import operator_of
-from evalkit.scorers.hallucination import CHECKS
+from evalkit.scorers.hallucination import CHECKS, score_hallucination
 from evalkit.scorers.kept import Scorer
 from evalkit.scorers.rules.rule import Rule
 
@@ -43,10 +44,20 @@ def rule_scorer(rule: Rule, case: Case, trace: Trace, turn: int | None) -> Score
 
 def hallucination_scorer(case: Case, trace: Trace) -> Scorer:
     def asked() -> Any:
-        # Expected values count as evidence.
+        """Expected values count as evidence."""
         keys = {"answer", "state", "reference", "tools", "tools_one_of"}
-        levels = {name: case.expect.levels.get(name) for name in ("hallucination", *CHECKS)}
-        return [[each.model_dump(mode="json", include=keys) for each in case.expects], levels]
+        return [each.model_dump(mode="json", include=keys) for each in case.expects]
+
+    def levels() -> Any:
+        return [case.expect.levels.get(name) for name in ("hallucination", *CHECKS)]
+
+    def holds_always() -> bool:
+        """No further evidence can change a pass."""
+        turns = tuple(Turn(input=turn.input) for turn in case.turns)
+        with suppress(Exception):
+            checks = score_hallucination(case.model_copy(update={"expect": Expect(), "turns": turns}), trace)
+            return all(check.status == "pass" for check in checks)
+        return False
 
     def is_in_doubt(check: Check) -> bool:
         """A secret may have been what bore a claim out, or may itself have been made up."""
@@ -56,7 +67,7 @@ def hallucination_scorer(case: Case, trace: Trace) -> Scorer:
         is_failure = check.status != "pass" and level == "fail"
         return is_failure or bool(numbers_in(own) - numbers_in(given))
 
-    return Scorer("hallucination", asked, is_in_doubt)
+    return Scorer("hallucination", asked, is_in_doubt, levels, holds_always)
 
 
 def expectations(case: Case) -> Any:

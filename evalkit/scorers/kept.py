@@ -30,6 +30,8 @@ class Scorer(NamedTuple):
     is_in_doubt: Callable[[Check], bool]
     # What else decides its checks: the judge, or a scorer's own code.
     fingerprint: Callable[[], Any] | None = None
+    # Whether it would have found the same whatever the case asked.
+    holds_always: Callable[[], bool] = lambda: False
 
 
 class Ledger:
@@ -51,7 +53,7 @@ class Ledger:
             return None
         name, asked = self._name(scorer), digest(scorer.asked())
         for kept in self._earlier:
-            if kept.scorer == name and (kept.asked == asked or self._is_as_it_ran):
+            if kept.scorer == name and (kept.asked in (asked, None) or self._is_as_it_ran):
                 self._entries.append(kept)
                 return list(kept.checks)
         return None
@@ -59,6 +61,7 @@ class Ledger:
     def note(self, scorer: Scorer, checks: list[Check]) -> list[Check]:
         """Return the checks, with an error in place of any that is in doubt."""
         if self._earlier is not None:
+            scorer = scorer._replace(holds_always=lambda: False)
             checks = [_undecided(c) if c.status != "error" and scorer.is_in_doubt(c) else c for c in checks]
         self._entries.append((scorer, checks))
         return checks
@@ -69,9 +72,8 @@ class Ledger:
         return tuple(entry for entry in entries if all(check.status != "error" for check in entry.checks))
 
     def _keep(self, scorer: Scorer, checks: list[Check]) -> KeptChecks:
-        return KeptChecks(
-            scorer=self._name(scorer), asked=digest(scorer.asked()), checks=tuple(map(_steady, checks))
-        )
+        asked = None if scorer.holds_always() else digest(scorer.asked())
+        return KeptChecks(scorer=self._name(scorer), asked=asked, checks=tuple(map(_steady, checks)))
 
     def _name(self, scorer: Scorer) -> str:
         # A trace may turn out later to have had calls that were not seen.

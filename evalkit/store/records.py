@@ -45,10 +45,14 @@ def encoded(value: Any) -> str:
 def masked_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> tuple[str, bool]:
     """The record's line, and whether it held a secret. `keep` names keys that files are joined by."""
     line = encoded(record)
-    safe = redactor.json(line)
-    if safe == line:
-        return line, False
-    return encoded(json.loads(safe) | {key: record[key] for key in keep if key in record}), True
+    whole = json.loads(line)
+    rest = {key: value for key, value in whole.items() if key not in keep}
+    safe = redactor.value(rest)
+    return (
+        (line, False)
+        if safe == rest
+        else (encoded({key: whole[key] for key in whole if key in keep} | safe), True)
+    )
 
 
 def masked(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> Record:

@@ -196,11 +196,11 @@ def _write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def _case_line(case: Case, redactor: Redactor, secrets: Mapping[int, str] | None = None) -> str:
-    record = plain(case)
+    record = plain(case, exclude={"id"})
     safe = redactor.scan(record, numbered=secrets).apply(record)
     if isinstance(case, MaskedCase) or (safe is not record and encoded(safe) != encoded(record)):
-        return encoded(safe | {"id": case.id, "task_digest": case.task_digest})
-    return encoded(record)
+        return encoded({"id": case.id, "task_digest": case.task_digest} | safe)
+    return encoded({"id": case.id} | record)
 
 
 def _masked_decision(decision: Decision, redactor: Redactor) -> Decision:

@@ -5,7 +5,7 @@ import pytest
 
 from evalkit import ToolLoop, UsageError
 from tests.support.judging import verdicts
-from tests.support.model_server import call, failure
+from tests.support.model_server import Raw, call, failure, say
 from tests.support.project import case, outcomes
 
 VERSION_1 = (
@@ -120,8 +120,8 @@ def test_format_version_1_replays_with_its_latency(project, run):
 
 
 def test_a_newer_format_is_refused_by_name(project, run):
-    project.write("reports/recordings/agent.jsonl", json.dumps({"version": 2}))
-    with pytest.raises(UsageError, match=r"agent.jsonl:1: recording version 2 is newer"):
+    project.write("reports/recordings/agent.jsonl", json.dumps({"version": 3}))
+    with pytest.raises(UsageError, match=r"agent.jsonl:1: recording version 3 is newer"):
         run("replay")
 
 
@@ -142,3 +142,25 @@ def test_a_recording_that_cannot_be_written_stops_the_run_and_is_not_the_agents_
     done = run("record", [case("a"), case("b", "Hello")], concurrency=1)
     assert (done.verdict, outcomes(done), len(model.requests)) == ("inconclusive", {"a": "E", "b": ""}, 1)
     assert "agent.jsonl: cannot be written" in done.reasons[0]
+
+
+def test_a_deeply_nested_line_is_refused_by_its_place(project, run):
+    project.write("reports/recordings/agent.jsonl", VERSION_1 + '{"reply":' * 5000 + "1" + "}" * 5000)
+    with pytest.raises(UsageError, match=r"agent.jsonl:2: nested deeper than the limit"):
+        run("replay")
+
+
+@pytest.mark.parametrize("mode", ["live", "record"])
+@pytest.mark.parametrize("depth", [300, 100_000])
+def test_a_deeply_nested_reply_is_an_error(run, model, mode, depth):
+    body = json.dumps(say("ok"))[:-1] + ', "extra": ' + "[" * depth + "]" * depth + "}"
+    model.answer([Raw(body.encode())])
+    result = run(mode)
+    assert outcomes(result) == {"a": "E"}
+    assert "nested deeper than the limit" in str(result.to_dict())
+
+
+def test_a_file_that_cannot_be_read_is_named(project, run):
+    (project.root / "reports/recordings/agent.jsonl").mkdir(parents=True)
+    with pytest.raises(UsageError, match=r"agent.jsonl: cannot be read"):
+        run("replay")

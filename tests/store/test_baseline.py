@@ -80,7 +80,7 @@ def test_secrets_stay_out_of_a_baseline(tmp_path):
     run.snapshot = run.snapshot.model_copy(update={"prompts": (secret,)})
     run.cases["退款"].results.append(failed("退款", reason=secret))
     write_baseline(tmp_path, run, lambda *_: trace(secret, prompt=secret), Redactor())
-    assert all(b"[redacted]" in text and b"sk-" not in text for text in contents(tmp_path).values())
+    assert all(b"[redacted:1]" in text and b"sk-" not in text for text in contents(tmp_path).values())
 
 
 def test_errors_missing_cases_and_doubts_are_refused_and_the_old_baseline_stays(tmp_path):

@@ -186,9 +186,9 @@ def test_no_secret_reaches_the_disk_or_stays_in_memory(tmp_path, monkeypatch):
     assert (writer.stored.run, writer.stored.decision) == (stored.run, stored.decision)
     # The user's pattern also matches the id and the dates, by which records are joined and read.
     case = stored.cases["order-2026"]
-    assert (case.input, case.failure.first_seen) == ("[redacted] [redacted]", date(2026, 3, 14))
+    assert (case.input, case.failure.first_seen) == ("[redacted:1] [redacted:2]", date(2026, 3, 14))
     assert (stored.trace("order-2026", 0).answer, list(stored.decision.cases)) == (
-        "[redacted]",
+        "[redacted:1]",
         ["order-2026"],
     )
 

@@ -167,7 +167,7 @@ def test_a_conversation_becomes_turns_with_no_secret(project, add):
     added = add(
         production(later, called("refund", secret, key=secret)), expect={"forbid": ["refund"]}, mocks=True
     )
-    assert added.record["turns"] == [{"input": "订单 A-1002 在哪?"}, {"input": "[redacted]"}]
+    assert added.record["turns"] == [{"input": "订单 A-1002 在哪?"}, {"input": "[redacted:1]"}]
     assert b"sk-" not in library(project).read_bytes()
 
 

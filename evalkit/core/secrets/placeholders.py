@@ -5,10 +5,12 @@ The number counts secrets in order of appearance, so it says nothing about the v
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.secrets.spellings import ENCODINGS
+
+T = TypeVar("T")
 
 # Any secret at all. The first release wrote nothing else.
 MASK = "[redacted]"
@@ -52,9 +54,10 @@ def restore(value: Any, secrets: Mapping[int, str]) -> Any:
     return map_strings(value, in_text)
 
 
-def unnumber(value: Any) -> Any:
+def unnumber(value: T) -> T:
     """Make all placeholders alike, to compare texts that were masked apart."""
-    return map_strings(value, lambda text: PLACEHOLDER.sub(MASK, text))
+    alike: T = map_strings(value, lambda text: PLACEHOLDER.sub(MASK, text))
+    return alike
 
 
 def renumber(value: Any) -> Any:

@@ -16,8 +16,8 @@ class KeptChecks(Model):
     """What one scorer found while the secrets were still there."""
 
     scorer: str
-    # A digest of what the case asked of it.
-    asked: str
+    # A digest of what the case asked of it. None where that makes no difference.
+    asked: str | None = None
     checks: tuple[Check, ...] = ()
 
 
