@@ -13,7 +13,7 @@ from pydantic import Field
 from evalkit.core.jsontext import as_text, digest, well_formed
 from evalkit.core.model import Model
 from evalkit.core.secrets import Masks, Redactor, numbers_in, restore
-from evalkit.core.secrets.origins import Origin, find_origins, read_origins
+from evalkit.core.secrets.origins import Origin, find_origins, read_origins, task_of
 from evalkit.core.secrets.placeholders import leaves_of
 from evalkit.core.words import shorten
 from evalkit.llm.masked_replies import Reply, change_reply, mask_reply, whole_texts
@@ -22,6 +22,8 @@ from evalkit.llm.request import HttpReply, ModelRequest
 
 # A line that has nothing to do with secrets is written as version 1.
 VERSION = 2
+# The roles whose replies decide how a trial goes on.
+_ACTORS = ("agent", "user")
 
 
 class Recording(Model):
@@ -152,7 +154,7 @@ class Recordings(ABC):
 
     def _replay(self, request: ModelRequest, recording: Recording, secrets: dict[int, str]) -> Replay:
         """`secrets` are those that the request has supplied."""
-        is_acted_on = request.role in ("agent", "user")
+        is_acted_on = request.role in _ACTORS
         if recording.real_reply is not None:
             if is_acted_on and recording.loses_secret:
                 self.given_secrets.add((request.case_id, request.trial))
@@ -183,7 +185,7 @@ def _mask(request: ModelRequest, reply: Reply, said: Any, masks: Masks) -> dict[
     safe = mask_reply(reply, masks)
     origins = find_origins(masks.numbers, request.case) if request.case else {}
     if gaps:
-        in_case = tuple(sorted(origins.keys() & {gap.number for gap in gaps}))
+        in_case = tuple(sorted(_asked_by_case(request, origins) & {gap.number for gap in gaps}))
         masked = MaskedRequest(case=request.case_id, leaves=len(leaves), gaps=gaps, in_case=in_case)
         found = masked.read(leaves)
         fields |= {"request": masked, "key": _key(request, found and found[0])}
@@ -192,6 +194,12 @@ def _mask(request: ModelRequest, reply: Reply, said: Any, masks: Masks) -> dict[
         lost = numbers & numbers_in(restore(safe, found[1] if found else {}))
         fields |= {"reply": safe, "masked": sorted(numbers), "origins": own, "loses_secret": bool(lost)}
     return fields
+
+
+def _asked_by_case(request: ModelRequest, origins: dict[int, Origin]) -> set[int]:
+    """The secrets that the case itself puts into such a request. Only a judge is told what it expects."""
+    task = request.case and digest(task_of(request.case))
+    return {n for n, origin in origins.items() if origin.part == task or request.role not in _ACTORS}
 
 
 def _key(request: ModelRequest, identity: Any) -> str:

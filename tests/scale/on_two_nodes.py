@@ -112,7 +112,7 @@ def test_a_worker_killed_halfway_loses_no_trial(project, model, on_ray, ray_file
     assert len(model.requests) > 40
     assert {headers["Authorization"] for headers in model.headers} == {f"Bearer {KEY}"}
     traces = (project.root / done.json["run"] / "traces.jsonl").read_text()
-    assert traces.count('"ok [redacted] [redacted] agent.py cases/suite.jsonl shop/words.py"') == 40
+    assert traces.count('"ok [redacted:1] [redacted:2] agent.py cases/suite.jsonl shop/words.py"') == 40
     written = [path for folder in (ray_files, project.root / "reports") for path in folder.rglob("*")]
     assert not [path for path in written if path.is_file() and KEY.encode() in path.read_bytes()]
 

@@ -1,9 +1,10 @@
 """Secrets that are known by the name before them: in JSON, a repr, a header, a query or a sentence."""
 
 import re
+import string
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from evalkit.core.secrets.shapes import Span
 
@@ -29,12 +30,13 @@ _LABEL = re.compile(
     r"""(?P<joint>["'*`\]]{0,2}[ \t]{0,8}(?:=>|:=|[:=：])|>| is\b:?| ?[是为][:：]?| )"""
     r"(?:\*\*(?!\*))?[ \t]{0,8}"
 )
-_NAME_START = re.compile(r"[\w-]*", re.ASCII)
+_NAME_CHARACTERS = f"{string.ascii_letters}{string.digits}_-"
 _QUOTED = re.compile(
     r"""b?(?:"((?:[^"\\\n…]|\\.)*)["…]|'((?:[^'\\\n…]|\\.)*)['…]|`([^`\n]*)`|[“「]([^”」\n]{0,200})[”」])"""
 )
 # Printable ASCII, up to a quote or whatever else may end a value.
-_BARE = re.compile(r"""[^\s"'`\\<>,;\x7f-\U0010ffff]+""")
+_BARE = re.compile(r"""[^\s"'`\\<>,;\x7f-\U0010ffff]{1,2000}""")
+_NO_SCHEME = re.compile(r"""["']?((?=[\w.~+/=-]{0,40}\w{20})[\w.~+/=-]+)""", re.ASCII)
 _SCHEME = re.compile(r"""["']?(?i:basic|bearer|token|apikey) +([\w.~+/=-]{8,})""", re.ASCII)
 _COOKIE_LINE = re.compile(r"""\[?["']?(?:[\w.%-]+=[^\s;"'\\]*(?:; ?)?)+""")
 _COOKIE = re.compile(r"""(?<![\w.%-])(?!(?i:path|domain|expires|max-age)=)[\w.%-]+=([^\s;"'\\]+)""")
@@ -72,32 +74,45 @@ def is_words(value: str) -> bool:
     return _WORDS.fullmatch(value) is not None
 
 
+class _Label(NamedTuple):
+    """A secret's name, and how it leads to its value."""
+
+    kind: Kind
+    # Such as `:` or `is`. Empty for a mere space.
+    joint: str
+    # As in code, in XML or on a command line, so that what follows is surely a value.
+    is_assigned: bool
+    starts_line: bool
+    in_query: bool
+
+
 def find_fields(text: str) -> Iterator[Span]:
+    end = 0
     # The one letter whose lower case is longer, and would shift the offsets.
-    for label in _LABEL.finditer(text.replace("İ", "I").lower()):
-        before = text[max(0, label.start() - 40) : label.start()]
-        start = _NAME_START.match(before[::-1])
-        assert start
-        name = start[0][::-1] + text[label.start() : label.start("joint")]
-        lead, joint = before[: len(before) - start.end()], label["joint"].strip()
-        in_query = joint == "=" and lead.endswith(("?", "&"))
-        kind = kind_of(name)
-        if in_query and (name.lower() == "key" or name.lower().endswith(("sig", "signature"))):
-            kind = "token"
-        if kind and (joint != ">" or lead.endswith("<")):
-            is_assigned = joint in ("=", ">") or name.startswith("--")
-            starts_line = not lead.rpartition("\n")[2].strip(" -")
-            yield from _values(text, label.end(), kind, joint, is_assigned, starts_line, in_query)
+    for found in _LABEL.finditer(text.replace("İ", "I").lower()):
+        if found.start() >= end and (label := _label_at(text, found)):
+            for start, end in _values(text, found.end(), label):
+                yield start, end
 
 
-def _values(
-    text: str, at: int, kind: Kind, joint: str, is_assigned: bool, starts_line: bool, in_query: bool
-) -> Iterator[Span]:
+def _label_at(text: str, found: re.Match[str]) -> _Label | None:
+    before = text[max(0, found.start() - 40) : found.start()]
+    lead, joint = before.rstrip(_NAME_CHARACTERS), found["joint"].strip()
+    name = before[len(lead) :] + text[found.start() : found.start("joint")]
+    in_query = joint == "=" and lead.endswith(("?", "&"))
+    is_signature = in_query and (name.lower() == "key" or name.lower().endswith(("sig", "signature")))
+    kind = "token" if is_signature else kind_of(name)
+    if kind is None or (joint == ">" and not lead.endswith("<")):
+        return None
+    starts_line = not lead.rpartition("\n")[2].strip(" -")
+    return _Label(kind, joint, joint in ("=", ">") or name.startswith("--"), starts_line, in_query)
+
+
+def _values(text: str, at: int, label: _Label) -> Iterator[Span]:
+    kind, joint, is_assigned, starts_line, in_query = label
     if kind == "authorization":
-        if (found := _SCHEME.match(text, at)) and not is_words(found[1]):
+        if (found := _SCHEME.match(text, at) or _NO_SCHEME.match(text, at)) and not is_words(found[1]):
             yield found.span(1)
-        elif (found := _QUOTED.match(text, at) or _BARE.match(text, at)) and re.search(r"\w{20}", found[0]):
-            yield found.span(found.lastindex or 0)
     elif kind == "cookie" and (found := _COOKIE_LINE.match(text, at) or _JAR.match(text, at)):
         cookies = (pattern.finditer(text, *found.span()) for pattern in (_COOKIE, _JAR_VALUE))
         yield from (each.span(1) for of_one in cookies for each in of_one if _is_secret(each[1], "token"))
@@ -115,7 +130,7 @@ def _values(
 
 def _trimmed(value: str) -> str:
     """Without the next parameter of a form, or the punctuation around it."""
-    return re.split(r"&(?=\w+=)", value)[0].rstrip(".:?)]}*")
+    return re.split(r"&(?=\w+=)", value, maxsplit=1)[0].rstrip(".:?)]}*")
 
 
 def _stands_out(value: str, joint: str) -> bool:

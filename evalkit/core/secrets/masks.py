@@ -2,23 +2,16 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from evalkit.core.jsontext import to_json
 from evalkit.core.secrets.fields import kind_of
 from evalkit.core.secrets.placeholders import NUMBER, PART, PLACEHOLDER, placeholder
+from evalkit.core.secrets.search import SHORTEST, Search
 from evalkit.core.secrets.spellings import spellings_of
 from evalkit.core.secrets.variables import DEFAULTS
 
-# A shorter secret is masked only where it was found.
-_SHORTEST_REPEATED = 4
-# So many characters beside a cut tell that it went through a secret.
-_TELLING = 6
-_CUT = re.compile(r"…|\.\.\.")
-# Punctuation aside, what may stand before a whole word: nothing, or an escape.
-_WORD_START = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9A-F]{2})")
-_WORD_END = re.compile(r"(?![A-Za-z0-9])")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|(-?\d[\d.eE+-]*)')
 # The keys under which stored formats have words of their own, which a password may happen to equal.
 _VOCABULARY = frozenset(
@@ -68,10 +61,11 @@ class Masks:
         for secret in self.secrets:
             for spelling, form in spellings_of(secret).items():
                 self._spellings.setdefault(spelling, (secret, form))
-        self._repeated = _Searcher(
+        # A very short or common password is masked only where it was found.
+        self._repeated = Search(
             spelling
             for spelling, (secret, _) in self._spellings.items()
-            if len(secret) >= _SHORTEST_REPEATED and secret.lower() not in DEFAULTS
+            if len(secret) >= SHORTEST and secret.lower() not in DEFAULTS
         )
 
     def __bool__(self) -> bool:
@@ -89,8 +83,11 @@ class Masks:
     def places(self, text: str) -> list[Place]:
         """In order, and with none that overlaps another or a placeholder."""
         spans = [(found.start, found.end) for found in self._find(text) if found.end]
-        spans += self._repeated.spans(text)
-        places = [self._place(text, start, end) for start, end in spans] + list(self._cut_short(text))
+        spans += self._repeated.whole(text)
+        places = [self._place(text, start, end) for start, end in spans]
+        # Messages are shortened before they are masked, and a secret may lie across the cut.
+        parts = self._repeated.cut_short(text)
+        places += (Place(start, end, self._spellings[whole][0], PART) for start, end, whole in parts)
         if places and "[redacted" in text:
             masked = {at for found in PLACEHOLDER.finditer(text) for at in range(*found.span())}
             places = [place for place in places if place.start not in masked]
@@ -138,59 +135,6 @@ class Masks:
 
     def _place(self, text: str, start: int, end: int) -> Place:
         return Place(start, end, *self._spellings.get(text[start:end], (text[start:end], "")))
-
-    def _cut_short(self, text: str) -> Iterator[Place]:
-        """Messages are shortened before they are masked, and a secret may lie across the cut."""
-        for cut in _CUT.finditer(text):
-            for spelling in self._repeated.texts:
-                secret = self._spellings[spelling][0]
-                telling = min(_TELLING, max(_SHORTEST_REPEATED, len(spelling) // 2))
-                before = text[max(0, cut.start() - len(spelling)) : cut.start()]
-                if length := _overlap(before, spelling, telling):
-                    yield Place(cut.start() - length, cut.start(), secret, PART)
-                if length := _overlap(spelling, text[cut.end() : cut.end() + len(spelling)], telling):
-                    yield Place(cut.end(), cut.end() + length, secret, PART)
-
-
-class _Searcher:
-    """Finds any of some texts. With many, it reads the text once and not once for each."""
-
-    _FEW = 200
-
-    def __init__(self, texts: Iterable[str]) -> None:
-        self.texts = list(texts)
-        self._by_start: dict[str, dict[int, set[str]]] = {}
-        for each in self.texts if len(self.texts) > self._FEW else ():
-            self._by_start.setdefault(each[:_SHORTEST_REPEATED], {}).setdefault(len(each), set()).add(each)
-
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        for start, end in self._at_each_offset(text) if self._by_start else self._one_by_one(text):
-            # A short or plain secret counts only as a whole word, or it would be found inside others.
-            is_plain = end - start < 8 or text[start:end].isdecimal()
-            if not is_plain or (_WORD_START.match(text, start) and _WORD_END.match(text, end)):
-                yield start, end
-
-    def _one_by_one(self, text: str) -> Iterator[tuple[int, int]]:
-        for each in self.texts:
-            start = text.find(each)
-            while start >= 0:
-                yield start, start + len(each)
-                start = text.find(each, start + len(each))
-
-    def _at_each_offset(self, text: str) -> Iterator[tuple[int, int]]:
-        for start in range(len(text)):
-            if by_length := self._by_start.get(text[start : start + _SHORTEST_REPEATED]):
-                yield from (
-                    (start, start + n) for n, some in by_length.items() if text[start : start + n] in some
-                )
-
-
-def _overlap(first: str, second: str, least: int) -> int:
-    """The length of the longest end of `first` that `second` starts with, or 0 if it is under `least`."""
-    start = first.find(second[:least]) if len(second) >= least else -1
-    while start >= 0 and not second.startswith(first[start:]):
-        start = first.find(second[:least], start + 1)
-    return len(first) - start if start >= 0 else 0
 
 
 def _json_numbers(text: str) -> list[tuple[int, int]]:

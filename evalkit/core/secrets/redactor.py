@@ -41,11 +41,13 @@ class Redactor:
         self._variables = set(variables)
         self._settings = list(settings)
         self._find_cached = lru_cache(_CACHED_TEXTS)(self._find_afresh)
+        self._json_cached = lru_cache(8)(self._json_afresh)
 
     def scan(self, *values: Any, numbered: Mapping[int, str] | None = None) -> Masks:
         """Find the secrets of JSON values that belong together, such as a trial's trace and its result."""
-        found: list[Found] = []
-        self._collect(values, found)
+        texts: list[str] = []
+        _collect(values, texts)
+        found = [each for text in dict.fromkeys(texts) for each in self._find(text)]
         taken = max((each.number for each in found if not each.secret), default=None)
         return Masks((each.secret for each in found if each.secret), self._find, taken, numbered)
 
@@ -59,6 +61,9 @@ class Redactor:
 
     def json(self, line: str) -> str:
         """Mask JSON text so that it stays JSON."""
+        return self._json_cached(line)
+
+    def _json_afresh(self, line: str) -> str:
         value = json.loads(line)
         masked = self.value(value)
         return line if masked == value else to_json(masked)
@@ -76,22 +81,6 @@ class Redactor:
             secrets += (found.secret for found in _by_pattern(value))
         return Masks(secrets, lambda _: ())
 
-    def _collect(self, value: Any, found: list[Found]) -> None:
-        if isinstance(value, str):
-            found += self._find(value)
-        elif isinstance(value, dict):
-            for key, item in value.items():
-                if isinstance(key, str):
-                    found += self._find(key)
-                    if kind_of(key):
-                        found += self._find(json.dumps({key: item}, ensure_ascii=False, default=str))
-                self._collect(item, found)
-        elif isinstance(value, list | tuple):
-            for item in value:
-                self._collect(item, found)
-        elif type(value) is int and 10**13 <= value < 10**19 and is_personal_number(str(value)):
-            found.append(Found(0, 0, str(value)))
-
     def _find(self, text: str) -> tuple[Found, ...]:
         return self._find_cached(text) if len(text) <= _LONGEST_CACHED else self._find_afresh(text)
 
@@ -107,6 +96,27 @@ class Redactor:
             # A secret could be anywhere in it.
             return (Found(0, len(text), text),)
         return tuple(found)
+
+
+def _collect(value: Any, texts: list[str]) -> None:
+    """Gather every text in which a secret could stand."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if isinstance(key, str):
+                texts.append(
+                    json.dumps({key: item}, ensure_ascii=False, default=str) if kind_of(key) else key
+                )
+            if isinstance(item, str):
+                texts.append(item)
+            else:
+                _collect(item, texts)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _collect(item, texts)
+    elif isinstance(value, str):
+        texts.append(value)
+    elif type(value) is int and 10**13 <= value < 10**19 and is_personal_number(str(value)):
+        texts.append(str(value))
 
 
 def _by_pattern(text: str, levels: int = _ESCAPE_LEVELS) -> Iterator[Found]:
