@@ -3,7 +3,7 @@
 import json
 import threading
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -97,7 +97,10 @@ class Recordings(ABC):
     def find(self, request: ModelRequest) -> Replay | None:
         key = _key(request, request.identity)
         if earlier := self.with_key(key):
-            return self._replay(request, earlier[0], {})
+            # Cases that asked alike may each know the reply's secrets.
+            alike = (each.origins for each in earlier[1:] if each.origins and each.reply == earlier[0].reply)
+            known = (read_origins(origins, request.case) for origins in alike if request.case)
+            return self._replay(request, earlier[0], dict(ChainMap(*known)))
         if key in self._new:
             return self._replay(request, self._for_own_case(request, self._new[key]), {})
         return self._find_masked(request, key) if self._masked else None
@@ -136,10 +139,12 @@ class Recordings(ABC):
         )
 
     def _for_own_case(self, request: ModelRequest, first: Recording) -> Recording:
-        """A request with secrets is found by its case, so a second case that asks it needs a line too."""
-        if not first.request or first.request.case == request.case_id or first.real_reply is None:
+        """A second case that asks the same needs a line of its own, if that line would differ."""
+        if not (first.request or first.masked) or first.real_reply is None:
             return first
         own = self._record(request, first.real_reply, first.status, first.seconds)
+        if own.request == first.request and own.origins.items() <= first.origins.items():
+            return first
         exact_key = digest([own.exact_key, request.case_id])
         return self.keep(request.role, own.model_copy(update={"exact_key": exact_key}))
 
@@ -153,7 +158,7 @@ class Recordings(ABC):
         return None
 
     def _replay(self, request: ModelRequest, recording: Recording, secrets: dict[int, str]) -> Replay:
-        """`secrets` are those that the request has supplied."""
+        """`secrets` are those that are known beside the recording's own `origins`."""
         is_acted_on = request.role in _ACTORS
         if recording.real_reply is not None:
             if is_acted_on and recording.loses_secret:

@@ -24,7 +24,8 @@ def shop(input):
     account = json.dumps({"cards": [int(CARD), OTHER_CARD], "note": PASSWORD})
     calls = [*used("account", account), *used("charge", card=CARD), *used("charge", card=OTHER_CARD)]
     messages = [user(input), *calls, agent(f"Charged {CARD}, which ends in 1111. Use {PASSWORD}.")]
-    return {"messages": messages, "tools": TOOLS, "state": {"card": int(CARD), "paid": True}}
+    state, usage = {"card": int(CARD), "paid": True}, {"input_tokens": 90, "output_tokens": 10}
+    return {"messages": messages, "tools": TOOLS, "state": state, "usage": usage}
 
 
 def charge(card):
