@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Self, TypeVar
 
@@ -54,6 +55,9 @@ class Gateway:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        with suppress(ModelError):
+            if self.recordings:
+                self.recordings.write_rest()
         await self.connections.close()
 
     def model(self, own: ModelSettings, role: str) -> ChatModel:

@@ -14,7 +14,8 @@ from evalkit.core.validation import problems_of
 from evalkit.core.versions import refuse_newer
 from evalkit.llm.errors import ModelError
 from evalkit.llm.nesting import TOO_DEEP, is_nested_too_deep
-from evalkit.llm.recordings import VERSION, Recording, Recordings, parse_reply
+from evalkit.llm.recording import VERSION, Recording, parse_reply
+from evalkit.llm.recordings import Recordings
 
 
 class RecordingFiles(Recordings):
@@ -29,13 +30,12 @@ class RecordingFiles(Recordings):
         super().__init__(earlier, redactor)
         self._folder = folder
 
-    def store(self, role: str, recording: Recording) -> Recording:
+    def store(self, role: str, recording: Recording) -> None:
         path = self._folder / f"{role}.jsonl"
         try:
             _append(path, recording)
         except OSError as error:
             raise ModelError(f"{shown(path)}: cannot be written: {error.strerror}", fatal=True) from None
-        return recording
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -1,18 +1,20 @@
 """Masks a scored trial for storing, and puts back what can be before a stored one is scored again."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalkit.core.case import Case
 from evalkit.core.jsontext import digest
 from evalkit.core.result import Result
-from evalkit.core.secrets import MASK, Redactor, holds_placeholder, numbers_in, restore
+from evalkit.core.secrets import MASK, Masks, Redactor, holds_placeholder, numbers_in, restore
 from evalkit.core.secrets.origins import find_origins, read_origins, task_of
 from evalkit.core.secrets.placeholders import PLACEHOLDER, map_strings, renumber
 from evalkit.core.secrets.stored import KeptChecks, MaskedCase, MaskedTrace
 from evalkit.core.trace import Ending, Trace
 from evalkit.judge.transcript import as_lines, transcript
-from evalkit.llm.recordings import VERSION, Recording, Recordings
+from evalkit.llm import Gateway
+from evalkit.llm.recording import VERSION, Recording
+from evalkit.llm.recordings import Recordings
 from evalkit.scorers.dependence import expectations
 from evalkit.scorers.kept import Ledger
 from evalkit.store.records import plain, typed
@@ -49,31 +51,42 @@ def unmask(case: Case, trace: Trace) -> Unmasked:
 
 
 def mask_trial(
-    case: Case, result: Result, unmasked: Unmasked, ledger: Ledger, redactor: Redactor
+    case: Case, result: Result, unmasked: Unmasked, ledger: Ledger, gateway: Gateway
 ) -> tuple[Result, Trace]:
-    """A secret that is found anywhere in the trial is masked all through it."""
+    """A secret that is found anywhere in the trial is masked all through it, in its recordings too.
+
+    Raises ModelError if those cannot be written.
+    """
     trace = unmasked.trace
     # Tools first, so that they are numbered alike in every trial.
     said = {"tools": trace.tools} | plain(trace, exclude=_IDS)
     scored = plain(result, exclude=_IDS)
-    masks = redactor.scan(said, scored, plain(case), numbered=unmasked.secrets)
-    if not masks.holds_any:
+    masks = gateway.redactor.scan(said, scored, plain(case), numbered=unmasked.secrets)
+    if masks.holds_any:
+        if holds_placeholder(said := masks.apply(said)):
+            origins = find_origins(masks.numbers, case)
+            kept = masks.apply([plain(each) for each in ledger.kept()])
+            ids = trace.model_dump(include=_IDS)
+            trace = MaskedTrace.model_validate(said | ids | {"origins": origins, "kept": kept})
+        result = typed(Result, masks.apply(scored) | {"case": result.case, "recording": result.recording})
+    name = _record(gateway.recordings, result, trace, masks) if gateway.recordings else trace.recording
+    if name == trace.recording:
         return result, trace
-    said = masks.apply(said)
-    if holds_placeholder(said):
-        origins = find_origins(masks.numbers, case)
-        kept = masks.apply([plain(each) for each in ledger.kept()])
-        ids = trace.model_dump(include=_IDS)
-        trace = MaskedTrace.model_validate(said | ids | {"origins": origins, "kept": kept})
-    return typed(Result, masks.apply(scored) | {"case": result.case, "recording": result.recording}), trace
+    return replace(result, recording=name), trace.model_copy(update={"recording": name})
 
 
-def record_checks(recordings: Recordings, trace: Trace, trial: int) -> None:
-    """Keep a trial's checks for the replays that cannot give its agent a secret."""
-    if isinstance(trace, MaskedTrace):
-        key, reply = _key(trace), {"kept": [plain(each) for each in trace.kept]}
-        fields = {"key": key, "exact_key": digest([key, reply]), "reply": reply}
-        recordings.keep("checks", Recording(version=VERSION, trial=trial, asked="", seconds=0, **fields))
+def _record(recordings: Recordings, result: Result, trace: Trace, masks: Masks) -> str | None:
+    """Write the trial's new recordings, and return the name that its first now has."""
+    secrets = {number: secret for secret, number in masks.numbers.items()}
+    written = recordings.write_trial((result.case, result.trial), secrets)
+    if written.loses_secret and isinstance(trace, MaskedTrace):
+        # For the replays that cannot give the agent that secret.
+        reply = {"kept": [plain(each) for each in trace.kept]}
+        line = Recording(
+            version=VERSION, key=_key(trace), trial=result.trial, asked="", seconds=0, reply=reply
+        )
+        recordings.write("checks", line)
+    return written.names.get(trace.recording or "", trace.recording)
 
 
 def recall_checks(recordings: Recordings, case: Case, trace: Trace, redactor: Redactor) -> Unmasked:

@@ -26,7 +26,7 @@ from evalkit.scorers.hallucination import score_hallucination
 from evalkit.scorers.judged import Judged
 from evalkit.scorers.kept import Ledger, Scorer
 from evalkit.scorers.levels import at_levels
-from evalkit.scorers.masking import Unmasked, like_for_like, mask_trial, recall_checks, record_checks, unmask
+from evalkit.scorers.masking import Unmasked, like_for_like, mask_trial, recall_checks, unmask
 from evalkit.scorers.own import OwnScorer
 from evalkit.scorers.problems import case_problems
 from evalkit.scorers.rules import UNASKED, asked_by
@@ -58,7 +58,7 @@ class Scoring:
         return digest([expects, self._judged.fingerprint(case), own])
 
     async def score(self, case: Case, trace: Trace, trial: int, purpose: Purpose = "planned") -> Result:
-        """The result holds secrets only if the trace does."""
+        """The result may hold those secrets that the trace does."""
         if isinstance(trace, MaskedTrace):
             return (await self.score_and_mask(case, trace, trial, purpose))[0]
         return (await self._score(case, Unmasked(trace), trial, purpose))[0]
@@ -73,13 +73,13 @@ class Scoring:
             recordings.given_placeholders.remove(which)
             unmasked = recall_checks(recordings, case, trace, redactor)
         result, ledger = await self._score(case, unmasked, trial, purpose)
-        result, trace = mask_trial(case, result, unmasked, ledger, redactor)
-        if recordings and which in recordings.given_secrets:
-            try:
-                record_checks(recordings, trace, trial)
-            except ModelError as error:
-                self._gateway.heed(error)
-        return result, trace
+        try:
+            return mask_trial(case, result, unmasked, ledger, self._gateway)
+        except ModelError as error:
+            # As an error, the trial is run and recorded again when the run is resumed.
+            self._gateway.heed(error)
+            lost = trace.model_copy(update={"ending": Ending.ERROR, "ending_detail": error.message})
+            return await self.score_and_mask(case, lost, trial, purpose)
 
     async def _score(
         self, case: Case, unmasked: Unmasked, trial: int, purpose: Purpose

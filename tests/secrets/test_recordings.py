@@ -143,3 +143,18 @@ def test_a_secret_that_a_stream_splits_is_masked(protocol, events):
     assert not [piece for piece in ("Win", "ter2", "026") if piece in masked]
     [made] = read_reply(protocol, masked.encode()).tool_calls
     assert json.loads(made.function.arguments) == {"password": "[redacted:1]"}
+
+
+def test_a_value_that_only_a_later_step_shows_to_be_a_secret_is_in_no_line(project, run, model, written):
+    def greet() -> str:
+        return "hello"
+
+    def login(password: str) -> str:
+        return "in"
+
+    model.answer([call("greet"), call("login", password="sunshine"), "ok, sunshine works", "[DONE]"])
+    cases = [case("a", "Try sunshine", user={"goal": "Log in"})]
+    assert run("record", cases, [greet, login]) == run("replay", cases, [greet, login]) == {"a": "P"}
+    assert "sunshine" not in written()
+    results = [json.loads(path.read_text()) for path in project.root.glob("reports/runs/*/results.jsonl")]
+    assert len({result["recording"] for result in results}) == 1

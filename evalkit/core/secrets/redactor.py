@@ -61,7 +61,7 @@ class Redactor:
 
     def json(self, line: str) -> str:
         """Mask JSON text so that it stays JSON."""
-        return self._json_cached(line)
+        return self._json_cached(line) if len(line) <= 5 * _LONGEST_CACHED else self._json_afresh(line)
 
     def _json_afresh(self, line: str) -> str:
         value = json.loads(line)

@@ -7,7 +7,8 @@ from typing import Any
 import ray
 
 from evalkit.core.secrets import Redactor
-from evalkit.llm.recordings import Recording, Recordings
+from evalkit.llm.recording import Recording
+from evalkit.llm.recordings import Recordings
 from evalkit.llm.throttle import EvenPace
 
 
@@ -22,7 +23,7 @@ class Desk:
         return await self._pace.delay()
 
     async def first(self, recording: Recording) -> Recording:
-        return self._recordings.setdefault(recording.exact_key, recording)
+        return self._recordings.setdefault(recording.key, recording)
 
 
 class SharedPace:
@@ -43,11 +44,13 @@ class SharedRecordings(Recordings):
         self._unsent: list[tuple[str, Recording]] = []
         self._sending = threading.Lock()
 
-    def store(self, role: str, recording: Recording) -> Recording:
+    def first(self, recording: Recording) -> Recording:
         first: Recording = ray.get(self._desk.first.remote(recording))
-        with self._sending:
-            self._unsent.append((role, first))
         return first
+
+    def store(self, role: str, recording: Recording) -> None:
+        with self._sending:
+            self._unsent.append((role, recording))
 
     def take_unsent(self) -> list[tuple[str, Recording]]:
         with self._sending:

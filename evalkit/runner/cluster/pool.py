@@ -14,8 +14,8 @@ from evalkit.core.objects import describe_exception
 from evalkit.core.result import Result
 from evalkit.core.trace import Ending, Trace
 from evalkit.llm import Gateway, ModelError
+from evalkit.llm.recording import Recording
 from evalkit.llm.recording_files import RecordingFiles
-from evalkit.llm.recordings import Recording
 from evalkit.runner.cluster.briefing import Briefing
 from evalkit.runner.cluster.desk import Desk
 from evalkit.runner.cluster.worker import Done, Worker
@@ -86,7 +86,7 @@ class RayExecutor:
         try:
             for role, recording in recordings:
                 assert self._files
-                self._files.keep(role, recording)
+                self._files.write(role, recording)
         except ModelError as error:
             self.halted = error.message
 

@@ -14,7 +14,7 @@ from evalkit.core.result import Result
 from evalkit.core.secrets.stored import stored_trace
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
-from evalkit.llm.recordings import Recording
+from evalkit.llm.recording import Recording
 from evalkit.runner.cluster.briefing import Briefing
 from evalkit.runner.cluster.desk import SharedPace, SharedRecordings
 from evalkit.runner.executor import Job, LocalExecutor

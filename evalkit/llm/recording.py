@@ -1,0 +1,96 @@
+"""One line of a recordings file, and how its secrets are kept out of it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from evalkit.core.jsontext import as_text, digest
+from evalkit.core.model import Model
+from evalkit.core.secrets import Redactor, numbers_in, restore
+from evalkit.core.secrets.origins import Origin, find_origins, task_of
+from evalkit.core.secrets.placeholders import leaves_of
+from evalkit.core.words import shorten
+from evalkit.llm.masked_replies import Reply, mask_reply, whole_texts
+from evalkit.llm.masked_requests import MaskedRequest, find_gaps
+from evalkit.llm.request import HttpReply, ModelRequest
+
+# A line that has nothing to do with secrets is written as version 1.
+VERSION = 2
+# The roles whose replies decide how a trial goes on.
+ACTORS = ("agent", "user")
+
+
+class Recording(Model):
+    version: int
+    key: str
+    trial: int
+    # The end of the request, for whoever reviews the file.
+    asked: str
+    seconds: float
+    status: int = 200
+    # The reply's JSON, or the text of its event stream.
+    reply: Reply
+    # Only for a request that held secrets.
+    request: MaskedRequest | None = None
+    # The numbers of the secrets that were masked in the reply, and where the case has them.
+    masked: tuple[int, ...] = ()
+    origins: dict[int, Origin] = {}
+
+    @property
+    def name(self) -> str:
+        """Differs between two samples of one request."""
+        return digest([self.key, self.reply])
+
+    @property
+    def http(self) -> HttpReply:
+        if isinstance(self.reply, str):
+            return HttpReply(self.status, {"content-type": "text/event-stream"}, self.reply.encode())
+        return HttpReply(self.status, {"content-type": "application/json"}, json.dumps(self.reply).encode())
+
+
+def parse_reply(text: str) -> Reply:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text
+    return value if isinstance(value, dict) else text
+
+
+def mask_recording(
+    request: ModelRequest, real: Recording, redactor: Redactor, secrets: Mapping[int, str]
+) -> tuple[Recording, bool]:
+    """The recording as it is written, and whether its reply loses a secret that the request does not hold."""
+    said, case = whole_texts(real.reply), request.case
+    masks = redactor.scan(request.identity, said, case and case.model_dump(mode="json"), numbered=secrets)
+    fields: dict[str, Any] = {"asked": shorten(as_text(masks.apply(_last_words(request.body))), 80)}
+    if not masks:
+        return real.model_copy(update=fields), False
+    leaves = list(leaves_of(request.identity))
+    gaps, reply = tuple(find_gaps(leaves, masks)), mask_reply(real.reply, masks)
+    origins = find_origins(masks.numbers, case) if case else {}
+    supplied: dict[int, str] = {}
+    if gaps:
+        in_case = tuple(sorted(_asked_by_case(request, origins) & {gap.number for gap in gaps}))
+        masked = MaskedRequest(case=request.case_id, leaves=len(leaves), gaps=gaps, in_case=in_case)
+        identity, supplied = masked.read(leaves) or ("", {})
+        fields |= {"version": VERSION, "request": masked, "key": key_of(request, identity)}
+    if numbers := numbers_in(reply) - numbers_in(said):
+        own = {number: origin for number, origin in origins.items() if number in numbers}
+        fields |= {"version": VERSION, "reply": reply, "masked": tuple(sorted(numbers)), "origins": own}
+    return real.model_copy(update=fields), bool(numbers & numbers_in(restore(reply, supplied)))
+
+
+def _asked_by_case(request: ModelRequest, origins: dict[int, Origin]) -> set[int]:
+    """The secrets that the case itself puts into such a request. Only a judge is told what it expects."""
+    task = request.case and digest(task_of(request.case))
+    return {n for n, origin in origins.items() if origin.part == task or request.role not in ACTORS}
+
+
+def key_of(request: ModelRequest, identity: Any) -> str:
+    return digest([request.protocol, identity, request.trial])
+
+
+def _last_words(body: dict[str, Any]) -> Any:
+    said = body.get("messages") or body.get("input") or ""
+    last = said[-1] if isinstance(said, list) else said
+    return last.get("content") or last if isinstance(last, dict) else last
