@@ -19,8 +19,6 @@ from evalkit.scorers.hallucination import CHECKS, score_hallucination
 from evalkit.scorers.kept import Scorer
 from evalkit.scorers.rules.rule import Rule
 
-# These count, or go by the tools' names.
-_READ_NO_TEXT = frozenset((*LIMITS, "max_calls", "before", "cut_off", "invented_tool"))
 # The keys that change what a rule does, without asking for it.
 _OPTIONS = {"expected_calls": ("order", "extra_tools")}
 # What a schema can ask without looking into a value.
@@ -31,7 +29,7 @@ _OF_SHAPE = frozenset(
 
 def rule_scorer(rule: Rule, case: Case, trace: Trace, turn: int | None) -> Scorer | None:
     """None for a rule that masking cannot affect."""
-    if rule.name in _READ_NO_TEXT:
+    if rule.name in LIMITS:
         return None
 
     def asked() -> Any:
@@ -81,7 +79,11 @@ def criteria(case: Case) -> Any:
 
 def _is_rule_in_doubt(name: str, expect: Expect, trace: Trace, check: Check) -> bool:
     answer = trace.answer or ""
+    if holds_placeholder([call.name for call in trace.calls]):
+        return True
     match name:
+        case "max_calls" | "before" | "invented_tool" | "cut_off":
+            return False
         case "answer":
             as_json = isinstance(expect.answer, dict) and not operator_of(expect.answer)
             return _reads_secret(expect.answer, (as_json and parse_arguments(answer)) or answer)

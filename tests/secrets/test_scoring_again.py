@@ -140,3 +140,8 @@ def test_a_failure_that_is_about_a_secret_is_still_caught(project, written, name
     assert outcomes(project.evaluate(shop))["a-failure"] == "F"
     mended = {"messages": [user("Hi"), agent("ok")]}
     assert outcomes(project.evaluate(lambda input: mended))["a-failure"] == "P"
+
+
+def test_a_pattern_that_masks_a_tools_name_changes_no_verdict(project, score):
+    cases = [case("a", expect={"max_calls": {"charge": 1}})]
+    assert outcomes(project.evaluate(shop, cases, redact=["ch.rg"])) == outcomes(score(cases)) == {"a": "F"}

@@ -7,9 +7,10 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from evalkit.core.secrets.shapes import Span
+from evalkit.core.secrets.spellings import unescape
 
-# A password may be any text. A token must not look like words, since its names have other uses too.
-Kind = Literal["password", "pin", "token", "cookie", "authorization"]
+# A password may be any text, and a key any long word. A token's name has other uses, so words are none.
+Kind = Literal["password", "pin", "key", "token", "cookie", "authorization"]
 
 # Of a name in snake case. The first that matches decides.
 _KINDS: tuple[tuple[Kind | None, str], ...] = (
@@ -19,17 +20,21 @@ _KINDS: tuple[tuple[Kind | None, str], ...] = (
     ("pin", r"(^|_)(pin|cv[vc]2?)(_?code)?$|pin码$"),
     ("cookie", r"(^|_)cookies?$"),
     ("authorization", r"(^|_)auth(orization)?$"),
-    ("token", r"(token|secret|credentials?|[密秘私]钥|令牌)$|^pass$|(^|_)(j|php)sess(ion)?id$"),
-    ("token", r"(api|access|secret|private|account|app|auth|signing|encryption|subscription|master)_?key$"),
+    ("key", r"(secret|(access|refresh|auth|api|session|bearer)_?token)$"),
+    ("key", r"(api|access|secret|private|account|app|auth|signing|encryption|subscription|master)_?key$"),
+    ("token", r"(token|credentials?|[密秘私]钥|令牌)$|^pass$|(^|_)(j|php)sess(ion)?id$"),
 )
 # In lower case: the end of such a name, and what joins it to its value.
 _LABEL = re.compile(
     r"(?:pass(?:w(?:or)?d|_?phrase|code)?|pwd|pin码?|cv[vc]|secret|token|key|credentials?|cookies?"
     r"|auth(?:orization)?|sess(?:ion)?id|sig(?:nature)?|密码|口令|密钥|秘钥|私钥|令牌)"
     r"(?:[_-]?(?:hash|code|confirmation|confirm|\d))?"
-    r"""(?P<joint>["'*`\]]{0,2}[ \t]{0,8}(?:=>|:=|[:=：])|>| is\b:?| ?[是为][:：]?| )"""
+    r"""(?P<joint>["'*`\]]{0,2}[ \t]{0,8}(?:=>|:=|[:=：])|>| is\b:?| ?[是为][:：]?"""
+    r"""|["'], ?["']value["']:|', (?=')| \|| )"""
     r"(?:\*\*(?!\*))?[ \t]{0,8}"
 )
+# What must come before the name, for these to join it to a value.
+_OPENINGS = {">": "<", "',": "('"}
 _NAME_CHARACTERS = f"{string.ascii_letters}{string.digits}_-"
 _QUOTED = re.compile(
     r"""b?(?:"((?:[^"\\\n…]|\\.)*)["…]|'((?:[^'\\\n…]|\\.)*)['…]|`([^`\n]*)`|[“「]([^”」\n]{0,200})[”」])"""
@@ -44,18 +49,21 @@ _JAR = re.compile(r"\{[^{}]{0,4000}\}|\[[^\[\]]{0,4000}\]")
 _JAR_VALUE = re.compile(r"""["'](?!(?:name|domain|path|expires)["'])[\w.-]+["']: ?["']([^"']+)["']""")
 
 _WORDS = re.compile(
-    r"([A-Z]?[a-z]{1,14}|[A-Z]{1,14})([-_ .:#/]([A-Z]?[a-z]{1,14}|[A-Z]{1,14})|[A-Z][a-z]{1,14})*+"
+    r"([A-Z]?[a-z]{1,14}|[A-Z]{1,14})([-_ .:#/]([A-Z]?[a-z]{1,14}|[A-Z]{1,14})|[A-Z][a-z]{2,14}|Id|At|By)*+"
 )
 # A reference to a secret, or a secret that is hidden already.
 _STAND_IN = re.compile(
-    r"\$\{.*|\$[A-Z_]+|\{[\w.]+|\{.*\}|<.*>|%\(?\w*\)?s|[*xX•●.?-]*|\[.*\]|[a-z_.]+[(\[].*"
+    r"\$\{.*|\$[A-Z_]+|\{[\w.]*\}?|\{\{.*|<[\w -]*>|%\(?\w*\)?s|[*xX•●.?-]*|\[[A-Za-z ]*\]"
 )
+_CODE = re.compile(r"[a-z_.]+[(\[][a-z_.]*|(self|args|config|settings)\.[\w.]+")
+# What a schema, a form or an error message says of a field.
 _NO_VALUE = re.compile(
     r"null|none|nil|true|false|undefined|str|string|text|optional|required|missing|hidden|redacted|unset"
     r"|yes|no|ok|n/a|empty|password|passwd|pwd|secret|token|changed|updated|reset|expired|wrong|correct"
-    r"|.*\b(must|should|cannot|is|are|not|too|your|the|invalid|incorrect) .*|invalid|incorrect"
-    r"|.*(密码|错误|不能|必须|必填|至少|不正确|请).*",
-    re.IGNORECASE,
+    r"|(invalid|incorrect|must|should|cannot|can't|is|too|not|does not)( .*)?|your[-_ ].*"
+    r"|.* (required|blank)\.?"
+    r"|.* password\.?|password .*|\W*\d{0,2}\W*(密码|错误|不能|必须|必填|至少|不正确|请)\W*\d{0,2}\W*",
+    re.IGNORECASE | re.ASCII,
 )
 _SECRET_OPTION = re.compile(r"(--)?([\w-]*[-_])?(api[-_]?key|token|secret|password)", re.IGNORECASE)
 # Local servers take any key, so people set a word such as "ollama", which answers may well contain.
@@ -102,7 +110,7 @@ def _label_at(text: str, found: re.Match[str]) -> _Label | None:
     in_query = joint == "=" and lead.endswith(("?", "&"))
     is_signature = in_query and (name.lower() == "key" or name.lower().endswith(("sig", "signature")))
     kind = "token" if is_signature else kind_of(name)
-    if kind is None or (joint == ">" and not lead.endswith("<")):
+    if kind is None or not lead.endswith(_OPENINGS.get(joint, "")):
         return None
     starts_line = not lead.rpartition("\n")[2].strip(" -")
     return _Label(kind, joint, joint in ("=", ">") or name.startswith("--"), starts_line, in_query)
@@ -115,7 +123,7 @@ def _values(text: str, at: int, label: _Label) -> Iterator[Span]:
             yield found.span(1)
     elif kind == "cookie" and (found := _COOKIE_LINE.match(text, at) or _JAR.match(text, at)):
         cookies = (pattern.finditer(text, *found.span()) for pattern in (_COOKIE, _JAR_VALUE))
-        yield from (each.span(1) for of_one in cookies for each in of_one if _is_secret(each[1], "token"))
+        yield from (each.span(1) for of_one in cookies for each in of_one if _is_secret(each[1], "cookie"))
     elif found := _QUOTED.match(text, at):
         if (joint or is_assigned) and _is_secret(found[found.lastindex or 0], kind):
             yield found.span(found.lastindex or 0)
@@ -124,7 +132,11 @@ def _values(text: str, at: int, label: _Label) -> Iterator[Span]:
         ends_line = text[at + len(value) : at + len(value) + 1] in ("", "\n", "\r")
         # In a sentence, the word after "password:" is most likely just the next word.
         is_setting = is_assigned or (joint == ":" and starts_line and ends_line)
-        if _is_secret(value, kind) and (is_setting or _stands_out(value, joint)):
+        if (
+            _is_secret(value, kind)
+            and not _CODE.fullmatch(value)
+            and (is_setting or _stands_out(value, joint))
+        ):
             yield at, at + len(value)
 
 
@@ -143,13 +155,15 @@ def _stands_out(value: str, joint: str) -> bool:
 
 
 def _is_secret(value: str, kind: Kind) -> bool:
-    if _STAND_IN.fullmatch(value) or _NO_VALUE.fullmatch(value[:200]):
+    if _STAND_IN.fullmatch(value) or _NO_VALUE.fullmatch(unescape(unescape(value[:400]))):
         return False
     if kind == "pin":
         return value.isdecimal() and 3 <= len(value) <= 8
     if re.fullmatch(r"~?(/[a-z][\w.-]*){2,}/?|https?://[^@]*", value):
         return False
-    return kind == "password" or (len(value) >= 8 and " " not in value and not is_words(value))
+    if kind == "password" or " " in value:
+        return kind == "password"
+    return len(value) >= (6 if kind == "key" else 8) and not (kind == "token" and is_words(value))
 
 
 def secret_named_in(words: Sequence[str]) -> str | None:

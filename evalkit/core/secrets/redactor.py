@@ -101,6 +101,8 @@ class Redactor:
 def _collect(value: Any, texts: list[str]) -> None:
     """Gather every text in which a secret could stand."""
     if isinstance(value, dict):
+        if "value" in value and isinstance(name := value.get("name"), str) and kind_of(name):
+            _collect({name: value["value"]}, texts)
         for key, item in value.items():
             if isinstance(key, str):
                 texts.append(

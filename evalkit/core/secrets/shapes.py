@@ -51,6 +51,10 @@ _PATTERNS = [
         # People leave an @ or a / unescaped in the password of a database's URL.
         ("://", r"://(?<!http://)(?<!https://)[\w.-]{0,200}:(?!\d+/)([^\s\"'\\<>,?]{1,200})@\w"),
         ("://", r"://([\w-]{20,})@"),
+        ("curl ", r""" (?:-u ?|--user )["']?[^\s:]{1,200}:([^\s"'\\$][^\s"'\\]*)"""),
+        ("mysql", r"""mysql\w*(?: [^\s|;&]{1,80}){0,12}? -p["']?([^\s"'\\$][^\s"'\\]*)"""),
+        # The secret half of an AWS key pair has no prefix.
+        ("AKIA", r"(?<![\w/+])((?![0-9a-f]{40})[A-Za-z0-9/+]{40})(?![\w/+=])"),
         ("@tcp(", r":([^\s:\"']{1,200})@tcp\("),
         (
             "PRIVATE KEY",
@@ -60,12 +64,13 @@ _PATTERNS = [
     )
 ]
 
-_FOUR_DIGITS = re.compile(r"\d\d\d\d", re.ASCII)
+_FOUR_DIGITS = re.compile(r"\d\d\d\d")
+_WIDE_DIGIT, _NARROW = re.compile("[０-９]"), str.maketrans("０１２３４５６７８９Ｘ", "0123456789X")
 _LONG_NUMBER = re.compile(
     r"\d(?<![A-Za-z0-9]\d)(?<!\d[.-]\d)"
     r"(?:\d{16}[Xx]|\d{13,18}|\d{3}([ -])(?:\d{4}\1\d{4}\1\d{4}(\1\d{3})?|\d{6}\1\d{4,5})"
     r"|\d{5} \d{8} \d{3}[\dXx])"
-    r"(?![A-Za-z0-9]|[.-]\d)",
+    r"(?![A-Za-z0-9]|-\d|\.(?!0\b)\d)",
     re.ASCII,
 )
 # Visa, Mastercard, Amex, UnionPay, Discover, JCB and Diners, each with its own lengths.
@@ -83,7 +88,7 @@ def find_shapes(text: str) -> Iterator[Span]:
         if clue in text:
             yield from (found.span(1) for found in pattern.finditer(text))
     if _FOUR_DIGITS.search(text):
-        yield from _personal_numbers(text)
+        yield from _personal_numbers(text.translate(_NARROW) if _WIDE_DIGIT.search(text) else text)
 
 
 def _personal_numbers(text: str) -> Iterator[Span]:
