@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from evalkit.core.case import Case, Turn
@@ -34,7 +35,8 @@ def rule_scorer(rule: Rule, case: Case, trace: Trace, turn: int | None) -> Score
 
     def asked() -> Any:
         keys = (*rule.keys, *_OPTIONS.get(rule.name, ()))
-        return [case.expect.model_dump(mode="json", include=set(keys)), rule.is_asked(case.expect)]
+        own = case.expect.model_dump(mode="json", include=set(keys))
+        return [own, rule.is_asked(case.expect), _tools_in_text(case.expect, trace)]
 
     name = f"{rule.name}, turn {turn}" if turn else rule.name
     return Scorer(name, asked, partial(_is_rule_in_doubt, rule.name, case.expect, trace))
@@ -75,6 +77,13 @@ def expectations(case: Case) -> Any:
 def criteria(case: Case) -> Any:
     """What the judge is told by the case."""
     return case.expect.model_dump(mode="json", include={"judge", "rubrics", "reference"})
+
+
+def _tools_in_text(expect: Expect, trace: Trace) -> list[str]:
+    """Whether the agent's text is read as a call depends on the tools that the case names, under any key."""
+    lists = (expect.tools or (), expect.forbid, *(expect.tools_one_of or ()))
+    names = {*(call.name for calls in lists for call in calls), *expect.max_calls, *chain(*expect.before)}
+    return sorted(name for name in names if any(name in step.message.text for step in trace.steps))
 
 
 def _is_rule_in_doubt(name: str, expect: Expect, trace: Trace, check: Check) -> bool:
