@@ -1,155 +1,155 @@
-"""Model replies kept as JSON Lines, one file for each role, and found again by request and trial number."""
+"""Model replies, found again by request and trial number."""
 
-import errno
-import json
-import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from collections import ChainMap, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from pydantic import ValidationError
-
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
-from evalkit.core.jsontext import as_text, digest, well_formed
-from evalkit.core.model import Model
-from evalkit.core.secrets import Redactor
-from evalkit.core.validation import problems_of
-from evalkit.core.versions import refuse_newer
-from evalkit.core.words import shorten
-from evalkit.llm.errors import ModelError
+from evalkit.core.jsontext import digest, well_formed
+from evalkit.core.secrets import Redactor, numbers_in, restore
+from evalkit.core.secrets.origins import read_origins
+from evalkit.core.secrets.placeholders import leaves_of
+from evalkit.llm.masked_replies import change_reply
+from evalkit.llm.recording import ACTORS, Recording, key_of, mask_recording, parse_reply
 from evalkit.llm.request import HttpReply, ModelRequest
 
-VERSION = 1
+# A case's id and a trial's number.
+_Trial = tuple[str | None, int]
 
 
-class Recording(Model):
-    version: int
-    key: str
-    trial: int
-    # The end of the request, for whoever reviews the file.
-    asked: str
-    seconds: float
-    status: int = 200
-    # The reply's JSON, or the text of its event stream.
-    reply: dict[str, Any] | str
+class Replay(NamedTuple):
+    recording: Recording
+    # With every secret that could be put back.
+    http: HttpReply
+    # This run got the reply from the model.
+    is_new: bool
 
-    @property
-    def http(self) -> HttpReply:
-        if isinstance(self.reply, str):
-            return HttpReply(self.status, {"content-type": "text/event-stream"}, self.reply.encode())
-        return HttpReply(self.status, {"content-type": "application/json"}, json.dumps(self.reply).encode())
 
-    @property
-    def name(self) -> str:
-        """Differs between two samples of one request."""
-        return digest([self.key, self.reply])
+class Written(NamedTuple):
+    """What masking did to one trial's new recordings."""
+
+    # The name that each now has, by the one that it had.
+    names: dict[str, str]
+    # The agent was given a secret that no replay can give it.
+    loses_secret: bool
 
 
 class Recordings(ABC):
-    """Safe to use from several threads."""
+    """Safe to use from several threads.
 
-    def __init__(self, earlier: Mapping[str, Recording], redactor: Redactor) -> None:
+    A trial's replies are written when it ends, since only then are all its secrets known.
+    """
+
+    def __init__(self, earlier: Sequence[Recording], redactor: Redactor) -> None:
         self.earlier = earlier
+        # The trials whose agent a replay has given a placeholder for a secret.
+        self.given_placeholders: set[_Trial] = set()
         self._redactor = redactor
         self._lock = threading.Lock()
+        # This run's replies, unmasked.
         self._new: dict[str, Recording] = {}
+        self._unwritten: defaultdict[_Trial, list[tuple[ModelRequest, Recording]]] = defaultdict(list)
+        self._written: set[str] = set()
+        self._by_key: defaultdict[str, list[Recording]] = defaultdict(list)
+        self._masked: defaultdict[tuple[str | None, int, int], list[Recording]] = defaultdict(list)
+        # Which request each of those has answered, since several may differ in nothing but their secrets.
+        self._answered: dict[int, str] = {}
+        for recording in earlier:
+            if request := recording.request:
+                self._masked[request.case, recording.trial, request.leaves].append(recording)
+            else:
+                self._by_key[recording.key].append(recording)
 
-    def find(self, request: ModelRequest) -> Recording | None:
-        key = _key(request)
-        return self.earlier.get(key) or self._new.get(key)
+    def with_key(self, key: str) -> Sequence[Recording]:
+        """Those of earlier runs."""
+        return self._by_key.get(key, ())
 
-    def is_new(self, recording: Recording) -> bool:
-        return recording.key in self._new
+    def find(self, request: ModelRequest) -> Replay | None:
+        key = key_of(request, request.identity)
+        if earlier := self.with_key(key):
+            # Cases that asked alike may each know the reply's secrets.
+            alike = (each.origins for each in earlier[1:] if each.origins and each.reply == earlier[0].reply)
+            known = (read_origins(origins, request.case) for origins in alike if request.case)
+            return self._replay(request, earlier[0], dict(ChainMap(*known)))
+        if found := self._masked and self._find_masked(request, key):
+            return found
+        if new := self._new.get(key):
+            self._hold(request, new)
+            return Replay(new, new.http, is_new=True)
+        return None
 
     def add(self, request: ModelRequest, http: HttpReply, seconds: float) -> tuple[Recording, HttpReply]:
-        """Also gives the reply as a replay will: without secrets, and the first where two cases ask alike."""
-        reply = _parsed(http.body.decode(errors="replace"))
+        """Also gives the real reply: this one, or the first where two cases ask alike."""
+        reply = parse_reply(http.body.decode(errors="replace"))
         recording = Recording(
-            version=VERSION,
-            key=_key(request),
+            version=1,
+            key=key_of(request, request.identity),
             trial=request.trial,
-            asked=shorten(self._redactor.text(_last_words(request.body)), 80),
+            asked="",
             seconds=round(seconds, 2),
             status=http.status,
-            reply=self._redactor.value(well_formed(reply)),
+            reply=well_formed(reply),
         )
-        kept = self.keep(request.role, recording)
-        return kept, http if kept.reply == reply else kept.http
-
-    def keep(self, role: str, recording: Recording) -> Recording:
-        """Gives the run's first recording of that request."""
         with self._lock:
             if recording.key not in self._new:
-                self._new[recording.key] = self.store(role, recording)
-            return self._new[recording.key]
+                self._new[recording.key] = self.first(recording)
+        kept = self._new[recording.key]
+        self._hold(request, kept)
+        return kept, http if kept.reply == reply else kept.http
 
-    @abstractmethod
-    def store(self, role: str, recording: Recording) -> Recording:
-        """Gives the recording that stands for the request from now on."""
+    def write_trial(self, trial: _Trial, secrets: Mapping[int, str]) -> Written:
+        """`secrets` are those that the rest of the trial has shown."""
+        names, loses_secret = {}, False
+        for request, real in self._unwritten.pop(trial, ()):
+            recording, is_lossy = mask_recording(request, real, self._redactor, secrets)
+            self.write(request.role, recording)
+            names[real.name] = recording.name
+            loses_secret |= is_lossy and request.role in ACTORS
+        return Written(names, loses_secret)
 
+    def write_rest(self) -> None:
+        """Those of trials that were cut off."""
+        for trial in list(self._unwritten):
+            self.write_trial(trial, {})
 
-class RecordingFiles(Recordings):
-    """Several processes may use one folder at once."""
+    def write(self, role: str, recording: Recording) -> None:
+        """Store a masked recording, unless another case has already stored the same."""
+        line = digest(recording.model_dump(mode="json"))
+        with self._lock:
+            if line not in self._written:
+                self.store(role, recording)
+                self._written.add(line)
 
-    def __init__(self, folder: Path, redactor: Redactor) -> None:
-        earlier: dict[str, Recording] = {}
-        for path in sorted(folder.glob("*.jsonl")):
-            for recording in _read(path):
-                earlier.setdefault(recording.key, recording)
-        super().__init__(earlier, redactor)
-        self._folder = folder
-
-    def store(self, role: str, recording: Recording) -> Recording:
-        path = self._folder / f"{role}.jsonl"
-        try:
-            _append(path, recording)
-        except OSError as error:
-            raise ModelError(f"{shown(path)}: cannot be written: {error.strerror}", fatal=True) from None
+    def first(self, recording: Recording) -> Recording:
+        """The reply that stands for the request, where other processes of the run may have asked it too."""
         return recording
 
+    @abstractmethod
+    def store(self, role: str, recording: Recording) -> None: ...
 
-def _key(request: ModelRequest) -> str:
-    return digest([request.protocol, request.identity, request.trial])
+    def _hold(self, request: ModelRequest, real: Recording) -> None:
+        if request.case is None:
+            self.write(request.role, mask_recording(request, real, self._redactor, {})[0])
+        else:
+            self._unwritten[request.case_id, request.trial].append((request, real))
 
+    def _find_masked(self, request: ModelRequest, key: str) -> Replay | None:
+        leaves = list(leaves_of(request.identity))
+        for recording in self._masked.get((request.case_id, request.trial, len(leaves)), ()):
+            found = recording.request and recording.request.read(leaves)
+            is_match = found and key_of(request, found[0]) == recording.key
+            if found and is_match and self._answered.setdefault(id(recording), key) == key:
+                return self._replay(request, recording, found[1])
+        return None
 
-def _parsed(text: str) -> dict[str, Any] | str:
-    try:
-        value = json.loads(text)
-    except ValueError:
-        return text
-    return value if isinstance(value, dict) else text
-
-
-def _last_words(body: dict[str, Any]) -> str:
-    said = body.get("messages") or body.get("input") or ""
-    last = said[-1] if isinstance(said, list) else said
-    return as_text(last.get("content") or last if isinstance(last, dict) else last)
-
-
-def _append(path: Path, recording: Recording) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    line = recording.model_dump_json(exclude_defaults=True).encode() + b"\n"
-    # One unbuffered write, so that lines from several processes never mix.
-    with path.open("a+b", buffering=0) as file:
-        file.seek(max(0, file.tell() - 1))
-        data = line if file.read(1) in (b"", b"\n") else b"\n" + line
-        if file.write(data) < len(data):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-
-def _read(path: Path) -> Iterator[Recording]:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            fields = _parsed(line)
-            # A line torn by a kill is no recording: its request is made again, or is an error in a replay.
-            if isinstance(fields, str):
-                continue
-            where = f"{shown(path)}:{number}"
-            refuse_newer(fields, "recording", VERSION, where)
-            try:
-                yield Recording.model_validate(fields)
-            except ValidationError as error:
-                raise UsageError(*problems_of(error, Recording, where)) from None
+    def _replay(self, request: ModelRequest, recording: Recording, secrets: dict[int, str]) -> Replay:
+        """`secrets` are those that are known beside the recording's own `origins`."""
+        if not recording.masked:
+            return Replay(recording, recording.http, is_new=False)
+        secrets = (read_origins(recording.origins, request.case) if request.case else {}) | secrets
+        reply = change_reply(recording.reply, partial(restore, secrets=secrets))
+        if request.role in ACTORS and numbers_in(reply) & set(recording.masked):
+            self.given_placeholders.add((request.case_id, request.trial))
+        return Replay(recording, recording.model_copy(update={"reply": reply}).http, is_new=False)

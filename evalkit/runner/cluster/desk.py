@@ -1,13 +1,14 @@
 """What all the workers of a run share: turns under the rate cap, and which reply was recorded first."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import ray
 
 from evalkit.core.secrets import Redactor
-from evalkit.llm.recordings import Recording, Recordings
+from evalkit.llm.recording import Recording
+from evalkit.llm.recordings import Recordings
 from evalkit.llm.throttle import EvenPace
 
 
@@ -37,17 +38,19 @@ class SharedPace:
 class SharedRecordings(Recordings):
     """A worker writes no file: what it records goes back with its next result."""
 
-    def __init__(self, earlier: Mapping[str, Recording], redactor: Redactor, desk: Any) -> None:
+    def __init__(self, earlier: Sequence[Recording], redactor: Redactor, desk: Any) -> None:
         super().__init__(earlier, redactor)
         self._desk = desk
         self._unsent: list[tuple[str, Recording]] = []
         self._sending = threading.Lock()
 
-    def store(self, role: str, recording: Recording) -> Recording:
+    def first(self, recording: Recording) -> Recording:
         first: Recording = ray.get(self._desk.first.remote(recording))
-        with self._sending:
-            self._unsent.append((role, first))
         return first
+
+    def store(self, role: str, recording: Recording) -> None:
+        with self._sending:
+            self._unsent.append((role, recording))
 
     def take_unsent(self) -> list[tuple[str, Recording]]:
         with self._sending:
