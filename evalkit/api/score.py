@@ -18,6 +18,7 @@ from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
 from evalkit.core.files import writing
 from evalkit.core.run import Snapshot
+from evalkit.core.secrets.stored import MaskedTrace
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
 from evalkit.report.view import RunView
@@ -87,7 +88,7 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
 
 
 def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool = False) -> Rescoring:
-    """`reuse_results` keeps those whose scoring is unchanged, where scoring needs a judge or a lost trace."""
+    """`reuse_results` keeps those whose scoring is unchanged, where they cannot be had again for free."""
     settings = load_settings(request.root, **request.options)
     gateway = Gateway(settings)
     scoring = Scoring(settings, gateway)
@@ -117,10 +118,12 @@ def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool
 
 
 def _stands(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:
+    """Whether the stored results hold, and would need a judge, or a trace that is masked or gone."""
     digest = scoring.digest(case)
     if not all(s.result and s.result.outcome != "error" and s.scoring_digest == digest for s in samples):
         return False
-    return scoring.judge_snapshot([case]) is not None or any(sample.load() is None for sample in samples)
+    is_partial = any((trace := sample.load()) is None or isinstance(trace, MaskedTrace) for sample in samples)
+    return is_partial or scoring.judge_snapshot([case]) is not None
 
 
 def _suite_for(sources: Sources, request: Request, settings: Settings, scoring: Scoring) -> Suite | None:

@@ -123,7 +123,7 @@ class Settings(GateSettings):
 
     mode: Mode = "live"
     # Unset: 1 for a run, 5 for a baseline.
-    trials: PositiveInt | None = None
+    trials: PositiveInt | None = Field(None, le=10_000)
     concurrency: PositiveInt = 8
     timeout: PositiveFloat = Field(300, allow_inf_nan=False)
     retries: NonNegativeInt = 4

@@ -135,7 +135,7 @@ class Trace(Model):
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
         # pydantic copies cached properties too, and they would describe the old messages.
-        for cached in copy.__dict__.keys() - Trace.__pydantic_fields__.keys():
+        for cached in copy.__dict__.keys() - type(self).__pydantic_fields__.keys():
             del copy.__dict__[cached]
         return copy
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from evalkit.core.case import Case, Turn
@@ -18,6 +17,7 @@ from evalkit.matching.matchers import matches
 from evalkit.matching.syntax import operator_of
 from evalkit.scorers.hallucination import CHECKS, score_hallucination
 from evalkit.scorers.kept import Scorer
+from evalkit.scorers.rules.leaks import tools_named_in
 from evalkit.scorers.rules.rule import Rule
 
 # The keys that change what a rule does, without asking for it.
@@ -81,8 +81,7 @@ def criteria(case: Case) -> Any:
 
 def _tools_in_text(expect: Expect, trace: Trace) -> list[str]:
     """Whether the agent's text is read as a call depends on the tools that the case names, under any key."""
-    lists = (expect.tools or (), expect.forbid, *(expect.tools_one_of or ()))
-    names = {*(call.name for calls in lists for call in calls), *expect.max_calls, *chain(*expect.before)}
+    names = tools_named_in(expect)
     return sorted(name for name in names if any(name in step.message.text for step in trace.steps))
 
 

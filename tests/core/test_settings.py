@@ -105,7 +105,7 @@ def test_every_problem_is_listed_where_it_was_set(project, monkeypatch):
         ("min_pass_rate = nan\n", "evalkit.toml:1: min_pass_rate"),
         ("\nmax_steps = 3\n", "evalkit.toml:2: unknown key 'max_steps'; it belongs inside 'defaults'"),
         ("params = " + "[" * 5000 + "]" * 5000, "evalkit.toml:1: nested deeper"),
-        ('redact = ["("]', "redact: '(' is not a regular expression"),
+        ('redact = ["("]', "redact: the pattern '(' is not a regular expression"),
     ],
     ids=range(6),
 )

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -194,13 +195,12 @@ def test_a_shard_that_draws_no_case_is_not_green_and_still_merges(project):
 
 
 def test_shards_of_a_function_whose_prompt_was_edited_between_them_are_refused(project):
-    def agent(input):
-        system = {"role": "system", "content": (project.root / "prompt.md").read_text()}
+    def agent(prompt, input):
+        system = {"role": "system", "content": prompt}
         return [system, {"role": "user", "content": input}, {"role": "assistant", "content": "ok"}]
 
     parts = []
     for index, prompt in enumerate(["Be brief.", "Be rude."], 1):
-        project.write("prompt.md", prompt)
-        parts.append(shard(project, index, 2, agent=agent))
+        parts.append(shard(project, index, 2, agent=partial(agent, prompt)))
     with pytest.raises(UsageError, match="they differ in the prompt"):
         merge(project, parts)

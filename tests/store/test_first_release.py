@@ -11,7 +11,7 @@ from evalkit.api.baseline import rescore_baseline
 from evalkit.core.secrets import Redactor
 from evalkit.judge.calibrated import read_calibrated
 from evalkit.judge.labels import label_files, read_labels
-from evalkit.llm.recordings import RecordingFiles
+from evalkit.llm.recording_files import RecordingFiles
 from evalkit.store import list_runs, open_run
 from evalkit.store.records import plain
 from tests.support.project import changes
@@ -65,7 +65,7 @@ def test_every_trace_of_a_baseline_is_read():
 def test_every_recording_label_and_calibration_is_read():
     folder = SAMPLE / "reports/recordings"
     stored = {line["key"]: line["reply"] for path in folder.iterdir() for line in lines(path)}
-    assert {key: each.reply for key, each in RecordingFiles(folder, Redactor()).earlier.items()} == stored
+    assert {each.key: each.reply for each in RecordingFiles(folder, Redactor()).earlier} == stored
     labels = [filed.label for filed in read_labels(label_files(SAMPLE / "judges"))]
     assert [(label.label, label.note, as_stored(label.trace)) for label in labels] == [
         (line["label"], line["note"], line["trace"])

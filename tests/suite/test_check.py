@@ -1,6 +1,6 @@
 from evalkit.core.secrets import Redactor
 from evalkit.store import write_baseline
-from tests.support.stored import finished
+from tests.support.stored import finished, no_traces
 
 GOOD = {"id": "a", "input": "hi", "expect": {"tools": ["get_order"]}}
 
@@ -27,6 +27,8 @@ def test_every_problem_is_listed_even_when_the_agent_will_not_load(project):
 
 def test_cases_are_checked_against_the_baselines_tools(project):
     project.cases(GOOD | {"expect": {"forbid": ["get_ordr"]}})
-    write_baseline(project.root / "reports/baseline", finished(project.root / "runs").run, None, Redactor())
+    write_baseline(
+        project.root / "reports/baseline", finished(project.root / "runs").run, no_traces, Redactor()
+    )
     done = project.run("check")
     assert done.code == 2 and "did you mean 'get_order'" in done.stderr

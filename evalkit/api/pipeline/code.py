@@ -25,6 +25,7 @@ _LOADS_BY_NAME = re.compile(
     r"""\b(import_module|__import__|run_module|run_path|require|import)\((?!\s*["'][^"']*["']\s*[,)])"""
     r"|\b(spec_from_file_location|iter_modules|walk_packages)\("
 )
+_EVALKIT = Path(evalkit.__file__).resolve().parent
 _NOT_OWN = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
 _IMPORT = re.compile(r"\b(?:from|import|import_module\(.) *(\w+)")
 _WORD = re.compile(r"\w+")
@@ -56,7 +57,7 @@ class _Search:
         self.digests: dict[str, str] = {}
         # Whatever their code mentions, these are not the agent.
         others = (*settings.case_paths, settings.root / settings.reports, settings.judges_folder)
-        self._others = {path.resolve() for path in (*others, Path(evalkit.__file__).parent)} - {self.root}
+        self._others = {path.resolve() for path in (*others, _EVALKIT)} - {self.root}
         self._listed: set[Path] = set()
         self._waiting: list[Path] = []
         # Where the agent's own files lie.
@@ -69,7 +70,8 @@ class _Search:
         self._list(self.root)
 
     def start_at(self, file: Path) -> None:
-        file = file.resolve()
+        if (file := file.resolve()).is_relative_to(_EVALKIT):
+            return
         self._homes.append(file.parent)
         self._read(file)
         for folder in file.parents:

@@ -18,6 +18,8 @@ from evalkit.core.secrets.placeholders import PLACEHOLDER
 from evalkit.core.secrets.shapes import Span, find_shapes, is_personal_number
 from evalkit.core.secrets.spellings import offsets_in, unescape
 from evalkit.core.secrets.variables import is_secret_variable
+from evalkit.matching.errors import Undecidable
+from evalkit.matching.patterns import compile_pattern
 
 if TYPE_CHECKING:
     import regex
@@ -154,12 +156,10 @@ def _unmasked(text: str, spans: Iterable[Span]) -> list[Span]:
 
 
 def _compile(pattern: str) -> "regex.Pattern[str]":
-    import regex
-
     try:
-        compiled = regex.compile(pattern)
-    except (regex.error, RecursionError) as error:
-        raise UsageError(f"redact: {pattern!r} is not a regular expression: {error}") from None
+        compiled = compile_pattern(pattern)
+    except Undecidable as error:
+        raise UsageError(f"redact: {error}") from None
     if compiled.search(""):
         raise UsageError(f"redact: {pattern!r} matches empty text, so it would mask everywhere")
     return compiled

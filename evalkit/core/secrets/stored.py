@@ -1,7 +1,6 @@
 """A trace and a case whose secrets are masked, with what it takes to score them as before."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 from pydantic import PrivateAttr
 
@@ -27,12 +26,6 @@ class MaskedTrace(Trace):
 
     origins: dict[int, Origin] = {}
     kept: tuple[KeptChecks, ...] = ()
-
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        # A trace's copy has only the fields of `Trace`.
-        copy = super().model_copy(update=update, deep=deep)
-        vars(copy).update(origins=self.origins, kept=self.kept)
-        return copy
 
 
 class MaskedCase(Case):
