@@ -22,6 +22,11 @@ class Agent(Protocol):
         return ()
 
     @property
+    def reports_calls(self) -> bool:
+        """Whether the adapter learns of every tool call, so that to have seen none means there was none."""
+        return self.tools is not None
+
+    @property
     def slow_imports(self) -> Collection[str]:
         """The modules that its first model call would wait for."""
         return ()

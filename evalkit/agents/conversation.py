@@ -9,6 +9,7 @@ from evalkit.agents.trial import Trial
 from evalkit.agents.turn import turn_trace
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.usage import Usage, total_usage
+from evalkit.traces import trace_from
 
 
 class Conversation:
@@ -19,6 +20,8 @@ class Conversation:
         self._turn_starts: list[int] = []
         self._seconds = 0.0
         self._marked_tools: tuple[str, ...] | None = None
+        # The agent gave its own account of its calls, beside what its model traffic showed.
+        self._has_reported = False
 
     @property
     def ending(self) -> tuple[Ending, str]:
@@ -43,9 +46,8 @@ class Conversation:
     def trace(self, **known: Any) -> Trace:
         """`known` are fields that only the caller can give, such as the ending."""
         trial, turns, calls = self._trial, self._turns, self._trial.model_calls
-        answers, asked_model = calls.answers, trial.session.settings.model
+        answers = calls.answers
         last = turns[-1] if turns else Trace(messages=(), calls_captured=False)
-        reached = asked_model and (trial.model_was_read or any(call.on_wire for call in calls.made))
         tools = {tool["function"]["name"]: tool for turn in turns for tool in turn.tools or ()}
         measured = max(0, self._seconds - calls.lost_seconds) + calls.replayed_seconds
         fields = {
@@ -56,9 +58,10 @@ class Conversation:
             "state": next((turn.state for turn in reversed(turns) if turn.state is not None), None),
             "usage": None if trial.missed_calls else total_usage(map(self._priced_usage, turns)),
             "seconds": round(measured, 4) if len(turns) != 1 or last.seconds is None else last.seconds,
-            "model": asked_model if reached else last.model,
+            "model": self._model(last),
             "calls_captured": not trial.missed_calls and all(turn.calls_captured for turn in turns),
             "marked_tools": self._marked_tools or last.marked_tools,
+            "tools_visible": self._are_tools_visible(),
             "steps_captured": all(turn.steps_captured for turn in turns),
             "turn_starts": tuple(self._turn_starts) if len(turns) > 1 or answers else last.turn_starts,
             "operations": tuple(operation for turn in turns for operation in turn.operations),
@@ -77,6 +80,8 @@ class Conversation:
             for run in trial.tool_runs[runs_before:]
         ]
         turn = turn_trace(input, trial.history, returned, exchanges, runs)
+        if exchanges and not isinstance(returned, str | None):
+            self._has_reported |= trace_from(returned, input).calls_captured
         if not turn.calls_captured and (runs or self._agent.watched_tools):
             # Its tools report themselves, so no run means no call. Its model's replies went unseen.
             self._marked_tools = tuple(
@@ -87,6 +92,22 @@ class Conversation:
         self._turn_starts.append(len(trial.messages))
         trial.messages += [m for m in turn.messages if m.role != "system" or m.text not in prompts]
         self._turns.append(turn)
+
+    def _model(self, last: Trace) -> str | None:
+        """The model that the run was asked to test, only if this trial met it; or else the last one."""
+        trial, settings = self._trial, self._trial.session.settings
+        wanted = settings.tested_model
+        if trial.model_calls.reached_model or (trial.model_was_read and wanted and wanted == settings.model):
+            return wanted
+        is_unmet_swap = settings.swap and settings.swap.old and last.model == wanted
+        return None if is_unmet_swap else last.model
+
+    def _are_tools_visible(self) -> bool:
+        """Model traffic shows no call of an agent that runs its tools with no model asking."""
+        trial, session = self._trial, self._trial.session
+        session.has_shown_tools |= any(turn.shows_tools for turn in self._turns)
+        is_reported = self._agent.reports_calls or self._has_reported or bool(self._agent.watched_tools)
+        return session.has_shown_tools or is_reported or not trial.model_calls.made
 
     def _priced_usage(self, turn: Trace) -> Usage | None:
         if turn.usage is None or turn.usage.cost is not None or self._trial.model_calls.made:

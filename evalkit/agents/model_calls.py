@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from evalkit.agents.session import Session
+from evalkit.agents.swaps import is_swapped, model_of, swap_model, swap_text
 from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.objects import describe_exception
@@ -60,6 +61,8 @@ class ModelCalls:
         self.made: list[ModelCall] = []
         # By URL, why the last request to another endpoint, such as that for embeddings, failed.
         self.other_faults: dict[str, ModelError] = {}
+        # A call went to the model that the run was asked to test.
+        self.reached_model = False
         self.closed = False
 
     @contextmanager
@@ -69,7 +72,7 @@ class ModelCalls:
         """Inside, send `call.request` and set `call.answer`, or raise the `ModelError`."""
         if self.closed:
             raise ModelError("the trial is over")
-        body, content = self._as_the_run_asks(content)
+        url, body, content = self._as_the_run_asks(url, content)
         with self._lock:
             taken = {c.repeat for c in self.made if c.request.content == content and not c.error}
             repeat = next(number for number in count() if number not in taken)
@@ -160,7 +163,7 @@ class ModelCalls:
         sent = [call.request.sent for call in self.made if call.lost is None and call.request.sent]
         return time.monotonic() - min(sent) if sent else 0
 
-    def _as_the_run_asks(self, content: bytes) -> tuple[dict[str, Any], bytes]:
+    def _as_the_run_asks(self, url: str, content: bytes) -> tuple[str, dict[str, Any], bytes]:
         """With the run's model and prompt. A request that needs no change keeps its bytes."""
         try:
             body = json.loads(content)
@@ -168,21 +171,15 @@ class ModelCalls:
             body = None
         if not isinstance(body, dict):
             raise ModelError("the agent's request to its model is not a JSON object")
-        changed = body
-        if swap := self._session.prompt_swap:
-            changed = _swapped(changed, *swap)
-        if model := self._session.settings.model:
-            changed = changed | {"model": model}
-        return (body, content) if changed == body else (changed, to_json(changed).encode())
+        settings, prompts = self._session.settings, self._session.prompt_swap
+        changed = swap_text(body, *prompts) if prompts else body
+        if settings.swap and is_swapped(url, body, settings.swap):
+            url, changed = swap_model(url, changed, settings.swap.new)
+            self.reached_model = True
+        elif settings.model and not settings.swap:
+            self.reached_model |= model_of(url, body) == settings.model
+        return (url, body, content) if changed == body else (url, changed, to_json(changed).encode())
 
 
 def _gist(reply: Message) -> tuple[Any, ...]:
     return reply.text.strip(), [(call.id, call.function.name) for call in reply.tool_calls]
-
-
-def _swapped(value: Any, old: str, new: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _swapped(item, old, new) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_swapped(item, old, new) for item in value]
-    return value.replace(old, new) if isinstance(value, str) else value

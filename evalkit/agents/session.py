@@ -30,6 +30,8 @@ class Session:
         self.misuse: list[str] = []
         # Trials, by case and number, that turned out only after their end to have calls that were not seen.
         self.missed_calls: list[tuple[str, int]] = []
+        # Some trial has offered its model a tool, or called one.
+        self.has_shown_tools = False
         self._shared: dict[object, Any] = {}
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()

@@ -41,7 +41,10 @@ def forecast(request: Request, default_trials: int = 1, command: str = "run") ->
         trials = jobs_left(plan, open_run(resumed)).count
     baseline = open_baseline(plan.settings)
     known = [case for case in baseline.run.cases.values() if case.id in plan.cases] if baseline else []
-    usages = [[u for result in case.results if (u := _usage(result, plan))] for case in known]
+    swap = plan.settings.swap
+    is_in_use = swap.old is None if swap else bool(baseline and baseline.run.snapshot.model)
+    model = plan.settings.model if is_in_use else None
+    usages = [[u for result in case.results if (u := _usage(result, model, plan))] for case in known]
     measured = [each for each in usages if each]
     if not measured:
         return Forecast(cases, trials, None, None, 0)
@@ -51,9 +54,9 @@ def forecast(request: Request, default_trials: int = 1, command: str = "run") ->
     return Forecast(cases, trials, round(tokens), cost if is_priced else None, len(measured))
 
 
-def _usage(result: Result, plan: Plan) -> Usage | None:
+def _usage(result: Result, model: str | None, plan: Plan) -> Usage | None:
     """At the price of the model that is about to run, which may not be the baseline's."""
-    agents, model = result.usage, plan.settings.model
+    agents = result.usage
     if agents and model:
         agents = plan.gateway.prices.priced(agents.model_copy(update={"cost": None}), model)
     return total_usage([agents, *filter(None, (result.judge_usage, result.simulated_user_usage))])

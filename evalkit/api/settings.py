@@ -1,6 +1,7 @@
 """Settings from three layers: options beat the environment, which beats the settings file."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,12 +14,13 @@ from pydantic import BaseModel, ValidationError
 from evalkit.core.errors import UsageError
 from evalkit.core.files import read_dotenv, read_text, shown
 from evalkit.core.secrets import Redactor
-from evalkit.core.settings import Settings
+from evalkit.core.settings import ModelSwap, Settings
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.toml import line_of, parse_toml
 from evalkit.core.validation import Location, problems_of
 
 _PATH_KEYS = ("judges", "reports", "baseline")
+_SWAP = re.compile(r"[\w./:@-]* ?=")
 _LIST_KEYS = ("cases", "scorers", "redact")
 
 
@@ -34,7 +36,8 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
     root = _find_root() if root is None else Path(root).absolute()
     for name, value in read_dotenv(root).items():
         os.environ.setdefault(name, value)
-    layers = [*_file_layer(root), *_environment_layers(), *_option_layers(options, root)]
+    in_file = list(_file_layer(root))
+    layers = [*in_file, *_environment_layers(), *_option_layers(options, root)]
     values: dict[str, Any] = reduce(_merged, (layer.values for layer in layers), {})
     for key in _LIST_KEYS:
         if isinstance(values.get(key), str | Path):
@@ -45,7 +48,7 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
         return max(reversed(layers), key=lambda layer: _depth(layer.values, location)).where(location)
 
     try:
-        settings = Settings.model_validate(values | {"root": root})
+        settings = Settings.model_validate(values | _choose_model(layers, len(in_file)) | {"root": root})
     except ValidationError as error:
         raise UsageError(*map(Redactor().text, problems_of(error, Settings, where))) from None
     Redactor(settings.redact)  # Refuses a bad pattern before anything runs.
@@ -54,6 +57,22 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
 
 def has_settings(folder: Path) -> bool:
     return any(_file_layer(folder))
+
+
+def _choose_model(layers: list[_Layer], files: int) -> dict[str, Any]:
+    """A plain name in the settings file swaps nothing, or it would hide a change in the agent's own code."""
+    model, swap = None, None
+    for place, layer in enumerate(layers):
+        if (given := layer.values.get("model")) is None:
+            continue
+        if not (isinstance(given, str) and _SWAP.match(given)):
+            model, swap = given, ModelSwap(None, str(given)) if given and place >= files else None
+            continue
+        old, _, new = (part.strip() for part in given.partition("="))
+        if not (old and new) or "=" in new:
+            raise UsageError(f"{layer.where(('model',))}: give one model's name, or one swap as OLD=NEW")
+        model, swap = new if model == old else model, ModelSwap(old, new)
+    return {"model": model, "swap": swap}
 
 
 def _find_root() -> Path:
@@ -87,6 +106,8 @@ def _file_layer(root: Path) -> Iterator[_Layer]:
     def where(location: Location) -> str:
         return f"{shown(path)}:{line_of(text, location if section is document else ('evalkit', *location))}"
 
+    if "swap" in section:
+        raise UsageError(f"{where(('swap',))}: unknown key 'swap'; write model = \"OLD=NEW\"")
     if "root" in section:
         raise UsageError(f"{where(('root',))}: unknown key 'root'; paths are relative to this file's folder")
     yield _Layer(section, where)

@@ -34,7 +34,7 @@ class Playing:
     agent: str | None = None
     "module:object, file.py:object, 'cmd:PROGRAM {input}', or a URL."
     model: str | None = None
-    "The agent's model."
+    "The model for all of the agent's calls, or OLD=NEW to swap one of several."
     trials: int | None = None
     "Trials of each case: 1 for a run, 5 for a baseline or an ablation."
     timeout: float | None = None

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from string import Template
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -25,6 +25,16 @@ def _variable_name(name: str) -> str:
 
 
 KeyVariable = Annotated[str, AfterValidator(_variable_name)]
+
+
+class ModelSwap(NamedTuple):
+    """What `--model` asks for: `new` in place of `old`, or of every model."""
+
+    old: str | None
+    new: str
+
+    def __str__(self) -> str:
+        return self.new if self.old is None else f"{self.old}={self.new}"
 
 
 class ModelSettings(Model):
@@ -104,7 +114,10 @@ class Settings(GateSettings):
     defaults: Expect = Expect()
 
     agent: str | None = None
+    # For an agent that names no model of its own, and for the judge and the simulated user.
     model: str | None = None
+    # Changes the models that the agent does name. It is worked out from `model`, and is not a key itself.
+    swap: ModelSwap | None = None
     # Unset: OPENAI_BASE_URL.
     base_url: str | None = None
     api_key_env: KeyVariable = "OPENAI_API_KEY"
@@ -132,6 +145,16 @@ class Settings(GateSettings):
     executor: Literal["local", "ray"] = "local"
     # Unset: RAY_ADDRESS, or else a cluster on this machine.
     ray_address: str | None = None
+
+    @property
+    def asked_model(self) -> str | None:
+        """The model that the run was asked to test, as the user spelled it."""
+        return str(self.swap) if self.swap else self.model
+
+    @property
+    def tested_model(self) -> str | None:
+        """Its name alone."""
+        return self.swap.new if self.swap else self.model
 
     @property
     def case_paths(self) -> tuple[Path, ...]:

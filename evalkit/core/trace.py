@@ -61,6 +61,8 @@ class Trace(Model):
     calls_captured: bool = True
     # Where calls were seen only because their tools are marked: the tools. No call of another was seen.
     marked_tools: tuple[Text, ...] | None = None
+    # False where only model traffic was watched, and no trial of the run showed a tool in it.
+    tools_visible: bool = True
     # False where tool calls were recorded and the model's replies were not, so that they cannot be counted.
     steps_captured: bool = True
     # False for an export made with message content off: there was an answer, but its words are not here.
@@ -98,6 +100,10 @@ class Trace(Model):
     @cached_property
     def calls(self) -> tuple[Call, ...]:
         return tuple(call for step in self.steps for call in step.calls)
+
+    @property
+    def shows_tools(self) -> bool:
+        return bool(self.tools or self.calls)
 
     @cached_property
     def answer_step(self) -> Step | None:

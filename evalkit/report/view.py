@@ -221,7 +221,8 @@ class RunView:
             return f"evalkit score {shlex.quote(shown(self.stored.folder))}"
         options = {
             "agent": snapshot.agent,
-            "model": snapshot.model,
+            # As an option, the model of the settings file would replace the agent's own.
+            "model": given.get("model") if "options" in self.stored.setup else snapshot.model,
             "mode": snapshot.mode != "live" and snapshot.mode,
             "trials": snapshot.trials > 1 and snapshot.trials,
             **{name: given.get(name) for name in ("judge_model", "timeout", "baseline", "gate")},

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from evalkit.core.case import Case
 from evalkit.core.pacing import keep_step
@@ -38,6 +38,9 @@ class Runner:
         self._spending = Spending(settings.max_cost, writer.stored.run.results)
         for result in rescored_results(writer.stored.folder) if settings.max_cost else ():
             self._spending.add(result, played=False)
+        # The trials that showed no tool before any other trial had, and whether one has since.
+        self._tools_hidden: set[tuple[str, int]] = set()
+        self._has_shown_tools = bool(writer.observed()["tools"])
         # Why the run ended with work left to do.
         self.stopped: str | None = None
 
@@ -49,16 +52,21 @@ class Runner:
         """`jobs` is read lazily, since a job may hold a whole trace."""
         await self._run(jobs, count)
         if not self.stopped and (missed := set(self._executor.take_missed_calls())):
-            await self._run(self._without_calls(missed), len(missed))
+            await self._score_again(missed, calls_captured=False, usage=None)
+        if not self.stopped and self._has_shown_tools:
+            hidden, self._tools_hidden = self._tools_hidden, set()
+            await self._score_again(hidden, tools_visible=True)
 
-    def _without_calls(self, trials: Iterable[tuple[str, int]]) -> Iterator[Job]:
-        """Each to be scored again, as a trial whose calls were not captured."""
+    async def _score_again(self, trials: Collection[tuple[str, int]], **learned: object) -> None:
+        """With fields of their traces that only later trials have shown."""
+        await self._run(self._revised(trials, learned), len(trials))
+
+    def _revised(self, trials: Iterable[tuple[str, int]], fields: dict[str, object]) -> Iterator[Job]:
         stored = self._writer.stored
         for case_id, number in trials:
             result = next(each for each in stored.run.cases[case_id].results if each.trial == number)
             if trace := stored.trace(case_id, number):
-                unseen = trace.model_copy(update={"calls_captured": False, "usage": None})
-                yield Job(self._cases[case_id], number, result.purpose, unseen)
+                yield Job(self._cases[case_id], number, result.purpose, trace.model_copy(update=fields))
 
     async def _run(self, jobs: Iterable[Job], count: int) -> None:
         self._progress.expect(count)
@@ -90,6 +98,9 @@ class Runner:
             except OSError as error:
                 self.stopped = f"a result could not be written: {error.strerror}"
                 return
+            self._has_shown_tools |= trace.shows_tools
+            if not trace.tools_visible:
+                self._tools_hidden.add((result.case, result.trial))
             self._spending.add(result, played=job.trace is None)
             self._progress.advance(result.outcome)
             await keep_step()

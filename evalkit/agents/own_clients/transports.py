@@ -138,7 +138,7 @@ def _note_missed_call(trials: list[Trial]) -> None:
     for trial in trials:
         trial.missed_calls = True
         session = trial.session
-        if session.settings.mode != "live" or session.settings.model or session.prompt_swap:
+        if session.settings.mode != "live" or session.settings.swap or session.prompt_swap:
             refusal = trial.spoiled = (
                 "a model call came from a thread that belongs to no one trial, out of reach of --model "
                 "and --mode; use --concurrency 1"

@@ -48,13 +48,19 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
 
     with _executor(plan) as executor:
         stopped = run_to_the_end(all_rounds(executor), plan.request.stop)
+    seen = writer.observed()
     if plan.player:
-        doubts = witness.doubts() + (
-            [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
-        )
+        doubts = [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
+        seen["model"] = model = plan.settings.asked_model
+        if model and run.results and not witness.met_model():
+            # An agent that names its own models is tested on those, unless the user asked for a swap.
+            if plan.settings.swap or not seen["models_seen"]:
+                doubts.insert(0, unreached_model(model))
+            else:
+                seen["model"] = None
     else:
         doubts = [*run.snapshot.doubts, *([f"Scoring stopped early: {stopped}."] if stopped else [])]
-    run.snapshot = run.snapshot.model_copy(update=writer.observed() | {"doubts": tuple(doubts)})
+    run.snapshot = run.snapshot.model_copy(update=seen | {"doubts": tuple(doubts)})
     writer.stored.setup["stopped"] = bool(stopped and plan.player)
     # On a full disk the verdict is still worth giving.
     with suppress(OSError):
@@ -101,16 +107,14 @@ class _Witness:
         self._prompt_to_confirm = prompts[0] if len(prompts) == 1 else None
 
     def see(self, trace: Trace) -> None:
-        self._model_reached |= trace.model == self._plan.settings.model
+        self._model_reached |= trace.model == self._plan.settings.tested_model
         if self._prompt_to_confirm and trace.prompt:
             prompt = self._plan.gateway.redactor.text(trace.prompt)
             if prompt != self._prompt_to_confirm:
                 raise UsageError(f"cannot resume: the prompt has changed, to {shorten(prompt, 60)!r}")
             self._prompt_to_confirm = None
 
-    def doubts(self) -> list[str]:
-        model = self._plan.settings.model
+    def met_model(self) -> bool:
+        model = self._plan.settings.tested_model
         earlier = (self._stored.trace(result.case, result.trial) for result in self._earlier)
-        if model is None or self._model_reached or any(trace and trace.model == model for trace in earlier):
-            return []
-        return [unreached_model(model)] if self._stored.run.results else []
+        return self._model_reached or any(trace and trace.model == model for trace in earlier)

@@ -59,8 +59,9 @@ class Plan:
         """With no results yet. `tested` describes the agent of traces that are only scored."""
         settings = self.settings
         if tested is None:
-            code = digest([self.identity, self.sources, settings.model, settings.params])
-            tested = Snapshot(agent=settings.agent, model=settings.model, params=settings.params, code=code)
+            model = settings.asked_model
+            code = digest([self.identity, self.sources, model, settings.params])
+            tested = Snapshot(agent=settings.agent, model=model, params=settings.params, code=code)
         fields = {
             "judge": self.scoring.judge_snapshot(self.suite.cases),
             "mode": settings.mode,

@@ -128,7 +128,7 @@ def _setup(plan: Plan, command: str) -> dict[str, Any]:
             name: digest(value)
             for name, value in (
                 ("agent", settings.agent),
-                ("model", settings.model),
+                ("model", settings.asked_model),
                 ("params", settings.params),
             )
         },

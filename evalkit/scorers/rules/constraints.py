@@ -1,9 +1,10 @@
 """`forbid`, `max_calls` and `before`: what must hold whichever path the agent takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check
+from evalkit.core.errors import Undecided
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.core.words import plural
@@ -26,7 +27,7 @@ def forbid(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
     if unreadable:
         raise arguments_unseen(unreadable[0])
     if not broken:
-        require_seen(trace, (forbidden.name for forbidden in case.expect.forbid))
+        _require_visible(trace, (forbidden.name for forbidden in case.expect.forbid))
         yield rule.check("pass", "made no forbidden call")
 
 
@@ -40,7 +41,7 @@ def max_calls(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
                 "fail", f"{count}, over the limit of {limit} from step {made[limit].step}", made[limit]
             )
         else:
-            require_seen(trace, [name])
+            _require_visible(trace, [name])
             yield rule.check("pass", f"{count}, within the limit of {limit}")
 
 
@@ -48,7 +49,7 @@ def max_calls(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
 def before(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
     first_calls = {call.name: call for call in reversed(captured_calls(trace))}
     for earlier, later in case.expect.before:
-        require_seen(trace, (earlier, later))
+        _require_visible(trace, (earlier, later))
         needed, call = first_calls.get(earlier), first_calls.get(later)
         if call is None or (needed and needed.step < call.step):
             yield rule.check("pass", f"no call of {later} came without {earlier} before it")
@@ -56,3 +57,13 @@ def before(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
             yield rule.check(
                 "fail", f"{call} at step {call.step} has no call of {earlier} in an earlier step", call
             )
+
+
+def _require_visible(trace: Trace, tools: Iterable[str]) -> None:
+    """Raises Undecided unless a call of these tools would have shown."""
+    if not trace.tools_visible:
+        raise Undecided(
+            "no tool was offered to a model or seen to run in this whole run, so a call could have gone "
+            "unseen; mark the agent's tools @evalkit.tool, or have it return its messages"
+        )
+    require_seen(trace, tools)
