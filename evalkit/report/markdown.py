@@ -68,7 +68,7 @@ def _blocks(view: RunView) -> Iterator[str]:
 
 def _case(case: CaseView) -> str:
     before = case.decision.before
-    tally = f"passed {case.tally.passed} of {case.tally.trials}"
+    tally = f"passed {case.tally.passed} of {case.tally.trials}" if case.tally.trials else "not run"
     tally += f", was {before.passed} of {before.trials}" if before else ""
     reason = _prose(case.reason or case.decision.sentence, 300)
     return f"- {markdown_code(shorten(case.id, 200))} **{case.label}** ({tally})" + (reason and f": {reason}")

@@ -106,7 +106,7 @@ class RunView:
         """The verdict, as an answer to "may I merge?"."""
         setup, passed = self.stored.setup, self.decision.verdict == "pass"
         if setup.get("command", "").startswith("baseline") and not self.is_diff:
-            return "The baseline is written" if passed else "The baseline is unchanged"
+            return "The baseline is written" if passed else "The baseline was not written"
         if passed and setup.get("unasked"):
             return "The checks that need no case found no fault"
         if passed and self.run.snapshot.partial:

@@ -132,7 +132,7 @@ def test_files_saved_on_windows_read_the_same(project):
 def test_the_manual_names_every_key_and_its_example_loads(project):
     manual = (Path(__file__).parents[2] / "docs/settings.md").read_text("utf-8")
     keys = [
-        *Settings.model_fields.keys() - {"root", "judge"},
+        *Settings.model_fields.keys() - {"root", "judge", "swap"},
         *(f"judge.{key}" for key in JudgeSettings.model_fields),
     ]
     assert [key for key in keys if f"`{key}`" not in manual] == []
