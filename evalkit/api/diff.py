@@ -8,6 +8,8 @@ from evalkit.api.pipeline.conclude import gated
 from evalkit.api.pipeline.plan import Plan
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import find_rescorable, rescore
+from evalkit.api.pipeline.resume import with_gate_of
+from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
@@ -17,8 +19,10 @@ from evalkit.store import StoredRun, apply_rescored, find_run, open_run
 from evalkit.suite import Suite, load_suite
 
 
-def diff_runs(old: str, new: str, settings: Settings) -> RunView:
-    before, now = (open_run(find_run(settings.runs_folder, name)) for name in (old, new))
+def diff_runs(old: str, new: str, request: Request) -> RunView:
+    runs_folder = load_settings(request.root, **request.options).runs_folder
+    before, now = (open_run(find_run(runs_folder, name)) for name in (old, new))
+    settings = load_settings(request.root, **with_gate_of(now, request).options)
     before = _match_scoring(before, now, settings)
     # Neither folder is written to: each has its own verdict, and a baseline is under version control.
     report = (

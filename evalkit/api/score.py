@@ -12,6 +12,7 @@ from evalkit.api.pipeline.execute import Jobs, execute
 from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, selected
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import rescore
+from evalkit.api.pipeline.resume import gate_options, with_gate_of
 from evalkit.api.pipeline.sources import Pairing, Sample, Sources, numbered, read_sources
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
@@ -48,7 +49,11 @@ class Rescoring:
         trials = (sum(s.purpose == "planned" for s in each.values()) for each in self.samples.values())
         run = self.plan.new_run(max(1, min(trials, default=1)), self.tested)
         plan = self.plan
-        setup = {"command": command, "unasked": self.unasked}
+        setup = {
+            "command": command,
+            "unasked": self.unasked,
+            "gate_options": gate_options(plan.request.options),
+        }
         redactor = plan.gateway.redactor
         writer = RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, redactor, setup)
         with ExitStack() as held, writing(writer.stored.folder):
@@ -89,10 +94,11 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
 
 def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool = False) -> Rescoring:
     """`reuse_results` keeps those whose scoring is unchanged, where they cannot be had again for free."""
+    sources = read_sources(names, load_settings(request.root, **request.options).runs_folder)
+    request = with_gate_of(sources.runs[0], request) if sources.runs else request
     settings = load_settings(request.root, **request.options)
     gateway = Gateway(settings)
     scoring = Scoring(settings, gateway)
-    sources = read_sources(names, settings.runs_folder)
     whole = _suite_for(sources, request, settings, scoring)
     unasked = whole is None
     if whole is None:

@@ -1,4 +1,4 @@
-from evalkit.cli.options import Gating, Output, settings_in
+from evalkit.cli.options import Gating, Output, request_of, settings_in
 from evalkit.cli.output import Outlet
 
 
@@ -11,6 +11,5 @@ def diff(old: str, new: str, /, *, gating: Gating | None = None, output: Output 
     """
     outlet = Outlet(output)
     from evalkit.api.diff import diff_runs
-    from evalkit.api.settings import load_settings
 
-    return outlet.verdict(diff_runs(old, new, load_settings(**settings_in(gating))))
+    return outlet.verdict(diff_runs(old, new, request_of(settings_in(gating), None)))

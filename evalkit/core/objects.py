@@ -13,8 +13,9 @@ from typing import Any
 from evalkit.core.errors import UsageError
 from evalkit.core.jsontext import digest
 
+_EVALKIT = Path(__file__).resolve().parents[1]
 # Code under these is not the user's own.
-LIBRARY_FOLDERS = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
+LIBRARY_FOLDERS = (str(_EVALKIT), sys.prefix, sys.base_prefix, "<")
 
 
 def load_object(name: str, root: Path, role: str) -> Any:
@@ -32,6 +33,17 @@ def load_object(name: str, root: Path, role: str) -> Any:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:
         raise UsageError(f"{role} {name!r}: {source} has no {attribute!r}") from None
+
+
+def is_users_own(file: Path) -> bool:
+    return not file.resolve().is_relative_to(_EVALKIT) and "site-packages" not in file.parts
+
+
+def file_of(name: str, root: Path) -> Path | None:
+    """The file in which an object that has been loaded is named."""
+    source = name.rpartition(":")[0]
+    file = source if source.endswith(".py") else getattr(sys.modules.get(source), "__file__", None)
+    return root / file if file else None
 
 
 def exception_text(error: BaseException) -> str:

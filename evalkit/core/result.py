@@ -7,6 +7,7 @@ from typing import Literal
 
 from evalkit.core.case import FailureStatus
 from evalkit.core.check import Check, FailureKind, Status, worst
+from evalkit.core.trace import Ending
 from evalkit.core.usage import Usage
 
 Outcome = Literal["pass", "fail", "error"]
@@ -50,10 +51,15 @@ class Result:
     simulated_user_usage: Usage | None = None
     replayed: bool = False
     recording: str | None = None
+    ending: Ending = Ending.COMPLETED
 
     @property
     def crashed(self) -> bool:
-        return self.diagnosis is not None and self.diagnosis.kind == "crash"
+        return self.ending is Ending.CRASH or (self.diagnosis is not None and self.diagnosis.kind == "crash")
+
+    @property
+    def crashed_or_hung(self) -> bool:
+        return self.crashed or self.ending is Ending.TIMEOUT
 
     @property
     def was_free(self) -> bool:

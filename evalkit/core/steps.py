@@ -13,6 +13,9 @@ from evalkit.core.thinking import without_thinking
 from evalkit.core.unread import Unread
 from evalkit.core.words import shorten
 
+# How an agent that calls tools through text or code hands a result back.
+_RESULT_STARTS = ("<tool_response>", "<tool_result>", "Observation:", "Execution logs:", "Call id:")
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -104,13 +107,13 @@ def signs_of_lost_calls(messages: Sequence[Message]) -> Iterator[str]:
         if announces_calls and not (message.tool_calls or (following and following.tool_calls)):
             yield "a reply with no call whose `finish_reason` is tool_calls"
     for reply, result, following in zip(messages, messages[1:], messages[2:], strict=False):
-        is_result = result.role == "user" and result.text.startswith(("<tool_response>", "<tool_result>"))
+        is_result = result.role == "user" and result.text.startswith(_RESULT_STARTS)
         if (
             is_result
             and reply.role == "assistant"
             and not (reply.tool_calls or reply.given or following.by_code)
         ):
-            yield "a `<tool_response>` that answers no call"
+            yield f"a `{next(filter(result.text.startswith, _RESULT_STARTS))}` that answers no call"
 
 
 def _results_of_no_call(messages: Sequence[Message]) -> Iterator[Message]:

@@ -15,7 +15,10 @@ class _Markers(NamedTuple):
     opens_alone: bool = True
 
 
-_NAME = r"(?:\w{1,20}:)?(?:think(?:ing)?|thoughts?|reasoning|scratchpad|inner_monologue|思考)"
+_NAME = (
+    r"(?:\w{1,20}:)?(?:think(?:ing)?|thoughts?|(?:thinking|thought)_process|reasoning|reflection|scratchpad"
+    r"|inner_monologue|思考)"
+)
 _HARMONY_START = r"(?:<\|start\|>assistant\s?)?<\|channel\|>"
 _HARMONY_FINAL = rf"{_HARMONY_START}final[ \w]{{0,20}}(?:<\|constrain\|>\w{{1,20}})?<\|message\|>"
 _MARKERS = (
@@ -44,6 +47,11 @@ _MARKERS = (
         closes_alone=False,
         opens_alone=False,
     ),
+    # ReAct, unless the reply also acts; Google's ADK; Ollama's command line; a fence.
+    _Markers(r"\AThought:(?!(?s:.*)\nAction ?\d*:)", "Final Answer:", closes_alone=False, opens_alone=False),
+    _Markers(r"/\*(?:PLANNING|REASONING)\*/", r"/\*FINAL_ANSWER\*/", closes_alone=False, opens_alone=False),
+    _Markers(r"\AThinking\.\.\.\n", r"\.\.\.done thinking\.", closes_alone=False, opens_alone=False),
+    _Markers(r"\A```think(?:ing)?\n", r"\n```", closes_alone=False),
     _Markers(r'<details type="reasoning"[^<>]{0,80}>', "</details>", closes_alone=False),  # Open WebUI
 )
 # Special tokens around the answer itself.
@@ -52,7 +60,7 @@ _WRAPPER = (
     r"|<\|(?:open|close)\|>(?:response|message)<\|sep\|>|<\|end_of_msg\|>"
 )
 _CODE_OR_QUOTATION = (
-    r"```(?s:.*?)```|~~~(?s:.*?)~~~|``[^`\n]++``|`[^`\n]++`"
+    r"```(?!think)(?s:.*?)```|~~~(?s:.*?)~~~|``[^`\n]++``|`[^`\n]++`"
     r"""|(?<![\\\w])"(?:[^"\\\n]|\\.)*+"|(?<!\w)'[^'\n]{1,80}+'(?!\w)|“[^“”\n]*+”|‘[^‘’\n]*+’|「[^「」\n]*+」"""
 )
 _TOKEN = "|".join(
@@ -63,7 +71,8 @@ _TOKEN = "|".join(
     ]
 )
 # A quick look, before the far slower search.
-_HINT = re.compile(r"[<◁]|\[/?[^\W\d]|assistantfinal|my thought process:")
+_HINT = re.compile(r"[<◁]|\[/?[^\W\d]|assistantfinal|my thought process:|/\*[A-Z]")
+_STARTS = ("analysis", "Thought:", "Thinking...", "```think")
 _HARMONY_CALL = re.compile(r"<\|call\|>|to=functions\.")
 
 _NAMES_THE_TAG = re.compile(r" ?(?:(?:tags?|tokens?|markers?|blocks?|elements?)\b|标签|标记|结[束尾])")
@@ -85,7 +94,7 @@ def without_thinking(reply: Message) -> Message:
 
 def split_thinking(text: str) -> tuple[str, str]:
     """The thinking and the answer. A marker in code, in quotes or as a word of a sentence is answer."""
-    if not (text.startswith("analysis") or _HINT.search(text)):
+    if not (text.startswith(_STARTS) or _HINT.search(text)):
         return "", text
     return _Splitter(text).split()
 

@@ -131,6 +131,7 @@ def _signs(key: str, value: Any, *, loosely: bool = True, outermost: bool = Fals
     offers = bool(_OFFERS.fullmatch(name))
     describes = offers or bool(_DESCRIPTIVE.search(name))
     about_calls = not describes and bool((_ABOUT_CALLS if loosely else _PLAINLY_CALLS).search(name))
+    about_calls |= name in ("tool", "tool_name") and isinstance(value, str) and is_tool_like(value)
     loosely = loosely and not describes
     if isinstance(value, str):
         is_inner = not outermost or name.endswith("action")

@@ -31,7 +31,7 @@ class Assessment:
         self.can_rerun, self.renewing = can_rerun, renewing
         self.evidence = gather(run.cases.values(), baseline, hopeful=hopeful, renewing=renewing)
         self.counted = [item for item in self.evidence if item.counts]
-        known = baseline.cases if baseline and not run.snapshot.partial else {}
+        known = baseline.cases if baseline and not (run.snapshot.partial or renewing) else {}
         self.removed = [case for case in known.values() if case.id not in run.cases]
         counted_cases = [item.case for item in self.counted]
         floors, self._floored = check_floors(counted_cases, run.snapshot, settings, hopeful=hopeful)
@@ -99,14 +99,14 @@ class Assessment:
 
     def _anything_passed(self) -> bool:
         sides = (side for item in self.counted for side in (item.case, item.before) if side)
-        return any(side.tally.passed for side in sides)
+        return any(side.tally.failed < side.tally.trials for side in sides)
 
     def _never_passed(self) -> Iterator[Finding]:
-        """Wrong answers that stay wrong are no regression. An agent that only crashes was never tried."""
+        """Wrong answers that stay wrong are no regression. An agent that never finishes was never tried."""
         if self.run.snapshot.partial or not all(item.before for item in self.counted):
             return
-        if all(result.crashed for item in self.counted for result in item.case.results):
-            yield Finding("inconclusive", "Nothing was gated: the agent crashed in every trial.")
+        if all(result.crashed_or_hung for item in self.counted for result in item.case.results):
+            yield Finding("inconclusive", "Nothing was gated: the agent crashed or hung in every trial.")
         else:
             yield Finding("pass", "No trial passed, here or in the baseline, so nothing could get worse.")
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from evalkit.core.decision import CaseDecision, Verdict
+from evalkit.core.result import CaseResults
 from evalkit.core.run import Acceptance, Run
 from evalkit.core.settings import GateSettings
 from evalkit.core.words import plural, some_of
@@ -11,6 +12,7 @@ from evalkit.gate import suspects
 from evalkit.gate.assessment import Assessment
 from evalkit.gate.budget import Budget
 from evalkit.gate.words import points
+from evalkit.stats.paired import Pair
 
 
 def notes_on(
@@ -33,7 +35,7 @@ def notes_on(
         yield from _rescored(assessment.baseline, None if assessment.renewing else baseline_path)
     if not assessment.renewing:
         yield from _edits(assessment)
-    for change in ("flaky", "improved", "new", *(("edited", "removed") if assessment.renewing else ())):
+    for change in ("flaky", "improved", "new", *(("edited",) if assessment.renewing else ())):
         if named := by_change[change]:
             yield f"{change.capitalize()}: {some_of(named)}."
     if open_failures := len(assessment.evidence) - len(assessment.counted):
@@ -54,6 +56,22 @@ def thinness_note(baseline: Run, settings: GateSettings) -> str | None:
     return (
         f"For {plural(len(short), 'case')} it has too few trials ({max(short)}) to prove that one broke. "
         'Pool more with `evalkit baseline --add` or, if the agent is deterministic, set `gate = "exact"`.'
+    )
+
+
+def unwatched_note(old: Run, new: Run, settings: GateSettings) -> str | None:
+    """Names the cases that a renewal takes below the rate at which one can become a suspect."""
+
+    def is_watched(case: CaseResults) -> bool:
+        return suspects.can_be_suspect(Pair(case.tally.passed, case.tally.trials, 0, 0))
+
+    shared = (case for case in new.cases.values() if case.id in old.cases)
+    fallen = [case.id for case in shared if is_watched(old.cases[case.id]) and not is_watched(case)]
+    if settings.gate == "exact" or not fallen:
+        return None
+    return (
+        f"{plural(len(fallen), 'case')} fell under three passes in five ({some_of(fallen)}), and so will not "
+        "turn a run red alone even by always failing."
     )
 
 

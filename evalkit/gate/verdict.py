@@ -54,7 +54,7 @@ def decide(
     elif worst is not best:
         remarks += _errors(worst)
     reasons += _objections(best, cases)
-    if best.removed and not renewing:
+    if best.removed:
         reasons.append(
             f"If the removal is meant, `evalkit baseline --from {baseline_path}` renews the baseline "
             "with no model call."

@@ -35,6 +35,7 @@ _OTHER_MOMENT = re.compile(
         [ ]?\d\d?/\d\d?\b(?![/.]\d|[ -](?:of|an?|inch|cup|tsp|tbsp|hour|day|mile|lb|pound|oz|kg)(?:e?s)?\b)
     | \b\d\d?(?:[ ]o'clock|(?=[ ]?(?:-|to)[ ]?\d\d?(?::\d\d)?[ ]?[ap]\.?m\b)(?<!:\d\d))
     | \b(?:utc|gmt)[ ]?[-+]\d\d?(?::\d\d)? | \b24/7\b
+    | (?:(?<=[计于在月])[ ]?\d\d?[ ]?号|(?<![\d.])\d\d?[ ]?号(?=送达|到|之?前|发货))
     """,
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )

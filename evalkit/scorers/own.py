@@ -17,9 +17,10 @@ from pydantic import TypeAdapter
 from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.errors import UsageError
-from evalkit.core.objects import describe_exception, load_object
+from evalkit.core.objects import describe_exception, file_of, is_users_own, load_object
 from evalkit.core.trace import Trace
 from evalkit.core.words import shorten
+from evalkit.scorers.helpers import helpers_of
 
 
 class Scorer(Protocol):
@@ -36,6 +37,8 @@ class OwnScorer:
         self.dimension: str = getattr(self._scorer, "dimension", "completion")
         # Taken now, before any trial can change the scorer's fields.
         self.fingerprint = [source, _definition(self._scorer)]
+        if (file := file_of(source, root)) and is_users_own(file):
+            self.fingerprint += helpers_of(file, source.rpartition(":")[2].partition(".")[0], root)
 
     async def score(self, case: Case, trace: Trace) -> list[Check]:
         try:
@@ -91,7 +94,7 @@ def _load(source: str, root: Path) -> Scorer:
 
 
 def _definition(scorer: Any) -> str:
-    """Its source and its fields, so that a case counts as edited when either changes."""
+    """Its source and its fields, so that a change to either is a change of scoring."""
     if isinstance(scorer, partial):
         return _definition(scorer.func) + _spelled([scorer.args, scorer.keywords])
     is_function = inspect.isroutine(scorer)

@@ -251,4 +251,5 @@ def _result(case: Case, trace: Trace, trial: int, purpose: Purpose, checks: list
         simulated_user_usage=trace.simulated_user_usage,
         replayed=trace.replayed,
         recording=trace.recording,
+        ending=trace.ending,
     )

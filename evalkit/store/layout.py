@@ -39,6 +39,8 @@ class Manifest(Model):
     # What the run was compared with, relative to the run's folder so that a project can be moved.
     baseline: str | None = None
     headline: dict[str, Any] | None = None
+    # A baseline's prompts differ by case, and are read off its cases.
+    prompts_by_case: bool = False
 
 
 def new_id() -> str:

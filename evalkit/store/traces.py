@@ -15,7 +15,7 @@ from evalkit.store.layout import SHARED, TRACES
 from evalkit.store.records import Record, damage_at, encoded, plain, record_at, whole_lines
 
 # An agent that puts the case's data in its prompt has as many prompts as cases.
-_SNAPSHOT_PROMPTS = 20
+SNAPSHOT_PROMPTS = 20
 
 
 class SharedValues:
@@ -113,9 +113,7 @@ class Observations:
         models = sorted(self._models, key=lambda model: (-self._models[model], model))
         return {
             "models_seen": tuple(well_formed(models)),
-            "prompts": tuple(
-                "\n\n".join(shared[n] for n in prompt) for prompt in prompts[:_SNAPSHOT_PROMPTS]
-            ),
+            "prompts": tuple("\n\n".join(shared[n] for n in prompt) for prompt in prompts[:SNAPSHOT_PROMPTS]),
             "tools": tuple(tools.values()),
         }
 
@@ -127,6 +125,11 @@ def _prompt_numbers(messages: Iterable[Record]) -> tuple[int, ...]:
         for message in messages
         if message["role"] == "system" and "content" in message and not message.get("given")
     )
+
+
+def rank_of(line: str) -> bytes:
+    """Orders shared values that are used equally often."""
+    return _hash(line.encode())
 
 
 def _hash(line: bytes) -> bytes:

@@ -4,7 +4,6 @@ from evalkit import ToolLoop, UsageError
 from evalkit.api.baseline import rescore_baseline
 from evalkit.api.diff import diff_runs
 from evalkit.api.dry_run import forecast
-from evalkit.api.settings import load_settings
 from evalkit.store import open_run
 from tests.support.model_server import failure
 from tests.support.project import breaks, case, changes, kept, outcomes
@@ -102,7 +101,7 @@ def test_diff_cannot_rerun_so_a_flip_is_only_a_suspect(project):
     cases = [case(f"c{n}", n) for n in range(20)]
     old, new = project.evaluate(breaks(), cases, trials=5), project.evaluate(breaks(3), cases)
     found = {
-        gate: diff_runs(str(old.folder), new.folder.name, load_settings(project.root, gate=gate)).decision
+        gate: diff_runs(str(old.folder), new.folder.name, project.request(gate=gate)).decision
         for gate in ("statistical", "exact")
     }
     assert (found["statistical"].verdict, found["statistical"].cases["c3"].change) == (

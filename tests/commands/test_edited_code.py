@@ -20,6 +20,13 @@ AGENTS = {
     ),
     "by another process": (f"cmd:{sys.executable} bot.py", "import four\nprint(four.answer(1))", "four.py"),
     "as a module": (f"cmd:{sys.executable} -m bot", "import five\nprint(five.answer(1))", "five.py"),
+    "a bare script": ("cmd:sh -c 'echo ok # bin/bot'", "", "bin/bot"),
+    "beside the project": (f"cmd:{sys.executable} ../six/bot.py", "", "../six/logic.py"),
+    "on a path set late": (
+        "bot.py:agent",
+        "def agent(input):\n    'sys.path.append(\"../lib\"); import seven'\n    return 'ok'",
+        "../lib/seven.py",
+    ),
     "a prompt": ("bot.py:agent", "PROMPT = 'rules/shop.md'\nagent = lambda _: 'ok'", "rules/shop.md"),
 }
 
@@ -27,8 +34,10 @@ AGENTS = {
 @pytest.fixture(params=AGENTS)
 def loaded_late(project, request):
     name, source, late = AGENTS[request.param]
-    project.write("evalkit.toml", f"agent = '{name}'\ntrials = 1")
+    project.root /= "project"
+    project.write("evalkit.toml", f'agent = "{name}"\ntrials = 1')
     project.write("bot.py", source)
+    project.write("../six/bot.py", "import logic\nprint('ok')")
     project.cases(case("a"))
     return project.write(late, LOGIC)
 

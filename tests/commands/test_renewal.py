@@ -2,6 +2,7 @@
 
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -35,7 +36,7 @@ def crashes(_):
 def test_an_agent_that_crashed_throughout_gives_no_baseline(project, accept):
     first = project.baseline(crashes, TEN, accept=accept)
     assert (first.verdict, (project.root / "reports/baseline").exists()) == ("inconclusive", False)
-    assert "crashed in every trial" in first.reasons[0] and "KeyError" in first.reasons[0]
+    assert "crashed or hung in every trial" in first.reasons[0] and "KeyError" in first.reasons[0]
     project.baseline(breaks(), TEN)
     before = files(project)
     assert project.baseline(crashes, TEN, accept=accept).verdict == "fail"
@@ -224,3 +225,46 @@ def test_two_branches_that_each_add_and_renew_a_case_merge(project, is_whole, ed
             project.baseline(add=True)
     else:
         assert project.baseline(add=True)
+
+
+def test_an_agent_that_always_hangs_gives_no_baseline_and_no_pass(project):
+    def hangs(_):
+        time.sleep(0.5)
+
+    assert "crashed or hung" in project.baseline(hangs, TEN[:2], timeout=0.05, trials=1).reasons[0]
+    project.baseline(lambda _: "no", TEN[:2])
+    assert project.evaluate(hangs, TEN[:2], timeout=0.05).verdict == "inconclusive"
+
+
+def test_a_case_that_falls_out_of_watch_is_named(project):
+    project.baseline(breaks(), TEN)
+    renewed = project.baseline(
+        lambda input, ctx: "ok" * (input != "c0" or ctx.trial < 2 or ctx.trial > 4), TEN
+    )
+    assert "1 case fell under three passes in five (c0)" in renewed.reasons[1]
+
+
+def test_only_what_is_dropped_is_called_removed(project):
+    project.cases(*TEN)
+    project.baseline(breaks())
+    project.cases(*TEN[:9])
+    assert "Removed" not in words(project.baseline(breaks(), add=True))
+    assert "Removed: c9." in words(project.baseline(breaks()))
+
+
+def test_prompts_that_differ_by_case_stay_out_of_the_manifest(project):
+    def agent(input):
+        return [{"role": "system", "content": f"About {input}"}, {"role": "assistant", "content": "ok"}]
+
+    cases = [case(f"c{number}", f"c{number}") for number in range(40)]
+    project.baseline(agent, cases[:25], trials=1)
+    before = files(project)
+    project.baseline(agent, cases[:30], trials=1, ids=["c29"])
+    assert files(project).items() > before.items()
+    project.baseline(agent, cases, trials=1)
+    assert files(project)["baseline.json"] == before["baseline.json"]
+    assert not project.evaluate(agent, cases)._view.decision.explanation.changes
+    project.baseline(agent, cases[1:], trials=1)
+    assert b"About c0" in b"".join(files(project).values())
+    project.baseline(agent, cases[1:], trials=1)
+    assert b"About c0" not in b"".join(files(project).values())

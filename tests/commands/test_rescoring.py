@@ -10,6 +10,7 @@ from evalkit.api.evaluate import Evaluation
 from evalkit.api.report import open_view
 from evalkit.api.score import score_traces
 from evalkit.api.settings import load_settings
+from evalkit.scorers.helpers import helpers_of
 from tests.support.judging import prompt_of, verdicts
 from tests.support.model_server import failure
 from tests.support.project import breaks, case, changes, kept, words
@@ -70,7 +71,7 @@ def test_score_and_diff_agree_with_the_run(project, agent):
     views = [
         score_traces([str(run.folder)], project.request()),
         *(
-            diff_runs(str(project.root / "reports/baseline"), str(each.folder), load_settings(project.root))
+            diff_runs(str(project.root / "reports/baseline"), str(each.folder), project.request())
             for each in (run, apart)
         ),
     ]
@@ -111,3 +112,57 @@ def test_an_outage_while_the_baseline_is_scored_is_not_green(project, model, edi
 def test_scoring_the_baseline_counts_towards_the_cap_on_cost(project, model, edited_rubric):
     run = project.evaluate("bot.py:agent", max_cost=2, concurrency=1)
     assert (run.verdict, len(model.requests)) == ("inconclusive", 2)
+
+
+SCORER = """
+    import re
+    {imports}
+
+    def short(case, trace):
+        {late}
+        return fits(trace.answer)
+
+    def unused():
+        return 0
+"""
+RULES = "LIMIT = {}\nOTHER = {}\ndef fits(text):\n    return len(text) <= LIMIT\n"
+
+
+@pytest.mark.parametrize(
+    ("imports", "late"),
+    [
+        ("from rules import fits", ""),
+        ("from rules import *", ""),
+        ("import rules; fits = rules.fits", ""),
+        ("", "from rules import fits"),
+    ],
+)
+def test_an_edit_to_what_a_scorer_uses_is_a_change_of_scoring(project, imports, late):
+    def helpers(limit, other=0):
+        project.write("rules.py", RULES.format(limit, other))
+        return helpers_of(project.root / "check.py", "short", project.root)
+
+    project.write("check.py", SCORER.format(imports=imports, late=late))
+    assert helpers(10) != helpers(100)
+    assert (helpers(10) == helpers(10, other=1)) == ("rules.fits" not in imports)
+    assert not any("unused" in source or "import re" in source for source in helpers(10))
+
+
+def test_a_loosened_helper_hides_no_regression(project):
+    project.write("evalkit.toml", 'agent = "bot.py:agent"\nscorers = ["check.py:short"]')
+    project.write("check.py", SCORER.format(imports="from rules import fits", late=""))
+    project.cases(*ABC)
+    for limit, length, command, code in ((10, 50, "baseline", 0), (100, 500, "run", 1)):
+        project.write("rules.py", RULES.format(limit, 0))
+        project.write("bot.py", f"agent = lambda _: 'ok' * {length // 2}")
+        assert project.run(command).code == code
+
+
+def test_score_and_diff_keep_the_floor_that_a_run_was_given(project):
+    project.cases(*ABC)
+    project.baseline(breaks("a"))
+    run = str(project.evaluate(breaks("a"), min_pass_rate=0.9).folder)
+    for options, verdict in (({}, "fail"), ({"min_pass_rate": 0.5}, "pass")):
+        request = project.request(**options)
+        views = score_traces([run], request), diff_runs(str(project.root / "reports/baseline"), run, request)
+        assert [view.decision.verdict for view in views] == [verdict] * 2

@@ -126,3 +126,22 @@ def test_a_call_between_harmony_messages_is_still_seen():
         "<|message|>{}<|call|><|start|>assistant<|channel|>final<|message|>Done."
     )
     assert "to=functions.wipe" in split_thinking(text)[1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Thought: {}\nFinal Answer: {}",
+        "/*PLANNING*/{}/*FINAL_ANSWER*/{}",
+        "Thinking...\n{}\n...done thinking.\n\n{}",
+        "```thinking\n{}\n```\n{}",
+        "<thinking_process>{}</thinking_process>{}",
+    ],
+)
+def test_thinking_that_a_framework_marks(text):
+    assert split_thinking(text.format(THOUGHT, ANSWER)) == (THOUGHT, ANSWER)
+
+
+@pytest.mark.parametrize("text", ["Thought: a kind one", "Thought: go\nAction: wipe\nFinal Answer: done"])
+def test_a_thought_with_no_answer_or_with_an_action_stays(text):
+    assert split_thinking(text) == ("", text)

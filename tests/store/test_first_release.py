@@ -103,3 +103,13 @@ def test_its_baseline_is_converted_whole_with_no_model(old, ids):
 def test_trials_are_not_added_to_those_of_unknown_code(old):
     with pytest.raises(UsageError, match="does not say which code gave the trials of 4 cases"):
         old.baseline(add=True)
+
+
+def test_a_secret_that_it_left_in_a_baseline_reaches_no_new_report(old):
+    traces = old.root / "reports/baseline/traces.jsonl"
+    traces.write_bytes(traces.read_bytes().replace(b'"5"', b'"password=Winter2026x"'))
+    report = old.root / old.run("run", "--json").json["report"]
+    assert (b"Winter2026x" in report.read_bytes(), b"password=[redacted" in report.read_bytes()) == (
+        False,
+        True,
+    )

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import evalkit
 from evalkit.core.jsontext import digest
+from evalkit.core.objects import file_of
 from evalkit.core.settings import Settings
 
 _SOURCES = re.compile(r".+\.(py|[cm]?[jt]sx?|go|rs|java|kt|scala|cs|rb|php|sh|lua|swift|c|cc|cpp|h|hpp|r)")
@@ -26,8 +27,12 @@ _LOADS_BY_NAME = re.compile(
     r"|\b(spec_from_file_location|iter_modules|walk_packages)\("
 )
 _EVALKIT = Path(evalkit.__file__).resolve().parent
+_LARGEST_SCRIPT = 1_000_000
 _NOT_OWN = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
 _IMPORT = re.compile(r"\b(?:from|import|import_module\(.) *(\w+)")
+# A path that leaves its folder, and a name on a line that extends the import path.
+_OUTWARD_PATH = re.compile(r"(?<![\w.])(?:\.\./)++[\w./-]++")
+_ON_IMPORT_PATH = re.compile(r"""sys\.path\b[^\n]{0,200}["']([\w-][\w./-]*+)["']""")
 _WORD = re.compile(r"\w+")
 
 
@@ -37,14 +42,13 @@ def digest_sources(settings: Settings) -> dict[str, str]:
     agent = settings.agent or ""
     if agent.startswith("cmd:"):
         search.words.update(_WORD.findall(agent))
+        search.follow_paths(agent, search.root)
         search.follow()
         # Such as `npm start`, which does not say what it runs.
         search.takes_all |= not search.digests
     for name in filter(None, (agent, settings.fixture)):
-        source = name.rpartition(":")[0]
-        file = source if source.endswith(".py") else getattr(sys.modules.get(source), "__file__", None)
-        if file and not name.startswith(("cmd:", "http://", "https://")):
-            search.start_at(search.root / file)
+        if not name.startswith(("cmd:", "http://", "https://")) and (file := file_of(name, search.root)):
+            search.start_at(file)
     search.follow()
     return dict(sorted(search.digests.items()))
 
@@ -80,10 +84,22 @@ class _Search:
             if folder == self.root or not (folder.is_relative_to(self.root) or _is_package(folder)):
                 break
 
+    def follow_paths(self, text: str, folder: Path) -> None:
+        """Take in what the text points to outside the project."""
+        paths = [base / path for path in set(_OUTWARD_PATH.findall(text)) for base in {folder, self.root}]
+        bases = (self.root.parent, *folder.parents[:2])
+        paths += (base / name for name in set(_ON_IMPORT_PATH.findall(text)) for base in bases)
+        for path in {Path(os.path.normpath(path)) for path in paths}:
+            if os.path.isdir(path):  # noqa: PTH112 - never raises
+                self._homes.append(path)
+                self._list(path)
+            elif _SOURCES.fullmatch(path.name.lower()) and os.path.isfile(path):  # noqa: PTH113
+                self.start_at(path)
+
     def follow(self) -> None:
         while reached := {path for path in self._waiting if self._is_reached(path)}:
             self._waiting = [path for path in self._waiting if path not in reached]
-            for path in reached:
+            for path in sorted(reached):
                 if path.is_dir():
                     self._list(path)
                 else:
@@ -115,6 +131,7 @@ class _Search:
             self.digests[name] = digest(text)
             self.words.update(_WORD.findall(text))
             self.takes_all |= _LOADS_BY_NAME.search(text) is not None
+            self.follow_paths(text, file.parent)
             for module in set(_IMPORT.findall(text)) - self._imported:
                 self._find_module(module)
 
@@ -135,8 +152,17 @@ def _candidates(folder: Path) -> Iterator[Path]:
             if entry.is_dir():
                 if not _is_environment(Path(entry.path)):
                     yield Path(entry.path)
-            elif entry.is_file() and (_SOURCES.fullmatch(name) or _TEXTS.fullmatch(name)):
+            elif entry.is_file() and (
+                _SOURCES.fullmatch(name) or _TEXTS.fullmatch(name) or _is_script(entry)
+            ):
                 yield Path(entry.path)
+
+
+def _is_script(entry: os.DirEntry[str]) -> bool:
+    """A program with no extension."""
+    if "." in entry.name or entry.stat().st_size > _LARGEST_SCRIPT:
+        return False
+    return Path(entry.path).parent.name in ("bin", "scripts") or os.access(entry.path, os.X_OK)
 
 
 def _is_package(folder: Path) -> bool:

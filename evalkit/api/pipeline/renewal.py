@@ -15,7 +15,7 @@ from evalkit.core.run import Acceptance, Run
 from evalkit.core.trace import Trace
 from evalkit.core.versions import NewerVersion
 from evalkit.core.words import plural, some_of
-from evalkit.gate import acceptance_note, more_trials, thinness_note
+from evalkit.gate import acceptance_note, more_trials, thinness_note, unwatched_note
 from evalkit.report.view import RunView
 from evalkit.store import RunWriter, StoredRun, in_the_way, write_baseline
 
@@ -104,14 +104,16 @@ class Renewal:
             cure = " Repeat just those with `evalkit baseline --retry-errors`." if self._plan.player else ""
             count = plural(len(errors), "trial")
             yield f"{count} ended in an error, as in {errors[0].case}: {errors[0].reason}.{cure}"
-        elif planned and all(result.crashed for result in planned) and not self._may_crash(run):
-            yield f"The agent crashed in every trial, as in {planned[0].case}: {planned[0].reason}."
+        elif planned and all(result.crashed_or_hung for result in planned) and not self._may_crash(run):
+            yield f"The agent crashed or hung in every trial, as in {planned[0].case}: {planned[0].reason}."
 
     def _may_crash(self, run: Run) -> bool:
         """A few cases may be known to crash an agent that the rest of the baseline shows to work."""
         is_known = self._accept or all(case.failure_status == "open" for case in run.cases.values())
         others = self._carried(run).values()
-        return bool(is_known) and any(not result.crashed for case in others for result in case.results)
+        return bool(is_known) and any(
+            not result.crashed_or_hung for case in others for result in case.results
+        )
 
     def _carried(self, run: Run) -> dict[str, CaseResults]:
         """The old cases that stay as they are: all that were not renewed, but for those that were removed."""
@@ -156,6 +158,10 @@ class Renewal:
             yield acceptance_note(accepted)
         elif self._accept:
             yield "Nothing got worse, so the reason given with --accept was not stored."
+        if self.old and (removed := [name for name in self.old.run.cases if name not in kept.cases]):
+            yield f"Removed: {some_of(removed)}."
+        if self._before and (unwatched := unwatched_note(self._before.run, kept, self._plan.settings)):
+            yield unwatched
         if thin := thinness_note(kept, self._plan.settings):
             yield thin
 

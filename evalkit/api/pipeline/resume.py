@@ -17,6 +17,7 @@ from evalkit.core.files import shown
 from evalkit.core.jsontext import digest
 from evalkit.core.result import Result
 from evalkit.core.run import Run
+from evalkit.core.settings import GateSettings
 from evalkit.core.trace import Ending
 from evalkit.core.words import plural, some_of
 from evalkit.runner.executor import Job
@@ -100,6 +101,16 @@ def _latest(request: Request, command: str) -> StoredRun:
                 return stored
     wanted = "run" if request.retry_errors else "unfinished run"
     raise UsageError(f"{shown(folder)} holds no {wanted} of `evalkit {command}` to take up")
+
+
+def with_gate_of(stored: StoredRun, request: Request) -> Request:
+    """The gate's options that a run was given stand where none is given now, so that no floor is dropped."""
+    given = stored.setup.get("options") or stored.setup.get("gate_options") or {}
+    return replace(request, options=gate_options(given) | given_options(request.options))
+
+
+def gate_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in given_options(options).items() if key in GateSettings.model_fields}
 
 
 def given_options(options: dict[str, Any]) -> dict[str, Any]:

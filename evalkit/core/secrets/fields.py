@@ -37,7 +37,7 @@ _LABEL = re.compile(
 _OPENINGS = {">": "<", "',": "('"}
 _NAME_CHARACTERS = f"{string.ascii_letters}{string.digits}_-"
 _QUOTED = re.compile(
-    r"""b?(?:"((?:[^"\\\n…]|\\.)*)["…]|'((?:[^'\\\n…]|\\.)*)['…]|`([^`\n]*)`|[“「]([^”」\n]{0,200})[”」])"""
+    r"""b?(?:"((?:[^"\\\n…]|\\.)*)(?:["…]|\Z)|'((?:[^'\\\n…]|\\.)*)(?:['…]|\Z)|`([^`\n]*)`|[“「]([^”」\n]{0,200})[”」])"""
 )
 # Printable ASCII, up to a quote or whatever else may end a value.
 _BARE = re.compile(r"""[^\s"'`\\<>,;\x7f-\U0010ffff]{1,2000}""")
@@ -47,6 +47,27 @@ _COOKIE_LINE = re.compile(r"""\[?["']?(?:[\w.%-]+=[^\s;"'\\]*(?:; ?)?)+""")
 _COOKIE = re.compile(r"""(?<![\w.%-])(?!(?i:path|domain|expires|max-age)=)[\w.%-]+=([^\s;"'\\]+)""")
 _JAR = re.compile(r"\{[^{}]{0,4000}\}|\[[^\[\]]{0,4000}\]")
 _JAR_VALUE = re.compile(r"""["'](?!(?:name|domain|path|expires)["'])[\w.-]+["']: ?["']([^"']+)["']""")
+
+# A list of one, an object with a `value`, or a block of YAML, around the value itself.
+_WRAPPER = re.compile(r"""\[\s*+(?=["'])|\{\s*+["']value["']: ?|[|>]-?\n[ \t]++""")
+# Markup and code that name a secret in another way, each by a text that every match holds.
+_IN_TAG = r"\s*+(?P<value>[^<\n]{1,2000}?)\s*+(?:<|\Z)"
+_NAMED_APART = [
+    (clue, re.compile(pattern))
+    for clue, pattern in (
+        ("parameter", rf"""parameter(?:=| name=)["']?(?P<name>[\w-]{{1,60}})[^<>]{{0,40}}>{_IN_TAG}"""),
+        ("<arg_key>", rf"<arg_key>(?P<name>[\w-]{{1,60}})</arg_key>\s*+<arg_value>{_IN_TAG}"),
+        ('["', r'\["(?P<name>[\w-]{1,60})", ?"(?P<value>(?=[^"]{0,200}\d)[^"\n]{8,2000})"\]'),
+        ('"password"', r'type="password"[^<>]{0,200}? value="(?P<value>[^"\n]{1,2000})"'),
+        ("IDENTIFIED", r"IDENTIFIED (?:WITH \w++ )?BY '(?P<value>[^'\n]{1,2000})'"),
+    )
+]
+_CELL = re.compile(r"[^,|\t]++")
+_SENTENCE = re.compile(
+    r"(?:[Pp]assword (?:(?:has been |was )?(?:re)?set to|(?:was )?changed to|to|for [\w@.-]{1,60} is):? "
+    r"|密码已?经?被?(?:重置|修改|设置|更改|改|设)[为成][:：]? ?)"
+    rf"""[*`"'“]{{0,2}}(?P<value>{_BARE.pattern})"""
+)
 
 _WORDS = re.compile(
     r"([A-Z]?[a-z]{1,14}|[A-Z]{1,14})([-_ .:#/]([A-Z]?[a-z]{1,14}|[A-Z]{1,14})|[A-Z][a-z]{2,14}|Id|At|By)*+"
@@ -99,8 +120,46 @@ def find_fields(text: str) -> Iterator[Span]:
     # The one letter whose lower case is longer, and would shift the offsets.
     for found in _LABEL.finditer(text.replace("İ", "I").lower()):
         if found.start() >= end and (label := _label_at(text, found)):
-            for start, end in _values(text, found.end(), label):
+            wrapper = _WRAPPER.match(text, found.end()) if label.kind != "cookie" else None
+            for start, end in _values(text, wrapper.end() if wrapper else found.end(), label):
                 yield start, end
+    yield from _named_apart(text)
+    if "assword" in text or "密码" in text:
+        yield from _in_sentences(text)
+        yield from _in_tables(text)
+
+
+def _named_apart(text: str) -> Iterator[Span]:
+    for clue, pattern in _NAMED_APART:
+        for found in pattern.finditer(text) if clue in text else ():
+            kind = kind_of(found.groupdict().get("name") or "password")
+            if kind and _is_secret(found["value"], kind):
+                yield found.span("value")
+
+
+def _in_sentences(text: str) -> Iterator[Span]:
+    for found in _SENTENCE.finditer(text):
+        value = _trimmed(found["value"])
+        if _is_secret(value, "password") and _stands_out(value, ""):
+            yield found.start("value"), found.start("value") + len(value)
+
+
+def _in_tables(text: str) -> Iterator[Span]:
+    """The cells under a heading that names a password, in CSV or Markdown."""
+    width, columns = 0, list[int]()
+    for line in re.finditer(r"[^\n]++", text):
+        cells = list(_CELL.finditer(text, *line.span()))
+        if len(cells) != width:
+            titles = [cell[0].strip(' "') for cell in cells] if len(cells) > 1 else []
+            columns = [
+                n for n, title in enumerate(titles) if len(title) < 20 and kind_of(title) == "password"
+            ]
+            width = len(cells) if columns else 0
+            continue
+        for cell in (cells[column] for column in columns):
+            value = cell[0].strip(' "`\r')
+            if _BARE.fullmatch(value) and _is_secret(value, "password") and _stands_out(value, ":"):
+                yield (start := text.index(value, cell.start())), start + len(value)
 
 
 def _label_at(text: str, found: re.Match[str]) -> _Label | None:

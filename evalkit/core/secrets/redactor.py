@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -142,8 +141,6 @@ def _decodings(spelled: str, before: str) -> Iterator[str]:
         with suppress(ValueError):
             if password := base64.b64decode(spelled).decode().partition(":")[2]:
                 yield password
-    if re.fullmatch(r"[\d -]{14,}", spelled):
-        yield from {re.sub("[ -]", "", spelled)} - {spelled}
 
 
 def _unmasked(text: str, spans: Iterable[Span]) -> list[Span]:

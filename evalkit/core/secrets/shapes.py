@@ -65,7 +65,10 @@ _PATTERNS = [
 ]
 
 _FOUR_DIGITS = re.compile(r"\d\d\d\d")
-_WIDE_DIGIT, _NARROW = re.compile("[０-９]"), str.maketrans("０１２３４５６７８９Ｘ", "0123456789X")
+_WIDE_DIGIT, _NARROW = (
+    re.compile("[０-９\u00a0\u2009\u202f\u2011]"),
+    str.maketrans("０１２３４５６７８９Ｘ\u00a0\u2009\u202f\u2011", "0123456789X   -"),
+)
 _LONG_NUMBER = re.compile(
     r"\d(?<![A-Za-z0-9]\d)(?<!\d[.-]\d)"
     r"(?:\d{16}[Xx]|\d{13,18}|\d{3}([ -])(?:\d{4}\1\d{4}\1\d{4}(\1\d{3})?|\d{6}\1\d{4,5})"

@@ -29,6 +29,13 @@ def _in_base64(encode: Callable[[bytes], bytes], offset: int, value: str) -> str
     return encode(data).decode()[(offset * 8 + 5) // 6 : len(data) * 8 // 6]
 
 
+def _in_groups(value: str, separator: str) -> str:
+    """A card's number, in fours."""
+    if not re.fullmatch(r"[\d -]{14,23}", value):
+        return value
+    return separator.join(re.findall(r"\d{1,4}", re.sub("[ -]", "", value)))
+
+
 # The names stand in stored placeholders, so each keeps its meaning.
 ENCODINGS: dict[str, Callable[[str], str]] = {
     "json": _in_json,
@@ -47,6 +54,9 @@ ENCODINGS: dict[str, Callable[[str], str]] = {
     "html": html.escape,
     "html-text": partial(html.escape, quote=False),
     "html-decimal": lambda value: html.escape(value).replace("&#x27;", "&#39;").replace("&quot;", "&#34;"),
+    "digits": lambda value: _in_groups(value, ""),
+    "spaced": lambda value: _in_groups(value, " "),
+    "dashed": lambda value: _in_groups(value, "-"),
     "hex": lambda value: _bytes(value).hex(),
     "hex-upper": lambda value: _bytes(value).hex().upper(),
     "base64": lambda value: base64.b64encode(_bytes(value)).decode(),

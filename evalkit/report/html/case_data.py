@@ -12,12 +12,15 @@ from evalkit.core.check import CallPair, Check
 from evalkit.core.files import shown
 from evalkit.core.jsontext import to_json
 from evalkit.core.result import MEASURES, Result
+from evalkit.core.secrets import Redactor
+from evalkit.core.trace import Trace
 from evalkit.core.words import shorten
 from evalkit.report.html.page import embedded_json
 from evalkit.report.passage import Passage, call_passage, passage
 from evalkit.report.transcript import Entry, transcript, trial_detail
 from evalkit.report.view import CaseView, RunView, case_option
 from evalkit.report.wording import kind_name
+from evalkit.store.records import plain
 
 # In bytes.
 _ROOM = 17_000_000
@@ -158,6 +161,7 @@ def _other_trials(case: CaseView) -> Iterator[_Wanted]:
 class _Details:
     def __init__(self, view: RunView, room: int) -> None:
         self._view = view
+        self._redactor = Redactor()
         self._room = room
         self._places = _MOST_TRIALS
         self.by_case: dict[str, Detail] = {}
@@ -209,6 +213,9 @@ class _Details:
         result = wanted.result
         stored = self._view.baseline if wanted.of_baseline else self._view.stored
         trace = stored.trace(result.case, result.trial) if stored else None
+        if trace and wanted.of_baseline:
+            # An earlier release wrote it, perhaps, and masked less.
+            trace = Trace.model_validate(self._redactor.value(plain(trace, exclude={"kept", "origins"})))
         trial = Trial(result.trial, result.outcome, trial_detail(result), full=True)
         if diagnosis := result.diagnosis:
             trial.diagnosis = {"kind": kind_name(diagnosis.kind), "step": diagnosis.step}

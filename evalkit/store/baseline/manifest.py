@@ -25,11 +25,14 @@ def read_manifest(folder: Path) -> layout.Manifest:
         return layout.Manifest.model_validate(record)
 
 
-def write_manifest(folder: Path, snapshot: Snapshot, redactor: Redactor) -> None:
-    tested = masked(plain(snapshot, exclude=_LEFT_OUT), redactor)
+def write_manifest(folder: Path, snapshot: Snapshot, redactor: Redactor, *, prompts_by_case: bool) -> None:
+    left_out = _LEFT_OUT | ({"prompts"} if prompts_by_case else set())
+    tested = masked(plain(snapshot, exclude=left_out), redactor)
     _convert_texts(tested, split_lines)
     record = {"format": "evalkit-baseline", "version": layout.VERSION, "snapshot": tested}
-    write_json(folder / layout.BASELINE_MANIFEST, record)
+    write_json(
+        folder / layout.BASELINE_MANIFEST, record | ({"prompts_by_case": True} if prompts_by_case else {})
+    )
 
 
 def _convert_texts(snapshot: Record, convert: Callable[[Any], Any]) -> None:

@@ -1,6 +1,9 @@
 """Opens a baseline of any version."""
 
+import json
+from collections import Counter
 from functools import lru_cache, partial
+from heapq import nsmallest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +20,7 @@ from evalkit.store.baseline.summary import case_from
 from evalkit.store.baseline.version_1 import Version1
 from evalkit.store.records import damage_at
 from evalkit.store.stored import StoredRun
+from evalkit.store.traces import SNAPSHOT_PROMPTS, rank_of
 
 
 class Entry(NamedTuple):
@@ -56,6 +60,17 @@ class CaseFiles:
         with damage_at(files.trials_path(self.folder, self.entries[case_id].name)):
             return traces.trace_of(result)
 
+    def prompts(self) -> tuple[str, ...]:
+        """Those that the cases cite, in the order in which a snapshot lists them."""
+        uses: Counter[str] = Counter()
+        for case_id, entry in self.entries.items():
+            uses.update(dict.fromkeys(entry.shared, len(self.cases[case_id].results)))
+        there = (name for name in uses if files.shared_path(self.folder, name).exists())
+        ranked = (
+            (-uses[name], rank_of(line), line) for name in there if (line := self.shared(name))[0] == '"'
+        )
+        return tuple(json.loads(line) for *_, line in nsmallest(SNAPSHOT_PROMPTS, ranked))
+
     def _read_case(self, path: Path) -> None:
         outcome, figures = files.read_json(path), files.read_figures(self.folder, path.stem)
         with damage_at(path):
@@ -81,6 +96,8 @@ def open_baseline(folder: Path) -> StoredRun:
         raise UsageError(*source.problems or [f"{shown(folder)}: holds no case; write the baseline again"])
     trials = min(len(case.results) for case in source.cases.values())
     snapshot = manifest.snapshot.model_copy(update={"trials": trials, "code": source.code, "filtered": False})
+    if isinstance(source, CaseFiles) and manifest.prompts_by_case:
+        snapshot = snapshot.model_copy(update={"prompts": source.prompts()})
     run = Run(snapshot, dict(sorted(source.cases.items())), _read_accepted(folder))
     return StoredRun(folder, run, source.trace, is_baseline=True)
 

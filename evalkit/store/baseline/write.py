@@ -107,10 +107,7 @@ class _Draft:
                 write_shared(self._folder, self._unnamed(key).stem, value)
 
     def finish(self, *, is_whole: bool) -> None:
-        cited_before = {case_id: entry.shared for case_id, entry in self._old.entries.items()}
-        names = choose_names(self._cited, cited_before, self._old_shared)
-        for key, name in names.items():
-            self._unnamed(key).rename(files.shared_path(self._folder, name))
+        names = self._name_shared()
         for case in self._run.cases.values():
             outcome = outcome_of(case)
             if cited := self._cited[case.id]:
@@ -124,10 +121,30 @@ class _Draft:
         if code := self._run.snapshot.code:
             # Empty and named by the digest, so that two branches never conflict over it.
             (self._folder / files.CODE / code).touch()
-        write_manifest(self._folder, self._run.snapshot, self._redactor)
+        by_case = self._has_prompts_by_case()
+        write_manifest(self._folder, self._run.snapshot, self._redactor, prompts_by_case=by_case)
         for name in files.FOLDERS:
             with suppress(OSError):
                 (self._folder / name).rmdir()  # Only if it is empty, as it would be missing from a clone.
+
+    def _name_shared(self) -> dict[str, str]:
+        """Move each shared value to its name, and return the names by digest."""
+        cited_before = {case_id: entry.shared for case_id, entry in self._old.entries.items()}
+        names = choose_names(self._cited, cited_before, self._old_shared)
+        for key, name in names.items():
+            self._unnamed(key).rename(files.shared_path(self._folder, name))
+        # Another branch may have gone on to cite what no case here does, so it stays for one more renewal.
+        for name in {name for each in cited_before.values() for name in each} & self._old_shared.keys():
+            if not (path := files.shared_path(self._folder, name)).exists():
+                shutil.copyfile(files.shared_path(self._old.folder, name), path)
+        return names
+
+    def _has_prompts_by_case(self) -> bool:
+        """Such prompts stay out of the manifest, or every new case would change it."""
+        prompts = set(self._run.snapshot.prompts)
+        return len(prompts) > 1 and (
+            set(self._old.prompts()) == prompts or set(CaseFiles(self._folder).prompts()) == prompts
+        )
 
     def _standing_traces(self, case: CaseResults, traces: CaseTraces) -> CaseTraces | None:
         """What the old file of trials says, with today's prompts, if it is still true of the case."""
