@@ -19,6 +19,7 @@ _PROVIDER_ERRORS = {
     ("anthropic", "APIError"),
     ("groq", "APIError"),
     ("google", "APIError"),
+    ("botocore", "NoCredentialsError"),
     ("mistralai", "SDKError"),
     ("cohere", "ApiError"),
     ("ollama", "ResponseError"),

@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any
 
 from evalkit.agents.session import Session
-from evalkit.agents.swaps import is_swapped, model_of, swap_model, swap_text
+from evalkit.agents.swaps import fields_in_url, is_swapped, model_of, swap_model, swap_text
 from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.objects import describe_exception
@@ -59,8 +59,10 @@ class ModelCalls:
         self._case = current_case.get()
         self._lock = threading.Lock()
         self.made: list[ModelCall] = []
-        # By URL, why the last request to another endpoint, such as that for embeddings, failed.
-        self.other_faults: dict[str, ModelError] = {}
+        # Why requests that are in no trace failed, such as those for embeddings. A later success clears one.
+        self.other_faults: dict[object, ModelError] = {}
+        # The keys there of model calls that could not be read.
+        self._unreadable: list[object] = []
         # A call went to the model that the run was asked to test.
         self.reached_model = False
         self.closed = False
@@ -72,9 +74,11 @@ class ModelCalls:
         """Inside, send `call.request` and set `call.answer`, or raise the `ModelError`."""
         if self.closed:
             raise ModelError("the trial is over")
-        url, body, content = self._as_the_run_asks(url, content)
+        url, body, content = self._as_the_run_asks(protocol, url, content)
+        body |= fields_in_url(protocol, url)
         with self._lock:
-            taken = {c.repeat for c in self.made if c.request.content == content and not c.error}
+            alike = (c for c in self.made if c.request.content == content and c.request.body == body)
+            taken = {c.repeat for c in alike if not (c.error or c.cancelled)}
             repeat = next(number for number in count() if number not in taken)
             request = ModelRequest(
                 protocol, url, headers, body, content, "agent", self._trial, [body, repeat], endpoint_is_set
@@ -98,6 +102,11 @@ class ModelCalls:
             call.answer = await self._session.gateway.send(call.request)
         return call.answer
 
+    def note_unreadable(self, error: ModelError) -> None:
+        """Such a call makes the trial an error, unless a framework then reports it."""
+        self._unreadable.append(key := object())
+        self.other_faults[key] = error
+
     def report(
         self, since: int, speaker: str | None, protocol: Protocol, body: dict[str, Any], reply: Message
     ) -> None:
@@ -108,6 +117,8 @@ class ModelCalls:
                 alike = (call for call in seen if call.answer and _gist(call.answer.message) == _gist(reply))
                 next(alike, seen[0]).speaker = speaker or ""
             elif not self.closed:
+                if self._unreadable:
+                    del self.other_faults[self._unreadable.pop()]
                 # A model that counts no tokens reports zero.
                 usage = reply.usage if reply.usage and reply.usage.total_tokens else None
                 usage = usage and self._session.gateway.prices.priced(usage, reply.model)
@@ -163,7 +174,9 @@ class ModelCalls:
         sent = [call.request.sent for call in self.made if call.lost is None and call.request.sent]
         return time.monotonic() - min(sent) if sent else 0
 
-    def _as_the_run_asks(self, url: str, content: bytes) -> tuple[str, dict[str, Any], bytes]:
+    def _as_the_run_asks(
+        self, protocol: Protocol, url: str, content: bytes
+    ) -> tuple[str, dict[str, Any], bytes]:
         """With the run's model and prompt. A request that needs no change keeps its bytes."""
         try:
             body = json.loads(content)
@@ -173,11 +186,11 @@ class ModelCalls:
             raise ModelError("the agent's request to its model is not a JSON object")
         settings, prompts = self._session.settings, self._session.prompt_swap
         changed = swap_text(body, *prompts) if prompts else body
-        if settings.swap and is_swapped(url, body, settings.swap):
-            url, changed = swap_model(url, changed, settings.swap.new)
+        if settings.swap and is_swapped(protocol, url, body, settings.swap):
+            url, changed = swap_model(protocol, url, changed, settings.swap.new)
             self.reached_model = True
         elif settings.model and not settings.swap:
-            self.reached_model |= model_of(url, body) == settings.model
+            self.reached_model |= model_of(protocol, url, body) == settings.model
         return (url, body, content) if changed == body else (url, changed, to_json(changed).encode())
 
 

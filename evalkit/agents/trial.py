@@ -145,6 +145,16 @@ def possible_trials() -> list[Trial]:
     return [trial]
 
 
+@contextmanager
+def outside_trials() -> Iterator[None]:
+    """The code inside, and all that it starts, works for no trial."""
+    token = _owner.set(_Owner(None))
+    try:
+        yield
+    finally:
+        _owner.reset(token)
+
+
 def _current_task() -> asyncio.Task[Any] | None:
     try:
         return asyncio.current_task()

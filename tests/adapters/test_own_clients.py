@@ -1,4 +1,5 @@
 import asyncio
+import http.client
 import os
 import queue
 import subprocess
@@ -6,9 +7,11 @@ import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import aiohttp
 import httpx
 import httpx2
 import pytest
+import urllib3
 from openai import AsyncOpenAI, OpenAI
 
 from evalkit import UsageError, evaluate_async
@@ -102,7 +105,9 @@ def test_a_library_that_is_imported_during_the_run_is_traced_and_none_is_importe
 def test_nothing_stays_patched(project):
     def patchable():
         transports = (library.HTTPTransport.handle_request for library in (httpx, httpx2))
-        return [*transports, threading.Thread.start, ThreadPoolExecutor.submit, list(sys.meta_path)]
+        others = aiohttp.ClientSession._request, urllib3.HTTPConnectionPool.urlopen
+        others += http.client.HTTPConnection.request, httpx.Client._transport_for_url
+        return [*transports, *others, threading.Thread.start, ThreadPoolExecutor.submit, list(sys.meta_path)]
 
     before, during = patchable(), []
     run(project, lambda input: during.extend(patchable()) or "ok")

@@ -9,6 +9,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+# A class, the name of one of its methods, and what makes the replacement from the original.
+Hook = tuple[type, str, Callable[[Any], Any]]
+
 _lock = threading.Lock()
 _users: Counter[tuple[type, str]] = Counter()
 _originals: dict[tuple[type, str], Any] = {}

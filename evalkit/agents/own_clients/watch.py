@@ -7,18 +7,28 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial, wraps
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from evalkit.agents.keys import placeholder_keys, refuse_if_about_a_key
+from evalkit.agents.own_clients.httpx_hooks import close_connections
 from evalkit.agents.own_clients.patching import patched, when_imported
 from evalkit.agents.own_clients.streams import read_streams_to_the_end
-from evalkit.agents.own_clients.transports import close_connections, traced, traced_async
 from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial, carried
 from evalkit.core.errors import Undecided
 from evalkit.core.objects import exception_text
 from evalkit.core.settings import Settings
+
+# Each HTTP library, and the module that hooks it. No library is imported that the agent does not use.
+_HOOKS = {
+    "httpx2": "httpx_hooks",
+    "httpx": "httpx_hooks",
+    "aiohttp": "aiohttp_hooks",
+    "urllib3": "urllib3_hooks",
+    "http.client": "http_client_hooks",
+}
 
 
 async def watch(session: Session) -> None:
@@ -56,17 +66,14 @@ def placeholders_in_environment(settings: Settings) -> Iterator[None]:
 async def _watching(session: Session) -> AsyncIterator[None]:
     with ExitStack() as patches:
 
-        def trace(httpx: ModuleType) -> None:
-            for transport, method, wrap in (
-                (httpx.HTTPTransport, "handle_request", traced),
-                (httpx.AsyncHTTPTransport, "handle_async_request", traced_async),
-            ):
-                patches.enter_context(patched(transport, method, partial(wrap, httpx)))
+        def hook(library: ModuleType) -> None:
+            for each in import_module(f"{__package__}.{_HOOKS[library.__name__]}").hooks(library):
+                patches.enter_context(patched(*each))
 
         patches.enter_context(placeholders_in_environment(session.settings))
         patches.enter_context(patched(threading.Thread, "start", _starting_in_the_trial))
         patches.enter_context(patched(ThreadPoolExecutor, "submit", _submitting_in_the_trial))
-        patches.enter_context(when_imported(("httpx2", "httpx"), trace))
+        patches.enter_context(when_imported(list(_HOOKS), hook))
         try:
             yield
         finally:

@@ -1,6 +1,7 @@
-"""Requests and replies of the three model APIs, streamed or not."""
+"""Requests and replies of the model APIs, streamed or not."""
 
 import json
+import re
 from typing import Any, Literal
 
 from evalkit.core.jsontext import as_text
@@ -8,18 +9,24 @@ from evalkit.core.message import Message
 from evalkit.core.words import shorten
 from evalkit.traces.exchange import BadReply, Request
 from evalkit.traces.shapes import Misshapen, dig, expecting_shape
-from evalkit.traces.wire import anthropic, chat, responses
+from evalkit.traces.wire import anthropic, bedrock, chat, gemini, responses
 from evalkit.traces.wire.event_stream import read_events
 
-Protocol = Literal["chat", "responses", "anthropic"]
+Protocol = Literal["chat", "responses", "anthropic", "gemini", "bedrock"]
 
 _PATHS: dict[str, Protocol] = {
     "/chat/completions": "chat",
     "/responses": "responses",
     "/messages": "anthropic",
+    "(:|%3A)(streamG|g)enerateContent": "gemini",
+    "/model/.+/converse(-stream)?": "bedrock",
 }
 _REQUESTS = {"chat": chat.request, "responses": responses.request, "anthropic": anthropic.request}
 _REPLIES = {"chat": chat.reply, "responses": responses.reply, "anthropic": anthropic.reply}
+_REQUESTS |= {"gemini": gemini.request, "bedrock": bedrock.request}
+_REPLIES |= {"gemini": gemini.reply, "bedrock": bedrock.reply}
+# Gemini's and Bedrock's streams are joined into one JSON body before they are read or recorded.
+JOINED_STREAMS = {"gemini": gemini, "bedrock": bedrock}
 _STREAMS = {"chat": chat.assemble, "responses": responses.assemble, "anthropic": anthropic.assemble}
 
 
@@ -27,7 +34,7 @@ def protocol_of(url_path: str) -> Protocol | None:
     path = "/" + url_path.partition("?")[0].strip("/")
     if "/threads/" in path:  # the Assistants API has a /messages of its own
         return None
-    return next((protocol for end, protocol in _PATHS.items() if path.endswith(end)), None)
+    return next((protocol for end, protocol in _PATHS.items() if re.search(f"{end}$", path)), None)
 
 
 def protocol_of_reply(body: Any) -> Protocol | None:
@@ -67,6 +74,8 @@ def _parse(protocol: Protocol, body: bytes) -> dict[str, Any]:
     text = body.decode("utf-8-sig", "replace").lstrip()
     if text.startswith("{"):
         return _unless_error(json.loads(text))
+    if protocol in JOINED_STREAMS:
+        return _unless_error(JOINED_STREAMS[protocol].join_stream(body))
     if not text.startswith(("data:", "event:", "id:", "retry:", ":")):
         raise BadReply(f"the model's reply is neither JSON nor an event stream: {shorten(text)!r}")
     events = (_unless_error(json.loads(data)) for _, data in read_events(text) if data.strip())
