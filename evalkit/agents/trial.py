@@ -155,6 +155,11 @@ def outside_trials() -> Iterator[None]:
         _owner.reset(token)
 
 
+def is_runners_loop(loop: asyncio.AbstractEventLoop) -> bool:
+    """No agent's code runs there, so its requests are evalkit's own: the gateway's and the proxy's."""
+    return any(loop is trial.session.loop for trial in list(_live))
+
+
 def _current_task() -> asyncio.Task[Any] | None:
     try:
         return asyncio.current_task()

@@ -7,7 +7,7 @@ import requests
 
 from evalkit.traces import BadReply, read_reply
 from evalkit.traces.wire.aws_events import read_frames, write_frame
-from tests.adapters.wires import KEY, stream_of, trace, written
+from tests.adapters.wires import KEY, SSE, trace, written
 from tests.support.model_server import Raw
 
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}}
@@ -17,6 +17,10 @@ BEDROCK_USAGE = {"inputTokens": 70, "cacheReadInputTokens": 30, "outputTokens": 
 
 def candidate(*parts, **fields):
     return {"candidates": [{"content": {"role": "model", "parts": list(parts)}, **fields}]}
+
+
+def events_of(*chunks):
+    return "".join(f"data: {json.dumps(each)}\r\n\r\n" for each in chunks).encode()
 
 
 def gemini(model, answer="已发货"):
@@ -29,9 +33,14 @@ def gemini(model, answer="已发货"):
             parts = [{"text": "Look it up.", "thought": True}, made]
         end = {"usageMetadata": GEMINI_USAGE}
         if "stream" not in model.paths[-1]:
-            return candidate(*parts, finishReason="STOP") | end
+            whole = parts if len(request["contents"]) == 1 else [{"text": answer}]
+            return candidate(*whole, finishReason="STOP") | end
         chunks = [candidate(parts[0]), candidate(parts[1], finishReason="STOP") | end]
-        return stream_of(chunks) if "alt=sse" in model.paths[-1] else Raw(json.dumps(chunks).encode())
+        return (
+            Raw(events_of(*chunks), headers=SSE)
+            if "alt=sse" in model.paths[-1]
+            else Raw(json.dumps(chunks).encode())
+        )
 
     model.answer(script)
 
@@ -162,8 +171,8 @@ def test_a_signed_request_is_sent_as_it_is_or_not_at_all(project, model):
 @pytest.mark.parametrize(
     ("protocol", "stream"),
     [
-        ("gemini", stream_of([candidate({"text": "Half"})]).body),
-        ("gemini", stream_of([candidate({"text": "Half"}), {"error": {"message": "overloaded"}}]).body),
+        ("gemini", events_of(candidate({"text": "Half"}))),
+        ("gemini", events_of(candidate({"text": "Half"}), {"error": {"message": "overloaded"}})),
         ("bedrock", frames(delta(0, text="Half"))),
         ("bedrock", frames(delta(0, text="Half"), ("messageStop", {"stopReason": "end_turn"}))[:-1]),
     ],

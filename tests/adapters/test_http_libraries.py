@@ -7,6 +7,7 @@ import json
 import os
 import queue
 import threading
+import urllib.request
 from concurrent.futures import Future
 from contextlib import suppress
 
@@ -15,7 +16,8 @@ import httpx
 import pytest
 import requests
 
-from tests.adapters.senders import SENDERS, by_requests, post
+from evalkit import ToolLoop
+from tests.adapters.senders import SENDERS, by_requests, by_urllib, post
 from tests.adapters.wires import KEY, USAGE_CHUNK, chunk, dripping, trace, traces, written
 from tests.support.model_server import RESET, ModelServer, Raw, failure, say
 
@@ -113,6 +115,15 @@ def test_a_compressed_reply_is_read(project, model):
     assert trace(project, chat_agent(by_requests, model.url)).steps[0].message.text == "Fine."
 
 
+@pytest.mark.parametrize("send", [by_urllib, by_requests])
+def test_a_call_goes_through_the_clients_own_proxy(project, model, send):
+    os.environ.update(http_proxy=model.url.removesuffix("/v1"), no_proxy="", NO_PROXY="")
+    urllib.request.install_opener(None)
+    seen = trace(project, chat_agent(send, "http://127.0.0.1:9/v1"), model="new")
+    urllib.request.install_opener(None)
+    assert (seen.model, model.paths) == ("new", ["http://127.0.0.1:9/v1/chat/completions"])
+
+
 def test_an_aiohttp_sessions_own_middleware_still_runs(project, model):
     async def sign(request, handler):
         request.headers["X-Signature"] = "signed"
@@ -157,7 +168,11 @@ def test_the_gateways_own_requests_are_not_counted_again(project, model):
     def agent(input, ctx):
         return ctx.client.chat.completions.create(**asking(input)).choices[0].message.content
 
-    assert (trace(project, agent).usage.output_tokens, len(model.requests)) == (10, 1)
+    project.write("prompt.md", "Help.")
+    for each in (agent, ToolLoop("prompt.md")):
+        seen = traces(project, each, "a", "b", "c", model="m")
+        assert [(t.usage.output_tokens, t.calls_captured) for t in seen] == [(10, True)] * 3
+    assert len(model.requests) == 6
 
 
 UNREADABLE = {

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import aiohttp
 import httpx
@@ -120,6 +121,16 @@ def test_a_shared_pool_carries_each_job_to_its_trial(project, model):
     with ThreadPoolExecutor(2) as pool:
         agent = all_at_once(lambda input: pool.submit(ask, client, input).result())
         assert_each_has_its_own_call(traces(project, agent, *INPUTS))
+
+
+def test_so_does_a_shared_pool_of_multiprocessings_threads(project, model):
+    client = OpenAI()
+    with ThreadPool(2) as pool:
+        for submit in (
+            lambda input: pool.apply(ask, (client, input)),
+            lambda input: pool.starmap(ask, [(client, input)])[0],
+        ):
+            assert_each_has_its_own_call(traces(project, all_at_once(submit), *INPUTS))
 
 
 def test_a_thread_belongs_to_the_trial_that_started_it(project, model):

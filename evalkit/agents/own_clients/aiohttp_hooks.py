@@ -14,6 +14,7 @@ from evalkit.agents.own_clients.call import Post
 from evalkit.agents.own_clients.intercept import Reply, intercept_async, may_be_for_a_model
 from evalkit.agents.own_clients.patching import Hook
 from evalkit.agents.own_clients.streams import Stream, Upstream
+from evalkit.agents.trial import is_runners_loop
 
 
 def hooks(aiohttp: ModuleType) -> Iterator[Hook]:
@@ -22,7 +23,7 @@ def hooks(aiohttp: ModuleType) -> Iterator[Hook]:
 
 def _hook_request(request: Callable[..., Any]) -> Callable[..., Any]:
     def request_with_middleware(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-        if method.upper() == "POST":
+        if method.upper() == "POST" and not is_runners_loop(session._loop):
             own = session._middlewares if options.get("middlewares") is None else options["middlewares"]
             options["middlewares"] = (*(own or ()), _middleware)
         return request(session, method, str_or_url, **options)

@@ -97,6 +97,9 @@ def _hook_getresponse(getresponse: Callable[..., Any]) -> Callable[..., Any]:
     def give_outcome(connection: Any) -> Any:
         if isinstance(outcome := vars(connection).pop(_OUTCOME, None), Exception):
             raise outcome
+        if outcome and outcome.chunked and connection._HTTPConnection__response:
+            # Closing the connection closes its response, and this one reads the stream to its end first.
+            connection._HTTPConnection__response = outcome
         return outcome or getresponse(connection)
 
     return give_outcome

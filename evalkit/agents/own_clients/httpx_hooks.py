@@ -62,7 +62,8 @@ def _is_seen_further_on(httpx: ModuleType, transport: Any, depth: int = 4) -> bo
     A wrapper may change the request, and an app makes model calls of its own.
     """
     standard = (httpx.HTTPTransport, httpx.AsyncHTTPTransport, httpx.ASGITransport, httpx.WSGITransport)
-    if isinstance(transport, standard) or type(transport).__module__.startswith("evalkit."):
+    module = getattr(getattr(transport, "handler", transport), "__module__", None) or ""
+    if isinstance(transport, standard) or module.startswith("evalkit."):
         return True
     held = getattr(transport, "__dict__", {}).values() if depth else ()
     inner = (each for each in held if isinstance(each, httpx.BaseTransport | httpx.AsyncBaseTransport))

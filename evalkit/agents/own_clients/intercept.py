@@ -7,7 +7,6 @@ timeouts still hold, and a fault of the network reaches it as ever.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from urllib.parse import urlsplit
 
 from evalkit.agents.own_clients.call import Call, Post
@@ -71,7 +70,7 @@ def _begin(post: Post) -> Call | HttpReply | None:
     protocol = model_protocol(path, post.content)
     unreadable = None if protocol else unreadable_reason(path, post.headers, post.content)
     trials = possible_trials() if protocol or unreadable else []
-    if not trials or _is_on_runners_loop(trials):
+    if not trials:
         return None
     try:
         if protocol is None:
@@ -83,14 +82,6 @@ def _begin(post: Post) -> Call | HttpReply | None:
     except ModelError as error:
         return refusal_of(error)
     return call.relay.recorded() or call
-
-
-def _is_on_runners_loop(trials: list[Trial]) -> bool:
-    """Only evalkit's own requests are made there: the gateway's, the proxy's and the judge's."""
-    with suppress(RuntimeError):
-        loop = asyncio.get_running_loop()
-        return any(loop is trial.session.loop for trial in trials)
-    return False
 
 
 def _note_missed_call(trials: list[Trial]) -> None:

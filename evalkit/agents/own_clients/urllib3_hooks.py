@@ -73,4 +73,9 @@ def _send(
         response.close()
         response.release_conn()
 
-    return Upstream(response.status, response.headers, response.stream(2**16, decode_content=True), close)
+    # `read1` does not wait for a full buffer. urllib3 has it since 2.2.
+    if hasattr(response, "read1"):
+        chunks = iter(partial(response.read1, 2**16, decode_content=True), b"")
+    else:
+        chunks = response.stream(2**16, decode_content=True)
+    return Upstream(response.status, response.headers, chunks, close)

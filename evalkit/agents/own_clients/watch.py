@@ -70,9 +70,14 @@ async def _watching(session: Session) -> AsyncIterator[None]:
             for each in import_module(f"{__package__}.{_HOOKS[library.__name__]}").hooks(library):
                 patches.enter_context(patched(*each))
 
+        def carry_into_pools(module: ModuleType) -> None:
+            for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
+                patches.enter_context(patched(module.Pool, method, _submitting_in_the_trial))
+
         patches.enter_context(placeholders_in_environment(session.settings))
         patches.enter_context(patched(threading.Thread, "start", _starting_in_the_trial))
         patches.enter_context(patched(ThreadPoolExecutor, "submit", _submitting_in_the_trial))
+        patches.enter_context(when_imported(["multiprocessing.pool"], carry_into_pools))
         patches.enter_context(when_imported(list(_HOOKS), hook))
         try:
             yield
@@ -91,9 +96,11 @@ def _starting_in_the_trial(start: Callable[..., None]) -> Callable[..., None]:
 
 def _submitting_in_the_trial(submit: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(submit)
-    def submit_in_the_trial(pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        # A pool of interpreters pickles its jobs.
-        is_threads = type(pool).__name__ != "InterpreterPoolExecutor"
-        return submit(pool, carried(job) if is_threads else job, *args, **kwargs)
+    def submit_in_the_trial(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # A pool of processes or interpreters pickles its jobs.
+        kinds = {kind.__name__ for kind in type(pool).__mro__}
+        if args and kinds & {"ThreadPoolExecutor", "ThreadPool"} and "InterpreterPoolExecutor" not in kinds:
+            args = (carried(args[0]), *args[1:])
+        return submit(pool, *args, **kwargs)
 
     return submit_in_the_trial

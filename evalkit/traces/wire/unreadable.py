@@ -12,7 +12,7 @@ _APIS = [
         ("the legacy Completions API", r"/(completions?|complete)", "prompt model|n_predict|max_tokens"),
         ("the Assistants API", r"/threads(/[^/]+)?/runs", "assistant_id"),
         ("Ollama's native API", r"/api/(chat|generate)", "model messages|prompt"),
-        ("Cohere's API", r"/v[12]/(chat|generate)", "model|chat_history|preamble messages|message|prompt"),
+        ("Cohere's API", r"/v[12]/(chat|generate)", "model|chat_history|tools messages|message|prompt"),
         ("DashScope's native API", r"/aigc/(text|multimodal)-generation/generation", "input"),
         ("DashScope's native API", r"/api/v1/apps/[^/]+/completion", "input"),
         ("Qianfan's native API", r"/wenxinworkshop/chat/[^/]+", "messages"),
