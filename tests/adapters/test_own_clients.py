@@ -1,14 +1,18 @@
 import asyncio
+import http.client
 import os
 import queue
 import subprocess
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
+import aiohttp
 import httpx
 import httpx2
 import pytest
+import urllib3
 from openai import AsyncOpenAI, OpenAI
 
 from evalkit import UsageError, evaluate_async
@@ -102,7 +106,9 @@ def test_a_library_that_is_imported_during_the_run_is_traced_and_none_is_importe
 def test_nothing_stays_patched(project):
     def patchable():
         transports = (library.HTTPTransport.handle_request for library in (httpx, httpx2))
-        return [*transports, threading.Thread.start, ThreadPoolExecutor.submit, list(sys.meta_path)]
+        others = aiohttp.ClientSession._request, urllib3.HTTPConnectionPool.urlopen
+        others += http.client.HTTPConnection.request, httpx.Client._transport_for_url
+        return [*transports, *others, threading.Thread.start, ThreadPoolExecutor.submit, list(sys.meta_path)]
 
     before, during = patchable(), []
     run(project, lambda input: during.extend(patchable()) or "ok")
@@ -115,6 +121,16 @@ def test_a_shared_pool_carries_each_job_to_its_trial(project, model):
     with ThreadPoolExecutor(2) as pool:
         agent = all_at_once(lambda input: pool.submit(ask, client, input).result())
         assert_each_has_its_own_call(traces(project, agent, *INPUTS))
+
+
+def test_so_does_a_shared_pool_of_multiprocessings_threads(project, model):
+    client = OpenAI()
+    with ThreadPool(2) as pool:
+        for submit in (
+            lambda input: pool.apply(ask, (client, input)),
+            lambda input: pool.starmap(ask, [(client, input)])[0],
+        ):
+            assert_each_has_its_own_call(traces(project, all_at_once(submit), *INPUTS))
 
 
 def test_a_thread_belongs_to_the_trial_that_started_it(project, model):

@@ -7,18 +7,28 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial, wraps
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from evalkit.agents.keys import placeholder_keys, refuse_if_about_a_key
+from evalkit.agents.own_clients.httpx_hooks import close_connections
 from evalkit.agents.own_clients.patching import patched, when_imported
 from evalkit.agents.own_clients.streams import read_streams_to_the_end
-from evalkit.agents.own_clients.transports import close_connections, traced, traced_async
 from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial, carried
 from evalkit.core.errors import Undecided
 from evalkit.core.objects import exception_text
 from evalkit.core.settings import Settings
+
+# Each HTTP library, and the module that hooks it. No library is imported that the agent does not use.
+_HOOKS = {
+    "httpx2": "httpx_hooks",
+    "httpx": "httpx_hooks",
+    "aiohttp": "aiohttp_hooks",
+    "urllib3": "urllib3_hooks",
+    "http.client": "http_client_hooks",
+}
 
 
 async def watch(session: Session) -> None:
@@ -56,17 +66,19 @@ def placeholders_in_environment(settings: Settings) -> Iterator[None]:
 async def _watching(session: Session) -> AsyncIterator[None]:
     with ExitStack() as patches:
 
-        def trace(httpx: ModuleType) -> None:
-            for transport, method, wrap in (
-                (httpx.HTTPTransport, "handle_request", traced),
-                (httpx.AsyncHTTPTransport, "handle_async_request", traced_async),
-            ):
-                patches.enter_context(patched(transport, method, partial(wrap, httpx)))
+        def hook(library: ModuleType) -> None:
+            for each in import_module(f"{__package__}.{_HOOKS[library.__name__]}").hooks(library):
+                patches.enter_context(patched(*each))
+
+        def carry_into_pools(module: ModuleType) -> None:
+            for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
+                patches.enter_context(patched(module.Pool, method, _submitting_in_the_trial))
 
         patches.enter_context(placeholders_in_environment(session.settings))
         patches.enter_context(patched(threading.Thread, "start", _starting_in_the_trial))
         patches.enter_context(patched(ThreadPoolExecutor, "submit", _submitting_in_the_trial))
-        patches.enter_context(when_imported(("httpx2", "httpx"), trace))
+        patches.enter_context(when_imported(["multiprocessing.pool"], carry_into_pools))
+        patches.enter_context(when_imported(list(_HOOKS), hook))
         try:
             yield
         finally:
@@ -84,9 +96,11 @@ def _starting_in_the_trial(start: Callable[..., None]) -> Callable[..., None]:
 
 def _submitting_in_the_trial(submit: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(submit)
-    def submit_in_the_trial(pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        # A pool of interpreters pickles its jobs.
-        is_threads = type(pool).__name__ != "InterpreterPoolExecutor"
-        return submit(pool, carried(job) if is_threads else job, *args, **kwargs)
+    def submit_in_the_trial(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # A pool of processes or interpreters pickles its jobs.
+        kinds = {kind.__name__ for kind in type(pool).__mro__}
+        if args and kinds & {"ThreadPoolExecutor", "ThreadPool"} and "InterpreterPoolExecutor" not in kinds:
+            args = (carried(args[0]), *args[1:])
+        return submit(pool, *args, **kwargs)
 
     return submit_in_the_trial
