@@ -10,7 +10,7 @@ from evalkit.core.objects import describe_exception, exception_text
 from evalkit.core.trace import Ending
 from evalkit.core.words import shorten
 from evalkit.llm import ModelError
-from evalkit.llm.errors import is_overflow
+from evalkit.llm.errors import is_filtered, is_overflow
 
 # Classes are known by package and name, so that no SDK is imported.
 # `APIError` is the base of what a provider's reply can raise.
@@ -54,6 +54,8 @@ def ending_of(error: BaseException) -> tuple[Ending, str]:
     for cause in _chain(error):
         if isinstance(cause, Ended):
             return cause.ending, str(cause)
+        if isinstance(cause, ModelError) and cause.filtered:
+            return Ending.CRASH, str(cause)
         if isinstance(cause, Undecided):
             overflow = isinstance(cause, ModelError) and cause.overflow
             return Ending.CONTEXT_OVERFLOW if overflow else Ending.ERROR, str(cause)
@@ -63,11 +65,19 @@ def ending_of(error: BaseException) -> tuple[Ending, str]:
             # Pydantic AI raises one class for all of its limits.
             return Ending.MAX_TOKENS if re.search("(tokens|cost)_limit", said) else cap, said
         if _PROVIDER_ERRORS.intersection(kinds):
-            if is_overflow(getattr(cause, "status_code", None), str(cause)):
-                return Ending.CONTEXT_OVERFLOW, said
-            return Ending.ERROR, f"the agent's model failed: {said}"
+            return _ending_of_refusal(cause, said)
     shown = error.__cause__ if isinstance(error, Exited) and error.__cause__ else error
     return Ending.CRASH, shorten(describe_exception(shown), 600)
+
+
+def _ending_of_refusal(error: BaseException, said: str) -> tuple[Ending, str]:
+    # An error from inside a stream has no status, and its code is not in its text.
+    status, text = getattr(error, "status_code", None), f"{error} {getattr(error, 'body', '')}"
+    if is_overflow(status, text):
+        return Ending.CONTEXT_OVERFLOW, said
+    if is_filtered(status, text):
+        return Ending.CRASH, f"the agent did not handle a refusal by the provider's content filter: {said}"
+    return Ending.ERROR, f"the agent's model failed: {said}"
 
 
 def ending_at_deadline(trial: Trial) -> tuple[Ending, str]:
@@ -86,7 +96,7 @@ def ending_at_deadline(trial: Trial) -> tuple[Ending, str]:
 
 def tells_of_an_outage(text: str) -> bool:
     """Whether the last words of an agent in another process blame its provider."""
-    return _OUTAGE.search(text) is not None
+    return _OUTAGE.search(text) is not None and not is_filtered(None, text)
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:

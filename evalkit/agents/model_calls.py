@@ -125,9 +125,9 @@ class ModelCalls:
     def outage(self) -> ModelError | None:
         """A failure that the agent did not get past. What it did next says nothing about its quality."""
         for index, call in enumerate(self.made):
-            if call.error is None or call.error.overflow:
+            if call.error is None or call.error.is_about_the_input:
                 continue
-            later = [other for other in self.made[index + 1 :] if other.answer]
+            later = [c for c in self.made[index + 1 :] if c.answer or (c.error and c.error.filtered)]
             # A request that the provider refuses as it stands may rightly be mended and sent again.
             if call.error.transient or call.error.http is None or call.error.fatal:
                 later = [other for other in later if other.request.content == call.request.content]

@@ -4,12 +4,22 @@ from pathlib import Path
 from string import Template
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from evalkit.core.expect import Expect
 from evalkit.core.files import read_dotenv
 from evalkit.core.model import Model
 from evalkit.core.secrets import Redactor
+from evalkit.matching.errors import Undecidable
+from evalkit.matching.patterns import finds
 
 Mode = Literal["live", "record", "replay"]
 Risk = Literal["low", "medium", "high"]
@@ -24,7 +34,20 @@ def _variable_name(name: str) -> str:
     return name
 
 
+def _usable_pattern(pattern: str) -> str:
+    try:
+        if finds(pattern, ""):
+            raise ValueError(f"{pattern!r} matches empty text")
+    except Undecidable as error:
+        raise ValueError(str(error)) from None
+    return pattern
+
+
 KeyVariable = Annotated[str, AfterValidator(_variable_name)]
+Patterns = Annotated[
+    tuple[Annotated[str, AfterValidator(_usable_pattern)], ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
 
 
 class ModelSwap(NamedTuple):
@@ -135,6 +158,8 @@ class Settings(GateSettings):
     redact: tuple[str, ...] = ()
 
     mode: Mode = "live"
+    # Regular expressions for text that differs from run to run, and that a replay overlooks.
+    volatile: Patterns = ()
     # Unset: 1 for a run, 5 for a baseline.
     trials: PositiveInt | None = Field(None, le=10_000)
     concurrency: PositiveInt = 8

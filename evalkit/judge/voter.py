@@ -8,8 +8,8 @@ from evalkit.core.errors import Undecided
 from evalkit.core.message import Message
 from evalkit.judge.question import Question
 from evalkit.judge.reply import Answer, UnusableReply, read_answers
-from evalkit.judge.window import fills_a_window, lengthened, read_too_little, tokens_read
 from evalkit.llm import ChatModel, ModelError
+from evalkit.llm.window import fills_a_window, lengthened, read_too_little, tokens_read
 
 ATTEMPTS = 3
 # How an endpoint refuses a field that it does not know.

@@ -41,7 +41,7 @@ class ChatModel:
         body = fields | asked
         request = ModelRequest(
             protocol="chat",
-            url=f"{self._endpoint.base_url}/chat/completions",
+            url=self._endpoint.add_query(f"{self._endpoint.base_url}/chat/completions"),
             headers=self._endpoint.headers,
             body=body,
             content=to_json(body).encode(),

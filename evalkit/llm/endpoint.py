@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import urlsplit
 
+from evalkit.core.jsontext import digest
 from evalkit.core.secrets import Redactor
+from evalkit.core.secrets.placeholders import unnumber
 from evalkit.core.settings import ModelSettings, Settings
 
 OPENAI = "https://api.openai.com/v1"
@@ -16,30 +18,56 @@ NO_KEY = "unset"
 USUAL_KEY = "OPENAI_API_KEY"
 ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
+_DEFAULT_HOSTS = {"api.openai.com": "OPENAI_BASE_URL", "api.anthropic.com": "ANTHROPIC_BASE_URL"}
+_OPERATION = re.compile(r"(/v1)?/(chat/completions|responses|messages)$")
+_PLAIN_SEGMENT = re.compile(r"[a-z-]{0,20}|v\d\w{0,6}")
+
 
 def usual_url() -> str:
     """Where OpenAI's own client goes if it is told nothing."""
     return (os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI).rstrip("/")
 
 
+def account_headers() -> dict[str, str]:
+    """What OpenAI's client adds to each request from the environment. They belong with OPENAI_API_KEY."""
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
+    custom = {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
+    return {name: value for name, each in ACCOUNT_HEADERS.items() if (value := os.environ.get(each))} | custom
+
+
 def is_same_endpoint(one: str, other: str) -> bool:
     """The path counts too, since one gateway may serve several providers."""
+    return _normalize(one).removesuffix("/v1") == _normalize(other).removesuffix("/v1")
 
-    def spell(url: str) -> str:
-        bare = re.sub(r"(?<=://)[^/]*@|(?<=[^:]):(80|443)(?=/|$)", "", url.partition("?")[0].lower())
-        return bare.replace("://localhost", "://127.0.0.1").rstrip("/").removesuffix("/v1")
 
-    return spell(one) == spell(other)
+def endpoint_name(url: str, redactor: Redactor) -> str:
+    """The host and path that a request goes to, fit for a file: no login, no query, and ids as digests."""
+    host, *path = _OPERATION.sub("", _normalize(unnumber(redactor.text(url)))).split("://")[-1].split("/")
+    return "/".join([host, *(each if _PLAIN_SEGMENT.fullmatch(each) else digest(each)[:8] for each in path)])
+
+
+def is_default_address(url: str, settings: Settings) -> bool:
+    """Whether a request goes to its client's own vendor only because no address is set."""
+    variable = _DEFAULT_HOSTS.get(urlsplit(url).hostname or "")
+    return bool(variable and not os.environ.get(variable, "").strip() and not settings.base_url)
+
+
+def _normalize(url: str) -> str:
+    bare = re.sub(r"(?<=://)[^/]*@|(?<=[^:]):(80|443)(?=/|$)", "", url.partition("?")[0].lower())
+    return bare.replace("://localhost", "://127.0.0.1").rstrip("/")
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    # Without its query, so that a path can follow.
     base_url: str
     # Empty where no key was set for this address.
     key_variable: str
     key: str = field(repr=False)
     # The user has set an address or a key. Without either, `record` mode can only replay.
     is_set: bool
+    # Such as Azure's `api-version=…`.
+    query: str = field(default="", repr=False)
 
     @classmethod
     def of(cls, settings: Settings, own: ModelSettings | None = None) -> "Endpoint":
@@ -55,14 +83,25 @@ class Endpoint:
             variable = USUAL_KEY if is_free and is_same_endpoint(url, usual_url()) else ""
         key = os.environ.get(variable, "").strip()
         has_key = key not in ("", NO_KEY)
-        return cls((url or OPENAI).rstrip("/"), variable, key or NO_KEY, is_set=bool(url or has_key))
+        base_url, _, query = (url or OPENAI).partition("?")
+        return cls(base_url.rstrip("/"), variable, key or NO_KEY, bool(url or has_key), query)
+
+    def add_query(self, url: str) -> str:
+        """Give a URL under this endpoint those of the endpoint's parameters that it does not have."""
+        path, _, query = url.partition("?")
+        if not (self.query and f"{path}/".startswith(f"{self.base_url}/")):
+            return url
+        own = query.split("&") if query else []
+        names = {pair.partition("=")[0] for pair in own}
+        further = [pair for pair in self.query.split("&") if pair.partition("=")[0] not in names]
+        return f"{path}?{'&'.join(own + further)}"
 
     @cached_property
     def account(self) -> dict[str, str]:
-        """The headers of OPENAI_ORG_ID and OPENAI_PROJECT_ID, which belong with OPENAI_API_KEY."""
+        """The `account_headers`, if they belong here."""
         if self.key_variable != USUAL_KEY and not is_same_endpoint(self.base_url, usual_url()):
             return {}
-        return {name: value for name, each in ACCOUNT_HEADERS.items() if (value := os.environ.get(each))}
+        return account_headers()
 
     @cached_property
     def headers(self) -> dict[str, str]:

@@ -7,18 +7,40 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 
 from evalkit.core.errors import Undecided
+from evalkit.core.jsontext import as_text
 from evalkit.core.words import shorten
 from evalkit.llm.endpoint import NO_KEY
 from evalkit.llm.request import HttpReply
+from evalkit.traces.shapes import dig
+from evalkit.traces.wire.replies import ReportedError
 
 LONGEST_WAIT = 120
 
 _OVERFLOW = re.compile(
-    r"context[ _](length|size|window)|maximum context|prompt is too long|input length|too many tokens", re.I
+    r"context[ _](length|size|window|limit)|maximum (context|prompt length)|(prompt|input) is too long"
+    r"|input length|too many tokens|exceeds the maximum number of tokens|exceeded model token limit"
+    r"|input tokens exceed",
+    re.I,
 )
-_NO_QUOTA = re.compile(r"insufficient_quota|credit_balance|(spend|usage)_limit|Arrearage", re.I)
+_RATE = re.compile(r"rate.?limit|per min|throttl|please wait", re.I)
+_FILTERED = re.compile(
+    # Azure, OpenAI and Zhipu; then Qwen, DeepSeek, xAI, Anthropic and OpenRouter.
+    r"""(code|type)\W{2,6}(content_filter|content_policy_violation|1301)\b|content management policy"""
+    r"|flagged as potentially violating|access to this content for safety reasons"
+    r"|data_?inspection_?failed|content exists risk|content violates usage guidelines"
+    r"|blocked by content filtering policy|input was flagged",
+    re.I,
+)
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|credit[_ ]balance|(spend|usage)_limit|specified (\w+ )?API usage limits|Arrearage"
+    r"|quotaId\W{2,8}\w*PerDay",
+    re.I,
+)
 # DashScope says `insufficient_quota` of a throttle that clears by itself, and links to this anchor.
 _THROTTLE = "token-limit"
+# OpenRouter's 402 while the requests in flight could cost more than the balance.
+_BUDGET_IN_USE = re.compile(r"in_flight_budget_exhausted|openrouter_in_flight_budget")
+_RETRY_DELAY = re.compile(r"retryDelay\W{2,8}(\d+(?:\.\d+)?)s")
 
 
 @dataclass(eq=False)
@@ -29,21 +51,34 @@ class ModelError(Undecided):
     # The provider's refusal. None where there was no HTTP reply, or a broken one.
     http: HttpReply | None = None
     overflow: bool = False
+    # The provider's content filter refused the input.
+    filtered: bool = False
     transient: bool = False
     # Every later request would meet the same.
     fatal: bool = False
+    rate_limited: bool = False
     retry_after: float | None = None
 
     @property
     def status(self) -> int | None:
         return self.http.status if self.http else None
 
+    @property
+    def is_about_the_input(self) -> bool:
+        """The provider works, and this is its answer to the request."""
+        return self.overflow or self.filtered
+
     def __str__(self) -> str:
         return self.message
 
 
 def is_overflow(status: int | None, text: str) -> bool:
-    return status in (400, 413, 422) and _OVERFLOW.search(text) is not None
+    """An error inside a stream has no status."""
+    return status in (None, 400, 413, 422) and bool(_OVERFLOW.search(text)) and not _RATE.search(text)
+
+
+def is_filtered(status: int | None, text: str) -> bool:
+    return status in (None, 400, 403) and _FILTERED.search(text) is not None
 
 
 def refusal(http: HttpReply, sent: Mapping[str, str] | None = None) -> ModelError:
@@ -55,17 +90,48 @@ def refusal(http: HttpReply, sent: Mapping[str, str] | None = None) -> ModelErro
         return ModelError(
             f"the provider wants an API key, and was sent none: {cure} ({said})", http, fatal=True
         )
-    if status == 401:
+    if status == 401 or (status == 400 and "API_KEY_INVALID" in text):
         return ModelError(f"the provider refused the API key ({said})", http, fatal=True)
-    if status == 402 or (status in (400, 403, 429) and _NO_QUOTA.search(text) and _THROTTLE not in text):
-        return ModelError(f"the provider's quota is used up ({said})", http, fatal=True)
+    return _classify(http, status, text, said)
+
+
+def error_in_reply(http: HttpReply, reported: ReportedError) -> ModelError:
+    """An error that came after the status 200 had been sent. Unless it says otherwise, it may pass."""
+    code = dig(reported.error, "code")
+    status = code if isinstance(code, int) and 400 <= code < 600 else None
+    error = _classify(http, status, as_text(reported.error), f"with an error: {reported.said}")
+    if error.is_about_the_input or error.fatal:
+        return error
+    return ModelError(str(reported), transient=True, rate_limited=error.rate_limited)
+
+
+def _classify(http: HttpReply, status: int | None, text: str, said: str) -> ModelError:
+    if is_filtered(status, text):
+        return ModelError(f"the provider's content filter answered {said}", http, filtered=True)
+    delay = _RETRY_DELAY.search(text)
     wait = _retry_after(http.headers)
+    wait = float(delay[1]) if wait is None and delay else wait
+    if status == 402:
+        is_limited = wait is not None or bool(_BUDGET_IN_USE.search(text))
+        is_used_up = not is_limited
+    else:
+        is_limited = status == 429 or (status is None and bool(_RATE.search(text)))
+        is_used_up = (
+            status in (None, 400, 403, 429) and bool(_NO_QUOTA.search(text)) and _THROTTLE not in text
+        )
+    if is_used_up:
+        return ModelError(f"the provider's quota is used up ({said})", http, fatal=True)
     if wait is not None and wait > LONGEST_WAIT:
-        message = f"the provider's quota is used up: Retry-After asks for {wait:.0f} s ({said})"
+        message = f"the provider's quota is used up: it asks for a wait of {wait:.0f} s ({said})"
         return ModelError(message, http, fatal=True)
-    transient = (status in (408, 409, 429) or status >= 500) and http.headers.get("x-should-retry") != "false"
+    may_pass = is_limited or status in (408, 409) or (status or 0) >= 500
     return ModelError(
-        f"the model answered {said}", http, is_overflow(status, text), transient, retry_after=wait
+        f"the model answered {said}",
+        http,
+        overflow=is_overflow(status, text),
+        transient=may_pass and http.headers.get("x-should-retry") != "false",
+        rate_limited=is_limited,
+        retry_after=wait,
     )
 
 

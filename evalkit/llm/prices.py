@@ -1,8 +1,10 @@
-"""What tokens cost: the user's own prices, then genai-prices. A model in neither has an unknown cost."""
+"""What tokens cost: the user's own prices, then what the provider reports, then genai-prices."""
 
+import re
 import time
 from collections.abc import Mapping
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
@@ -14,19 +16,22 @@ from evalkit.core.usage import Usage, total_usage
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
 
+# genai-prices has no list for Alibaba. OpenRouter's holds the models that only Alibaba serves.
+_SERVED_BY_ALIBABA = re.compile(r"qwen[\w.-]*-(max|plus|turbo|flash)\b", re.IGNORECASE)
+
 
 class Prices:
     def __init__(self, own: Mapping[str, Price]) -> None:
         self._own = own
 
-    def priced(self, usage: Usage, *models: str | None) -> Usage:
+    def priced(self, usage: Usage, *models: str | None, endpoint: str = "") -> Usage:
         """`models` are names of one model, such as the one asked for and the one that the reply gives."""
         names = [model for model in models if model]
         own = next((self._own[name] for name in names if name in self._own), None)
         if own is not None:
             cost: float | None = _cost_at(usage, own)
         elif usage.cost is None:
-            costs = (_listed_cost(usage, name) for name in names)
+            costs = (_listed_cost(usage, name, endpoint) for name in names)
             cost = next((cost for cost in costs if cost is not None), None)
         else:
             return usage
@@ -43,12 +48,12 @@ class Prices:
         return trace.model_copy(update={"usage": summed})
 
 
-def _listed_cost(usage: Usage, model: str) -> float | None:
+def _listed_cost(usage: Usage, model: str, endpoint: str) -> float | None:
     # The provider's counts may contradict each other.
     if usage.cached_tokens + usage.cache_write_tokens > usage.input_tokens:
         return None
     # By the minute, since some providers are cheaper at night.
-    listing = _listing(model, int(time.time() // 60))
+    listing = _listing(model, endpoint, int(time.time() // 60))
     if listing is None:
         return None
     if isinstance(listing, Price):
@@ -65,13 +70,9 @@ def _listed_cost(usage: Usage, model: str) -> float | None:
 
 
 @lru_cache(maxsize=64)
-def _listing(model: str, _minute: int) -> "Price | ModelPrice | None":
+def _listing(model: str, endpoint: str, _minute: int) -> "Price | ModelPrice | None":
     """A `Price` where one will do: genai-prices takes longer over a reply than all else that reads it."""
-    import genai_prices
-
-    try:
-        listed = genai_prices.calc_price(genai_prices.Usage(), model).model_price
-    except LookupError:
+    if (listed := _look_up(model, endpoint)) is None:
         return None
     rates = {
         "input": listed.input_mtok,
@@ -83,6 +84,20 @@ def _listing(model: str, _minute: int) -> "Price | ModelPrice | None":
         return listed if listed.requests_kcount else Price.model_validate(rates)
     except ValidationError:
         return listed  # It has tiers, or charges for other things than tokens.
+
+
+def _look_up(model: str, endpoint: str) -> "ModelPrice | None":
+    """In the list of the provider at the endpoint, or else in that of the model's maker."""
+    import genai_prices
+
+    look_up = partial(genai_prices.calc_price, genai_prices.Usage())
+    with suppress(LookupError):
+        return look_up(model, provider_api_url=f"https://{endpoint}/").model_price
+    with suppress(LookupError):
+        if _SERVED_BY_ALIBABA.match(model):
+            return look_up(f"qwen/{model.removesuffix('-latest')}", provider_id="openrouter").model_price
+        return look_up(model).model_price
+    return None
 
 
 def _cost_at(usage: Usage, price: Price) -> float:

@@ -14,7 +14,6 @@ from evalkit.llm.masked_replies import Reply, mask_reply, whole_texts
 from evalkit.llm.masked_requests import MaskedRequest, find_gaps
 from evalkit.llm.request import HttpReply, ModelRequest
 
-# A line that has nothing to do with secrets is written as version 1.
 VERSION = 2
 # The roles whose replies decide how a trial goes on.
 ACTORS = ("agent", "user")
@@ -24,6 +23,10 @@ class Recording(Model):
     version: int
     key: str
     trial: int
+    # Empty in version 1, whose recordings answer for any endpoint.
+    endpoint: str = ""
+    # The dates and times that were current and are left out of the key: a digest of each, by its number.
+    clock: dict[int, str] = {}
     # The end of the request, for whoever reviews the file.
     asked: str
     seconds: float
@@ -61,7 +64,9 @@ def mask_recording(
 ) -> tuple[Recording, bool]:
     """The recording as it is written, and whether its reply loses a secret that the request does not hold."""
     said, case = whole_texts(real.reply), request.case
-    masks = redactor.scan(request.identity, said, case and case.model_dump(mode="json"), numbered=secrets)
+    # The body, since a secret may be among the volatile text that the identity lacks.
+    values = request.identity, said, case and case.model_dump(mode="json"), request.body
+    masks = redactor.scan(*values, numbered=secrets)
     fields: dict[str, Any] = {"asked": shorten(as_text(masks.apply(_last_words(request.body))), 80)}
     if not masks:
         return real.model_copy(update=fields), False
@@ -73,10 +78,10 @@ def mask_recording(
         in_case = tuple(sorted(_asked_by_case(request, origins) & {gap.number for gap in gaps}))
         masked = MaskedRequest(case=request.case_id, leaves=len(leaves), gaps=gaps, in_case=in_case)
         identity, supplied = masked.read(leaves) or ("", {})
-        fields |= {"version": VERSION, "request": masked, "key": key_of(request, identity)}
+        fields |= {"request": masked, "key": key_of(request, identity)}
     if numbers := numbers_in(reply) - numbers_in(said):
         own = {number: origin for number, origin in origins.items() if number in numbers}
-        fields |= {"version": VERSION, "reply": reply, "masked": tuple(sorted(numbers)), "origins": own}
+        fields |= {"reply": reply, "masked": tuple(sorted(numbers)), "origins": own}
     return real.model_copy(update=fields), bool(numbers & numbers_in(restore(reply, supplied)))
 
 

@@ -1,19 +1,22 @@
-"""Model replies, found again by request and trial number."""
+"""Model replies, found again by request, trial number and endpoint."""
 
 import threading
 from abc import ABC, abstractmethod
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalkit.core.jsontext import digest, well_formed
 from evalkit.core.secrets import Redactor, numbers_in, restore
 from evalkit.core.secrets.origins import read_origins
 from evalkit.core.secrets.placeholders import leaves_of
+from evalkit.llm.errors import ModelError
 from evalkit.llm.masked_replies import change_reply
-from evalkit.llm.recording import ACTORS, Recording, key_of, mask_recording, parse_reply
+from evalkit.llm.recording import ACTORS, VERSION, Recording, key_of, mask_recording, parse_reply
 from evalkit.llm.request import HttpReply, ModelRequest
+from evalkit.llm.volatile import StableRequest
 
 # A case's id and a trial's number.
 _Trial = tuple[str | None, int]
@@ -48,14 +51,18 @@ class Recordings(ABC):
         self.given_placeholders: set[_Trial] = set()
         self._redactor = redactor
         self._lock = threading.Lock()
-        # This run's replies, unmasked.
-        self._new: dict[str, Recording] = {}
+        # This run's replies, unmasked, by endpoint and key.
+        self._new: dict[tuple[str, str], Recording] = {}
         self._unwritten: defaultdict[_Trial, list[tuple[ModelRequest, Recording]]] = defaultdict(list)
         self._written: set[str] = set()
         self._by_key: defaultdict[str, list[Recording]] = defaultdict(list)
         self._masked: defaultdict[tuple[str | None, int, int], list[Recording]] = defaultdict(list)
         # Which request each of those has answered, since several may differ in nothing but their secrets.
         self._answered: dict[int, str] = {}
+        # Each choice of dates and times that some recording leaves out.
+        self._clocks = dict.fromkeys(tuple(recording.clock) for recording in earlier)
+        # A trial's requests that are alike once volatile text is left out, numbered by their exact keys.
+        self._repeats: defaultdict[_Trial, dict[str, dict[str, int]]] = defaultdict(dict)
         for recording in earlier:
             if request := recording.request:
                 self._masked[request.case, recording.trial, request.leaves].append(recording)
@@ -66,42 +73,48 @@ class Recordings(ABC):
         """Those of earlier runs."""
         return self._by_key.get(key, ())
 
-    def find(self, request: ModelRequest) -> Replay | None:
-        key = key_of(request, request.identity)
-        if earlier := self.with_key(key):
-            # Cases that asked alike may each know the reply's secrets.
-            alike = (each.origins for each in earlier[1:] if each.origins and each.reply == earlier[0].reply)
-            known = (read_origins(origins, request.case) for origins in alike if request.case)
-            return self._replay(request, earlier[0], dict(ChainMap(*known)))
-        if found := self._masked and self._find_masked(request, key):
-            return found
-        if new := self._new.get(key):
+    def find(self, request: ModelRequest, volatile: Sequence[str], *, any_endpoint: bool) -> Replay | None:
+        """`volatile` are patterns for text that makes no difference."""
+        stable = StableRequest(request, volatile)
+        for form in self._forms(request, stable):
+            if found := self._find_earlier(form, stable, any_endpoint=any_endpoint):
+                return found
+        request = self._as_recorded(request, stable)
+        if new := self._new.get((request.endpoint, key_of(request, request.identity))):
             self._hold(request, new)
             return Replay(new, new.http, is_new=True)
         return None
 
-    def add(self, request: ModelRequest, http: HttpReply, seconds: float) -> tuple[Recording, HttpReply]:
+    def add(
+        self, request: ModelRequest, volatile: Sequence[str], http: HttpReply, seconds: float
+    ) -> tuple[Recording, HttpReply]:
         """Also gives the real reply: this one, or the first where two cases ask alike."""
+        stable = StableRequest(request, volatile)
+        request = self._as_recorded(request, stable)
         reply = parse_reply(http.body.decode(errors="replace"))
         recording = Recording(
-            version=1,
+            version=VERSION,
             key=key_of(request, request.identity),
             trial=request.trial,
+            endpoint=request.endpoint,
+            clock=stable.clock,
             asked="",
             seconds=round(seconds, 2),
             status=http.status,
             reply=well_formed(reply),
         )
+        place = recording.endpoint, recording.key
         with self._lock:
-            if recording.key not in self._new:
-                self._new[recording.key] = self.first(recording)
-        kept = self._new[recording.key]
+            if place not in self._new:
+                self._new[place] = self.first(recording)
+        kept = self._new[place]
         self._hold(request, kept)
         return kept, http if kept.reply == reply else kept.http
 
     def write_trial(self, trial: _Trial, secrets: Mapping[int, str]) -> Written:
         """`secrets` are those that the rest of the trial has shown."""
         names, loses_secret = {}, False
+        self._repeats.pop(trial, None)
         for request, real in self._unwritten.pop(trial, ()):
             recording, is_lossy = mask_recording(request, real, self._redactor, secrets)
             self.write(request.role, recording)
@@ -135,14 +148,51 @@ class Recordings(ABC):
         else:
             self._unwritten[request.case_id, request.trial].append((request, real))
 
-    def _find_masked(self, request: ModelRequest, key: str) -> Replay | None:
+    def _as_recorded(self, request: ModelRequest, stable: StableRequest) -> ModelRequest:
+        identity = self._identity(request, stable, stable.clock)
+        return replace(request, identity=identity) if identity else request
+
+    def _forms(self, request: ModelRequest, stable: StableRequest) -> Iterator[ModelRequest]:
+        """The request as it is, and then with each identity that a recording may have given it."""
+        yield request
+        for numbers in sorted(self._clocks, key=lambda each: each != tuple(stable.clock)):
+            if identity := self._identity(request, stable, numbers):
+                yield replace(request, identity=identity)
+
+    def _identity(self, request: ModelRequest, stable: StableRequest, numbers: Collection[int]) -> Any:
+        if (rest := stable.without(numbers)) is None or request.role != "agent":
+            return rest
+        with self._lock:
+            alike = self._repeats[request.case_id, request.trial].setdefault(digest(rest), {})
+            return [rest, alike.setdefault(key_of(request, request.identity), len(alike))]
+
+    def _find_earlier(
+        self, request: ModelRequest, stable: StableRequest, *, any_endpoint: bool
+    ) -> Replay | None:
+        def usable(recordings: Sequence[Recording]) -> list[Recording]:
+            current = [each for each in recordings if stable.agrees_with(each.clock)]
+            return _for_endpoint(current, request.endpoint, any_endpoint=any_endpoint)
+
+        key = key_of(request, request.identity)
+        if earlier := usable(self.with_key(key)):
+            # Cases that asked alike may each know the reply's secrets.
+            alike = (each.origins for each in earlier[1:] if each.origins and each.reply == earlier[0].reply)
+            known = (read_origins(origins, request.case) for origins in alike if request.case)
+            return self._replay(request, earlier[0], dict(ChainMap(*known)))
+        masked = list(self._find_masked(request)) if self._masked else []
+        secrets = {id(recording): found for recording, found in masked}
+        for recording in usable([recording for recording, _ in masked]):
+            if self._answered.setdefault(id(recording), key) == key:
+                return self._replay(request, recording, secrets[id(recording)])
+        return None
+
+    def _find_masked(self, request: ModelRequest) -> Iterator[tuple[Recording, dict[int, str]]]:
+        """Those whose requests differ only in secrets, each with the secrets that this one has."""
         leaves = list(leaves_of(request.identity))
         for recording in self._masked.get((request.case_id, request.trial, len(leaves)), ()):
             found = recording.request and recording.request.read(leaves)
-            is_match = found and key_of(request, found[0]) == recording.key
-            if found and is_match and self._answered.setdefault(id(recording), key) == key:
-                return self._replay(request, recording, found[1])
-        return None
+            if found and key_of(request, found[0]) == recording.key:
+                yield recording, found[1]
 
     def _replay(self, request: ModelRequest, recording: Recording, secrets: dict[int, str]) -> Replay:
         """`secrets` are those that are known beside the recording's own `origins`."""
@@ -153,3 +203,16 @@ class Recordings(ABC):
         if request.role in ACTORS and numbers_in(reply) & set(recording.masked):
             self.given_placeholders.add((request.case_id, request.trial))
         return Replay(recording, recording.model_copy(update={"reply": reply}).http, is_new=False)
+
+
+def _for_endpoint(recordings: list[Recording], endpoint: str, *, any_endpoint: bool) -> list[Recording]:
+    """The endpoint's own, or else those of version 1, which name none."""
+    for name in (endpoint, ""):
+        if found := [each for each in recordings if each.endpoint == name]:
+            return found
+    if any_endpoint and len(names := sorted({each.endpoint for each in recordings})) > 1:
+        raise ModelError(
+            f"this request was recorded at {' and '.join(names)}, and no endpoint is set: name one as "
+            "`base_url`, with --mode replay, or delete the recordings that are no longer needed"
+        )
+    return recordings if any_endpoint else []

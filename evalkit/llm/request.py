@@ -43,6 +43,9 @@ class ModelRequest:
     # It may spell out the secrets that a recording leaves out.
     case: Case | None = field(default_factory=current_case.get)
 
+    # The name of the endpoint at `url`, which the gateway fills in.
+    endpoint: str = ""
+
     made: float = field(default_factory=time.monotonic)
     # When the attempt now in flight went out. None while the request waits for its turn or for a retry.
     sent: float | None = None

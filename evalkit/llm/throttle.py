@@ -2,10 +2,21 @@
 
 import asyncio
 import math
+import random
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Protocol
+
+from evalkit.llm.errors import ModelError
+
+
+def backoff(error: ModelError, retry: int) -> float:
+    """Seconds before a retry, counted from 0. Rate limits are per minute, so four waits outlast one."""
+    if error.retry_after is not None:
+        return error.retry_after
+    longest: float = min(60, 4**retry) if error.rate_limited else min(8, 0.5 * 2**retry)
+    return longest * random.uniform(0.75, 1)
 
 
 class Pacer(Protocol):

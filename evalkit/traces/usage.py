@@ -1,5 +1,6 @@
 """Token counts as each API reports them. The same key means different things in different APIs."""
 
+import math
 from typing import Any
 
 from evalkit.core.usage import Usage
@@ -10,7 +11,7 @@ def openai_usage(usage: dict[str, Any]) -> Usage | None:
     """Chat Completions, Responses and their imitators: the input count includes the cache."""
     inputs = first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
     outputs = first(usage, "completion_tokens_details", "output_tokens_details", "output_token_details")
-    return counted(
+    read = counted(
         first(usage, "prompt_tokens", "input_tokens"),
         first(usage, "completion_tokens", "output_tokens"),
         cached_tokens=dig(inputs, "cached_tokens")
@@ -22,6 +23,33 @@ def openai_usage(usage: dict[str, Any]) -> Usage | None:
         reasoning_tokens=dig(outputs, "reasoning_tokens")
         or dig(outputs, "reasoning")
         or usage.get("reasoning_tokens"),
+    )
+    if read and (cost := _reported_cost(usage)) is not None:
+        read = read.model_copy(update={"cost": cost})
+    return read and _make_up_total(read, usage.get("total_tokens"))
+
+
+def _reported_cost(usage: dict[str, Any]) -> float | None:
+    """As OpenRouter, Perplexity and xAI give it. With the user's own key, OpenRouter's is only its fee."""
+    parts: list[Any] = [dig(usage, "cost", "total_cost") or usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append(dig(usage, "cost_details", "upstream_inference_cost"))
+    if isinstance(ticks := usage.get("cost_in_usd_ticks"), int):
+        parts = [ticks / 1e10]
+    is_known = all(type(part) in (int, float) and 0 <= part < math.inf for part in parts)
+    return float(sum(parts)) if is_known else None
+
+
+def _make_up_total(usage: Usage, total: Any) -> Usage:
+    """Tokens that stand only in the total are thinking, as with Gemini and xAI, unless they are the cache."""
+    missing = int(total) - usage.total_tokens if str(total).isdecimal() else 0
+    if missing <= 0:
+        return usage
+    if missing == usage.cached_tokens + usage.cache_write_tokens != usage.reasoning_tokens:
+        return usage.model_copy(update={"input_tokens": usage.input_tokens + missing})
+    thinking = max(usage.reasoning_tokens, missing)
+    return usage.model_copy(
+        update={"output_tokens": usage.output_tokens + missing, "reasoning_tokens": thinking}
     )
 
 
@@ -56,9 +84,9 @@ def span_usage(inputs: Any, outputs: Any, total: Any = None, **details: Any) -> 
     if (usage := counted(inputs, outputs, **details)) is None:
         return None
     cache = usage.cached_tokens + usage.cache_write_tokens
-    if cache > usage.input_tokens or (cache and str(total) == str(usage.total_tokens + cache)):
-        return usage.model_copy(update={"input_tokens": usage.input_tokens + cache})
-    return usage
+    if cache > usage.input_tokens:
+        usage = usage.model_copy(update={"input_tokens": usage.input_tokens + cache})
+    return _make_up_total(usage, total)
 
 
 def any_usage(usage: Any) -> Usage | None:
@@ -69,7 +97,7 @@ def any_usage(usage: Any) -> Usage | None:
         raise ValueError("usage must be an object with input_tokens and output_tokens")
     cache_apart = "prompt_tokens" not in usage and any(key.endswith("_input_tokens") for key in usage)
     read = anthropic_usage(usage) if cache_apart else openai_usage(usage)
-    if read is None or usage.get("cost") is None:
+    if read is None or read.cost is not None or usage.get("cost") is None:
         return read
     return Usage.model_validate(read.model_dump() | {"cost": usage["cost"]})
 

@@ -101,7 +101,6 @@ def test_each_endpoint_gets_its_own_key(shop, model, monkeypatch):
         ({"model": ["a", "b"], "prompt": ["prompt.md"]}, {}, "once for each variant"),
         ({"model": ["a", "b", "c"], "agent": ["x:a", "x:b"]}, {}, "--agent is given 2 times for 3"),
         ({"base_url": ["A", "no-scheme"]}, {}, "must start with http"),
-        ({"base_url": ["A", "B"]}, {"mode": "record"}, "good at 2 endpoints needs --mode live"),
     ],
 )
 def test_no_model_is_called_until_every_variant_is_valid(shop, model, given, options, problem):
@@ -253,3 +252,18 @@ def test_an_unfinished_run_is_inconclusive(project):
     (runs[1] / "decision.json").unlink()
     found = comparison_json(compare_runs(list(map(str, runs)), load_settings(project.root)))
     assert found["findings"][0].endswith("is inconclusive. This run has not finished.")
+
+
+def test_one_model_is_recorded_and_replayed_at_two_endpoints(shop, model):
+    shop.cases(case("a"))
+    model.answer(lambda _: "no" if "/b/" in model.paths[-1] else "ok")
+    urls = [model.url, f"{model.url}/b"]
+    for mode in ("record", "replay"):
+        found = compared(shop, {"mode": mode}, base_url=urls)
+        assert [variant["pass_rate"] for variant in found["variants"]] == [1, 0]
+    assert len(model.requests) == 2
+    shop.write(
+        "reports/recordings/old.jsonl", '{"version":1,"key":"k","trial":0,"asked":"","seconds":0,"reply":{}}'
+    )
+    with pytest.raises(UsageError, match="did not note their endpoint"):
+        compared(shop, {"mode": "record"}, base_url=urls)

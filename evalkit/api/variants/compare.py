@@ -1,12 +1,11 @@
 """`evalkit compare`: one suite on several models, endpoints, prompts or agents, or finished runs."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from evalkit.api.pipeline.plan import plan_to_play
+from evalkit.api.pipeline.plan import Plan, plan_to_play
 from evalkit.api.pipeline.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.api.variants.prompt_swap import UNSEEN, read_prompt
@@ -101,11 +100,12 @@ def _checked(
         # Only in this process can it be seen where the agent's requests go.
         shared["executor"] = "local"
     requests = [replace(request, options=each | shared) for each in options]
-    problems, cases = _shared_recordings(everyones), 0
+    problems, cases = list[str](), 0
     for each in requests:
         with noting(problems):
             plan = plan_to_play(each)
             cases = len(plan.suite.cases)
+            problems += _unplaced_recordings(plan, everyones)
             if not plan.settings.api_key_env:
                 problems += plan.gateway.problems(Endpoint.of(plan.settings))
     if problems:
@@ -123,14 +123,16 @@ def _keys(project: Settings, choices: Sequence[Choice]) -> list[Choice]:
     ]
 
 
-def _shared_recordings(variants: Sequence[Settings]) -> list[str]:
-    served = {(each.model, Endpoint.of(each).base_url) for each in variants if each.mode != "live"}
-    return [
-        f"{model or 'the same model'} at {count} endpoints needs --mode live: a recording is found by its "
-        "request and not by its address, so one endpoint would be given the other's replies"
-        for model, count in Counter(model for model, _ in served).items()
-        if count > 1
-    ]
+def _unplaced_recordings(plan: Plan, variants: Sequence[Settings]) -> list[str]:
+    """Recordings of version 1 would answer for both endpoints of one model."""
+    endpoints = {Endpoint.of(each).base_url for each in variants if each.model == plan.settings.model}
+    recordings = plan.gateway.recordings
+    if len(endpoints) > 1 and recordings and any(each.version == 1 for each in recordings.earlier):
+        return [
+            "some recordings are from a release that did not note their endpoint, so one endpoint would be "
+            "given the other's replies: delete them and record again, or use --mode live"
+        ]
+    return []
 
 
 def _name(choice: Choice, varied: Sequence[str]) -> str:

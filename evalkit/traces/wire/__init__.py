@@ -3,13 +3,13 @@
 import json
 from typing import Any, Literal
 
-from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.core.words import shorten
 from evalkit.traces.exchange import BadReply, Request
 from evalkit.traces.shapes import Misshapen, dig, expecting_shape
 from evalkit.traces.wire import anthropic, chat, responses
 from evalkit.traces.wire.event_stream import read_events
+from evalkit.traces.wire.replies import ReportedError
 
 Protocol = Literal["chat", "responses", "anthropic"]
 
@@ -75,7 +75,5 @@ def _parse(protocol: Protocol, body: bytes) -> dict[str, Any]:
 
 def _unless_error(body: dict[str, Any]) -> dict[str, Any]:
     if error := body.get("error") or ("error" in (body.get("type"), body.get("object")) and body):
-        raise BadReply(
-            f"the model's reply is an error: {shorten(as_text(dig(error, 'message') or error), 300)}"
-        )
+        raise ReportedError(error)
     return body

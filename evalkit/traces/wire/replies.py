@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.core.trace import Operation
 from evalkit.core.unread import unread_keys
 from evalkit.core.usage import Usage
+from evalkit.core.words import shorten
 from evalkit.traces.assistant import finish_reason
 from evalkit.traces.exchange import BadReply, Reply
-from evalkit.traces.shapes import Misshapen, expecting_shape
+from evalkit.traces.shapes import Misshapen, dig, expecting_shape
 
 UsageReader = Callable[[dict[str, Any]], Usage | None]
 
@@ -24,6 +26,15 @@ _BODY_KEYS = {
 }
 
 CUT_OFF = "the model's stream ended before it gave a finish reason"
+
+
+class ReportedError(BadReply):
+    """An error in the body or the stream of a reply that began well."""
+
+    def __init__(self, error: Any) -> None:
+        self.error = error
+        self.said = shorten(as_text(dig(error, "message") or error), 300)
+        super().__init__(f"the model's reply is an error: {self.said}")
 
 
 def _usage_if_sensible(count: UsageReader, usage: Any) -> Usage | None:

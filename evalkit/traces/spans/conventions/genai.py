@@ -75,7 +75,10 @@ def _usage(span: Span) -> Usage | None:
             "cache_read.input_tokens", "cache_read_input_tokens", "details.cache_read_tokens"
         ),
         cache_write_tokens=count(
-            "cache_creation.input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens"
+            "cache_write.input_tokens",
+            "cache_creation.input_tokens",
+            "cache_creation_input_tokens",
+            "cache_write_input_tokens",
         ),
         reasoning_tokens=count("reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens"),
         cost=span.get("gen_ai.usage.cost", "operation.cost"),

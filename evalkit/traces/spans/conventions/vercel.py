@@ -43,6 +43,7 @@ def read(span: Span) -> Facts:
         usage=span_usage(
             count("inputTokens", "promptTokens"),
             count("outputTokens", "completionTokens"),
+            count("totalTokens"),
             cached_tokens=count("cachedInputTokens"),
             reasoning_tokens=count("reasoningTokens"),
         ),

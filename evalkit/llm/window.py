@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from evalkit.core.message import Message
+from evalkit.traces.shapes import dig
 
 _SMALLEST_WINDOW = 2048
 _WINDOWS = [_SMALLEST_WINDOW << power for power in range(10)]
@@ -21,7 +22,7 @@ def tokens_read(reply: Message) -> int:
 
 def read_too_little(messages: list[dict[str, Any]], reply: Message) -> bool:
     """Whether the server counted fewer tokens than any tokenizer would make of the request."""
-    text = "\n".join(message["content"] for message in messages)
+    text = "\n".join(text for message in messages for text in _texts(message))
     if len(text) <= _SMALLEST_WINDOW:
         return False
     pieces = len(_PIECE.findall(text))
@@ -33,7 +34,19 @@ def fills_a_window(reply: Message) -> bool:
     return any(abs(tokens_read(reply) - window) <= _SLACK for window in _WINDOWS)
 
 
+def was_truncated(body: dict[str, Any], reply: Message, *, is_ollama: bool) -> bool:
+    """Whether an agent's request is sure to have been cut. Other servers may just count badly."""
+    return (is_ollama or fills_a_window(reply)) and read_too_little(body.get("messages") or [], reply)
+
+
 def lengthened(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A request that a server counts as longer, unless it cuts both to the same length."""
     *earlier, last = messages
     return [*earlier, last | {"content": last["content"] + "\n\nReply with that JSON and nothing else."}]
+
+
+def _texts(message: Any) -> list[str]:
+    """Without images, and without earlier thinking, which a chat template may leave out."""
+    content = dig(message, "content")
+    texts = [dig(part, "text") for part in content] if isinstance(content, list) else [content]
+    return [text.rpartition("</think>")[2] for text in texts if isinstance(text, str)]
