@@ -17,7 +17,8 @@ from evalkit.matching.patterns import TIME_LIMIT, compile_pattern
 _BLANK = "[volatile]"
 # A date in a reply or in a tool's result is data, even when it is today's.
 _NO_PROMPT_ROLES = ("assistant", "model", "tool", "function")
-_TOOL_PART = re.compile(r"tool_?result|function_?response|_call(_output)?$", re.IGNORECASE)
+_TOOL_TYPES = ("tool_result", "_call", "_call_output")
+_TOOL_KEYS = frozenset(("toolResult", "functionResponse", "function_response"))
 _TOOL_TEXT = ("Observation", "<tool_res")
 _PROMPT_ENTRY = re.compile(r"(system|developer|user|tool on offer|context for the next step): ")
 
@@ -105,11 +106,10 @@ def _map_texts(value: Any, change: Callable[[str, bool], str], is_prompt: bool =
         return [_map_texts(item, change, is_prompt) for item in value]
     if not isinstance(value, dict):
         return value
-    is_data = value.get("role") in _NO_PROMPT_ROLES or any(
-        map(_TOOL_PART.search, (str(value.get("type")), *value))
-    )
+    is_tools = str(value.get("type")).endswith(_TOOL_TYPES) or not _TOOL_KEYS.isdisjoint(value)
+    is_prompt &= not is_tools and value.get("role") not in _NO_PROMPT_ROLES
     return {
-        key: item if key == "model" else _map_texts(item, change, is_prompt and not is_data)
+        key: item if key == "model" else _map_texts(item, change, is_prompt)
         for key, item in sorted(value.items())
     }
 

@@ -5,6 +5,8 @@ import time
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evalkit import UsageError
 from evalkit.llm.clock import find_current, find_mentions
@@ -79,6 +81,16 @@ def test_only_what_agrees_with_the_clock_is_current(clock, text, current):
     assert [each.text for each in find_current(text, find_mentions(text))] == current
 
 
+@given(
+    st.lists(
+        st.sampled_from([*"019十二〇年月日时分:-/ 周", "2031", "May ", "pm", "now ", "Sun"]), max_size=30
+    )
+)
+def test_any_text_can_be_read(pieces):
+    mentions = find_mentions(text := "".join(pieces))
+    assert all(text[each.start : each.end] == each.text for each in find_current(text, mentions))
+
+
 def test_the_agent_may_keep_the_time_of_another_zone(run, clock):
     for mode in ("record", "replay"):
         assert run(mode, f"Now it is {clock.now.astimezone(SHANGHAI):%Y-%m-%d %H:%M}.") == "P"
@@ -97,7 +109,9 @@ def test_a_fixed_date_replays_on_any_day_until_it_is_edited(run, clock, fixed):
 def test_a_date_in_the_case_or_in_a_tools_result_matters(run, clock):
     for mode, outcome in (("record", "P"), ("replay", "E")):
         assert run(mode, "Be brief.", [case("a", f"Book {clock.now:%F}")]) == outcome
+        result = {"type": "tool_result", "tool_use_id": "1", "content": f"{clock.now:%F}"}
         assert run(mode, [{"role": "tool", "tool_call_id": "1", "content": f"{clock.now:%F}"}]) == outcome
+        assert run(mode, [{"role": "user", "content": [result]}]) == outcome
         clock.now = LATER
 
 

@@ -193,3 +193,8 @@ def test_spans_that_are_each_others_parents_are_still_read(run):
 def test_a_span_that_cannot_be_read_is_named(run):
     with pytest.raises(UsageError, match=r"trace\.json.*span m \(chat\).*robot"):
         run(chat_span("m", None, 1, reply={"role": "robot", "content": "Hi"}))
+
+
+def test_cache_writes_are_read_under_their_newer_name():
+    trace = run(chat_span("m", None, 1, used=(900, 2), **{"gen_ai.usage.cache_write.input_tokens": 800}))
+    assert (trace.usage.input_tokens, trace.usage.cache_write_tokens) == (900, 800)
