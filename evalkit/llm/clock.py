@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta, timezone
+from functools import lru_cache
 from typing import NamedTuple
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -21,7 +22,7 @@ _DATES = (
     r"20\d\d[-/.]\d\d?[-/.]\d\d?(?!\d)",
     r"\d\d?[-/.]\d\d?[-/.](?:20)?\d\d(?!\d)",
     r"20\d{6}(?!\d)",
-    rf"(?<![a-z]){_MONTH}\.? {{1,2}}{_DAY}{_YEAR}",
+    rf"{_MONTH}\.? {{1,2}}{_DAY}{_YEAR}",
     rf"{_DAY}(?: of |[ -]){_MONTH}{_YEAR}",
     rf"(?:{_CHINESE}{{4}} ?年 ?)?{_CHINESE}{{1,2}} ?月 ?{_CHINESE}{{1,3}} ?[日号]",
 )
@@ -31,9 +32,10 @@ _TIMES = (
     r"\d\d?[时点]\d\d?分(?:\d\d?秒)?",
 )
 _MENTION = re.compile(
-    rf"(?<!\d)(?:(?P<date>{'|'.join(_DATES)})|(?P<time>{_PART_OF_DAY}(?:{'|'.join(_TIMES)})))"
+    r"(?=\S)(?!(?<=[a-z])[a-z])"
+    rf"(?<!\d)(?:(?P<date>{'|'.join(_DATES)})|(?P<time>{_PART_OF_DAY}(?:{'|'.join(_TIMES)}))"
     r"|(?P<weekday>\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun)\b"
-    r"|(?:星期|周|礼拜)[一二三四五六日天])",
+    r"|(?:星期|周|礼拜)[一二三四五六日天]))",
     re.IGNORECASE | re.ASCII,
 )
 _NUMBER = re.compile(f"{_CHINESE}+")
@@ -59,11 +61,13 @@ class Mention(NamedTuple):
         return self.start + len(self.text)
 
 
-def find_mentions(text: str) -> list[Mention]:
-    return [Mention(found.lastgroup or "", found.start(), found[0]) for found in _MENTION.finditer(text)]
+# Each request of a conversation repeats the texts of the one before.
+@lru_cache(maxsize=128)
+def find_mentions(text: str) -> tuple[Mention, ...]:
+    return tuple(Mention(found.lastgroup or "", found.start(), found[0]) for found in _MENTION.finditer(text))
 
 
-def find_current(text: str, mentions: list[Mention]) -> Iterator[Mention]:
+def find_current(text: str, mentions: Sequence[Mention]) -> Iterator[Mention]:
     """Those that say what the clock does: here or in UTC, or in any zone after words such as "today is"."""
     for stamp in _timestamps(text, mentions):
         is_announced = bool(_ANNOUNCED.search(text, max(0, stamp[0].start - 50), stamp[0].start))
@@ -76,7 +80,7 @@ def find_current(text: str, mentions: list[Mention]) -> Iterator[Mention]:
         yield from (each for each in parts if _is_current(each, any_zone=any_zone))
 
 
-def _timestamps(text: str, mentions: list[Mention]) -> list[list[Mention]]:
+def _timestamps(text: str, mentions: Sequence[Mention]) -> list[list[Mention]]:
     """Neighbours of different kinds belong together, as in "Tuesday, 29 December at 14:30"."""
     stamps: list[list[Mention]] = []
     for mention in mentions:

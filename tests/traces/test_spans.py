@@ -195,6 +195,6 @@ def test_a_span_that_cannot_be_read_is_named(run):
         run(chat_span("m", None, 1, reply={"role": "robot", "content": "Hi"}))
 
 
-def test_cache_writes_are_read_under_their_newer_name():
+def test_cache_writes_are_read_under_their_newer_name(run):
     trace = run(chat_span("m", None, 1, used=(900, 2), **{"gen_ai.usage.cache_write.input_tokens": 800}))
     assert (trace.usage.input_tokens, trace.usage.cache_write_tokens) == (900, 800)
