@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: eval baseline demo test lint bench
+.PHONY: eval baseline demo test test-openai1 lint bench
 
 eval: .venv/.runtime
 	$(BIN)/evalkit run $(ARGS)
@@ -17,6 +17,10 @@ demo: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest -n auto $(ARGS)
 
+# The folder stands in front of .venv's own openai.
+test-openai1: .venv/.dev .venv/openai1
+	PYTHONPATH=$(CURDIR)/.venv/openai1 $(BIN)/pytest tests/adapters/test_openai_versions.py $(ARGS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -28,6 +32,10 @@ bench: .venv/.runtime
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/openai1: requirements/openai1.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $@ -r $<
+	touch $@
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -r $< -e .
