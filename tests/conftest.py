@@ -12,7 +12,16 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-OUTSIDE_SETTINGS = ("OPENAI_", "ANTHROPIC_", "EVALKIT_", "GITHUB_", "LANGCHAIN_", "LANGSMITH_", "RAY_ADDRESS")
+OUTSIDE_SETTINGS = (
+    "OPENAI_",
+    "AZURE_",
+    "ANTHROPIC_",
+    "EVALKIT_",
+    "GITHUB_",
+    "LANGCHAIN_",
+    "LANGSMITH_",
+    "RAY_ADDRESS",
+)
 TELEMETRY_OFF = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "LANGSMITH_TRACING": "false"}
 
 

@@ -75,6 +75,8 @@ class CommandSettings(Model):
     input_env: str | None = None
     # Further variables through which the program finds its model's base URL.
     base_url_env: tuple[str, ...] = ()
+    # All of standard output, or the model's last reply. Excluded, so that stored runs' digests stay the same.
+    answer: Literal["stdout", "model"] | None = Field(None, exclude=True)
 
 
 class HttpSettings(Model):

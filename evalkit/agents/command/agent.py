@@ -6,14 +6,25 @@ import os
 import re
 import shlex
 import shutil
+from functools import partial
 from itertools import pairwise, takewhile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from evalkit.agents.base import Agent
-from evalkit.agents.command.process import MOST_OUTPUT, Finished, fixture_variables, run_program
+from evalkit.agents.command.answer import (
+    ANSWER_FILE,
+    find_answer,
+    read_answer_file,
+    trace_or_text,
+)
+from evalkit.agents.command.load_errors import load_error
+from evalkit.agents.command.process import MOST_OUTPUT, Finished, Output, fixture_variables, run_program
+from evalkit.agents.command.replies import read_replies
+from evalkit.agents.command.upstreams import AZURE_CONFLICT, TWO_CLIENTS, upstreams, without_openai
 from evalkit.agents.endings import Ended, tells_of_an_outage
-from evalkit.agents.keys import anthropic_endpoint, placeholder_keys, refuse_if_about_a_key
+from evalkit.agents.keys import placeholder_keys, refuse_if_about_a_key, refuse_run
 from evalkit.agents.session import Session
 from evalkit.agents.trial import Trial
 from evalkit.core.errors import Undecided, UsageError
@@ -21,9 +32,6 @@ from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.secrets import secret_named_in, unnumber
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending
-from evalkit.llm.endpoint import NO_KEY, Endpoint
-from evalkit.traces.messages import is_conversation
-from evalkit.traces.shapes import decoded, dig
 
 _PLACEHOLDER = re.compile(r"\{(input|model)\}")
 _SCRIPT = re.compile(r"[^-{][^{]*\.(py|[cm]?[jt]s|sh|rb|php)")
@@ -45,6 +53,10 @@ class CommandAgent(Agent):
             raise UsageError(f"agent {settings.agent!r}: {error}") from None
         if name := secret_named_in(self._words):
             raise UsageError(f"the agent's command is stored with each run: give it {name} in a variable")
+        # Some trial has shown that the program can start.
+        self._has_started = False
+        # It has refused to run beside OPENAI_BASE_URL.
+        self._is_azure_only = False
         self._takes_argument = any("{input}" in word for word in self._words)
         if self._would_run_the_input():
             raise UsageError(
@@ -57,7 +69,8 @@ class CommandAgent(Agent):
         # An interpreter from elsewhere is large, and is not what people edit.
         named = self._words if program.is_relative_to(root) else self._words[1:]
         files = [root / word for word in named if os.path.isfile(root / word)]  # noqa: PTH113 - never raises
-        return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+        digests = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+        return [*digests, answer] if (answer := self._settings.command.answer) else digests
 
     def problems(self, session: Session) -> list[str]:
         if self._settings.model is None and any("{model}" in word for word in self._words):
@@ -65,32 +78,78 @@ class CommandAgent(Agent):
         return []
 
     async def reply(self, input: Any, trial: Trial) -> Any:
+        text, calls_before = as_text(input), len(trial.model_calls.made)
+        if "\0" in text and (self._takes_argument or self._settings.command.input_env):
+            raise Undecided("the input holds a NUL, which only standard input can carry")
+        with TemporaryDirectory(prefix="evalkit-", ignore_cleanup_errors=True) as folder:
+            answer_file = Path(folder, "answer")
+            environment = self._environment(trial) | {ANSWER_FILE: str(answer_file)}
+            finished = await self._run_proxied(text, trial, environment)
+            self._has_started |= finished.code == 0 or bool(trial.model_calls.made)
+            if finished.code != 0:
+                refuse_if_about_a_key(finished.stderr.strip()[-1000:], environment, trial.session)
+                await self._refuse_if_it_cannot_start(finished, text, trial, environment)
+                raise self._failure(finished, text, trial)
+            if answer_file.is_file():
+                return read_answer_file(answer_file)
+        if self._settings.command.answer == "stdout":
+            return trace_or_text(finished.stdout)
+        replies = read_replies(trial.model_calls.made[calls_before:])
+        if self._settings.command.answer != "model":
+            return find_answer(finished, replies, partial(_mask, trial))
+        if not replies.last:
+            raise Undecided('`answer` under [command] is "model", and no model was seen to give one')
+        return replies.last
+
+    async def _run_proxied(self, text: str, trial: Trial, environment: dict[str, str]) -> Finished:
+        """A program whose Azure client refuses OPENAI_BASE_URL is started again without it."""
         from evalkit.agents.command.proxy import Proxy
 
-        text, session = as_text(input), trial.session
-        by_variable = self._settings.command.input_env
-        if "\0" in text and (self._takes_argument or by_variable):
-            raise Undecided("the input holds a NUL, which only standard input can carry")
-        proxy = await session.opened(Proxy, Proxy)
-        async with proxy.serving(trial, self._upstreams(session)) as base_urls:
-            environment = self._environment(trial) | base_urls | ({by_variable: text} if by_variable else {})
-            stdin = b"" if self._takes_argument or by_variable else text.encode()
-            finished = await self._run(self._arguments(text, trial), stdin, environment)
-            if finished.code != 0:
-                refuse_if_about_a_key(finished.stderr.strip()[-1000:], environment, session)
-                raise self._failure(finished, text, trial)
-        return _printed(finished.stdout)
+        proxy = await trial.session.opened(Proxy, Proxy)
+        output, azure_only = Output(), self._is_azure_only
+        async with proxy.serving(trial, upstreams(trial.session), output.note_request) as base_urls:
+            proxied = without_openai(environment | base_urls) if azure_only else environment | base_urls
+            finished = await self._run(text, trial, proxied, output)
+        if not azure_only and AZURE_CONFLICT in (finished.complaint if finished.code else finished.stderr):
+            if trial.model_calls.made:
+                raise refuse_run(trial.session, TWO_CLIENTS)
+            self._is_azure_only = True
+            return await self._run_proxied(text, trial, environment)
+        if azure_only and re.search(r"\bOPENAI_(API_KEY|BASE_URL)", finished.stderr):
+            raise refuse_run(trial.session, TWO_CLIENTS)
+        return finished
 
-    async def _run(self, arguments: list[str], stdin: bytes, environment: dict[str, str]) -> Finished:
+    async def _run(self, text: str, trial: Trial, environment: dict[str, str], output: Output) -> Finished:
+        variable = self._settings.command.input_env
+        environment = environment | ({variable: text} if variable else {})
+        stdin = b"" if self._takes_argument or variable else text.encode()
         try:
-            return await run_program(arguments, stdin, self._settings.root, environment)
+            arguments = self._arguments(text, trial)
+            return await run_program(arguments, stdin, self._settings.root, environment, output)
         except OSError as error:
+            why = f"{self._words[0]} could not be started: {error.strerror}"
+            if error.errno in (errno.ENOENT, errno.ENOEXEC, errno.EACCES):
+                raise refuse_run(trial.session, f"{why}; look at its permissions and its #! line") from None
             if error.errno != errno.E2BIG:
-                raise Undecided(f"{self._words[0]} could not be started: {error.strerror}") from None
+                raise Undecided(why) from None
         raise Undecided(
             "the input or the conversation so far is too long for an argument or a variable; "
             "without {input} and `input_env`, the input goes in on standard input"
         )
+
+    async def _refuse_if_it_cannot_start(
+        self, finished: Finished, text: str, trial: Trial, environment: dict[str, str]
+    ) -> None:
+        """A load error that another input does not bring is a crash on this one."""
+        if self._has_started or not (error := load_error(finished)):
+            return
+        # With its model out of reach, and an input that is valid as text, as JSON and as code.
+        no_model = dict.fromkeys(upstreams(trial.session), "evalkit://no-model")
+        other = environment | no_model | {"EVALKIT_CASE_ID": "", "EVALKIT_TRIAL": "0"}
+        again = await self._run("1" if text == "0" else "0", trial, other, Output())
+        self._has_started |= load_error(again) != error
+        if not self._has_started:
+            raise refuse_run(trial.session, f"the program cannot start: {_last_words(finished, trial)}")
 
     def _arguments(self, text: str, trial: Trial) -> list[str]:
         def value(placeholder: re.Match[str]) -> str:
@@ -99,18 +158,10 @@ class CommandAgent(Agent):
 
         return [self._words[0], *(_PLACEHOLDER.sub(value, word) for word in self._words[1:])]
 
-    def _upstreams(self, session: Session) -> dict[str, Endpoint]:
-        """A variable that the user names leads where it did before, or else to the run's own endpoint."""
-        named = {
-            name: Endpoint(url.rstrip("/"), name, NO_KEY, is_set=True)
-            if (url := os.environ.get(name, "").strip())
-            else session.endpoint
-            for name in self._settings.command.base_url_env
-        }
-        return named | {"OPENAI_BASE_URL": session.endpoint, "ANTHROPIC_BASE_URL": anthropic_endpoint()}
-
     def _environment(self, trial: Trial) -> dict[str, str]:
-        environment = {"PYTHONIOENCODING": "utf-8", **os.environ, **placeholder_keys(self._settings)}
+        # Unbuffered, so that it shows what was printed before a request.
+        python = {"PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
+        environment = {**python, **os.environ, **placeholder_keys(self._settings)}
         # Or the program would ask its HTTP proxy for evalkit's.
         direct = environment.get("no_proxy") or environment.get("NO_PROXY")
         if direct != "*":
@@ -126,14 +177,12 @@ class CommandAgent(Agent):
         if finished.code is None:
             return Ended(Ending.CRASH, f"the program printed more than {MOST_OUTPUT >> 20} MB, and was ended")
         how = f"exited with code {finished.code}" if finished.code > 0 else f"died of signal {-finished.code}"
-        printed = finished.stderr.strip() or finished.stdout[-8192:].strip()
-        # Masked before it is cut, since half a key is no longer recognised.
-        stderr = unnumber(trial.session.gateway.redactor.text(printed))
-        said = f"the program {how}: {'…' * (len(stderr) > 600)}{stderr[-600:]}".removesuffix(": ")
+        last_words = _last_words(finished, trial)
+        said = f"the program {how}: {last_words}".removesuffix(": ")
         calls = trial.model_calls.made
         if calls and (error := calls[-1].error) and error.overflow:
             return Ended(Ending.CONTEXT_OVERFLOW, error.message)
-        if finished.code == _NOT_MY_FAULT or tells_of_an_outage(stderr.rpartition("\n")[2]):
+        if finished.code == _NOT_MY_FAULT or tells_of_an_outage(last_words.rpartition("\n")[2]):
             return Undecided(said)
         if text.startswith("-") and "{input}" in self._words and "--" not in self._words and not calls:
             return Undecided(
@@ -151,6 +200,16 @@ class CommandAgent(Agent):
         return False
 
 
+def _last_words(finished: Finished, trial: Trial) -> str:
+    masked = _mask(trial, finished.complaint)
+    return "…" * (len(masked) > 600) + masked[-600:]
+
+
+def _mask(trial: Trial, text: str) -> str:
+    """For text that is about to be cut, since half a key is no longer recognised."""
+    return unnumber(trial.session.gateway.redactor.text(text))
+
+
 def split_command(command: str, root: Path) -> list[str]:
     """The words, quoted as in a shell. Raises ValueError unless the program is there to be run in `root`."""
     # On Windows a backslash is part of a path.
@@ -163,13 +222,3 @@ def split_command(command: str, root: Path) -> list[str]:
     if words[1:] and _SCRIPT.fullmatch(words[1]) and not (root / words[1]).exists():
         raise ValueError(f"{root / words[1]} does not exist")
     return [found, *words[1:]]
-
-
-def _printed(stdout: str) -> Any:
-    """A recorded trace, if the output ends in one, on one line or indented. Otherwise it is the answer."""
-    text = stdout.strip()
-    indented = text[max(text.rfind("\n{"), text.rfind("\n["), 0) :].lstrip()
-    for value in map(decoded, (text, text.rpartition("\n")[2], indented)):
-        if is_conversation(value) or is_conversation(dig(value, "messages")):
-            return value
-    return text

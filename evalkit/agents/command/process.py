@@ -23,14 +23,21 @@ class Finished:
     stdout: str
     # Only the end.
     stderr: str
+    # How many characters of `stdout` had been printed when the program last asked a model.
+    before_last_request: int
+
+    @property
+    def complaint(self) -> str:
+        """Where a program that failed says why."""
+        return self.stderr.strip() or self.stdout[-_STDERR_KEPT:].strip()
 
 
 async def run_program(
-    arguments: Sequence[str], stdin: bytes, folder: Path, environment: Mapping[str, str]
+    arguments: Sequence[str], stdin: bytes, folder: Path, environment: Mapping[str, str], output: "Output"
 ) -> Finished:
     """Raises OSError if it cannot start. Cancelling ends the whole group."""
-    transport, output = await asyncio.get_running_loop().subprocess_exec(
-        _Output, *arguments, cwd=folder, env=environment, start_new_session=True
+    transport, _ = await asyncio.get_running_loop().subprocess_exec(
+        lambda: output, *arguments, cwd=folder, env=environment, start_new_session=True
     )
     try:
         pipe = transport.get_pipe_transport(0)
@@ -51,14 +58,21 @@ async def run_program(
         None if output.flooded.done() else transport.get_returncode(),
         output.stdout.decode("utf-8-sig", "replace"),
         output.stderr.decode("utf-8", "replace"),
+        len(output.stdout[: output.before_last_request].decode("utf-8-sig", "replace")),
     )
 
 
-class _Output(asyncio.SubprocessProtocol):
+class Output(asyncio.SubprocessProtocol):
+    """What one run of a program prints."""
+
     def __init__(self) -> None:
         self.stdout, self.stderr = bytearray(), bytearray()
+        self.before_last_request = 0
         loop = asyncio.get_running_loop()
         self.exited, self.closed, self.flooded = (loop.create_future() for _ in range(3))
+
+    def note_request(self) -> None:
+        self.before_last_request = len(self.stdout)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import ClientResponse, web
 
-from evalkit.agents.keys import carries_key, with_key_for
+from evalkit.agents.command.upstreams import destination, url_under
+from evalkit.agents.keys import carries_key
 from evalkit.agents.relay import Relay, model_protocol, pass_on, refusal_of
 from evalkit.agents.trial import Trial
 from evalkit.llm import ModelError
@@ -24,15 +25,9 @@ from evalkit.llm.request import HttpReply
 class _Route:
     trial: Trial
     upstream: Endpoint
+    # Called as the program asks a model.
+    on_request: Callable[[], None]
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
-
-    def url_for(self, path: str, query: str) -> str | None:
-        """None for a path that does not lie under the upstream's base URL."""
-        base = urlsplit(self.upstream.base_url)
-        climbs = ".." in path.lower().replace("%2e", ".").split("/")
-        if climbs or not path.startswith(f"{base.path}/"):
-            return None
-        return base._replace(path=path, query=query).geturl()
 
 
 class Proxy:
@@ -51,10 +46,14 @@ class Proxy:
         await self._server.cleanup()
 
     @asynccontextmanager
-    async def serving(self, trial: Trial, upstreams: Mapping[str, Endpoint]) -> AsyncIterator[dict[str, str]]:
+    async def serving(
+        self, trial: Trial, upstreams: Mapping[str, Endpoint], on_request: Callable[[], None]
+    ) -> AsyncIterator[dict[str, str]]:
         """Gives a base URL in place of each upstream. They lead nowhere once the block is left."""
         tokens = {name: secrets.token_hex(16) for name in upstreams}
-        self._routes |= {tokens[name]: _Route(trial, upstream) for name, upstream in upstreams.items()}
+        self._routes |= {
+            tokens[name]: _Route(trial, upstream, on_request) for name, upstream in upstreams.items()
+        }
         try:
             yield {
                 name: f"{self._address}/{tokens[name]}{urlsplit(upstream.base_url).path}"
@@ -72,7 +71,7 @@ class Proxy:
         content = await request.content.read()
         token, _, path = request.rel_url.raw_path[1:].partition("/")
         route = self._routes.get(token)
-        url = route.url_for(f"/{path}", request.rel_url.raw_query_string) if route else None
+        url = url_under(route.upstream, f"/{path}", request.rel_url.raw_query_string) if route else None
         if route is None or url is None:
             return web.Response(status=404, text="evalkit: this is not the base URL of a running trial")
         task = asyncio.current_task()
@@ -87,13 +86,14 @@ class Proxy:
 
 
 async def _relay(route: _Route, url: str, request: web.BaseRequest, content: bytes) -> web.StreamResponse:
-    trial, gateway, headers = route.trial, route.trial.session.gateway, end_to_end(request.headers)
-    if route.upstream is trial.session.endpoint:
-        headers = with_key_for(route.upstream, headers)
+    trial, gateway = route.trial, route.trial.session.gateway
+    url, headers = destination(route.upstream, url, end_to_end(request.headers), trial.session)
     is_set = route.upstream.is_set or carries_key(headers)
     protocol = model_protocol(request.path, content) if request.method == "POST" else None
     if protocol is None:
         return _response(await pass_on(trial, request.method, url, headers, content, is_set))
+    await asyncio.sleep(0)  # Output that arrived together with the request is read first.
+    route.on_request()
     relay = Relay(trial, protocol, url, headers, content, is_set)
     if recorded := relay.recorded():
         return _response(recorded)
