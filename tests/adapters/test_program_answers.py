@@ -36,6 +36,7 @@ LOGS = [
     "[dotenv@17.2.1] injecting env (2) from .env",
     "◇ injected env (2) from .env",
     " 50%|█████     | 1/2\r100%|██████████| 2/2",
+    "AI SDK Warning System: To turn off warning logging, set the AI_SDK_LOG_WARNINGS global to false.",
     "Done in 0.52s.",
 ]
 LETTER = "Dear Li,\n\n- it left on Monday\n- call 555-0100 if it is late\n\n---\nINFO: we close at six"

@@ -27,7 +27,7 @@ def program(project, command, code):
         (PYTHON, "def main(:", "SyntaxError"),
         (f"{PYTHON} -m gone", "", "No module named gone"),
         (f"{PYTHON} -u gone.py", "", "can't open file"),
-        ("node", "import 'not-installed';", "cannot start"),
+        ("node", "import 'not-installed';", "find package 'not-installed'"),
         ("node", "const = 1;", "SyntaxError"),
         ("sh", "no-such-command", "not found"),
         ("sh", "if then", "yntax error"),

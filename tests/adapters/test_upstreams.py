@@ -72,9 +72,10 @@ def test_the_usual_base_url_may_be_azures(project, azure):
     assert (azure.paths, azure.headers[0]["api-key"]) == ([f"/openai{DEPLOYMENT}"], AZURE_KEY)
 
 
-def test_a_base_url_keeps_its_query(project, model, azure):
-    trace(project, program(project, "openai()"), base_url=f"{model.url}?api-version=preview")
-    assert model.paths == ["/v1/chat/completions?api-version=preview"]
+def test_azures_endpoint_may_be_a_whole_url(project, azure):
+    os.environ["AZURE_OPENAI_ENDPOINT"] += f"openai{DEPLOYMENT}"
+    assert trace(project, program(project, "post(env['AZURE_OPENAI_ENDPOINT'])")).step_count == 1
+    assert azure.paths == [f"/openai{DEPLOYMENT}"]
 
 
 @pytest.mark.parametrize(("base", "path"), [("", "/v1/messages"), ("", "/messages"), ("/v1", "/messages")])

@@ -1,5 +1,6 @@
 """An agent that is any program: `cmd:PROGRAM ARG {input}`. No shell is involved."""
 
+import asyncio
 import errno
 import hashlib
 import os
@@ -96,7 +97,8 @@ class CommandAgent(Agent):
             return trace_or_text(finished.stdout)
         replies = read_replies(trial.model_calls.made[calls_before:])
         if self._settings.command.answer != "model":
-            return find_answer(finished, replies, partial(_mask, trial))
+            # On a thread, since megabytes of output would hold up the other trials.
+            return await asyncio.to_thread(find_answer, finished, replies, partial(_mask, trial))
         if not replies.last:
             raise Undecided('`answer` under [command] is "model", and no model was seen to give one')
         return replies.last

@@ -116,4 +116,4 @@ def _is_json(text: str) -> bool:
 
 
 def _split_lines(output: str) -> list[str]:
-    return re.findall(r".*\n|.+", output)
+    return re.findall(r".*\n+|.+", output)

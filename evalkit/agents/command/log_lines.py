@@ -18,7 +18,8 @@ _LOG_FORMATS = (
     rf"(\[[^\]]{{1,40}}\]|[\w.]+ [-|])\s*\[?({_LEVEL})\b[\]\s:|\-]+\S",
     rf"(\w+=(\S+|\"[^\"]*\") ){{0,3}}level=(?i:{_LEVEL})\b",  # logfmt
     r'\{(?=.*"(level|levelname|severity)":)(?=.*"(time|timestamp|ts|asctime)":)(?=.*"(msg|message|event)":)',
-    r"\[dotenvx?@|\W*inject(ed|ing) env \(\d+\)|npm (warn|WARN|notice) |yarn run v\d|Done in [\d.]+m?s\.?$",
+    r"\[dotenvx?@|\W*inject(ed|ing) env \(\d+\)|AI SDK Warning",
+    r"npm (warn|WARN|notice) |yarn run v\d|Done in [\d.]+m?s\.?$",
     r".{0,60}\d%\|.*\|",  # tqdm
     r"[⠁-⣿] ",  # a spinner
 )

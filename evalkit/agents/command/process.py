@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -28,8 +29,9 @@ class Finished:
 
     @property
     def complaint(self) -> str:
-        """Where a program that failed says why."""
-        return self.stderr.strip() or self.stdout[-_STDERR_KEPT:].strip()
+        """Where a program that failed says why, without the frames of Node's own that would bury it."""
+        printed = self.stderr.strip() or self.stdout[-_STDERR_KEPT:].strip()
+        return re.sub(r"\n +at .*\bnode:internal/.*", "", printed)
 
 
 async def run_program(

@@ -56,7 +56,7 @@ class Proxy:
         }
         try:
             yield {
-                name: f"{self._address}/{tokens[name]}{urlsplit(upstream.base_url).path}"
+                name: f"{self._address}/{tokens[name]}{_path_and_query(upstream.base_url)}"
                 for name, upstream in upstreams.items()
             }
             # A program may leave a stream before its end, where the tokens are counted.
@@ -124,6 +124,10 @@ async def _copy(upstream: ClientResponse, stream: web.StreamResponse, request: w
         with suppress(ConnectionError, RuntimeError):
             await stream.write(chunk)
     return b"".join(chunks)
+
+
+def _path_and_query(url: str) -> str:
+    return urlsplit(url)._replace(scheme="", netloc="").geturl()
 
 
 def _response(http: HttpReply) -> web.Response:

@@ -9,7 +9,7 @@ from evalkit.agents.command.log_lines import is_log
 from evalkit.agents.model_calls import ModelCall
 from evalkit.core.thinking import split_thinking
 
-# An edited line shares at least this much of its pairs of letters with the original.
+# How much an edited line has in common with the original.
 _ALIKE = 0.5
 
 
@@ -47,16 +47,23 @@ def find_model_lines(texts: Sequence[str], replies: Replies) -> set[int]:
             unused = unused.replace(lines[number], "", 1)
             found.add(number)
     # The program may have labelled or edited the lines that are still missing.
-    missing = [(line, set(pairwise(line))) for line in lines_of(replies.last) if line in unused]
+    missing = [line for line in lines_of(replies.last) if line in unused]
     for number, letters in lines.items():
-        if missing and number not in found and not is_log(texts[number]):
-            pairs = set(pairwise(letters))
-            for line, original in missing:
-                if line in letters or len(pairs & original) > _ALIKE * len(pairs | original):
-                    missing.remove((line, original))
-                    found.add(number)
-                    break
+        original = None if number in found else next((m for m in missing if _is_edit(letters, m)), None)
+        if original and not is_log(texts[number]):
+            missing.remove(original)
+            found.add(number)
     return found
+
+
+def _is_edit(line: str, original: str) -> bool:
+    """Whether the line holds the original, or is of like length and shares most of its pairs of letters."""
+    if original in line:
+        return True
+    if not _ALIKE < len(line) / len(original) < 1 / _ALIKE:
+        return False
+    one, other = set(pairwise(line)), set(pairwise(original))
+    return len(one & other) > _ALIKE * len(one | other)
 
 
 def letters_of(text: str) -> str:

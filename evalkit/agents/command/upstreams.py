@@ -52,9 +52,7 @@ def url_under(upstream: Endpoint, path: str, query: str) -> str | None:
     # Anthropic's own clients add /v1 to the base URL, and the AI SDK expects to find it there.
     if upstream.key_variable == "ANTHROPIC_API_KEY" and not base.path and not path.startswith("/v1/"):
         path = f"/v1{path}"
-    given = {pair.partition("=")[0] for pair in query.split("&")}
-    kept = (pair for pair in base.query.split("&") if pair.partition("=")[0] not in given)
-    return base._replace(path=path, query="&".join(filter(None, (*kept, query)))).geturl()
+    return base._replace(path=path, query=query).geturl()
 
 
 def destination(
@@ -65,7 +63,7 @@ def destination(
         return url, headers
     address, base, azure = urlsplit(url), urlsplit(upstream.base_url), azure_endpoint()
     # Node's `AzureOpenAI` prefers OPENAI_BASE_URL to its own variable.
-    is_azures_client = "api-version=" in address.query and "api-version=" not in base.query
+    is_azures_client = "api-version=" in address.query
     path = address.path.removeprefix(base.path).removeprefix("/openai")
     if azure and is_azures_client and (path.startswith("/deployments/") or not is_azure(upstream)):
         return f"{azure.base_url.rstrip('/')}/openai{path}?{address.query}", headers
