@@ -40,7 +40,9 @@ def upstreams(session: Session) -> dict[str, Endpoint]:
 
 def without_openai(environment: Mapping[str, str]) -> dict[str, str]:
     """The key goes with the address, or an OpenAI client in the program would make its calls unseen."""
-    return {name: value for name, value in environment.items() if name not in ("OPENAI_BASE_URL", USUAL_KEY)}
+    kept = {name: value for name, value in environment.items() if name != "OPENAI_BASE_URL"}
+    # Empty and not absent, so that dotenv does not put it back.
+    return kept | {USUAL_KEY: ""}
 
 
 def url_under(upstream: Endpoint, path: str, query: str) -> str | None:
