@@ -11,7 +11,7 @@ from openai import AsyncOpenAI, OpenAI
 from evalkit.agents.relay import pass_on
 from evalkit.agents.trial import Trial
 from evalkit.llm import ModelError
-from evalkit.llm.endpoint import ACCOUNT_HEADERS
+from evalkit.llm.endpoint import account_headers
 from evalkit.llm.request import HttpReply
 from evalkit.traces import protocol_of
 
@@ -56,7 +56,9 @@ async def _send(trial: Trial, request: Any) -> HttpReply:
     url, endpoint, headers = str(request.url), trial.session.endpoint, dict(request.headers)
     # OpenAI's client names the account whatever its address.
     if not endpoint.account:
-        headers = {name: value for name, value in headers.items() if name not in ACCOUNT_HEADERS}
+        dropped = account_headers()
+        headers = {name: value for name, value in headers.items() if name not in dropped}
+        headers.setdefault("authorization", f"Bearer {endpoint.key}")
     if request.method == "POST" and (protocol := protocol_of(request.url.path)):
         return (await trial.model_calls.send(protocol, url, headers, request.content)).http
     attempt = partial(pass_on, trial, request.method, url, headers, request.content, endpoint.is_set)

@@ -7,9 +7,15 @@ from typing import Any
 from evalkit.agents.base import Agent
 from evalkit.agents.trial import Trial
 from evalkit.agents.turn import turn_trace
+from evalkit.core.message import Message
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.usage import Usage, total_usage
 from evalkit.traces import trace_from
+
+# Stands for a content filter's refusal in a turn with no other reply, so that steps and tokens are known.
+_FILTERED = Message(
+    role="assistant", finish_reason="content_filter", usage=Usage(input_tokens=0, output_tokens=0, cost=0)
+)
 
 
 class Conversation:
@@ -74,7 +80,10 @@ class Conversation:
         self, input: Any, returned: Any, calls_before: int, replies_before: int, runs_before: int
     ) -> None:
         trial = self._trial
-        exchanges = [call.exchange for call in trial.model_calls.made[calls_before:]]
+        calls = trial.model_calls.made[calls_before:]
+        exchanges = [call.exchange for call in calls]
+        if calls and all(call.error and call.error.filtered for call in calls):
+            exchanges[-1] = replace(exchanges[-1], reply=_FILTERED)
         runs = [
             replace(run, after_replies=run.after_replies - replies_before)
             for run in trial.tool_runs[runs_before:]

@@ -14,6 +14,7 @@ from evalkit.llm.endpoint import (
     THIS_MACHINE,
     USUAL_KEY,
     Endpoint,
+    account_headers,
     is_same_endpoint,
     usual_url,
 )
@@ -27,6 +28,7 @@ _AZURE_KEYS = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "AZURE_API_KEY")
 _COMPLAINTS = {
     "AZURE_OPENAI_API_KEY": re.compile(r"AZURE_OPENAI_API_KEY"),
     "OPENAI_API_KEY": re.compile(r"\bOPENAI_API_KEY|OpenAIError: Missing credentials"),
+    "GEMINI_API_KEY": re.compile(r"GEMINI_API_KEY|No API key was provided|Missing key inputs argument"),
     "ANTHROPIC_API_KEY": re.compile(r"ANTHROPIC_API_KEY|Could not resolve authentication method"),
 }
 
@@ -96,7 +98,7 @@ def with_key_for(endpoint: Endpoint, headers: Mapping[str, str]) -> dict[str, st
     is_foreign |= carries_azure_key(headers, endpoint) and not is_azure(endpoint)
     if not (is_foreign or is_usual) and (carries_key(headers) or endpoint.key == NO_KEY):
         return dict(headers)
-    dropped = (*_KEY_HEADERS, *ACCOUNT_HEADERS) if is_foreign else ()
+    dropped = (*_KEY_HEADERS, *ACCOUNT_HEADERS, *account_headers()) if is_foreign else ()
     kept = {name: value for name, value in headers.items() if name not in dropped}
     return kept | {"authorization": f"Bearer {endpoint.key}"}
 
@@ -115,7 +117,7 @@ def refuse_if_about_a_key(complaint: str, environment: Mapping[str, str], sessio
 
 def note_missing_key(variable: str, session: Session) -> str:
     """Ends the run as bad usage, and gives the message."""
-    if variable in _AZURE_KEYS:
+    if variable not in _VENDORS.values():
         return str(refuse_run(session, f"{variable} is not set. Set it (to any word, for a replay)"))
     base_url = variable.replace("API_KEY", "BASE_URL")
     problem = (

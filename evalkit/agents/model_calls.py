@@ -141,7 +141,7 @@ class ModelCalls:
             later = [c for c in self.made[index + 1 :] if c.answer or (c.error and c.error.filtered)]
             # A request that the provider refuses as it stands may rightly be mended and sent again.
             if call.error.transient or call.error.http is None or call.error.fatal:
-                later = [other for other in later if other.request.content == call.request.content]
+                later = [other for other in later if other.request.body == call.request.body]
             if not later:
                 return call.error
         return next(iter(self.other_faults.values()), None)

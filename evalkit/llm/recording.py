@@ -96,6 +96,6 @@ def key_of(request: ModelRequest, identity: Any) -> str:
 
 
 def _last_words(body: dict[str, Any]) -> Any:
-    said = body.get("messages") or body.get("input") or ""
+    said = body.get("messages") or body.get("input") or body.get("contents") or ""
     last = said[-1] if isinstance(said, list) else said
     return last.get("content") or last if isinstance(last, dict) else last

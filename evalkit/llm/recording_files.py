@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -48,6 +49,9 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _append(path: Path, recording: Recording) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
+    # Two branches that each add lines then merge with no conflict.
+    with suppress(FileExistsError), path.with_name(".gitattributes").open("xb") as attributes:
+        attributes.write(b"*.jsonl merge=union\n")
     line = recording.model_dump_json(exclude_defaults=True).encode() + b"\n"
     # One unbuffered write, so that lines from several processes never mix.
     with path.open("a+b", buffering=0) as file:

@@ -1,6 +1,7 @@
 """Which model an agent's own calls reach."""
 
 import os
+import sys
 
 import pytest
 from openai import AzureOpenAI, OpenAI
@@ -88,4 +89,18 @@ def test_a_swap_reaches_an_azure_deployment(project, model, swap):
         return client.chat.completions.create(model="gpt", messages=[]).choices[0].message.content
 
     assert project.evaluate(agent, model=swap)
+    assert model.paths == ["/openai/deployments/new/chat/completions?api-version=v"]
+
+
+def test_a_swap_reaches_a_programs_azure_deployment(project, model):
+    project.env |= {"AZURE_OPENAI_ENDPOINT": model.url.removesuffix("/v1"), "AZURE_OPENAI_API_KEY": "k"}
+    project.write(
+        "bot.py",
+        """
+        from openai import AzureOpenAI
+        reply = AzureOpenAI(api_version="v").chat.completions.create(model="old", messages=[])
+        print(reply.choices[0].message.content)
+        """,
+    )
+    assert project.evaluate(f"cmd:{sys.executable} bot.py", model="new")
     assert model.paths == ["/openai/deployments/new/chat/completions?api-version=v"]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from evalkit import UsageError
+from evalkit import ToolLoop, UsageError
 from evalkit.api.baseline import rescore_baseline
 from evalkit.api.evaluate import Evaluation
 from evalkit.report.markdown import as_markdown
@@ -179,6 +179,35 @@ def test_of_two_renewals_at_once_the_second_is_refused_before_it_spends(project)
     assert set(kept(project).values()) == {"ppppp"}
 
 
+def git(project, *words):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    subprocess.run(["git", *identity, *words], cwd=project.root, check=True, capture_output=True)
+
+
+def commit(project):
+    project.write(".gitignore", "reports/runs\n__pycache__\n")
+    git(project, "add", "-A")
+    git(project, "commit", "-m", "change")
+
+
+def test_two_branches_that_each_record_a_new_case_merge(project, model):
+    project.use(model)
+    model.answer(["ok"])
+    agent, options = ToolLoop(project.write("prompt.md", "Be brief.")), {"model": "m", "mode": "record"}
+    project.cases(TEN[0])
+    project.baseline(agent, **options)
+    git(project, "init", "-b", "main")
+    commit(project)
+    for new in TEN[1:3]:
+        git(project, "checkout", "-b", new["id"], "main")
+        project.cases(new, name=f"cases/{new['id']}.jsonl")
+        project.baseline(agent, ids=[new["id"]], **options)
+        commit(project)
+    git(project, "merge", "c1", "-m", "merge")
+    run = project.evaluate(agent, model="m", mode="replay")
+    assert (run.verdict, list(changes(run).values())) == ("pass", ["same"] * 3)
+
+
 AGENT = """
     import pathlib
 
@@ -194,30 +223,21 @@ RULES = "".join(f"Rule {number}.\n" for number in range(9))
 @pytest.mark.parametrize("is_whole", [False, True])
 @pytest.mark.parametrize("edits_prompt", [False, True])
 def test_two_branches_that_each_add_and_renew_a_case_merge(project, is_whole, edits_prompt):
-    def git(*words):
-        identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-        subprocess.run(["git", *identity, *words], cwd=project.root, check=True, capture_output=True)
-
-    def commit():
-        git("add", "-A")
-        git("commit", "-m", "change")
-
-    project.write(".gitignore", "reports/runs\n__pycache__\n")
     project.write("evalkit.toml", 'agent = "bot.py:agent"')
     project.write("bot.py", AGENT)
     project.write("prompt.md", RULES)
     project.cases(*TEN)
     project.baseline()
-    git("init", "-b", "main")
-    commit()
+    git(project, "init", "-b", "main")
+    commit(project)
     for branch, fixed, rule in (("refund-a", "c0", "Rule 1."), ("refund-b", "c1", "Rule 7.")):
-        git("checkout", "-b", branch, "main")
+        git(project, "checkout", "-b", branch, "main")
         project.write(f"{fixed}.fixed", "")
         project.write("prompt.md", RULES.replace(rule, branch) if edits_prompt else RULES)
         project.cases(case(branch), name=f"cases/{branch}.jsonl")
         assert project.baseline(ids=() if is_whole else (branch, fixed))
-        commit()
-    git("merge", "refund-a", "-m", "merge")
+        commit(project)
+    git(project, "merge", "refund-a", "-m", "merge")
     run = project.evaluate()
     assert (run.verdict, len(changes(run)), set(changes(run).values())) == ("pass", 12, {"same"})
     if edits_prompt:

@@ -129,3 +129,11 @@ def test_a_certificate_is_checked_against_those_that_the_environment_names(run, 
         assert "is not trusted" in run(base_url=url).trace("a").ending_detail
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         assert run(base_url=url)
+
+
+@pytest.mark.parametrize("agent", [lambda input, ctx: ask(ctx.client), lambda input: ask(openai.OpenAI())])
+def test_an_agent_that_is_moved_elsewhere_leaves_the_custom_headers_behind(run, other, monkeypatch, agent):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: shop\nAuthorization: Bearer gateway")
+    monkeypatch.setenv("OTHER_KEY", "its-own")
+    run(agent, base_url=other.url, api_key_env="OTHER_KEY")
+    assert (other.headers[0]["X-Team"], other.headers[0]["Authorization"]) == (None, "Bearer its-own")

@@ -94,7 +94,8 @@ def test_a_content_filter_is_an_answer_that_is_scored_and_replayed(run, model, o
             return "ok, I cannot help with that"
 
     model.answer([FILTERED])
-    cases = [case(name, name) for name in ("careful", "careless")]
+    expect = {"answer": {"$contains": "ok"}, "max_steps": 2, "max_total_tokens": 10}
+    cases = [case(name, name, expect=expect) for name in ("careful", "careless")]
     for mode in ("record", "replay"):
         assert outcomes(run(agent, cases, mode=mode, concurrency=1)) == {"careful": "P", "careless": "F"}
     assert len(model.requests) == 1

@@ -155,7 +155,10 @@ def test_a_long_result_is_cut_unless_all_is_asked_for():
 
 def test_the_rerun_command_repeats_how_the_run_was_made(tmp_path):
     view = store(tmp_path, [result("a")], agent="cmd:bot {input}", model="m", mode="replay", trials=3)
-    view.stored.setup = {"cases": ["my cases"], "options": {"judge_model": "j", "concurrency": 2}}
+    view.stored.setup = {
+        "cases": ["my cases"],
+        "options": {"model": "m", "judge_model": "j", "concurrency": 2},
+    }
 
     assert shlex.split(view.rerun_command("-$(x)")) == [
         *("evalkit", "run", "my cases", "--agent", "cmd:bot {input}", "--model", "m"),

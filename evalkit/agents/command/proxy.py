@@ -100,7 +100,9 @@ async def _relay(route: _Route, url: str, request: web.BaseRequest, content: byt
     stream = None
     try:
         await gateway.take_turn(relay.request)
-        async with gateway.connections.open(url, headers, relay.request.content, follow=False) as upstream:
+        # A swap may have changed the model in the URL.
+        url, content = relay.request.url, relay.request.content
+        async with gateway.connections.open(url, headers, content, follow=False) as upstream:
             reply_headers = end_to_end(upstream.headers)
             if relay.streams(upstream.status):
                 stream = web.StreamResponse(headers=reply_headers)

@@ -45,7 +45,7 @@ class HttpAgent(Agent):
         self._url = address.geturl()
         # Set for an OpenAI-compatible endpoint.
         protocol = protocol_of(address.path) if self._http.body is None else None
-        self._protocol: Protocol | None = None if protocol == "anthropic" else protocol
+        self._protocol: Protocol | None = protocol if protocol in ("chat", "responses") else None
         if self._http.body is not None and not re.search(r"\{(input|messages)\}", to_json(self._http.body)):
             raise UsageError("http.body has neither {input} nor {messages}, so no case would reach the agent")
 

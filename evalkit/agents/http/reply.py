@@ -10,7 +10,7 @@ from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.settings import HttpSettings
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.words import shorten
-from evalkit.llm.errors import is_overflow
+from evalkit.llm.errors import is_filtered, is_overflow
 from evalkit.llm.request import HttpReply
 from evalkit.traces import Protocol, read_reply, trace_from
 from evalkit.traces.accounting import read_other_keys
@@ -25,7 +25,7 @@ def fault_of(status: int, text: str, *, may_be_a_model: bool) -> Exception:
     said = f"the agent answered HTTP {status}: {shorten(text, 300)}".removesuffix(": ")
     if is_overflow(status, text):
         return Ended(Ending.CONTEXT_OVERFLOW, said)
-    if status == 500 and not may_be_a_model and not tells_of_an_outage(text):
+    if is_filtered(status, text) or (status == 500 and not may_be_a_model and not tells_of_an_outage(text)):
         return Ended(Ending.CRASH, said)
     return Undecided(said)
 

@@ -44,7 +44,7 @@ class _McpTool:
         self.definition = {
             "name": self.name,
             "description": listed.description or "",
-            "parameters": listed.input_schema,
+            "parameters": _fields(listed)["inputSchema"],
         }
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
@@ -53,9 +53,10 @@ class _McpTool:
     async def run(self, args: dict[str, Any], trial: Trial) -> str:
         result = await trial.session.on_runners_loop(self._server.call(self._own_name, args, trial))
         text = "\n".join(map(_text_of, result.content))
-        if result.is_error:
+        fields = _fields(result)
+        if fields["isError"]:
             raise RuntimeError(text)
-        return text or ("" if result.structured_content is None else to_json(result.structured_content))
+        return text or ("" if fields["structuredContent"] is None else to_json(fields["structuredContent"]))
 
 
 class _Server:
@@ -66,7 +67,7 @@ class _Server:
     async def tools(self) -> list[Any]:
         async with self._running({}) as client:
             pages = [await client.list_tools()]
-            while cursor := pages[-1].next_cursor:
+            while cursor := _fields(pages[-1])["nextCursor"]:
                 pages.append(await client.list_tools(cursor=cursor))
         return [tool for page in pages for tool in page.tools]
 
@@ -90,7 +91,7 @@ class _Server:
 
     @asynccontextmanager
     async def _running(self, variables: dict[str, str]) -> AsyncIterator[Any]:
-        from mcp import Client, StdioServerParameters, stdio_client
+        from mcp import StdioServerParameters, stdio_client
 
         program, *args = self._words
         server = StdioServerParameters(command=program, args=args, env=os.environ | variables, cwd=self._root)
@@ -98,7 +99,7 @@ class _Server:
             try:
                 async with (
                     asyncio.timeout(_START_SECONDS) as starting,
-                    Client(stdio_client(server, stderr)) as client,
+                    _connect(stdio_client(server, stderr)) as client,
                 ):
                     starting.reschedule(None)
                     yield client
@@ -106,6 +107,25 @@ class _Server:
                 stderr.seek(0)
                 last_words = stderr.read().strip().rpartition("\n")[2] or repr(error)
                 raise Undecided(f"it failed: {shorten(last_words, 300)}") from None
+
+
+@asynccontextmanager
+async def _connect(transport: Any) -> AsyncIterator[Any]:
+    """mcp 1.x has no `Client`."""
+    import mcp
+
+    if hasattr(mcp, "Client"):
+        async with mcp.Client(transport) as client:
+            yield client
+    else:
+        async with transport as streams, mcp.ClientSession(*streams) as session:
+            await session.initialize()
+            yield session
+
+
+def _fields(message: Any) -> Any:
+    """By their names in the protocol, since mcp 1.x and 2.x spell them differently."""
+    return message.model_dump(by_alias=True)
 
 
 def _text_of(block: Any) -> str:

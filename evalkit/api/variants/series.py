@@ -40,7 +40,7 @@ def pinned_helpers(first: Settings, project: Settings) -> dict[str, Any]:
         has_no_key_there = not endpoint.key_variable and is_same_endpoint(endpoint.base_url, firsts.base_url)
         if has_no_key_there or not (own.base_url or own.api_key_env):
             endpoint = firsts
-        where = {"base_url": endpoint.base_url} if endpoint.is_set else {}
+        where = {"base_url": endpoint.add_query(endpoint.base_url)} if endpoint.is_set else {}
         return {"model": own.model or first.model, "api_key_env": endpoint.key_variable, **where}
 
     judge = first.judge

@@ -17,13 +17,13 @@ class Desk:
 
     def __init__(self, requests_per_minute: float | None) -> None:
         self._pace = EvenPace(requests_per_minute)
-        self._recordings: dict[str, Recording] = {}
+        self._recordings: dict[tuple[str, str], Recording] = {}
 
     async def delay(self) -> float:
         return await self._pace.delay()
 
     async def first(self, recording: Recording) -> Recording:
-        return self._recordings.setdefault(recording.key, recording)
+        return self._recordings.setdefault((recording.endpoint, recording.key), recording)
 
 
 class SharedPace:
