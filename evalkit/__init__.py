@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evalkit.agents.context import Context
     from evalkit.agents.loop.agent import ToolLoop
-    from evalkit.agents.tool_decorator import tool
     from evalkit.api.assert_trace import assert_trace
     from evalkit.api.evaluate import Evaluation, evaluate, evaluate_async
+    from evalkit.capture.context import Context
+    from evalkit.capture.tool_decorator import tool
     from evalkit.core.case import Case
     from evalkit.core.check import Check
     from evalkit.core.errors import UsageError
@@ -32,7 +32,7 @@ __all__ = [
 _HOMES = {
     "Case": "core.case",
     "Check": "core.check",
-    "Context": "agents.context",
+    "Context": "capture.context",
     "Evaluation": "api.evaluate",
     "ToolLoop": "agents.loop.agent",
     "Trace": "core.trace",
@@ -40,7 +40,7 @@ _HOMES = {
     "assert_trace": "api.assert_trace",
     "evaluate": "api.evaluate",
     "evaluate_async": "api.evaluate",
-    "tool": "agents.tool_decorator",
+    "tool": "capture.tool_decorator",
 }
 
 

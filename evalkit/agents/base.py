@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
-from evalkit.agents.session import Session
-from evalkit.agents.trial import Trial
+from evalkit.capture.session import Session
+from evalkit.capture.trial import Trial
 
 
 class Agent(Protocol):

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from evalkit.agents.base import Agent
-from evalkit.agents.trial import Trial
 from evalkit.agents.turn import turn_trace
+from evalkit.capture.trial import Trial
 from evalkit.core.message import Message
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.usage import Usage, total_usage

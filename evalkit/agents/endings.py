@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from evalkit.agents.threads import Exited
-from evalkit.agents.trial import Trial
+from evalkit.capture.threads import Exited
+from evalkit.capture.trial import Trial
 from evalkit.core.errors import Undecided
 from evalkit.core.objects import describe_exception, exception_text
 from evalkit.core.trace import Ending

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from evalkit.agents.threads import Lane
+from evalkit.capture.threads import Lane
 from evalkit.core.errors import UsageError
 from evalkit.core.jsontext import well_formed
 from evalkit.core.objects import load_object

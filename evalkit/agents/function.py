@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.agents.base import Agent
-from evalkit.agents.context import context_of
-from evalkit.agents.own_clients import call_watched
-from evalkit.agents.session import Session
-from evalkit.agents.tool_decorator import decorated_tools
-from evalkit.agents.trial import Trial
+from evalkit.capture.context import context_of
+from evalkit.capture.hooks import call_watched
+from evalkit.capture.session import Session
+from evalkit.capture.tool_decorator import decorated_tools
+from evalkit.capture.trial import Trial
 from evalkit.core.errors import UsageError
 
 
@@ -40,7 +40,7 @@ class FunctionAgent(Agent):
     @property
     def slow_imports(self) -> Collection[str]:
         takes_clients = self._ctx_by_name or self._ctx_by_place
-        return ("evalkit.agents.clients", "aiohttp", "genai_prices") if takes_clients else ()
+        return ("evalkit.capture.clients", "aiohttp", "genai_prices") if takes_clients else ()
 
     def identity(self, session: Session) -> Any:
         source = Path(getattr(sys.modules.get(self._module), "__file__", None) or "")

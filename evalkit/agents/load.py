@@ -6,7 +6,7 @@ from evalkit.agents.base import Agent
 from evalkit.agents.frameworks import framework_agent
 from evalkit.agents.function import FunctionAgent
 from evalkit.agents.loop.agent import ToolLoop
-from evalkit.agents.own_clients import placeholders_in_environment
+from evalkit.capture.hooks import placeholders_in_environment
 from evalkit.core.errors import UsageError
 from evalkit.core.objects import load_object
 from evalkit.core.settings import Settings

@@ -11,9 +11,9 @@ from evalkit.agents.base import Agent
 from evalkit.agents.conversation import Conversation
 from evalkit.agents.endings import ending_at_deadline, ending_of
 from evalkit.agents.fixture import Fixture, World
-from evalkit.agents.session import Session
 from evalkit.agents.simulated_user import UserSimulator
-from evalkit.agents.trial import Trial
+from evalkit.capture.session import Session
+from evalkit.capture.trial import Trial
 from evalkit.core.case import Case
 from evalkit.core.errors import Undecided
 from evalkit.core.objects import describe_exception

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from evalkit.agents.trial import ToolRun
+from evalkit.capture.trial import ToolRun
 from evalkit.core.message import Function, Message, ToolCall
 from evalkit.core.steps import Call, parse_arguments
 from evalkit.core.trace import UNREAD, Trace

@@ -16,7 +16,7 @@ from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
 from evalkit.report.inert import for_log
 from evalkit.report.terminal.trial import print_trial
-from evalkit.runner.background import run_to_the_end
+from evalkit.run.background import run_to_the_end
 from evalkit.scorers import Scoring
 from evalkit.suite import make_suite
 from evalkit.traces import trace_from

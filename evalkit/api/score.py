@@ -23,7 +23,7 @@ from evalkit.core.secrets.stored import MaskedTrace
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
 from evalkit.report.view import RunView
-from evalkit.runner.executor import Job
+from evalkit.run.executor import Job
 from evalkit.scorers import Scoring
 from evalkit.store import RunWriter
 from evalkit.suite import Suite

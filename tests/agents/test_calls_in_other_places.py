@@ -3,8 +3,8 @@
 import json
 
 from evalkit.agents.http.reply import read_by_paths
-from evalkit.agents.trial import ToolRun
 from evalkit.agents.turn import turn_trace
+from evalkit.capture.trial import ToolRun
 from evalkit.core.settings import HttpSettings
 from evalkit.llm.request import HttpReply
 from tests.traces.samples import WEATHER, WEATHER_STORY, exchange, says, story, user

@@ -67,7 +67,7 @@ def test_score_and_diff_agree_with_the_run(project, agent):
     project.baseline(breaks("a"))
     project.write("evalkit.toml", "defaults.max_seconds = 90")
     run = project.evaluate(agent)
-    apart = project.evaluate(agent, trials=10, reports="elsewhere")
+    apart = project.evaluate(agent, trials=10, reports=project.root / "elsewhere")
     views = [
         score_traces([str(run.folder)], project.request()),
         *(

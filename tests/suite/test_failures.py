@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from evalkit.agents.mocks import Mocks
 from evalkit.api.failures.add import add_failure
 from evalkit.api.failures.sightings import find_sighting, today
 from evalkit.api.failures.status import list_failures, sync_failures
+from evalkit.capture.mocks import Mocks
 from evalkit.core.case import Case
 from evalkit.core.decision import Decision
 from evalkit.core.errors import UsageError

@@ -23,11 +23,11 @@ from evalkit.agents.command.answer import (
 from evalkit.agents.command.load_errors import load_error
 from evalkit.agents.command.process import MOST_OUTPUT, Finished, Output, fixture_variables, run_program
 from evalkit.agents.command.replies import read_replies
-from evalkit.agents.command.upstreams import AZURE_CONFLICT, TWO_CLIENTS, upstreams, without_openai
 from evalkit.agents.endings import Ended, tells_of_an_outage
-from evalkit.agents.keys import placeholder_keys, refuse_if_about_a_key, refuse_run
-from evalkit.agents.session import Session
-from evalkit.agents.trial import Trial
+from evalkit.capture.keys import placeholder_keys, refuse_if_about_a_key, refuse_run
+from evalkit.capture.session import Session
+from evalkit.capture.trial import Trial
+from evalkit.capture.upstreams import AZURE_CONFLICT, TWO_CLIENTS, upstreams, without_openai
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.secrets import secret_named_in, unnumber
@@ -105,7 +105,7 @@ class CommandAgent(Agent):
 
     async def _run_proxied(self, text: str, trial: Trial, environment: dict[str, str]) -> Finished:
         """A program whose Azure client refuses OPENAI_BASE_URL is started again without it."""
-        from evalkit.agents.command.proxy import Proxy
+        from evalkit.capture.proxy import Proxy
 
         proxy = await trial.session.opened(Proxy, Proxy)
         output, azure_only = Output(), self._is_azure_only

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from evalkit.agents.command.log_lines import is_log
-from evalkit.agents.model_calls import ModelCall
+from evalkit.capture.model_calls import ModelCall
 from evalkit.core.thinking import split_thinking
 
 # How much an edited line has in common with the original.

@@ -12,10 +12,10 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from evalkit.agents.base import Agent
-from evalkit.agents.own_clients import call_watched
-from evalkit.agents.session import Session
-from evalkit.agents.tool_decorator import decorated_tools
-from evalkit.agents.trial import Trial
+from evalkit.capture.hooks import call_watched
+from evalkit.capture.session import Session
+from evalkit.capture.tool_decorator import decorated_tools
+from evalkit.capture.trial import Trial
 from evalkit.core.objects import LIBRARY_FOLDERS
 
 

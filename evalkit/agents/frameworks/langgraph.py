@@ -14,8 +14,8 @@ from pydantic_core import to_jsonable_python
 from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.agents.inputs import as_chat
 from evalkit.agents.told import told_trace
-from evalkit.agents.tool_decorator import result_text
-from evalkit.agents.trial import ToolRun, Trial
+from evalkit.capture.tool_decorator import result_text
+from evalkit.capture.trial import ToolRun, Trial
 from evalkit.core.errors import Undecided
 from evalkit.traces import read_reply
 

@@ -9,9 +9,9 @@ from agents import FunctionTool, Handoff, RunConfig, RunHooks, Runner
 
 from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.agents.inputs import as_items
-from evalkit.agents.own_clients.patching import patched
 from evalkit.agents.told import told_trace
-from evalkit.agents.trial import Trial, possible_trials
+from evalkit.capture.hooks.patching import patched
+from evalkit.capture.trial import Trial, possible_trials
 from evalkit.core.errors import Undecided
 from evalkit.traces import read_reply
 

@@ -10,10 +10,10 @@ from pydantic_ai import messages as parts
 from pydantic_ai.capabilities import AbstractCapability
 
 from evalkit.agents.frameworks.base import FrameworkAgent
-from evalkit.agents.own_clients.patching import patched
-from evalkit.agents.session import Session
 from evalkit.agents.told import told_trace
-from evalkit.agents.trial import Trial, possible_trials
+from evalkit.capture.hooks.patching import patched
+from evalkit.capture.session import Session
+from evalkit.capture.trial import Trial, possible_trials
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.traces import input_messages, read_reply

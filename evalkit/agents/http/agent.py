@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl, urlsplit
 from evalkit.agents.base import Agent
 from evalkit.agents.command.process import MOST_OUTPUT
 from evalkit.agents.http.reply import fault_of, read_by_paths, read_completion
-from evalkit.agents.session import Session
-from evalkit.agents.trial import Trial
+from evalkit.capture.session import Session
+from evalkit.capture.trial import Trial
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.secrets import unnumber

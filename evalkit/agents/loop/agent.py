@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evalkit.agents.base import Agent
-from evalkit.agents.context import Context, context_of
 from evalkit.agents.endings import Ended, ending_of
 from evalkit.agents.loop.dialects import Chat, Dialect, Responses, sendable
 from evalkit.agents.loop.typed_tools import FunctionTool, Tool
-from evalkit.agents.mocks import mocked_result
-from evalkit.agents.own_clients import watch
-from evalkit.agents.session import Session
-from evalkit.agents.tool_decorator import result_text
-from evalkit.agents.trial import Trial
+from evalkit.capture.context import Context, context_of
+from evalkit.capture.hooks import watch
+from evalkit.capture.mocks import mocked_result
+from evalkit.capture.session import Session
+from evalkit.capture.tool_decorator import result_text
+from evalkit.capture.trial import Trial
 from evalkit.core.errors import Undecided, UsageError, noting
 from evalkit.core.files import read_text
 from evalkit.core.jsontext import to_json

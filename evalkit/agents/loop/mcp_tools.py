@@ -14,7 +14,7 @@ from typing import Any
 from evalkit.agents.command.agent import split_command
 from evalkit.agents.command.process import fixture_variables
 from evalkit.agents.loop.typed_tools import Tool
-from evalkit.agents.trial import Trial
+from evalkit.capture.trial import Trial
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.jsontext import to_json
 from evalkit.core.words import shorten

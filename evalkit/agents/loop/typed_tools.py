@@ -7,9 +7,9 @@ from typing import Any, Protocol, get_type_hints
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from evalkit.agents.context import context_of
-from evalkit.agents.tool_decorator import unwatched
-from evalkit.agents.trial import Trial
+from evalkit.capture.context import context_of
+from evalkit.capture.tool_decorator import unwatched
+from evalkit.capture.trial import Trial
 from evalkit.core.model import WithoutTitles
 
 

@@ -10,11 +10,11 @@ from evalkit.core.result import Purpose
 from evalkit.core.run import Run
 from evalkit.core.trace import Trace
 from evalkit.core.words import shorten
-from evalkit.runner.background import run_to_the_end
-from evalkit.runner.cluster.connection import connected
-from evalkit.runner.executor import Executor, Job, LocalExecutor
-from evalkit.runner.progress import showing_progress
-from evalkit.runner.runner import Runner
+from evalkit.run.background import run_to_the_end
+from evalkit.run.cluster.connection import connected
+from evalkit.run.executor import Executor, Job, LocalExecutor
+from evalkit.run.progress import showing_progress
+from evalkit.run.runner import Runner
 from evalkit.store import RunWriter
 
 MoreTrials = Callable[[Run], list[tuple[str, Purpose]]]
@@ -80,8 +80,8 @@ def _executor(plan: Plan) -> Iterator[Executor]:
         yield LocalExecutor(plan.gateway, plan.scoring, plan.player)
         return
     with connected(plan.settings) as shipped:
-        from evalkit.runner.cluster.briefing import Briefing
-        from evalkit.runner.cluster.pool import RayExecutor
+        from evalkit.run.cluster.briefing import Briefing
+        from evalkit.run.cluster.pool import RayExecutor
 
         briefing = Briefing.of(plan.settings, shipped, plan.request.agent, plan.request.prompt_swap)
         yield RayExecutor(plan.gateway, plan.scoring, briefing)

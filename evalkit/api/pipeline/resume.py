@@ -20,7 +20,7 @@ from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
 from evalkit.core.trace import Ending
 from evalkit.core.words import plural, some_of
-from evalkit.runner.executor import Job
+from evalkit.run.executor import Job
 from evalkit.store import RunWriter, StoredRun, is_running, list_runs, open_run, read_headline
 
 

@@ -19,7 +19,7 @@ from evalkit.core.settings import ModelSettings, Settings
 from evalkit.llm.endpoint import Endpoint, is_same_endpoint
 from evalkit.report.html.run import write_html
 from evalkit.report.variants.variant import Variant
-from evalkit.runner.spending import Spending
+from evalkit.run.spending import Spending
 from evalkit.store import RunWriter, StoredRun
 from evalkit.store.layout import new_id
 

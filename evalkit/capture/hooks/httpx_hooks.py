@@ -1,0 +1,132 @@
+"""Hooks for httpx and httpx2, on which the clients of OpenAI, Anthropic, Gemini and LiteLLM are built."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from evalkit.capture.hooks.call import Post
+from evalkit.capture.hooks.intercept import Reply, intercept, intercept_async, may_be_for_a_model
+from evalkit.capture.hooks.patching import Hook
+from evalkit.capture.hooks.streams import Stream, Upstream
+from evalkit.capture.session import Session
+from evalkit.capture.trial import possible_trials
+
+
+def hooks(httpx: ModuleType) -> Iterator[Hook]:
+    yield httpx.HTTPTransport, "handle_request", partial(_hook_standard, httpx)
+    yield httpx.AsyncHTTPTransport, "handle_async_request", partial(_hook_standard_async, httpx)
+    for client in (httpx.Client, httpx.AsyncClient):
+        yield client, "_transport_for_url", partial(_hook_custom, httpx)
+
+
+async def close_connections(session: Session) -> None:
+    """A client made at import time outlives the run, with idle connections that are tied to its loop."""
+    closing = [
+        asyncio.wrap_future(asyncio.run_coroutine_threadsafe(transport.aclose(), loop))
+        for transport, loop in _used_transports(session).items()
+        if session.threads.owns(loop)
+    ]
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), 1)
+
+
+def _hook_standard(httpx: ModuleType, send: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda transport, request: _handle(httpx, partial(send, transport), request)
+
+
+def _hook_standard_async(httpx: ModuleType, send: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda transport, request: _handle_async(httpx, partial(send, transport), request, transport)
+
+
+def _hook_custom(httpx: ModuleType, choose: Callable[..., Any]) -> Callable[..., Any]:
+    def choose_transport(client: Any, url: Any) -> Any:
+        transport = choose(client, url)
+        if not may_be_for_a_model("POST", url.path) or _is_seen_further_on(httpx, transport):
+            return transport
+        return SimpleNamespace(
+            handle_request=lambda request: _handle(httpx, transport.handle_request, request),
+            handle_async_request=lambda request: _handle_async(
+                httpx, transport.handle_async_request, request
+            ),
+        )
+
+    return choose_transport
+
+
+def _is_seen_further_on(httpx: ModuleType, transport: Any, depth: int = 4) -> bool:
+    """Whether the transport is a standard one, an app in this process or `ctx.client`'s, or wraps such a one.
+
+    A wrapper may change the request, and an app makes model calls of its own.
+    """
+    standard = (httpx.HTTPTransport, httpx.AsyncHTTPTransport, httpx.ASGITransport, httpx.WSGITransport)
+    module = getattr(getattr(transport, "handler", transport), "__module__", None) or ""
+    if isinstance(transport, standard) or module.startswith("evalkit."):
+        return True
+    held = getattr(transport, "__dict__", {}).values() if depth else ()
+    inner = (each for each in held if isinstance(each, httpx.BaseTransport | httpx.AsyncBaseTransport))
+    return any(_is_seen_further_on(httpx, each, depth - 1) for each in inner)
+
+
+def _handle(httpx: ModuleType, send: Callable[..., Any], request: Any) -> Any:
+    def send_post(post: Post) -> Upstream:
+        response = send(_request(httpx, post, request))
+        return Upstream(response.status_code, response.headers, response.iter_bytes(), response.close)
+
+    if not may_be_for_a_model(request.method, request.url.path):
+        return send(request)
+    reply = intercept(Post(str(request.url), request.headers, request.read()), send_post)
+    return send(request) if reply is None else _response(httpx, reply)
+
+
+async def _handle_async(httpx: ModuleType, send: Callable[..., Any], request: Any, pool: Any = None) -> Any:
+    """`pool` is the transport, if its connections are to be closed with the run."""
+
+    async def send_post(post: Post) -> Upstream:
+        response = await send(_request(httpx, post, request))
+        return Upstream(response.status_code, response.headers, response.aiter_bytes(), response.aclose)
+
+    if not may_be_for_a_model(request.method, request.url.path):
+        return await send(request)
+    reply = await intercept_async(Post(str(request.url), request.headers, await request.aread()), send_post)
+    if reply is None:
+        return await send(request)
+    for trial in possible_trials() if pool else ():
+        _used_transports(trial.session)[pool] = asyncio.get_running_loop()
+    return _response(httpx, reply)
+
+
+def _request(httpx: ModuleType, post: Post, original: Any) -> Any:
+    return httpx.Request(
+        "POST", post.url, headers=post.headers, content=post.content, extensions=original.extensions
+    )
+
+
+def _response(httpx: ModuleType, reply: Reply) -> Any:
+    if isinstance(reply, Stream):
+        return httpx.Response(reply.status, headers=reply.headers, stream=_byte_stream(httpx)(reply))
+    return httpx.Response(reply.status, headers=reply.headers, content=reply.body)
+
+
+@cache
+def _byte_stream(httpx: ModuleType) -> type:
+    """A client takes only streams of its own library's classes."""
+    return type("ByteStream", (_ByteStream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+
+
+class _ByteStream:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self.close, self.aclose = stream.close, stream.aclose
+
+    def __iter__(self) -> Any:
+        return iter(self._stream)
+
+    def __aiter__(self) -> Any:
+        return aiter(self._stream)
+
+
+def _used_transports(session: Session) -> dict[Any, asyncio.AbstractEventLoop]:
+    return session.once(_used_transports, dict)

@@ -1,0 +1,81 @@
+"""The hook for urllib3, through which requests and botocore send.
+
+It sits above http.client's, since urllib3 connects before it makes a request, which a replay must not do.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from evalkit.capture.hooks.call import Post
+from evalkit.capture.hooks.http_client_hooks import origin_of, read_post, response_of
+from evalkit.capture.hooks.intercept import intercept, may_be_for_a_model
+from evalkit.capture.hooks.patching import Hook
+from evalkit.capture.hooks.streams import Upstream
+from evalkit.capture.trial import outside_trials
+
+
+def hooks(urllib3: ModuleType) -> Iterator[Hook]:
+    yield urllib3.HTTPConnectionPool, "urlopen", partial(_hook_urlopen, urllib3)
+
+
+def _hook_urlopen(urllib3: ModuleType, urlopen: Callable[..., Any]) -> Callable[..., Any]:
+    names = list(inspect.signature(urlopen).parameters)[3:]
+
+    def open_or_intercept(pool: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
+        if not may_be_for_a_model(method, url):
+            return urlopen(pool, method, url, *args, **options)
+        options |= zip(names, args, strict=False)
+        origin = origin_of(pool.scheme, pool.host, pool.port)
+        post = read_post(origin, url, options.get("headers") or pool.headers, options.get("body"))
+        reply = intercept(post, partial(_send, urllib3, urlopen, pool, origin, url, options))
+        if reply is None:
+            with outside_trials():
+                return urlopen(pool, method, url, **options | {"body": post.content})
+        response = response_of(reply)
+        return urllib3.HTTPResponse(
+            response,
+            response.getheaders(),
+            response.status,
+            version=response.version,
+            reason=response.reason,
+            original_response=response,
+            preload_content=options.get("preload_content", True),
+            request_method=method,
+            request_url=url,
+        )
+
+    return open_or_intercept
+
+
+def _send(
+    urllib3: ModuleType,
+    urlopen: Callable[..., Any],
+    pool: Any,
+    origin: str,
+    target: str,
+    options: dict[str, Any],
+    post: Post,
+) -> Upstream:
+    is_for_proxy = not target.startswith("/") and post.url.startswith("http:")
+    if not (is_for_proxy or post.url.startswith(f"{origin}/")):
+        # The run has moved the request to another server.
+        pool = urllib3.connection_from_url(post.url)
+    target = post.url if is_for_proxy else urllib3.util.parse_url(post.url).request_uri
+    own = {"body": post.content, "headers": post.headers, "chunked": False}
+    response = urlopen(
+        pool, "POST", target, **options | own | {"preload_content": False, "release_conn": False}
+    )
+
+    def close() -> None:
+        response.close()
+        response.release_conn()
+
+    # `read1` does not wait for a full buffer. urllib3 has it since 2.2.
+    if hasattr(response, "read1"):
+        chunks = iter(partial(response.read1, 2**16, decode_content=True), b"")
+    else:
+        chunks = response.stream(2**16, decode_content=True)
+    return Upstream(response.status, response.headers, chunks, close)

@@ -1,0 +1,190 @@
+"""One trial while it runs: all that the agent may touch, and nothing of what is expected of it."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from evalkit.capture.mocks import Mocks
+from evalkit.capture.model_calls import ModelCalls
+from evalkit.capture.session import Session
+from evalkit.capture.threads import Lane
+from evalkit.core.case import MockRule
+from evalkit.core.message import Message
+
+_THREAD_EXIT_SECONDS = 0.1
+
+
+@dataclass(slots=True)
+class ToolRun:
+    """A tool call as evalkit saw it run, which a model may or may not have asked for."""
+
+    name: str
+    arguments: str | None
+    # How many model replies the trial had had by then.
+    after_replies: int
+    result: str | None = None
+    is_error: bool = False
+    seconds: float | None = None
+
+
+class Trial:
+    def __init__(
+        self, session: Session, case_id: str, number: int, mocks: Mapping[str, Sequence[MockRule]]
+    ) -> None:
+        self.session = session
+        self.case_id = case_id
+        self.number = number
+        self.mocks = Mocks(mocks)
+        self.lane = Lane(session.threads)
+        self.model_calls = ModelCalls(session, number)
+        self.tool_runs: list[ToolRun] = []
+        # The earlier turns.
+        self.messages: list[Message] = []
+        # What the fixture made for this trial.
+        self.world: Any = None
+        # Whatever an adapter keeps from one turn to the next.
+        self.memory: dict[object, Any] = {}
+        self.model_was_read = False
+        # Calls were made that could not be told from another trial's.
+        self.missed_calls = False
+        # Why the trial cannot be judged, whatever the agent makes of it.
+        self.spoiled: str | None = None
+        # The agent returned, and was not cut off.
+        self.finished = False
+        # The threads and tasks that made its calls while other trials ran.
+        self.workers: set[threading.Thread | asyncio.Task[Any]] = set()
+        # The trials that ended after one of those had made a call, by case and number.
+        self._outlasted: list[tuple[str, int]] = []
+        # Tasks on the runner's loop that last as long as the trial, such as one that holds a server.
+        self.background: list[asyncio.Task[None]] = []
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The earlier turns in OpenAI's chat form, without the agent's own prompt."""
+        return [message.to_chat() for message in self.messages if message.role != "system" or message.given]
+
+    @contextmanager
+    def running_tool(self, name: str, arguments: str | None) -> Iterator[ToolRun]:
+        """Inside, set the `result`. An exception is noted as the result, and raised on."""
+        if self.model_calls.closed:
+            raise RuntimeError("the trial is over")
+        run = ToolRun(name, arguments, len(self.model_calls.answers))
+        self.tool_runs.append(run)
+        started = time.monotonic()
+        try:
+            yield run
+        except Exception as error:
+            run.result, run.is_error = f"Error: {str(error) or type(error).__name__}", True
+            raise
+        finally:
+            run.seconds = round(time.monotonic() - started, 3)
+
+    def claim(self) -> None:
+        """From here on, the calling task and all that it starts work for this trial."""
+        _owner.set(_Owner(self))
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        """While the agent is at work."""
+        self.claim()
+        _live.add(self)
+        try:
+            yield
+            self.finished = True
+            self._doubt_shared_workers()
+        finally:
+            self.model_calls.closed = True
+            _live.discard(self)
+            for other in list(_live):
+                if other.workers and other.session is self.session:
+                    other._outlasted.append((self.case_id, self.number))
+            _owner.set(_Owner(None))
+
+    async def end_background(self) -> None:
+        for task in self.background:
+            task.cancel()
+        if self.background:
+            await asyncio.wait(self.background)
+
+    def _doubt_shared_workers(self) -> None:
+        """A thread or task that outlives the trial that started it may be serving the other trials too."""
+        if any(map(_is_still_at_work, list(self.workers))):
+            for trial in (self, *_live):
+                trial.missed_calls = True
+            self.session.missed_calls += self._outlasted
+
+
+class _Owner(NamedTuple):
+    # None for code that is no agent's, such as a scorer.
+    trial: Trial | None
+    # Set where all that is known is that the trial started this thread.
+    thread: threading.Thread | None = None
+
+
+_owner: ContextVar[_Owner | None] = ContextVar("owner", default=None)
+_live: set[Trial] = set()
+
+
+def possible_trials() -> list[Trial]:
+    """The trial on whose behalf this code runs or, where that cannot be told, each that it may be."""
+    if (owner := _owner.get()) is None:
+        return list(_live)
+    trial, thread = owner
+    if trial is None or not (trial in _live or trial.model_calls.closed):
+        return []
+    if thread and trial.finished:
+        # Work that the trial left behind, or a worker that it happened to start for all.
+        return [trial, *_live]
+    if len(_live) > 1 and (worker := thread or _current_task()):
+        trial.workers.add(worker)
+    return [trial]
+
+
+@contextmanager
+def outside_trials() -> Iterator[None]:
+    """The code inside, and all that it starts, works for no trial."""
+    token = _owner.set(_Owner(None))
+    try:
+        yield
+    finally:
+        _owner.reset(token)
+
+
+def is_runners_loop(loop: asyncio.AbstractEventLoop) -> bool:
+    """No agent's code runs there, so its requests are evalkit's own: the gateway's and the proxy's."""
+    return any(loop is trial.session.loop for trial in list(_live))
+
+
+def _current_task() -> asyncio.Task[Any] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
+
+
+def _is_still_at_work(worker: threading.Thread | asyncio.Task[Any]) -> bool:
+    if isinstance(worker, asyncio.Task):
+        return not (worker.done() or worker.cancelling())
+    worker.join(_THREAD_EXIT_SECONDS)
+    return worker.is_alive()
+
+
+def carried(job: Callable[..., Any], thread: threading.Thread | None = None) -> Callable[..., Any]:
+    """`job`, to be run on another thread for whomever the caller works. `thread` is one made for it alone."""
+    owner = _owner.get()
+    if owner and thread:
+        owner = _Owner(owner.trial, thread)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        token = _owner.set(owner)
+        try:
+            return job(*args, **kwargs)
+        finally:
+            _owner.reset(token)
+
+    return run
