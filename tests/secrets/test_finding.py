@@ -201,3 +201,12 @@ def test_masking_loses_nothing_but_the_secrets(values):
 
 def test_a_text_on_which_a_pattern_runs_too_long_is_masked_whole():
     assert Redactor(["^(a|aa)+$"]).text("a" * 60 + "!") == "[redacted:1]"
+
+
+def test_variables_that_are_learned_later_are_masked_in_texts_seen_before():
+    redactor, text = Redactor(variables=["SHOP_LOGIN"]), f"saw {RANDOM}, {RANDOM[::-1]} and eu-west-1"
+    assert (redactor.text(text), redactor.json(to_json(text))) == (text, to_json(text))
+    redactor.learn({"SHOP_TOKEN": RANDOM, "SHOP_REGION": "eu-west-1"})
+    redactor.learn({"SHOP_LOGIN": RANDOM[::-1], "SHOP_TOKEN": "another-token-1"})
+    masked = "saw [redacted:1], [redacted:2] and eu-west-1"
+    assert (redactor.text(text), redactor.json(to_json(text))) == (masked, to_json(masked))

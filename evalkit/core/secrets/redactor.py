@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -40,7 +40,19 @@ class Redactor:
         """`variables` hold a key whatever their names. `settings` are read as further variables."""
         self._own_patterns = [_compile(pattern) for pattern in patterns]
         self._variables = set(variables)
-        self._settings = list(settings)
+        self._further = list(settings)
+        self._drop_caches()
+
+    def learn(self, variables: Mapping[str, str]) -> None:
+        """Also mask the secrets among these variables, such as those that a worker process has loaded."""
+        known = set(self._further)
+        if new := [variable for variable in variables.items() if variable not in known]:
+            self._further += new
+            self._drop_caches()
+
+    def _drop_caches(self) -> None:
+        # New caches and not cleared ones, into which another thread could still put an old result.
+        self._known = cache(self._read_variables)
         self._find_cached = lru_cache(_CACHED_TEXTS)(self._find_afresh)
         self._json_cached = lru_cache(8)(self._json_afresh)
 
@@ -70,10 +82,13 @@ class Redactor:
         return line if masked == value else to_json(masked)
 
     @cached_property
-    def _known(self) -> Masks:
+    def _environment(self) -> list[tuple[str, str]]:
         """Read at first use, by when an agent has loaded any variables of its own."""
+        return list(os.environ.items())
+
+    def _read_variables(self) -> Masks:
         secrets = []
-        for name, spaced in (*os.environ.items(), *self._settings):
+        for name, spaced in (*self._environment, *self._further):
             value = spaced.strip()
             is_key = name in self._variables and not DUMMY_KEY.fullmatch(value)
             if is_key or is_secret_variable(name, value):
@@ -86,7 +101,7 @@ class Redactor:
         return self._find_cached(text) if len(text) <= _LONGEST_CACHED else self._find_afresh(text)
 
     def _find_afresh(self, text: str) -> tuple[Found, ...]:
-        found = [Found(0, 0, place.secret) for place in self._known.places(text)]
+        found = [Found(0, 0, place.secret) for place in self._known().places(text)]
         found += (Found(0, 0, "", int(each[1] or 0)) for each in PLACEHOLDER.finditer(text))
         found += _by_pattern(text)
         try:
