@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -29,21 +29,44 @@ class Scorer(Protocol):
     def __call__(self, case: Case, trace: Trace, /) -> Any: ...
 
 
+@dataclass(frozen=True)
+class OwnScorerDescription:
+    """What can be known of a user's scorer without importing it again."""
+
+    source: str
+    name: str
+    dimension: str
+    # Its code and its fields, so that a change to either is a change of scoring.
+    fingerprint: tuple[str, ...]
+
+
+def describe_own_scorer(source: str, root: Path) -> OwnScorerDescription:
+    """Import the scorer. Raises UsageError if it cannot be used."""
+    scorer, attribute = _load(source, root), source.rpartition(":")[2]
+    fingerprint = [source, _definition(scorer)]
+    if (file := file_of(source, root)) and is_users_own(file):
+        fingerprint += helpers_of(file, attribute.partition(".")[0], root)
+    name, dimension = getattr(scorer, "name", attribute), getattr(scorer, "dimension", "completion")
+    return OwnScorerDescription(source, name, dimension, tuple(fingerprint))
+
+
 class OwnScorer:
-    def __init__(self, source: str, root: Path, timeout: float) -> None:
-        self._scorer = _load(source, root)
+    """Imports the user's scorer when it first has to run."""
+
+    def __init__(self, description: OwnScorerDescription, root: Path, timeout: float) -> None:
+        self.name, self.dimension = description.name, description.dimension
+        self.fingerprint = description.fingerprint
+        self._load = cache(partial(_load, description.source, root))
         self._timeout = timeout
-        self.name: str = getattr(self._scorer, "name", source.rpartition(":")[2])
-        self.dimension: str = getattr(self._scorer, "dimension", "completion")
-        # Taken now, before any trial can change the scorer's fields.
-        self.fingerprint = [source, _definition(self._scorer)]
-        if (file := file_of(source, root)) and is_users_own(file):
-            self.fingerprint += helpers_of(file, source.rpartition(":")[2].partition(".")[0], root)
 
     async def score(self, case: Case, trace: Trace) -> list[Check]:
         try:
+            scorer = self._load()
+        except UsageError as error:
+            return [Check(self.name, "error", str(error), self.dimension)]
+        try:
             async with asyncio.timeout(self._timeout) as deadline:
-                returned = await asyncio.wrap_future(_in_thread(self._scorer, case, trace))
+                returned = await asyncio.wrap_future(_in_thread(scorer, case, trace))
                 if inspect.isawaitable(returned):
                     returned = await returned
                 if inspect.isasyncgen(returned):

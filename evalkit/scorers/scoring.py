@@ -9,7 +9,6 @@ from evalkit.core.case import Case
 from evalkit.core.check import Check, Status, worst
 from evalkit.core.jsontext import digest
 from evalkit.core.objects import describe_exception
-from evalkit.core.pacing import keep_step
 from evalkit.core.result import Outcome, Purpose, Result
 from evalkit.core.run import JudgeSnapshot
 from evalkit.core.secrets.stored import MaskedTrace
@@ -27,7 +26,7 @@ from evalkit.scorers.judged import Judged
 from evalkit.scorers.kept import Ledger, Scorer
 from evalkit.scorers.levels import at_levels
 from evalkit.scorers.masking import Unmasked, like_for_like, mask_trial, recall_checks, unmask
-from evalkit.scorers.own import OwnScorer
+from evalkit.scorers.own import OwnScorer, OwnScorerDescription, describe_own_scorer
 from evalkit.scorers.problems import case_problems
 from evalkit.scorers.rules import UNASKED, asked_by
 from evalkit.scorers.rules.rule import Rule
@@ -35,10 +34,16 @@ from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
 
 
 class Scoring:
-    def __init__(self, settings: Settings, gateway: Gateway) -> None:
+    def __init__(
+        self, settings: Settings, gateway: Gateway, own: Sequence[OwnScorerDescription] | None = None
+    ) -> None:
+        """Given `own`, a user's scorer is imported only when it first has to run."""
+        if own is None:
+            own = [describe_own_scorer(source, settings.root) for source in settings.scorers]
+        self.own_descriptions = tuple(own)
         self._gateway = gateway
         self._judged = Judged(settings, gateway)
-        self._own = [OwnScorer(source, settings.root, settings.timeout) for source in settings.scorers]
+        self._own = [OwnScorer(each, settings.root, settings.timeout) for each in own]
 
     def problems(self, case: Case, tools: Sequence[dict[str, Any]] | None = None) -> list[str]:
         """What is wrong with the case itself, given the agent's tool definitions if they are known."""
@@ -101,9 +106,7 @@ class Scoring:
         if self._judged.wanted(case):
             judged = await self._judge("judge", case, partial(self._judged.score, case, trace, trial), ledger)
         own = at_levels([c for each in self._own for c in await _by_own(each, case, trace, ledger)], expect)
-        await keep_step()
         checks = [*asked, *at_levels(judged, expect), *_unasked(UNASKED, case, trace, ledger), *own]
-        await keep_step()
         for number, turn in turn_cases(case):
             checks += await self._turn(number, turn, trace, trial, ledger)
         if not (asked or own) and (gap := _nothing_checked(case, checks)):

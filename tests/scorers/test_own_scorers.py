@@ -6,6 +6,9 @@ import pytest
 
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError
+from evalkit.core.settings import Settings
+from evalkit.llm import Gateway
+from evalkit.scorers import Scoring
 from tests.support.scoring import call, made, said, score_case, scoring_of
 
 SCORERS = """
@@ -140,3 +143,20 @@ def test_the_scorers_in_the_manual_work(tmp_path):
     assert score_case({}, said("word " * 200), **settings).outcome == "fail"
     found = score_case({}, made(call("refund", amount=300), call("refund", amount=250)), **settings).diagnosis
     assert (found.kind, found.step) == ("unsafe_action", 2)
+
+
+def test_a_described_scorer_is_imported_only_to_run(own, tmp_path):
+    first, case = scoring_of(**own("short")), Case(id="a", input="hi")
+    elsewhere = tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    settings = Settings.model_validate(own("short") | {"root": elsewhere})
+    scoring = Scoring(settings, Gateway(settings), first.own_descriptions)
+
+    assert scoring.digest(case) == first.digest(case)
+    assert scoring.problems(case) == []
+    missing = asyncio.run(scoring.score(case, said("ok"), 0))
+    assert missing.outcome == "error"
+    assert "does not exist" in missing.checks[-1].reason
+
+    (elsewhere / "mine.py").write_text(SCORERS)
+    assert asyncio.run(scoring.score(case, said("ok"), 0)).outcome == "pass"
