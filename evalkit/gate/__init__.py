@@ -1,9 +1,22 @@
-"""Baseline and results to verdict. Pure: no I/O. docs/gate.md explains the method."""
+"""From a run and its baseline to a verdict, with no I/O. docs/gate.md explains the method.
+
+In reading order:
+
+    evidence      each case's trials, counted beside the baseline's
+    significance  the statistical tests of the suite, of a suspect and of a new case
+    limits        floors on pass rates, and limits on growth
+    rules         what each case, and the run as a whole, means for the verdict
+    reruns        which further trials the tests need
+    verdict       the rules applied twice, with errors for and against the run; `notes` adds what else to know
+    explanation   why the cases broke; `changes` says what differs from the baseline
+
+`variants` compares runs for `compare` and `ablate`, and gates nothing.
+"""
 
 from evalkit.gate.changes import snapshot_changes
 from evalkit.gate.explanation import explain
 from evalkit.gate.notes import acceptance_note, thinness_note, unwatched_note
-from evalkit.gate.trials import more_trials
+from evalkit.gate.reruns import more_trials
 from evalkit.gate.verdict import decide
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""What differs between two snapshots, and so may explain a verdict."""
+"""What differs between two runs' models, parameters, prompts, tools and rubrics."""
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from evalkit.core.jsontext import to_json
 from evalkit.core.run import Snapshot
 from evalkit.core.words import plural, shorten
 
-# A prompt that holds the case's own data differs for every case, and the first few tell the story.
+# A prompt that holds the case's own data differs for every case, and the first few are enough.
 _MOST_PROMPTS = 5
 _MOST_LINES = 200
 
@@ -17,50 +17,50 @@ _MOST_LINES = 200
 def snapshot_changes(old: Snapshot, new: Snapshot) -> tuple[SnapshotChange, ...]:
     # What is read off the traces is missing from a run that did not take in the whole suite.
     whole = not new.partial
-    changes = [*_model(old, new), *_value("agent", old.agent, new.agent)]
+    changes = [*_compare_models(old, new), *_compare_values("agent", old.agent, new.agent)]
     for name in sorted(old.params.keys() | new.params.keys()):
         before, now = (to_json(side.params[name]) if name in side.params else "unset" for side in (old, new))
         if old.params.get(name) != new.params.get(name):
-            changes += _value(f"parameter {name}", before, now)
+            changes += _compare_values(f"parameter {name}", before, now)
     if old.prompts and new.prompts:
-        changes += _prompts(old.prompts, new.prompts, whole)
+        changes += _compare_prompts(old.prompts, new.prompts, whole)
     if old.tools and new.tools:
-        changes += _texts("tool", _tools(old.tools), _tools(new.tools), whole)
+        changes += _compare_texts("tool", _tool_texts(old.tools), _tool_texts(new.tools), whole)
     if old.judge and new.judge:
-        changes += _value("judge", ", ".join(old.judge.models), ", ".join(new.judge.models))
-        changes += _texts("rubric", old.judge.rubrics, new.judge.rubrics, whole)
+        changes += _compare_values("judge", ", ".join(old.judge.models), ", ".join(new.judge.models))
+        changes += _compare_texts("rubric", old.judge.rubrics, new.judge.rubrics, whole)
     return tuple(changes)
 
 
-def _model(old: Snapshot, new: Snapshot) -> Iterator[SnapshotChange]:
+def _compare_models(old: Snapshot, new: Snapshot) -> Iterator[SnapshotChange]:
     if old.model and new.model and old.model != new.model:
-        yield from _value("model", old.model, new.model)
+        yield from _compare_values("model", old.model, new.model)
     elif old.models_seen and new.models_seen and not set(new.models_seen) <= set(old.models_seen):
         # The same name may lead to a newer version, and an agent may choose its own model.
-        yield from _value("model", ", ".join(old.models_seen), ", ".join(new.models_seen))
+        yield from _compare_values("model", ", ".join(old.models_seen), ", ".join(new.models_seen))
     elif bool(old.model) != bool(new.model) and not (old.models_seen and new.models_seen):
-        yield from _value("model", old.model or "unset", new.model or "unset")
+        yield from _compare_values("model", old.model or "unset", new.model or "unset")
 
 
-def _value(subject: str, before: str | None, now: str | None) -> Iterator[SnapshotChange]:
+def _compare_values(subject: str, before: str | None, now: str | None) -> Iterator[SnapshotChange]:
     if before and now and before != now:
         yield SnapshotChange(subject=subject, summary=f"{shorten(before)} → {shorten(now)}")
 
 
-def _prompts(old: Sequence[str], new: Sequence[str], whole: bool) -> Iterator[SnapshotChange]:
+def _compare_prompts(old: Sequence[str], new: Sequence[str], whole: bool) -> Iterator[SnapshotChange]:
     """Prompts have no names, so each new one is set beside the old one that it is most like."""
     known, kept = set(old), set(new)
     gone = [prompt for prompt in old if prompt not in kept][: _MOST_PROMPTS * 4]
     for prompt in [prompt for prompt in new if prompt not in known][:_MOST_PROMPTS]:
         likeness = {other: difflib.SequenceMatcher(None, other, prompt).quick_ratio() for other in gone}
         nearest = max(gone, key=likeness.__getitem__, default=None)
-        yield _edit("prompt", nearest, prompt)
+        yield _diff("prompt", nearest, prompt)
         gone = [other for other in gone if other != nearest]
     if whole and kept <= known:
-        yield from (_edit("prompt", prompt, None) for prompt in gone[:_MOST_PROMPTS])
+        yield from (_diff("prompt", prompt, None) for prompt in gone[:_MOST_PROMPTS])
 
 
-def _tools(tools: Sequence[dict[str, Any]]) -> dict[str, str]:
+def _tool_texts(tools: Sequence[dict[str, Any]]) -> dict[str, str]:
     texts: dict[str, str] = {}
     for tool in tools:
         function = dict(tool.get("function", tool))
@@ -69,15 +69,15 @@ def _tools(tools: Sequence[dict[str, Any]]) -> dict[str, str]:
     return texts
 
 
-def _texts(
+def _compare_texts(
     kind: str, old: Mapping[str, str], new: Mapping[str, str], whole: bool
 ) -> Iterator[SnapshotChange]:
     for name in sorted(new.keys() | (old.keys() if whole else set())):
         if old.get(name) != new.get(name):
-            yield _edit(f"{kind} {name}", old.get(name), new.get(name))
+            yield _diff(f"{kind} {name}", old.get(name), new.get(name))
 
 
-def _edit(subject: str, before: str | None, now: str | None) -> SnapshotChange:
+def _diff(subject: str, before: str | None, now: str | None) -> SnapshotChange:
     hunks = list(
         difflib.unified_diff((before or "").splitlines(), (now or "").splitlines(), n=2, lineterm="")
     )

@@ -4,41 +4,37 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from evalkit.core.decision import CaseDecision, Verdict
-from evalkit.core.result import CaseResults
 from evalkit.core.run import Acceptance, Run
 from evalkit.core.settings import GateSettings
-from evalkit.core.words import plural, some_of
-from evalkit.gate import suspects
-from evalkit.gate.assessment import Assessment
-from evalkit.gate.budget import Budget
-from evalkit.gate.words import points
-from evalkit.stats.paired import Pair
+from evalkit.core.words import percent, plural, some_of
+from evalkit.gate.rules import Scenario
+from evalkit.gate.significance import Thresholds, mostly_passed
 
 
 def notes_on(
-    assessment: Assessment, cases: Mapping[str, CaseDecision], verdict: Verdict, baseline_path: str
+    scenario: Scenario, cases: Mapping[str, CaseDecision], verdict: Verdict, baseline_path: str
 ) -> Iterator[str]:
     by_change: defaultdict[str | None, list[str]] = defaultdict(list)
     for case, decision in cases.items():
         by_change[decision.change].append(case)
-    if assessment.baseline and not assessment.renewing:
-        yield from (acceptance_note(accepted) for accepted in assessment.baseline.accepted)
-    if not assessment.rules.exact and assessment.suite.pairs and not assessment.renewing:
-        yield from _strength(assessment, verdict)
-    compared = (item for item in assessment.counted if item.standing == "compared" and item.case.results)
+    if scenario.baseline and not scenario.renewing:
+        yield from (acceptance_note(accepted) for accepted in scenario.baseline.accepted)
+    if not scenario.exact and scenario.suite.pairs and not scenario.renewing:
+        yield from _notes_on_power(scenario, verdict)
+    compared = (item for item in scenario.counted if item.history == "compared" and item.case.results)
     if repeats := sum(item.overall is None for item in compared):
         yield (
             f"{plural(repeats, 'case')} replayed the baseline's own recordings, to be compared exactly. "
             "That tests the code around the model, and would miss any change in the model itself."
         )
-    if assessment.baseline:
-        yield from _rescored(assessment.baseline, None if assessment.renewing else baseline_path)
-    if not assessment.renewing:
-        yield from _edits(assessment)
-    for change in ("flaky", "improved", "new", *(("edited",) if assessment.renewing else ())):
+    if scenario.baseline:
+        yield from _notes_on_rescoring(scenario.baseline, None if scenario.renewing else baseline_path)
+    if not scenario.renewing:
+        yield from _notes_on_edits(scenario)
+    for change in ("flaky", "improved", "new", *(("edited",) if scenario.renewing else ())):
         if named := by_change[change]:
             yield f"{change.capitalize()}: {some_of(named)}."
-    if open_failures := len(assessment.evidence) - len(assessment.counted):
+    if open_failures := len(scenario.evidence) - len(scenario.counted):
         yield f"{plural(open_failures, 'open failure')} of the library did not count."
 
 
@@ -47,10 +43,10 @@ def acceptance_note(accepted: Acceptance) -> str:
 
 
 def thinness_note(baseline: Run, settings: GateSettings) -> str | None:
-    """Says so if a baseline has too few trials for the gate to prove that a case broke."""
-    budget = Budget.of(baseline, baseline, settings)
+    """A warning, if a baseline has too few trials for the gate to prove that a case broke."""
+    thresholds = Thresholds.of(baseline, baseline, settings)
     lengths = [len(case.samples) for case in baseline.cases.values()]
-    short = [trials for trials in lengths if suspects.too_short(trials, budget)]
+    short = [trials for trials in lengths if thresholds.too_few(trials)]
     if settings.gate == "exact" or not short:
         return None
     return (
@@ -60,13 +56,15 @@ def thinness_note(baseline: Run, settings: GateSettings) -> str | None:
 
 
 def unwatched_note(old: Run, new: Run, settings: GateSettings) -> str | None:
-    """Names the cases that a renewal takes below the rate at which one can become a suspect."""
-
-    def is_watched(case: CaseResults) -> bool:
-        return suspects.can_be_suspect(Pair(case.tally.passed, case.tally.trials, 0, 0))
-
-    shared = (case for case in new.cases.values() if case.id in old.cases)
-    fallen = [case.id for case in shared if is_watched(old.cases[case.id]) and not is_watched(case)]
+    """A warning, if a renewal leaves cases with too low a pass rate to become suspects."""
+    shared = (
+        (name, old.cases[name].tally, case.tally) for name, case in new.cases.items() if name in old.cases
+    )
+    fallen = [
+        name
+        for name, was, now in shared
+        if mostly_passed(was.passed, was.trials) and not mostly_passed(now.passed, now.trials)
+    ]
     if settings.gate == "exact" or not fallen:
         return None
     return (
@@ -75,11 +73,12 @@ def unwatched_note(old: Run, new: Run, settings: GateSettings) -> str | None:
     )
 
 
-def _strength(assessment: Assessment, verdict: Verdict) -> Iterator[str]:
-    suite, budget = assessment.suite, assessment.rules.budget
+def _notes_on_power(scenario: Scenario, verdict: Verdict) -> Iterator[str]:
+    suite, thresholds = scenario.suite, scenario.thresholds
     if verdict == "pass":
-        drop = suite.could_miss()
-        size = "of any size" if drop >= 1 else f"of less than about {points(round(drop, 2) or drop)}"
+        drop = suite.detectable_drop()
+        points = percent(round(drop, 2) or drop).removesuffix("%")
+        size = "of any size" if drop >= 1 else f"of less than about {points} point{'s' * (points != '1')}"
         yield f"A drop {size} in the pass rate, spread over the suite, could have been missed."
     elif suite.replayed:
         yield (
@@ -87,14 +86,14 @@ def _strength(assessment: Assessment, verdict: Verdict) -> Iterator[str]:
             "Run with `--mode live` to tell, or renew the baseline with them."
         )
     lengths = Counter(pair.trials_before for pair in suite.pairs)
-    if short := {trials: count for trials, count in lengths.items() if suspects.too_short(trials, budget)}:
+    if short := {trials: count for trials, count in lengths.items() if thresholds.too_few(trials)}:
         yield (
             f"For {plural(sum(short.values()), 'case')} the baseline has too few trials ({max(short)}) "
             "to prove that one case broke. Run `evalkit baseline --add` on the version it was made from."
         )
 
 
-def _rescored(baseline: Run, baseline_path: str | None) -> Iterator[str]:
+def _notes_on_rescoring(baseline: Run, baseline_path: str | None) -> Iterator[str]:
     if ids := list(baseline.rescored):
         cure = f" `evalkit baseline --from {baseline_path}` stores the result." if baseline_path else ""
         yield (
@@ -108,10 +107,10 @@ def _rescored(baseline: Run, baseline_path: str | None) -> Iterator[str]:
         )
 
 
-def _edits(assessment: Assessment) -> Iterator[str]:
+def _notes_on_edits(scenario: Scenario) -> Iterator[str]:
     by_edit: defaultdict[str, list[str]] = defaultdict(list)
-    for item in assessment.evidence:
-        if item.standing == "edited" and item.before:
+    for item in scenario.evidence:
+        if item.history == "edited" and item.before:
             same_task = item.before.task_digest == item.case.task_digest
             by_edit["scoring" if same_task else "task"].append(item.case.id)
     for edit, ids in by_edit.items():

@@ -1,4 +1,8 @@
-"""The verdict on a run, in plain words."""
+"""The verdict on a run, with its reasons.
+
+A run fails if it fails with every error counted for it, and passes if it passes with every error counted
+against it. Otherwise it is inconclusive.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -8,11 +12,9 @@ from evalkit.core.result import Tally
 from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
 from evalkit.core.words import plural, shorten, some_of
-from evalkit.gate.assessment import Assessment
-from evalkit.gate.evidence import Evidence, original_of
+from evalkit.gate.evidence import Evidence, originals_of
 from evalkit.gate.notes import notes_on
-from evalkit.gate.rulings import Ruling
-from evalkit.gate.words import record
+from evalkit.gate.rules import CaseFinding, Scenario
 from evalkit.stats.intervals import Estimate
 from evalkit.stats.paired import Pair, rate_difference
 
@@ -35,32 +37,32 @@ def decide(
         renewing: Ask only whether the run is worse than the baseline that it is to replace.
         baseline_path: For messages.
     """
-    assess = partial(Assessment, run, baseline, settings, can_rerun=can_rerun, renewing=renewing)
+    apply_rules = partial(Scenario, run, baseline, settings, can_rerun=can_rerun, renewing=renewing)
     results = run.results + (baseline.results if baseline else [])
-    best = worst = assess(hopeful=True)
+    best = worst = apply_rules(optimistic=True)
     if "error" in {result.outcome for result in results}:
-        worst = assess(hopeful=False)
+        worst = apply_rules(optimistic=False)
 
     undecided = best.verdict != "fail" and worst is not best and not _errors_are_harmless(worst)
     verdict: Verdict = "inconclusive" if run.snapshot.doubts or undecided else best.verdict
-    cases = dict(_case_decisions(best, worst, undecided))
+    cases = dict(_decide_cases(best, worst, undecided))
 
     reasons = [*run.snapshot.doubts]
     # What holds even at worst is true whatever the errors hide.
     remarks = [found.sentence for found in worst.findings if found.verdict == "pass"]
     if undecided:
-        reasons += _errors(worst)
+        reasons += _describe_errors(worst)
         reasons += (f"Counted against the run: {f.sentence}" for f in worst.findings if f.verdict == "fail")
     elif worst is not best:
-        remarks += _errors(worst)
-    reasons += _objections(best, cases)
+        remarks += _describe_errors(worst)
+    reasons += _reasons_against(best, cases)
     if best.removed:
         reasons.append(
             f"If the removal is meant, `evalkit baseline --from {baseline_path}` renews the baseline "
             "with no model call."
         )
     if verdict == "pass":
-        reasons, remarks = [*_grounds(worst), *remarks], []
+        reasons, remarks = [*_reasons_to_pass(worst), *remarks], []
     return Decision(
         verdict=verdict,
         reasons=tuple(reasons),
@@ -70,28 +72,26 @@ def decide(
     )
 
 
-def _errors_are_harmless(worst: Assessment) -> bool:
+def _errors_are_harmless(worst: Scenario) -> bool:
     decided = any(result.outcome != "error" for item in worst.counted for result in item.case.results)
     return worst.verdict == "pass" and decided
 
 
-def _case_decisions(
-    best: Assessment, worst: Assessment, undecided: bool
-) -> Iterator[tuple[str, CaseDecision]]:
+def _decide_cases(best: Scenario, worst: Scenario, undecided: bool) -> Iterator[tuple[str, CaseDecision]]:
     blamed = {case for found in best.findings if found.verdict != "pass" for case in found.cases}
     for item in best.evidence:
         name = item.case.id
-        ruling, at_worst = best.rulings[name], worst.rulings[name]
+        finding, at_worst = best.cases[name], worst.cases[name]
         before = Tally.of(item.before.samples) if item.before else None
         now = item.case.tally
-        change = _change(ruling, at_worst, now)
+        change = _change(finding, at_worst, now)
         blocking = (
-            ruling.verdict != "pass" or name in blamed or (undecided and item.counts and now.errors > 0)
+            finding.verdict != "pass" or name in blamed or (undecided and item.counts and now.errors > 0)
         )
         sentence = ""
         if blocking or now.passed < now.trials or change == "improved":
-            remark = f": {ruling.remark}" if ruling.remark and ruling.change == change else ""
-            sentence = record(name, before if item.standing == "compared" else None, now) + remark
+            remark = f": {finding.remark}" if finding.remark and finding.change == change else ""
+            sentence = _describe_counts(name, before if item.history == "compared" else None, now) + remark
         yield name, CaseDecision(change, before, blocking, sentence)
 
     for case in best.removed:
@@ -101,7 +101,16 @@ def _case_decisions(
         )
 
 
-def _change(best: Ruling, worst: Ruling, now: Tally) -> Change | None:
+def _describe_counts(case: str, before: Tally | None, now: Tally) -> str:
+    """Such as "refund-twice passed 5 of 5 and now 0 of 10"."""
+    if not now.trials:
+        return f"{case} did not run"
+    earlier = f"{before.passed} of {before.trials} and now " if before else ""
+    errors = f", with {plural(now.errors, 'error')}" if now.errors else ""
+    return f"{case} passed {earlier}{now.passed} of {now.trials}{errors}"
+
+
+def _change(best: CaseFinding, worst: CaseFinding, now: Tally) -> Change | None:
     """An error is neither a regression nor an improvement."""
     if best.change == worst.change or best.change == "regressed":
         return best.change
@@ -110,7 +119,7 @@ def _change(best: Ruling, worst: Ruling, now: Tally) -> Change | None:
     return "same" if best.change == "improved" else best.change
 
 
-def _errors(worst: Assessment) -> Iterator[str]:
+def _describe_errors(worst: Scenario) -> Iterator[str]:
     trials = [result for item in worst.counted for result in item.case.results]
     if errors := [result for result in trials if result.outcome == "error"]:
         cases = some_of(list(dict.fromkeys(result.case for result in errors)))
@@ -121,11 +130,11 @@ def _errors(worst: Assessment) -> Iterator[str]:
         yield "Trials of the baseline ended in errors, so what the run had to match is not known."
 
 
-def _objections(best: Assessment, cases: Mapping[str, CaseDecision]) -> Iterator[str]:
+def _reasons_against(best: Scenario, cases: Mapping[str, CaseDecision]) -> Iterator[str]:
     for verdict in ("fail", "inconclusive"):
-        named = [name for name, ruling in best.rulings.items() if ruling.verdict == verdict]
+        named = [name for name, finding in best.cases.items() if finding.verdict == verdict]
         named.sort(key=lambda name: cases[name].change != "regressed")
-        if named and best.rules.all_must_pass:
+        if named and best.all_must_pass:
             yield f"{len(named):,} of {plural(len(best.counted), 'case')} failed: {some_of(named)}."
             yield "With neither a baseline nor a floor, every case must pass."
         else:
@@ -136,38 +145,36 @@ def _objections(best: Assessment, cases: Mapping[str, CaseDecision]) -> Iterator
     cap = best.settings.max_reruns
     if cap is not None and best.verdict == "inconclusive" and best.can_rerun:
         reruns = sum(result.purpose == "rerun" for result in best.run.results)
-        if reruns >= cap and any(ruling.verdict == "inconclusive" for ruling in best.rulings.values()):
+        if reruns >= cap and any(finding.verdict == "inconclusive" for finding in best.cases.values()):
             yield f"The cap on reruns was reached: `max_reruns` is {cap}."
 
 
-def _grounds(worst: Assessment) -> Iterator[str]:
-    """Why a run passes."""
+def _reasons_to_pass(worst: Scenario) -> Iterator[str]:
     count = plural(len(worst.counted), "case")
-    if any(item.standing == "compared" for item in worst.counted):
+    if any(item.history == "compared" for item in worst.counted):
         yield f"No regression against the baseline in {count}."
-    elif not any(item.failed for item in worst.counted):
+    elif not any(item.tally.failed for item in worst.counted):
         yield f"Every case passed ({count})."
     elif worst.baseline:
         yield f"The baseline has none of the {count} as it is now, so nothing could get worse."
 
 
 def _difference(counted: list[Evidence], *, errorless: bool) -> Estimate | None:
-    """Over the trials that were decided. A replay is set beside the trial that it repeats."""
+    """The change in pass rate over the decided trials. A replay is paired with the trial that it repeats."""
     pairs, replays = [], 0
     for item in counted:
         if errorless and item.sampled:
             pairs.append(item.sampled)
             continue
-        if item.before is None or item.standing != "compared":
+        if item.before is None or item.history != "compared":
             continue
         samples = [result for result in item.case.samples if result.outcome != "error"]
-        originals = [original for result in samples if (original := original_of(result, item.before))]
-        repeated = len(originals) == len(samples)
-        earlier = [old.outcome for old in (originals if repeated else item.before.samples)]
+        originals = originals_of(samples, item.before)
+        earlier = [old.outcome for old in originals or item.before.samples]
         if samples and (trials := len(earlier) - earlier.count("error")):
             passed = sum(result.outcome == "pass" for result in samples)
             pairs.append(Pair(earlier.count("pass"), trials, passed, len(samples)))
-            replays += repeated
+            replays += bool(originals)
     if not pairs:
         return None
     found = rate_difference(pairs)

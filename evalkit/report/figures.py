@@ -8,8 +8,7 @@ from statistics import fmean
 
 from evalkit.core.check import DIMENSIONS, Status
 from evalkit.core.result import MEASURES, CaseResults, Tally
-from evalkit.stats.intervals import Estimate, rate_interval
-from evalkit.stats.reliability import pass_at_k, pass_hat_k
+from evalkit.stats.intervals import Estimate, pass_at_k, pass_hat_k, rate_interval
 
 
 @dataclass(frozen=True, slots=True)

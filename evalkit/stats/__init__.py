@@ -1,1 +1,1 @@
-"""Intervals, tests, pass^k and agreement. Pure."""
+"""Estimates, intervals and significance tests, with no I/O."""

@@ -1,8 +1,10 @@
-"""95% intervals. None of them needs scipy, which takes longer to import than a small run does to finish."""
+"""Means and pass rates with 95% intervals, and pass^k. scipy takes too long to import to be used for them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 Z_95 = 1.959963984540054
 # Student's t for 1 to 4 degrees of freedom, where the series in `t_95` is not yet accurate.
@@ -37,23 +39,12 @@ def t_95(freedom: int) -> float:
 
 
 def wilson(successes: float, trials: float) -> tuple[float, float]:
-    """For a share of independent trials. With no trials, it could be anything."""
+    """Wilson's interval for a share of independent trials."""
     if trials <= 0:
         return 0.0, 1.0
     centre = (successes + Z_95**2 / 2) / (trials + Z_95**2)
     half = Z_95 * math.sqrt(successes * (trials - successes) / trials + Z_95**2 / 4) / (trials + Z_95**2)
     return (0.0 if successes == 0 else centre - half), (1.0 if successes == trials else centre + half)
-
-
-def mean_and_error(values: Iterable[float]) -> tuple[float, float]:
-    """The mean and its standard error, which one value alone gives as 0."""
-    values = list(values)
-    if not values:
-        raise ValueError("there is no mean of no values")
-    count = len(values)
-    mean = math.fsum(values) / count
-    squares = math.fsum((value - mean) ** 2 for value in values)
-    return mean, math.sqrt(squares / (count * max(count - 1, 1)))
 
 
 def mean_interval(values: Iterable[float]) -> Estimate:
@@ -62,8 +53,9 @@ def mean_interval(values: Iterable[float]) -> Estimate:
     Equal values give no width, so for pass rates use `rate_interval`.
     """
     values = list(values)
-    mean, error = mean_and_error(values)
-    half = t_95(max(len(values) - 1, 1)) * error
+    mean, freedom = fmean(values), max(len(values) - 1, 1)
+    squares = math.fsum((value - mean) ** 2 for value in values)
+    half = t_95(freedom) * math.sqrt(squares / (len(values) * freedom))
     return Estimate(mean, mean - half, mean + half)
 
 
@@ -73,5 +65,20 @@ def rate_interval(shares: Iterable[float]) -> Estimate:
     This is Wilson's interval with each case as one trial, which a share between 0 and 1 only makes safer.
     """
     shares = list(shares)
-    mean, _ = mean_and_error(shares)
-    return Estimate(mean, *wilson(math.fsum(shares), len(shares)))
+    return Estimate(fmean(shares), *wilson(math.fsum(shares), len(shares)))
+
+
+def pass_hat_k(counts: Iterable[tuple[int, int]], k: int) -> float:
+    """The chance that k trials all pass, averaged over each case's (passed, trials) that has at least k."""
+    cases = Counter((passed, trials) for passed, trials in counts if trials >= k)
+    if k < 1 or not cases:
+        raise ValueError(f"no case has {k} trials to draw from")
+    chances = (
+        alike * math.comb(passed, k) / math.comb(trials, k) for (passed, trials), alike in cases.items()
+    )
+    return math.fsum(chances) / cases.total()
+
+
+def pass_at_k(counts: Iterable[tuple[int, int]], k: int) -> float:
+    """The chance that at least one of k trials passes, averaged over the cases that have at least k."""
+    return 1 - pass_hat_k(((trials - passed, trials) for passed, trials in counts), k)

@@ -20,14 +20,18 @@ _GRID_MARGIN = 0.99
 
 
 @lru_cache(maxsize=4096)
-def surprise(pair: Pair) -> float:
+def log_likelihood_ratio(pair: Pair) -> float:
     """The log likelihood ratio of two pass rates against one; negative where the rate rose."""
-    pooled = _fit(pair.passed_before + pair.passed, pair.trials_before + pair.trials)
-    ratio = _fit(pair.passed_before, pair.trials_before) + _fit(pair.passed, pair.trials) - pooled
+    pooled = _log_likelihood(pair.passed_before + pair.passed, pair.trials_before + pair.trials)
+    ratio = (
+        _log_likelihood(pair.passed_before, pair.trials_before)
+        + _log_likelihood(pair.passed, pair.trials)
+        - pooled
+    )
     return math.copysign(ratio, -pair.difference)
 
 
-def _fit(passed: int, trials: int) -> float:
+def _log_likelihood(passed: int, trials: int) -> float:
     return sum(count * math.log(count / trials) for count in (passed, trials - passed) if count)
 
 
@@ -54,7 +58,7 @@ def _boundary(passed_before: int, trials_before: int, horizon: int, threshold: f
     needed: list[int] = []
     failed = 1
     while (passed := len(needed)) + failed <= horizon:
-        if surprise(Pair(passed_before, trials_before, passed, passed + failed)) >= threshold:
+        if log_likelihood_ratio(Pair(passed_before, trials_before, passed, passed + failed)) >= threshold:
             needed.append(failed)
         else:
             failed += 1

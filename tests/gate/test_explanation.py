@@ -4,7 +4,7 @@ from evalkit.core.result import Diagnosis
 from evalkit.core.run import JudgeSnapshot, Snapshot
 from evalkit.core.trace import Trace
 from evalkit.gate import explain, snapshot_changes
-from evalkit.gate.divergence import fork_of
+from evalkit.gate.explanation import first_difference
 from tests.support.gating import case, diff, many, run_of
 
 
@@ -42,14 +42,14 @@ GOOD = trace(LOOK, REFUND, "Done.")
     ],
 )
 def test_the_first_step_that_differs(now, step, way):
-    fork = fork_of(GOOD, now)
-    assert (fork.step, fork.way) == (step, way)
+    fork = first_difference(GOOD, now)
+    assert (fork.step, fork.symptom) == (step, way)
     assert fork.before != fork.now
 
 
 def test_the_order_of_keys_and_of_parallel_calls_is_no_divergence():
     reordered = {"refund": {"amount": 5, "id": "A-1"}} | LOOK
-    assert fork_of(trace(LOOK | REFUND, "Done."), trace(reordered, "Done.")) is None
+    assert first_difference(trace(LOOK | REFUND, "Done."), trace(reordered, "Done.")) is None
 
 
 def explained(run, baseline, traces, baseline_traces):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks import gate_simulation
 from evalkit.core.settings import GateSettings
 from evalkit.gate import decide
-from evalkit.gate.budget import Budget
+from evalkit.gate.significance import Thresholds
 from tests.support.gating import case, diff, gate, many, run_of, words
 
 
@@ -188,8 +188,8 @@ def test_a_short_baseline_says_so_even_on_a_pass():
 @pytest.mark.parametrize("size", [1, 30, 200, 5000])
 def test_the_shares_add_up_to_alpha(size):
     suite = run_of(*many(size, ""))
-    budget = Budget.of(suite, suite, GateSettings(alpha=0.01))
-    assert budget.suite + size * budget.each_case == pytest.approx(0.01)
+    budget = Thresholds.of(suite, suite, GateSettings(alpha=0.01))
+    assert budget.suite_alpha + size * budget.case_alpha == pytest.approx(0.01)
 
 
 def test_false_alarms_stay_within_alpha_where_a_lucky_baseline_is_likely():

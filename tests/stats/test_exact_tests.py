@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from evalkit.stats.paired import Pair
-from evalkit.stats.permutation import drop_p_value, weight
+from evalkit.stats.paired import Pair, drop_p_value, pass_weight
 from evalkit.stats.sequential import boundaries, worst_false_alarm
 
 
@@ -26,7 +25,7 @@ def every_deal(pair):
 
 
 def score(suite):
-    return sum(weight(pair) * pair.passed for pair in suite)
+    return sum(pass_weight(pair) * pair.passed for pair in suite)
 
 
 @given(st.lists(pairs(), min_size=1, max_size=4))

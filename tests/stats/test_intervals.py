@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from evalkit.stats.intervals import mean_interval, rate_interval, t_95, wilson
-from evalkit.stats.reliability import pass_at_k, pass_hat_k
+from evalkit.stats.intervals import mean_interval, pass_at_k, pass_hat_k, rate_interval, t_95, wilson
 
 
 @pytest.mark.parametrize(("successes", "trials"), [(0, 1), (0, 10), (3, 10), (10, 10), (420, 1000)])

@@ -2,8 +2,7 @@ import random
 
 import pytest
 
-from evalkit.stats.paired import Pair, detectable_drop, paired_growth, rate_difference
-from evalkit.stats.permutation import drop_p_value
+from evalkit.stats.paired import Pair, detectable_drop, drop_p_value, paired_growth, rate_difference
 
 
 def sampled(rates, drop, rng, trials=2):

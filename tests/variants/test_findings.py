@@ -6,8 +6,7 @@ import pytest
 
 from evalkit.core.result import Tally
 from evalkit.core.settings import GateSettings
-from evalkit.gate.contrast import contrast
-from evalkit.gate.dependence import effects
+from evalkit.gate.variants import compare_tallies, rule_effects
 
 
 def suite(*groups):
@@ -33,13 +32,16 @@ def drawn(rng, chances, trials=5):
 )
 def test_errors_decide_nothing(other, finding):
     first = suite((40, 1, 0, 0))
-    assert contrast(first, other).finding == finding
-    assert contrast(other, first).finding == {"worse": "better"}.get(finding, finding)
+    assert compare_tallies(first, other).finding == finding
+    assert compare_tallies(other, first).finding == {"worse": "better"}.get(finding, finding)
 
 
 def test_among_many_variants_a_difference_must_be_larger():
     first, other = suite((40, 1, 0, 0)), suite((34, 1, 0, 0), (6, 0, 1, 0))
-    assert [contrast(first, other, among).finding for among in (1, 5)] == ["worse", "no clear difference"]
+    assert [compare_tallies(first, other, among).finding for among in (1, 5)] == [
+        "worse",
+        "no clear difference",
+    ]
 
 
 @pytest.mark.parametrize("agent", ["steady", "flaky"])
@@ -50,7 +52,7 @@ def test_idle_rules_are_seldom_called_needed_or_harmful(agent):
         chances = flaky if agent == "flaky" else [0.99] * 17 + flaky[:3]
         whole, *ablated = (drawn(rng, chances) for _ in range(9))
         alarms += any(
-            each.finding in ("needed", "harmful") for each in effects(whole, ablated, GateSettings())
+            each.finding in ("needed", "harmful") for each in rule_effects(whole, ablated, GateSettings())
         )
     assert alarms <= 0.05 * rounds
 
@@ -58,11 +60,11 @@ def test_idle_rules_are_seldom_called_needed_or_harmful(agent):
 def test_many_true_dependences_do_not_hide_each_other():
     whole = suite((30, 5, 0, 0))
     ablated = [whole | {rule: Tally(0, 5)} for rule in range(20)]
-    found = effects(whole, ablated, GateSettings())
+    found = rule_effects(whole, ablated, GateSettings())
     assert [each.dependents for each in found] == [(rule,) for rule in range(20)]
 
 
 def test_a_rule_may_matter_to_the_suite_and_to_no_one_case():
     whole = suite((30, 4, 1, 0))
-    lower, higher = effects(whole, [suite((30, 3, 2, 0)), suite((30, 5, 0, 0))], GateSettings())
+    lower, higher = rule_effects(whole, [suite((30, 3, 2, 0)), suite((30, 5, 0, 0))], GateSettings())
     assert (lower.finding, lower.dependents, higher.finding) == ("needed", (), "harmful")

@@ -11,8 +11,7 @@ from evalkit.core.files import shown
 from evalkit.core.result import Tally
 from evalkit.core.settings import GateSettings
 from evalkit.core.words import percent, plural
-from evalkit.gate.contrast import tallies_of
-from evalkit.gate.dependence import Effect, effects
+from evalkit.gate.variants import Effect, rule_effects, tallies_of
 from evalkit.report.figures import Figures
 from evalkit.report.variants.variant import Variant, difference_text
 
@@ -85,7 +84,7 @@ class Ablation:
         tallies = [_tallies(rule.variant) for rule in self.left_out]
         sound = [place for place, rule in enumerate(self.left_out) if not rule.variant.doubts]
         found = dict(
-            zip(sound, effects(self.tallies, [tallies[at] for at in sound], self.settings), strict=True)
+            zip(sound, rule_effects(self.tallies, [tallies[at] for at in sound], self.settings), strict=True)
         )
         return [
             RuleView(rule, found.get(place, Effect("inconclusive")), tallies[place])

@@ -9,7 +9,7 @@ from statistics import fmean, median
 from evalkit.core.result import MEASURES, CaseResults, Tally
 from evalkit.core.run import Run
 from evalkit.core.words import plural, some_of
-from evalkit.gate.contrast import Contrast, contrast, tallies_of
+from evalkit.gate.variants import Contrast, compare_tallies, tallies_of
 from evalkit.report.figures import Figures
 from evalkit.report.variants.variant import Variant, difference_text
 from evalkit.stats.intervals import Estimate
@@ -150,7 +150,7 @@ class Comparison:
     def _contrast(self, first: Column, other: Column) -> Contrast:
         if first.variant.doubts or other.variant.doubts or first.tallies.keys() != other.tallies.keys():
             return Contrast("inconclusive")
-        return contrast(first.tallies, other.tallies, among=len(self.variants) - 1)
+        return compare_tallies(first.tallies, other.tallies, among=len(self.variants) - 1)
 
     @cached_property
     def _runs(self) -> list[Run]:
