@@ -1,0 +1,2 @@
+- {id: client, input: "Where is A-1?", expect: {tools: [get_order]}}
+- {id: own-client, input: "Where is A-2?", expect: {answer: {$contains: shipped}}}

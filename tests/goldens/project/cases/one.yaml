@@ -1,0 +1,1 @@
+- {id: refund, input: Refund A-1., expect: {tools: [get_order, refund]}}

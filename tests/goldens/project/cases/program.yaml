@@ -1,0 +1,3 @@
+- {id: status, input: "订单 A-1 到哪了？", expect: {tools: [get_order], answer: {$contains: 已发货}}}
+- {id: turns, turns: [{input: Hello., expect: {tools: []}}, {input: It is A-2., expect: {tools: [get_order]}}]}
+- {id: crash, input: Crash., expect: {tools: []}}
