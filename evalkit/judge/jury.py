@@ -1,22 +1,99 @@
-"""The judge as the settings describe it: one or more models, each with one or more votes."""
+"""Asks the judge: one or more models, each with one or more votes, of which the majority decides."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from evalkit.core.errors import Undecided
 from evalkit.core.message import Message
 from evalkit.core.settings import JudgeSettings, ModelSettings
 from evalkit.core.usage import Usage, total_usage
 from evalkit.judge.question import Question
-from evalkit.judge.reply import Answer
-from evalkit.judge.voter import Vote, Voter
-from evalkit.llm import Gateway
+from evalkit.judge.reply import Answer, UnusableReply, read_answers
+from evalkit.llm import ChatModel, Gateway, ModelError
+from evalkit.llm.window import fills_a_window, lengthened, read_too_little, tokens_read
+
+_ATTEMPTS = 3
+# How an endpoint refuses a field that it does not know.
+_REFUSED = (400, 415, 422, 501)
+
+Messages = list[dict[str, Any]]
+# Whether a reply is fit to be recorded.
+Keep = Callable[[Message], bool]
+Send = Callable[[Messages, Keep], Awaitable[Message]]
+
+
+class DoesNotFit(Undecided):
+    def __init__(self, detail: str) -> None:
+        super().__init__(
+            f"the evidence does not fit the judge's context ({detail}); "
+            "give the judge a larger context window, or use another model"
+        )
+
+
+@dataclass
+class _Vote:
+    """An answer for each item, or else a problem."""
+
+    answers: list[Answer] | None = None
+    problem: str = ""
+    # All of them, since unusable ones cost tokens too.
+    replies: list[Message] = field(default_factory=list)
+
+
+class _JudgeModel:
+    """One model of the judge. It is asked in the best reply format that its endpoint takes."""
+
+    def __init__(self, model: ChatModel) -> None:
+        self.model = model
+        # How many of the reply formats this endpoint has refused.
+        self._refused = 0
+
+    async def vote(self, question: Question, trial: int, number: int) -> _Vote:
+        vote = _Vote()
+
+        async def send(messages: Messages, keep: Keep) -> Message:
+            vote.replies.append(await self._complete(messages, question.schema(), trial, number, keep))
+            return vote.replies[-1]
+
+        try:
+            if problems := self.model.problems():
+                raise Undecided("; ".join(problems))
+            vote.answers = await _ask(question, send)
+        except Undecided as error:
+            vote.problem = str(error)
+        return vote
+
+    async def _complete(
+        self, messages: Messages, schema: dict[str, Any], trial: int, number: int, keep: Keep
+    ) -> Message:
+        formats = _reply_formats(schema)
+        choice = self._refused
+        while True:
+            try:
+                reply = await self.model.complete(
+                    messages,
+                    trial=trial,
+                    recorded_as={"schema": schema, "vote": number},
+                    keep=keep,
+                    **formats[choice],
+                )
+            except ModelError as error:
+                if error.overflow:
+                    raise DoesNotFit(str(error)) from error
+                if error.status not in _REFUSED or choice == len(formats) - 1:
+                    raise
+                choice += 1
+            else:
+                # Only a success shows that the format, and not this one request, was at fault.
+                self._refused = max(self._refused, choice)
+                return reply
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
+class ItemVerdict:
     """The verdict on one item."""
 
     # None: it could not be decided, and `reason` says why.
@@ -31,19 +108,21 @@ class Ruling:
 class Hearing:
     """The verdicts on all the items of one question."""
 
-    rulings: list[Ruling]
+    items: list[ItemVerdict]
     usage: Usage | None
 
     @property
-    def deciding(self) -> Ruling:
-        """The ruling that settles the whole: a failure, else an error, else a pass."""
-        return min(self.rulings, key=lambda ruling: (False, None, True).index(ruling.passed))
+    def deciding(self) -> ItemVerdict:
+        """The verdict that settles the whole: a failure, else an error, else a pass."""
+        return min(self.items, key=lambda verdict: (False, None, True).index(verdict.passed))
 
 
 class Jury:
+    """The judge as the settings describe it."""
+
     def __init__(self, gateway: Gateway, members: Sequence[ModelSettings], role: str, votes: int = 1) -> None:
         self._members = members
-        self._voters = [Voter(gateway.model(member, role)) for member in members]
+        self._models = [_JudgeModel(gateway.model(member, role)) for member in members]
         self._votes = votes
         self._role = role
 
@@ -53,7 +132,7 @@ class Jury:
 
     @property
     def models(self) -> tuple[str, ...]:
-        return tuple(voter.model.name for voter in self._voters if voter.model.name)
+        return tuple(each.model.name for each in self._models if each.model.name)
 
     @property
     def fingerprint(self) -> dict[str, Any]:
@@ -61,15 +140,15 @@ class Jury:
         return {"models": self.models, "params": [m.params for m in self._members], "votes": self._votes}
 
     def problems(self) -> list[str]:
-        return list(dict.fromkeys(problem for voter in self._voters for problem in voter.model.problems()))
+        return list(dict.fromkeys(problem for each in self._models for problem in each.model.problems()))
 
     async def hear(self, question: Question, trial: int) -> Hearing:
-        ballots = enumerate(self._voters * self._votes)
-        votes = await asyncio.gather(*(voter.vote(question, trial, number) for number, voter in ballots))
-        rulings = [self._count(question, item, votes) for item in range(len(question.items))]
-        return Hearing(rulings, total_usage(reply.usage for vote in votes for reply in vote.replies))
+        voters = enumerate(self._models * self._votes)
+        votes = await asyncio.gather(*(each.vote(question, trial, number) for number, each in voters))
+        items = [self._count(question, item, votes) for item in range(len(question.items))]
+        return Hearing(items, total_usage(reply.usage for vote in votes for reply in vote.replies))
 
-    def _count(self, question: Question, item: int, votes: Sequence[Vote]) -> Ruling:
+    def _count(self, question: Question, item: int, votes: Sequence[_Vote]) -> ItemVerdict:
         """A verdict needs more than half of all the votes, so an unusable one helps neither side."""
         sides: dict[bool, list[Answer]] = {True: [], False: []}
         for answer in (vote.answers[item] for vote in votes if vote.answers):
@@ -79,19 +158,67 @@ class Jury:
                 labels = Counter(answer.label for answer in side)
                 answer = max(side, key=lambda answer: labels[answer.label])
                 tally = f" ({len(side)} of {len(votes)} votes)" if len(votes) > 1 else ""
-                return Ruling(
+                return ItemVerdict(
                     passed, (answer.reason or "no reason given") + tally, answer.label, answer.quote
                 )
 
-        spoilt = [vote for vote in votes if not vote.answers]
-        causes = [vote.problem for vote in spoilt[:1]]
+        unusable = [vote for vote in votes if not vote.answers]
+        causes = [vote.problem for vote in unusable[:1]]
         if len(votes) > 1:
-            tally = f"{len(sides[True])} to pass, {len(sides[False])} to fail, {len(spoilt)} unusable"
+            tally = f"{len(sides[True])} to pass, {len(sides[False])} to fail, {len(unusable)} unusable"
             causes.insert(0, f"no majority ({tally})")
-        raw_reply = next((_as_written(vote.replies[-1]) for vote in spoilt if vote.replies), None)
-        return Ruling(None, f"the {self._role} gave no verdict: {'; '.join(causes)}", raw_reply=raw_reply)
+        raw_reply = next((_reply_text(vote.replies[-1]) for vote in unusable if vote.replies), None)
+        return ItemVerdict(
+            None, f"the {self._role} gave no verdict: {'; '.join(causes)}", raw_reply=raw_reply
+        )
 
 
-def _as_written(reply: Message) -> str:
-    """A model that never stops thinking has written nothing else."""
+def _reply_text(reply: Message) -> str:
+    """The reply's text, or its thinking if it never got further."""
     return reply.text or reply.reasoning or ""
+
+
+async def _ask(question: Question, send: Send) -> list[Answer]:
+    """Ask until a reply is usable. Each attempt is the same request, so the one that succeeds replays."""
+    messages = question.messages()
+    known_to_fit = False
+
+    def keep(reply: Message) -> bool:
+        try:
+            read_answers(question, reply)
+        except UnusableReply:
+            return False
+        return not read_too_little(messages, reply) and (known_to_fit or not fills_a_window(reply))
+
+    for _ in range(_ATTEMPTS):
+        reply = await send(messages, keep)
+        if read_too_little(messages, reply):
+            raise DoesNotFit(f"the server read only {tokens_read(reply):,} tokens of it")
+        if fills_a_window(reply) and not known_to_fit:
+            await _require_room(messages, tokens_read(reply), send)
+            known_to_fit = True
+            reply = await send(messages, keep)
+        try:
+            return read_answers(question, reply)
+        except UnusableReply as error:
+            fault = error
+    raise UnusableReply(f"its reply was unusable {_ATTEMPTS} times: {fault}")
+
+
+async def _require_room(messages: Messages, read: int, send: Send) -> None:
+    """Raise DoesNotFit if the server cuts off what it is sent."""
+
+    def grew(reply: Message) -> bool:
+        return tokens_read(reply) > read
+
+    if not grew(await send(lengthened(messages), grew)):
+        raise DoesNotFit(f"the server reads no more than {read:,} tokens")
+
+
+def _reply_formats(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    strict = {"name": "verdicts", "strict": True, "schema": schema}
+    return [
+        {"response_format": {"type": "json_schema", "json_schema": strict}},
+        {"response_format": {"type": "json_object"}},
+        {},
+    ]

@@ -1,9 +1,15 @@
-"""Masks a scored trial for storing, and puts back what can be before a stored one is scored again."""
+"""Masks a scored trial for storing, so that the stored trace scores as the real one did.
+
+A masked trace saves each scorer's checks, under `kept`. When it is scored again, a scorer that is asked the
+same as before gets its saved checks. Any other runs on the masked text, and a check that a placeholder
+could have changed becomes an error.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalkit.core.case import Case
+from evalkit.core.check import Check
 from evalkit.core.jsontext import digest
 from evalkit.core.result import Result
 from evalkit.core.secrets import MASK, Masks, Redactor, holds_placeholder, numbers_in, restore
@@ -15,67 +21,132 @@ from evalkit.judge.transcript import as_lines, transcript
 from evalkit.llm import Gateway
 from evalkit.llm.recording import VERSION, Recording
 from evalkit.llm.recordings import Recordings
-from evalkit.scorers.dependence import expectations
-from evalkit.scorers.kept import Ledger
+from evalkit.scorers.scorer import Scorer, Trial, expectations
 from evalkit.store.records import plain, typed
 
 _NOT_AS_RECORDED = (
     "the recording gave the agent a placeholder for a secret that only the model knew, and the trial then "
     "did not go as it was recorded; delete the recordings and record again, or use --mode live"
 )
-# What files are joined by.
+_CANNOT_DECIDE = (
+    "{} cannot be decided: it depends on a secret that is masked in this trace, and no result is kept for "
+    "it as it now stands; run the agent again, and record again if it was replayed"
+)
+# Stored files are joined by these, so they are never masked.
 _IDS = {"case", "recording"}
 
 
 @dataclass(frozen=True)
 class Unmasked:
-    """A trace with every secret that can be had."""
+    """A trace with as many of its secrets as can be had."""
 
     trace: Trace
     # Those that were put back, by number.
     secrets: dict[int, str] = field(default_factory=dict)
-    # None if no placeholder is left.
-    kept: tuple[KeptChecks, ...] | None = None
+    # The checks that were saved with it. None if no placeholder is left.
+    saved: tuple[KeptChecks, ...] | None = None
+
+
+class SavedChecks:
+    """The checks of one trial by scorer: those saved with its masked trace, and those to save now."""
+
+    def __init__(self, case: Case, unmasked: Unmasked) -> None:
+        self._earlier = unmasked.saved
+        # A run's own copy of a case asks just what the run's traces were scored by.
+        self._is_same_case = isinstance(case, MaskedCase)
+        self._entries: list[KeptChecks | tuple[Scorer, Trial, list[Check]]] = []
+
+    def recall(self, scorer: Scorer, trial: Trial) -> list[Check] | None:
+        """Return the scorer's saved checks, if they still hold."""
+        if not (self._earlier and scorer.saved_name):
+            return None
+        name, asked = _entry_name(scorer, trial), digest(scorer.inputs(trial))
+        for entry in self._earlier:
+            if entry.scorer == name and (entry.asked in (asked, None) or self._is_same_case):
+                self._entries.append(entry)
+                return list(entry.checks)
+        return None
+
+    def record(self, scorer: Scorer, trial: Trial, checks: list[Check]) -> list[Check]:
+        """Note new checks, and return them with an error for any that a placeholder could have changed."""
+        if not scorer.saved_name:
+            return checks
+        if self._earlier is not None:
+            checks = [
+                Check(check.name, "error", _CANNOT_DECIDE.format(check.name), check.dimension)
+                if check.status != "error" and scorer.reads_secret(check, trial)
+                else check
+                for check in checks
+            ]
+        self._entries.append((scorer, trial, checks))
+        return checks
+
+    def to_save(self) -> list[KeptChecks]:
+        """Errors are left out, so that they can be tried again."""
+        entries = (each if isinstance(each, KeptChecks) else self._entry(*each) for each in self._entries)
+        return [entry for entry in entries if all(check.status != "error" for check in entry.checks)]
+
+    def _entry(self, scorer: Scorer, trial: Trial, checks: list[Check]) -> KeptChecks:
+        holds_anyway = self._earlier is None and scorer.holds_for_any_inputs(trial)
+        asked = None if holds_anyway else digest(scorer.inputs(trial))
+        return KeptChecks(scorer=_entry_name(scorer, trial), asked=asked, checks=tuple(map(_stable, checks)))
+
+
+def _entry_name(scorer: Scorer, trial: Trial) -> str:
+    name = f"{scorer.saved_name}, turn {trial.turn}" if trial.turn else f"{scorer.saved_name}"
+    # A trace may turn out later to have had calls that were not seen.
+    name += "" if trial.trace.calls_captured else ", calls unseen"
+    fingerprint = scorer.fingerprint(trial.case)
+    return name if fingerprint is None else f"{name} {digest(fingerprint)}"
+
+
+def _stable(check: Check) -> Check:
+    """The check without what differs between two trials that went alike."""
+    reason = "met before the secrets were masked" if check.judged and check.status == "pass" else check.reason
+    return replace(check, reason=reason, judge_usage=None)
 
 
 def unmask(case: Case, trace: Trace) -> Unmasked:
+    """Put back the secrets that the case itself spells out."""
     if not isinstance(trace, MaskedTrace):
         return Unmasked(trace)
     secrets = read_origins(trace.origins, case)
     record = restore(plain(trace, exclude={"origins", "kept"}), secrets)
-    kept = tuple(typed(KeptChecks, restore(plain(each), secrets)) for each in trace.kept)
+    saved = tuple(typed(KeptChecks, restore(plain(each), secrets)) for each in trace.kept)
     # A case of the failure library gives its agent placeholders, which are then just text.
     given = set() if isinstance(case, MaskedCase) else numbers_in(task_of(case))
     is_whole = not holds_placeholder(restore(record, dict.fromkeys(given, "")))
-    return Unmasked(Trace.model_validate(record), secrets, None if is_whole else kept)
+    return Unmasked(Trace.model_validate(record), secrets, None if is_whole else saved)
 
 
 def mask_trial(
-    case: Case, result: Result, unmasked: Unmasked, ledger: Ledger, gateway: Gateway
+    case: Case, result: Result, unmasked: Unmasked, saved: SavedChecks, gateway: Gateway
 ) -> tuple[Result, Trace]:
-    """A secret that is found anywhere in the trial is masked all through it, in its recordings too.
+    """Mask each secret of the trial all through its result, its trace and its recordings.
 
-    Raises ModelError if those cannot be written.
+    Raises ModelError if the recordings cannot be written.
     """
     trace = unmasked.trace
     # Tools first, so that they are numbered alike in every trial.
-    said = {"tools": trace.tools} | plain(trace, exclude=_IDS)
+    record = {"tools": trace.tools} | plain(trace, exclude=_IDS)
     scored = plain(result, exclude=_IDS)
-    masks = gateway.redactor.scan(said, scored, plain(case), numbered=unmasked.secrets)
+    masks = gateway.redactor.scan(record, scored, plain(case), numbered=unmasked.secrets)
     if masks.holds_any:
-        if holds_placeholder(said := masks.apply(said)):
+        if holds_placeholder(record := masks.apply(record)):
             origins = find_origins(masks.numbers, case)
-            kept = masks.apply([plain(each) for each in ledger.kept()])
+            kept = masks.apply([plain(each) for each in saved.to_save()])
             ids = trace.model_dump(include=_IDS)
-            trace = MaskedTrace.model_validate(said | ids | {"origins": origins, "kept": kept})
+            trace = MaskedTrace.model_validate(record | ids | {"origins": origins, "kept": kept})
         result = typed(Result, masks.apply(scored) | {"case": result.case, "recording": result.recording})
-    name = _record(gateway.recordings, result, trace, masks) if gateway.recordings else trace.recording
+    name = (
+        _write_recordings(gateway.recordings, result, trace, masks) if gateway.recordings else trace.recording
+    )
     if name == trace.recording:
         return result, trace
     return replace(result, recording=name), trace.model_copy(update={"recording": name})
 
 
-def _record(recordings: Recordings, result: Result, trace: Trace, masks: Masks) -> str | None:
+def _write_recordings(recordings: Recordings, result: Result, trace: Trace, masks: Masks) -> str | None:
     """Write the trial's new recordings, and return the name that its first now has."""
     secrets = {number: secret for secret, number in masks.numbers.items()}
     written = recordings.write_trial((result.case, result.trial), secrets)
@@ -83,38 +154,52 @@ def _record(recordings: Recordings, result: Result, trace: Trace, masks: Masks) 
         # For the replays that cannot give the agent that secret.
         reply = {"kept": [plain(each) for each in trace.kept]}
         line = Recording(
-            version=VERSION, key=_key(trace), trial=result.trial, asked="", seconds=0, reply=reply
+            version=VERSION, key=_recording_key(trace), trial=result.trial, asked="", seconds=0, reply=reply
         )
         recordings.write("checks", line)
     return written.names.get(trace.recording or "", trace.recording)
 
 
-def recall_checks(recordings: Recordings, case: Case, trace: Trace, redactor: Redactor) -> Unmasked:
-    """A trial that went like none of the recorded ones ends in an error."""
-    said = plain(trace)
-    masked = Trace.model_validate(redactor.scan(said, plain(case)).apply(said))
-    replies = [each.reply for each in recordings.with_key(_key(masked)) if isinstance(each.reply, dict)]
-    kept = tuple(typed(KeptChecks, each) for reply in replies for each in reply["kept"])
+def recall_replay(case: Case, trace: Trace, trial: int, gateway: Gateway) -> Unmasked | None:
+    """If a replay gave the agent placeholders, return the trace with the checks that were recorded for it.
+
+    A trial that went like none of the recorded ones ends in an error.
+    """
+    recordings, redactor = gateway.recordings, gateway.redactor
+    if (
+        not recordings
+        or (case.id, trial) not in recordings.given_placeholders
+        or trace.ending is Ending.ERROR
+    ):
+        return None
+    recordings.given_placeholders.remove((case.id, trial))
+    record = plain(trace)
+    masked = Trace.model_validate(redactor.scan(record, plain(case)).apply(record))
+    replies = [
+        each.reply for each in recordings.with_key(_recording_key(masked)) if isinstance(each.reply, dict)
+    ]
+    saved = tuple(typed(KeptChecks, each) for reply in replies for each in reply["kept"])
     if not replies:
         trace = trace.model_copy(update={"ending": Ending.ERROR, "ending_detail": _NOT_AS_RECORDED})
-    return Unmasked(trace, kept=kept)
+    return Unmasked(trace, saved=saved)
 
 
-def like_for_like(case: Case, trace: Trace, redactor: Redactor) -> tuple[Case, Trace]:
-    """A case of the failure library may expect a secret that it could not keep. Any then counts as it."""
+def align_secrets(trial: Trial, redactor: Redactor) -> Trial:
+    """Where a case of the failure library expects a masked secret, let any secret in the trace meet it."""
+    case, trace = trial.case, trial.trace
     given = numbers_in(task_of(case))
     if not numbers_in(expectations(case)) - given:
-        return case, trace
+        return trial
 
     def blank(value: Any) -> Any:
         return map_strings(
             value, lambda text: PLACEHOLDER.sub(lambda p: p[0] if int(p[1] or 0) in given else MASK, text)
         )
 
-    said = plain(trace)
-    said = redactor.scan(said, task_of(case)).apply(said)
-    return Case.model_validate(blank(plain(case))), Trace.model_validate(blank(said))
+    record = plain(trace)
+    record = redactor.scan(record, task_of(case)).apply(record)
+    return Trial(Case.model_validate(blank(plain(case))), Trace.model_validate(blank(record)), trial.number)
 
 
-def _key(masked: Trace) -> str:
+def _recording_key(masked: Trace) -> str:
     return digest(["checks", renumber([as_lines(transcript(masked)), masked.state, masked.ending])])

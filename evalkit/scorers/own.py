@@ -2,31 +2,30 @@
 
 import asyncio
 import inspect
-import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.errors import UsageError
-from evalkit.core.objects import describe_exception, file_of, is_users_own, load_object
+from evalkit.core.expect import Expect
+from evalkit.core.objects import describe_exception, load_object
+from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.core.words import shorten
-from evalkit.scorers.helpers import helpers_of
+from evalkit.scorers.fingerprint import fingerprint_of
+from evalkit.scorers.scorer import Scorer, Trial
 
-
-class Scorer(Protocol):
-    """Plain or async. Gives a `Check` or several, a bool, or None for "not checked"."""
-
-    def __call__(self, case: Case, trace: Trace, /) -> Any: ...
+# Plain or async. Gives a `Check` or several, a bool, or None for "not checked".
+ScoreFunction = Callable[[Case, Trace], Any]
+_DEFAULT_DIMENSION = "completion"
 
 
 @dataclass(frozen=True)
@@ -43,39 +42,46 @@ class OwnScorerDescription:
 def describe_own_scorer(source: str, root: Path) -> OwnScorerDescription:
     """Import the scorer. Raises UsageError if it cannot be used."""
     scorer, attribute = _load(source, root), source.rpartition(":")[2]
-    fingerprint = [source, _definition(scorer)]
-    if (file := file_of(source, root)) and is_users_own(file):
-        fingerprint += helpers_of(file, attribute.partition(".")[0], root)
-    name, dimension = getattr(scorer, "name", attribute), getattr(scorer, "dimension", "completion")
-    return OwnScorerDescription(source, name, dimension, tuple(fingerprint))
+    name, dimension = getattr(scorer, "name", attribute), getattr(scorer, "dimension", _DEFAULT_DIMENSION)
+    return OwnScorerDescription(source, name, dimension, fingerprint_of(scorer, source, root))
 
 
-class OwnScorer:
+class OwnScorer(Scorer):
     """Imports the user's scorer when it first has to run."""
 
-    def __init__(self, description: OwnScorerDescription, root: Path, timeout: float) -> None:
+    def __init__(self, description: OwnScorerDescription, settings: Settings, known: Collection[str]) -> None:
+        """`known` are the names of all dimensions, built-in checks and scorers."""
         self.name, self.dimension = description.name, description.dimension
-        self.fingerprint = description.fingerprint
-        self._load = cache(partial(_load, description.source, root))
-        self._timeout = timeout
+        self._fingerprint = description.fingerprint
+        self._load = cache(partial(_load, description.source, settings.root))
+        self._timeout = settings.timeout
+        self._known = known
 
-    async def score(self, case: Case, trace: Trace) -> list[Check]:
-        try:
-            scorer = self._load()
-        except UsageError as error:
-            return [Check(self.name, "error", str(error), self.dimension)]
+    async def score(self, trial: Trial) -> list[Check]:
+        scorer = self._load()
         try:
             async with asyncio.timeout(self._timeout) as deadline:
-                returned = await asyncio.wrap_future(_in_thread(scorer, case, trace))
+                returned = await asyncio.wrap_future(_start_thread(scorer, trial.case, trial.trace))
                 if inspect.isawaitable(returned):
                     returned = await returned
                 if inspect.isasyncgen(returned):
                     returned = [check async for check in returned]
-                return self._checks(returned)
-        except (Exception, SystemExit) as error:  # noqa: BLE001 - this is the user's code
+        except Exception:
             if deadline.expired():
                 return [self._error(f"did not finish in {self._timeout:g} s")]
-            return [self._error(f"raised {describe_exception(error)}")]
+            raise
+        return self._checks(returned)
+
+    def is_off(self, expect: Expect) -> bool:
+        """Its checks may have any name and dimension, so it runs unless the case clearly means it."""
+        if any(level != "off" and name not in self._known for name, level in expect.levels.items()):
+            return False
+        if self.dimension == _DEFAULT_DIMENSION:
+            return expect.levels.get(self.name) == "off"
+        return super().is_off(expect)
+
+    def fingerprint(self, case: Case) -> Any:
+        return self._fingerprint
 
     def _checks(self, returned: Any) -> list[Check]:
         if returned is None:
@@ -100,10 +106,10 @@ def _checks_adapter() -> TypeAdapter[Check]:
     return TypeAdapter(Check)
 
 
-def _load(source: str, root: Path) -> Scorer:
+def _load(source: str, root: Path) -> ScoreFunction:
     named: Any = load_object(source, root, "scorer")
     try:
-        scorer: Scorer = named() if isinstance(named, type) else named
+        scorer: ScoreFunction = named() if isinstance(named, type) else named
     except Exception as error:  # noqa: BLE001 - this is the user's code
         cure = "give its fields defaults, or name an instance"
         raise UsageError(f"scorer {source!r} cannot be made: {describe_exception(error)}; {cure}") from None
@@ -116,28 +122,8 @@ def _load(source: str, root: Path) -> Scorer:
     return scorer
 
 
-def _definition(scorer: Any) -> str:
-    """Its source and its fields, so that a change to either is a change of scoring."""
-    if isinstance(scorer, partial):
-        return _definition(scorer.func) + _spelled([scorer.args, scorer.keywords])
-    is_function = inspect.isroutine(scorer)
-    fields = "" if is_function else _spelled(getattr(scorer, "__dict__", {}))
-    with suppress(OSError, TypeError):
-        return inspect.getsource(scorer if is_function else type(scorer)) + fields
-    return fields
-
-
-def _spelled(fields: Any) -> str:
-    """An object is known by its type alone, since its repr may hold an address."""
-
-    def stand_in(value: Any) -> Any:
-        return sorted(map(str, value)) if isinstance(value, set | frozenset) else type(value).__name__
-
-    return json.dumps(fields, default=stand_in, skipkeys=True)
-
-
-def _in_thread(scorer: Scorer, case: Case, trace: Trace) -> "Future[Any]":
-    """A scorer that blocks must stall neither the other trials nor the exit, as one in a pool would."""
+def _start_thread(scorer: ScoreFunction, case: Case, trace: Trace) -> "Future[Any]":
+    """Run it in a daemon thread, so that a scorer that blocks stalls neither other trials nor the exit."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
 

@@ -7,23 +7,28 @@ from typing import Any
 
 from evalkit.core.case import Case
 from evalkit.core.expect import Expect, ExpectedCall
+from evalkit.core.validation import did_you_mean
 from evalkit.matching.contradictions import contradictions
 from evalkit.matching.errors import Undecidable
 from evalkit.matching.schemas import schema_fault
-from evalkit.scorers.levels import level_problems
-from evalkit.scorers.rules.valid_calls import parameters_of
+from evalkit.scorers.rules.calls import parameters_of
 
 Definitions = dict[str, dict[str, Any]]
 
 
 def case_problems(
-    case: Case, tools: Sequence[dict[str, Any]] | None, own_scorers: Collection[str]
+    case: Case, tools: Sequence[dict[str, Any]] | None, names: Collection[str], has_own_scorers: bool
 ) -> Iterator[str]:
+    """`names` are those of the dimensions, checks and scorers, which `levels` may set."""
     offered = {tool["function"]["name"]: tool["function"] for tool in tools or ()}
     for index, expect in enumerate(case.expects):
         where = f"turns[{index - 1}].expect" if index else "expect"
         yield from (f"{where}.{problem}" for problem in _problems(expect, offered))
-        yield from (f"{where}.levels: {problem}" for problem in level_problems(expect.levels, own_scorers))
+        for name in expect.levels:
+            # A user's scorer may name its checks as it likes, so then only a near miss is surely a typo.
+            if name not in names and (not has_own_scorers or get_close_matches(name, names, cutoff=0.9)):
+                advice = did_you_mean(name, sorted(names)) or f"; use one of {', '.join(sorted(names))}"
+                yield f"{where}.levels: {name!r} is neither a dimension nor a check{advice}"
         if expect.state is not None and 0 < index < len(case.turns):
             yield f"{where}.state: the state is reported only at the end; move it to the case's own `expect`"
 
@@ -43,7 +48,7 @@ def _problems(expect: Expect, offered: Definitions) -> Iterator[str]:
         lists |= {f"tools_one_of[{index}]": calls for index, calls in enumerate(expect.tools_one_of or ())}
         for key, calls in lists.items():
             for index, call in enumerate(calls):
-                yield from (f"{key}[{index}]: {fault}" for fault in _against_definitions(call, offered))
+                yield from (f"{key}[{index}]: {fault}" for fault in _definition_problems(call, offered))
 
 
 def _conflicts(calls: Sequence[ExpectedCall], expect: Expect) -> Iterator[str]:
@@ -57,7 +62,7 @@ def _conflicts(calls: Sequence[ExpectedCall], expect: Expect) -> Iterator[str]:
             yield f"max_calls: {name} is limited to {expect.max_calls[name]}, but `tools` expects {count}"
 
 
-def _against_definitions(call: ExpectedCall, offered: Definitions) -> Iterator[str]:
+def _definition_problems(call: ExpectedCall, offered: Definitions) -> Iterator[str]:
     if call.name not in offered:
         # A tool that the agent lost is a regression for the run to show. Only a near miss is a typo.
         if nearest := get_close_matches(call.name, offered, n=1, cutoff=0.85):

@@ -9,7 +9,7 @@ from evalkit.core.usage import total_usage
 
 
 def turn_cases(case: Case) -> Iterator[tuple[int, Case]]:
-    """Each turn that expects something, by its number from 1, as a case under the conversation's levels."""
+    """Each turn that expects something, with its number from 1, as a case of its own."""
     for number, turn in enumerate(case.turns, 1):
         if turn.expect != Expect():
             expect = turn.expect.under(case.expect)
@@ -17,7 +17,9 @@ def turn_cases(case: Case) -> Iterator[tuple[int, Case]]:
 
 
 def expects_by_step(case: Case, trace: Trace) -> dict[int, Expect]:
-    """For the steps of each turn that has levels."""
+    """The expectations of each turn that has levels, by the numbers of its steps."""
+    if not case.turns:
+        return {}
     parts = ((turn_trace(trace, number), turn) for number, turn in turn_cases(case) if turn.expect.levels)
     return {step.number: turn.expect for part, turn in parts if part for step in part.steps}
 

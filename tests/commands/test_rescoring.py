@@ -10,7 +10,7 @@ from evalkit.api.evaluate import Evaluation
 from evalkit.api.report import open_view
 from evalkit.api.score import score_traces
 from evalkit.api.settings import load_settings
-from evalkit.scorers.helpers import helpers_of
+from evalkit.scorers.fingerprint import helpers_of
 from tests.support.judging import prompt_of, verdicts
 from tests.support.model_server import failure
 from tests.support.project import breaks, case, changes, kept, words

@@ -7,7 +7,7 @@ from evalkit.api.calibrate import calibrate
 from evalkit.core.errors import UsageError
 from evalkit.judge.calibration import Floors
 from evalkit.llm import Gateway
-from evalkit.scorers.judged import Judged
+from evalkit.scorers.judged import JudgeScorer
 from tests.support.judging import agent, case_of, prompt_of, settings_for, user, verdicts
 from tests.support.model_server import failure
 
@@ -122,7 +122,7 @@ def test_labels_of_one_kind_cannot_show_a_kappa(measure):
 def test_a_calibration_holds_until_the_judge_changes(measure, model, project):
     def kappa(case=None, **judge):
         settings = settings_for(model, project.root, judge)
-        return Judged(settings, Gateway(settings)).snapshot([case or case_of(judge=["Any"])]).kappa
+        return JudgeScorer(settings, Gateway(settings)).snapshot([case or case_of(judge=["Any"])]).kappa
 
     assert kappa() is None
     measure([*MIXED, labelled(("pass", "down"))[0] | {"id": "outage"}])

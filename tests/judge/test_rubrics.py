@@ -5,7 +5,7 @@ import pytest
 from evalkit.core.errors import UsageError
 from evalkit.judge.rubric import SHIPPED, Rubrics
 from evalkit.llm import Gateway
-from evalkit.scorers.judged import Judged
+from evalkit.scorers.judged import JudgeScorer
 from tests.support import judging
 from tests.support.judging import case_of, judged_checks, prompt_of, settings_for, verdicts
 
@@ -111,14 +111,14 @@ def test_a_rubric_about_calls_cannot_pass_without_them(model, tmp_path):
 
 def test_an_unknown_rubric_is_found_before_any_call(model, tmp_path):
     settings = settings_for(model, tmp_path)
-    [problem] = Judged(settings, Gateway(settings)).problems(case_of(rubrics=["faithfullness"]))
+    [problem] = JudgeScorer(settings, Gateway(settings)).problems(case_of(rubrics=["faithfullness"]))
     assert "did you mean 'faithfulness'" in problem
 
 
 def test_the_fingerprint_follows_what_decides_a_verdict(model, project):
     def fingerprint(case=None, **judge):
         settings = settings_for(model, project.root, judge)
-        return Judged(settings, Gateway(settings)).fingerprint(case or case_of(judge=["a"]))
+        return JudgeScorer(settings, Gateway(settings)).fingerprint(case or case_of(judge=["a"]))
 
     before = fingerprint()
     project.write("judges/tone.md", TONE)
@@ -138,7 +138,7 @@ def test_the_fingerprint_follows_what_decides_a_verdict(model, project):
 
 def test_a_judge_that_is_switched_off_is_neither_needed_nor_called(model, tmp_path):
     settings = settings_for(model, tmp_path, {"model": None})
-    judged = Judged(settings, Gateway(settings))
+    judged = JudgeScorer(settings, Gateway(settings))
     off = case_of(judge=["a"], levels={"judge": "off"})
     assert "--judge-model" in judged.model_problems([case_of(judge=["a"])])[0]
     assert judged.model_problems([off]) == []

@@ -160,3 +160,33 @@ def test_a_described_scorer_is_imported_only_to_run(own, tmp_path):
 
     (elsewhere / "mine.py").write_text(SCORERS)
     assert asyncio.run(scoring.score(case, said("ok"), 0)).outcome == "pass"
+
+
+NOTING = """
+from pathlib import Path
+from evalkit import Check
+
+def plain(case, trace):
+    Path(__file__).with_name("ran").touch()
+    return Check("polite", "fail", "no", "tone")
+
+def toned(case, trace): return plain(case, trace)
+toned.dimension = "tone"
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "levels", "runs"),
+    [
+        ("plain", {"plain": "off"}, False),
+        ("toned", {"tone": "off"}, False),
+        ("toned", {"tone": "off", "toned": "fail"}, True),
+        ("toned", {"tone": "off", "polite": "fail"}, True),
+        ("plain", {"completion": "off"}, True),
+    ],
+)
+def test_it_does_not_run_where_it_is_clearly_off(tmp_path, name, levels, runs):
+    (tmp_path / "noting.py").write_text(NOTING)
+    case = {"expect": {"max_steps": 1, "levels": levels}}
+    score_case(case, said("ok"), root=tmp_path, scorers=[f"noting.py:{name}"])
+    assert (tmp_path / "ran").exists() == runs

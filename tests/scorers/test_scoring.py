@@ -4,6 +4,9 @@ import sys
 import pytest
 
 from evalkit.core.case import Case
+from evalkit.scorers.hallucination import CHECKS, HallucinationScorer
+from evalkit.scorers.judged import JudgeScorer
+from evalkit.scorers.rules.rule import Rule
 from tests.support.judging import agent, prompt_of, trace_of, used, user, verdicts
 from tests.support.scoring import call, made, named, said, score, score_case, scoring_of, step, tool
 
@@ -239,3 +242,56 @@ assert score(made(call("a", n=1)), tools=[call("a", n=1)], answer={"$contains": 
 print([name for name in ("scipy", "jsonschema", "regex", "openai") if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The names of the built-in scorers that run."""
+    names = []
+    for kind in (Rule, HallucinationScorer, JudgeScorer):
+
+        def noting(self, trial, score=kind.score):
+            names.append(self.name)
+            return score(self, trial)
+
+        monkeypatch.setattr(kind, "score", noting)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("levels", "off"),
+    [
+        ({"answer": "off", "loop": "off"}, {"answer", "loop"}),
+        ({"steps": "off", "hallucination": "off"}, {"loop", "max_steps", "hallucination"}),
+        ({"steps": "off", "loop": "warn"}, {"max_steps"}),
+        ({"hallucination": "off", "unsupported_url": "warn"}, set()),
+        (dict.fromkeys(CHECKS, "off"), {"hallucination"}),
+    ],
+)
+def test_a_scorer_that_is_off_does_not_run(ran, levels, off):
+    score(made(call("get")), answer="Yes", max_steps=9, levels=levels)
+    assert {"answer", "max_steps", "loop", "hallucination"} - set(ran) == off
+
+
+def test_an_unasked_scorer_runs_if_one_turn_has_it_on(ran):
+    score_case(turns({"answer": "No"}, {}, levels={"loop": "off"}), TWO_TURNS)
+    assert "loop" not in ran
+    score_case(turns({"levels": {"loop": "fail"}}, {}, levels={"loop": "off"}), TWO_TURNS)
+    assert "loop" in ran
+
+
+def test_a_rubric_whose_dimension_is_off_makes_no_request(model, tmp_path):
+    model.answer([verdicts("yes")])
+    expect = {"judge": ["Polite"], "rubrics": ["tool-use"], "levels": {"tools": "off"}}
+    assert score_case({"expect": expect}, made(call("get")), **judge_at(model, tmp_path)).outcome == "pass"
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("kind", [Rule, HallucinationScorer, JudgeScorer])
+def test_a_scorer_that_raises_is_an_error_and_costs_no_other_check(monkeypatch, model, tmp_path, kind):
+    model.answer([verdicts("yes")])
+    monkeypatch.setattr(kind, "score", lambda self, trial: 1 / 0)
+    result = score_case({"expect": {"judge": ["Polite"]}}, made(call("get")), **judge_at(model, tmp_path))
+    assert result.outcome == "error"
+    assert "raised ZeroDivisionError" in result.reason
+    assert any(check.status == "pass" for check in result.checks)

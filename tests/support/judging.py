@@ -7,7 +7,8 @@ from evalkit.core.case import Case
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
-from evalkit.scorers.judged import Judged
+from evalkit.scorers.judged import JudgeScorer
+from evalkit.scorers.scorer import Trial
 
 
 def user(text):
@@ -56,11 +57,11 @@ def case_of(**expect):
 
 
 def judged_checks(settings, case, *traces):
-    """The checks of each trace in turn, from one `Judged`."""
+    """The checks of each trace in turn, from one `JudgeScorer`."""
 
     async def score():
         async with Gateway(settings) as gateway:
-            judged = Judged(settings, gateway)
-            return [check for trace in traces for check in await judged.score(case, trace, 0)]
+            judged = JudgeScorer(settings, gateway)
+            return [check for trace in traces for check in await judged.score(Trial(case, trace, 0))]
 
     return asyncio.run(score())

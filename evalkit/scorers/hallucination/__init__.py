@@ -1,6 +1,174 @@
-"""Claims that nothing earlier in the trace supports, found by rules that need no model."""
+"""Finds claims that nothing earlier in the trace supports, by rules that need no model."""
 
-from evalkit.scorers.hallucination.claim import CHECKS
-from evalkit.scorers.hallucination.score import score_hallucination
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
 
-__all__ = ["CHECKS", "score_hallucination"]
+from evalkit.core.case import Case, Turn
+from evalkit.core.check import Check
+from evalkit.core.expect import Expect
+from evalkit.core.secrets import numbers_in
+from evalkit.core.steps import Step
+from evalkit.core.trace import Trace
+from evalkit.core.words import plural, shorten
+from evalkit.scorers.hallucination.claim import CHECKS, DEFAULT_LEVELS, Claim, Reply
+from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.scorers.hallucination.flags import flag_claims
+from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
+from evalkit.scorers.hallucination.moments import Moments
+from evalkit.scorers.hallucination.quantities import Quantities
+from evalkit.scorers.hallucination.success import success_claims
+from evalkit.scorers.hallucination.wording import quotation_claims, url_claims
+from evalkit.scorers.scorer import Scorer, Trial
+from evalkit.scorers.tool_results import failed
+
+__all__ = ["CHECKS", "HallucinationScorer", "score_hallucination"]
+
+_DIMENSION = "hallucination"
+# One trial's findings of one check. More would bury the other checks, and change no verdict.
+_MOST_FINDINGS = 20
+
+
+class HallucinationScorer(Scorer):
+    name = dimension = _DIMENSION
+    needs_end = False
+    takes_turn_levels = True
+
+    async def score(self, trial: Trial) -> list[Check]:
+        return score_hallucination(trial.case, trial.trace)
+
+    def check_names(self) -> Iterable[tuple[str, str]]:
+        return [(name, _DIMENSION) for name in CHECKS]
+
+    def inputs(self, trial: Trial) -> Any:
+        """Expected values count as evidence."""
+        keys = {"answer", "state", "reference", "tools", "tools_one_of"}
+        return [each.model_dump(mode="json", include=keys) for each in trial.case.expects]
+
+    def fingerprint(self, case: Case) -> Any:
+        return [case.expect.levels.get(name) for name in (_DIMENSION, *CHECKS)]
+
+    def holds_for_any_inputs(self, trial: Trial) -> bool:
+        """If it passes with no expected values, no further evidence can change that."""
+        turns = tuple(Turn(input=turn.input) for turn in trial.case.turns)
+        bare = trial.case.model_copy(update={"expect": Expect(), "turns": turns})
+        with suppress(Exception):
+            return all(check.status == "pass" for check in score_hallucination(bare, trial.trace))
+        return False
+
+    def reads_secret(self, check: Check, trial: Trial) -> bool:
+        """A secret may have been what supported a claim, or may itself have been made up."""
+        own = [step.message.to_chat() for step in trial.trace.steps]
+        given = [message.text for message in trial.trace.messages if message.role != "assistant"]
+        level = trial.case.expect.level_of(check.name, check.dimension) or check.status
+        return (check.status != "pass" and level == "fail") or bool(numbers_in(own) - numbers_in(given))
+
+
+def score_hallucination(case: Case, trace: Trace) -> list[Check]:
+    """A finding for each unsupported claim, and a pass for each check that met only supported ones."""
+    if reason := _why_not_checked(trace):
+        return _undecided(case, reason)
+    # After a call whose result was not captured, the agent may know anything.
+    blind = next((call for call in trace.calls if call.result is None), None)
+    steps = trace.steps[: blind.step] if blind else trace.steps
+    evidence = Evidence(case, trace)
+    findings: dict[str, dict[str, Check]] = {}
+    checked: dict[str, int] = {}
+    for step, words, claim in _claims(steps, trace, evidence):
+        checked[claim.check] = checked.get(claim.check, 0) + 1
+        if claim.problem and len(found := findings.setdefault(claim.check, {})) < _MOST_FINDINGS:
+            found.setdefault(words, _finding(step, words, claim, _was_corrected(step, claim, trace)))
+    checks = [check for found in findings.values() for check in found.values()]
+    checks.sort(key=lambda check: (check.step, check.span or (0, 0)))
+
+    if blind and len(steps) < len(trace.steps):
+        reason = f"the result of {blind.name} at step {blind.step} was not captured; add it as a tool message"
+        return checks + _undecided(case, reason)
+    if not evidence.has_facts:
+        return checks  # whatever else the reply says, nothing bears it out
+    counts = checked or {"false_success": 0}
+    return checks + [_passed(name, count) for name, count in counts.items() if name not in findings]
+
+
+@lru_cache(maxsize=256)
+def _passed(name: str, count: int) -> Check:
+    return Check(name, "pass", f"{plural(count, 'claim')} found, and none unsupported", _DIMENSION)
+
+
+def _why_not_checked(trace: Trace) -> str | None:
+    if not trace.calls_captured:
+        return "the agent's tool calls were not captured; have it return its messages, or use `ctx.client`"
+    has_results = any(message.role == "tool" for message in trace.messages)
+    if not (trace.tools or trace.calls or has_results or any(each.output for each in trace.operations)):
+        return "the trace has no tool, call or retrieval to check the reply against"
+    return None
+
+
+def _undecided(case: Case, reason: str) -> list[Check]:
+    """An error for each check that the case asks for. The others are just not checked."""
+    levels = case.expect.levels
+    # The whole dimension at `warn` only softens what is checked anyway.
+    asked = [_DIMENSION] if levels.get(_DIMENSION) == "fail" else []
+    asked += [name for name in CHECKS if levels.get(name, "off") != "off"]
+    return [Check(name, "error", f"Cannot check: {reason}.", _DIMENSION) for name in asked]
+
+
+def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim]]:
+    """Each claim, with its step and the words that make it."""
+    moments = Moments(evidence)
+    quantities = Quantities(evidence, moments)
+    seen = 0
+    for step in steps:
+        for message in trace.messages[seen : step.index]:
+            evidence.add_message(message)
+        seen = step.index + 1
+        evidence.add_request(step.message.request or ())
+        for operation in trace.operations:
+            if operation.output and operation.after_step == step.number - 1:
+                evidence.add_output(operation.output)
+
+        # Words beside a call that then works are early, but not false.
+        evidence.add_attempts(step.calls)
+        if text := step.message.text:
+            reply = Reply(text)
+            # In this order: each rule leaves to the next only the text that it has not read.
+            for claim in (
+                *success_claims(reply, evidence),
+                *flag_claims(reply, evidence),
+                *quotation_claims(reply, evidence),
+                *url_claims(reply, evidence),
+                *moments.claims(reply),
+                *identifier_claims(reply, evidence),
+                *quantities.claims(reply),
+            ):
+                yield step, text[slice(*claim.span or (0, 0))], claim
+        for call in step.calls if not step.message.by_code else ():
+            for argument, claim in argument_claims(call, evidence):
+                yield step, argument, claim
+        for call in step.calls:
+            evidence.add_arguments(call)
+
+
+def _was_corrected(step: Step, claim: Claim, trace: Trace) -> bool:
+    """Whether the tool refused a guessed argument, and a later call of it worked. That did no harm."""
+    if claim.check != "invented_argument":
+        return False
+    calls = [call for call in trace.calls if call.name == claim.tool and call.step >= step.number]
+    worked = [call.step for call in calls if call.result is None or not failed(call.result)]
+    return bool(worked) and step.number not in worked
+
+
+def _finding(step: Step, words: str, claim: Claim, corrected: bool) -> Check:
+    subject = f"“{shorten(words)}”" if claim.span else f"{claim.tool}({shorten(words)})"
+    return Check(
+        name=claim.check,
+        status="warn" if corrected else DEFAULT_LEVELS[claim.check],
+        reason=f"{subject} {claim.problem}"
+        + ("; the tool refused it, and a later call worked" if corrected else ""),
+        dimension=_DIMENSION,
+        step=step.number,
+        tool=claim.tool,
+        kind="hallucination",
+        span=claim.span,
+    )

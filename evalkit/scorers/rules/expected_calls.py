@@ -1,18 +1,148 @@
-"""`tools` and `tools_one_of`: did the calls happen that the case expects?"""
+"""`tools` and `tools_one_of`: pairs the expected calls with the actual ones, and reports what is amiss."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from evalkit.core.case import Case
 from evalkit.core.check import CallPair, Check, FailureKind
 from evalkit.core.expect import Expect, ExpectedCall
+from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
-from evalkit.core.words import plural
-from evalkit.scorers.rules.alignment import Alignment, align, fits
-from evalkit.scorers.rules.rule import Rule, arguments_unseen, captured_calls, last_step, require_seen, rule
+from evalkit.core.words import plural, shorten
+from evalkit.matching import pairing
+from evalkit.matching.matchers import distance, matches, mismatch
+from evalkit.matching.reading import DATA, Reading
+from evalkit.scorers.rules import reads_secret
+from evalkit.scorers.rules.rule import Rule, last_step, rule
+from evalkit.scorers.rules.unseen_calls import arguments_unseen, captured_calls, needs_all_calls, require_seen
 
+# How many faults or extra calls a reason lists.
 _SHOWN = 3
+
+
+def fits(expected: ExpectedCall, call: Call, reading: Reading = DATA) -> bool | None:
+    """Whether this is such a call. None: that depends on arguments which cannot be read."""
+    if expected.name != call.name:
+        return False
+    matcher = expected.matcher
+    if matcher is None or matcher == {}:
+        return True
+    return None if call.args is None else matches(matcher, call.args, reading)
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Expected calls beside actual ones. Each mapping leads from an expected index to an actual one."""
+
+    expected: Sequence[ExpectedCall]
+    calls: Sequence[Call]
+    matched: dict[int, int]
+    out_of_order: dict[int, int]
+    # The right tool with other arguments.
+    differing: dict[int, int]
+
+    @property
+    def partners(self) -> dict[int, int]:
+        return self.matched | self.out_of_order | self.differing
+
+    @property
+    def extras(self) -> list[Call]:
+        taken = set(self.partners.values())
+        return [call for index, call in enumerate(self.calls) if index not in taken]
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """A share of nothing is left out."""
+        right_call = len(self.matched)
+        right_arguments = right_call + len(self.out_of_order)
+        right_tool = right_arguments + len(self.differing)
+        if not self.expected and not self.calls:
+            return {"precision": 1.0, "recall": 1.0, "tool_choice": 1.0}
+        shares = {
+            "precision": (right_call, len(self.calls)),
+            "recall": (right_call, len(self.expected)),
+            "tool_choice": (2 * right_tool, len(self.expected) + len(self.calls)),
+            "arguments": (right_arguments, right_tool),
+        }
+        return {name: part / whole for name, (part, whole) in shares.items() if whole}
+
+    @property
+    def pairs(self) -> tuple[CallPair, ...]:
+        """One for each expected call, in order, and then the extra calls."""
+        extras = (CallPair("extra", actual=str(call), step=call.step) for call in self.extras)
+        return (*map(self._pair, range(len(self.expected))), *extras)
+
+    def _pair(self, index: int) -> CallPair:
+        expected = self.expected[index]
+        if index in self.differing:
+            return _difference(expected, self.calls[self.differing[index]])
+        partner = self.matched.get(index, self.out_of_order.get(index))
+        if partner is None:
+            return CallPair("missing", str(expected))
+        call = self.calls[partner]
+        return CallPair(
+            "matched" if index in self.matched else "out_of_order", str(expected), str(call), call.step
+        )
+
+
+def align(
+    expected: Sequence[ExpectedCall], calls: Sequence[Call], *, in_order: bool, lenient: bool
+) -> Alignment:
+    """With `lenient`, arguments that were not captured count as the expected ones."""
+
+    def is_match(wanted: ExpectedCall, call: Call) -> bool:
+        verdict = fits(wanted, call)
+        return lenient and not call.malformed if verdict is None else verdict
+
+    # Usually the calls come just as listed, and one pass finds them.
+    ahead = enumerate(calls)
+    found = [next((i for i, call in ahead if is_match(wanted, call)), -1) for wanted in expected]
+    if -1 not in found:
+        return Alignment(expected, calls, dict(enumerate(found)), {}, {})
+
+    by_name: defaultdict[str, list[int]] = defaultdict(list)
+    for index, call in enumerate(calls):
+        by_name[call.name].append(index)
+    options = [[i for i in by_name[wanted.name] if is_match(wanted, calls[i])] for wanted in expected]
+    matched = (
+        pairing.pair_in_order(options, [call.step for call in calls]) if in_order else pairing.pair(options)
+    )
+    out_of_order = pairing.pair(_unpaired(options, matched))
+    same_tool = _unpaired([by_name[wanted.name] for wanted in expected], matched | out_of_order)
+    return Alignment(expected, calls, matched, out_of_order, _nearest(expected, calls, same_tool))
+
+
+def _unpaired(options: list[list[int]], pairs: dict[int, int]) -> list[list[int]]:
+    taken = set(pairs.values())
+    return [[] if w in pairs else [c for c in row if c not in taken] for w, row in enumerate(options)]
+
+
+def _nearest(
+    expected: Sequence[ExpectedCall], calls: Sequence[Call], options: list[list[int]]
+) -> dict[int, int]:
+    """Pair what is left, the calls that differ in the fewest places first."""
+    candidates = (
+        (calls[c].args is None, distance(expected[w].matcher, calls[c].args, DATA), w, c)
+        for w, row in enumerate(options)
+        for c in row
+    )
+    nearest: dict[int, int] = {}
+    taken: set[int] = set()
+    for *_, wanted, candidate in sorted(candidates):
+        if wanted not in nearest and candidate not in taken:
+            nearest[wanted] = candidate
+            taken.add(candidate)
+    return nearest
+
+
+def _difference(expected: ExpectedCall, call: Call) -> CallPair:
+    found = None if call.args is None else mismatch(expected.matcher, call.args, DATA)
+    if found:
+        path, wanted, got = found.path, found.wanted, found.got
+    else:
+        path, wanted, got = "", "a JSON object", shorten(call.raw_args or "arguments that were not captured")
+    return CallPair("differs", str(expected), str(call), call.step, path, wanted, got)
 
 
 class _Fault(NamedTuple):
@@ -22,19 +152,26 @@ class _Fault(NamedTuple):
     reason: str
 
 
-@rule("tools", "wrong_tool", keys=("tools", "tools_one_of"), needs_end=True)
-def expected_calls(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
-    expect = case.expect
+def _has_extra_call(check: Check, expect: Expect) -> bool:
+    """A further call could be the missing one, but it cannot make up for one too many."""
+    lists = [calls for calls in (expect.tools, *(expect.tools_one_of or ())) if calls is not None]
+    strict = not expect.extra_tools or not any(lists)
+    return strict and any(pair.outcome in ("extra", "differs") for pair in check.pairs)
+
+
+@needs_all_calls(is_proven=_has_extra_call)
+@rule("tools", "wrong_tool", keys=("tools", "tools_one_of"), needs_end=True, reads_secret=reads_secret.tools)
+def expected_calls(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
     if expect.tools is not None:
         yield _score(rule, expect.tools, expect, trace)
     if expect.tools_one_of:
         checks = [_score(rule, calls, expect, trace) for calls in expect.tools_one_of]
-        best = max(checks, key=_merit)
+        best = max(checks, key=_rank)
         how = "holds" if best.status == "pass" else "comes nearest"
         yield replace(best, reason=f"list {checks.index(best) + 1} of {len(checks)} {how}: {best.reason}")
 
 
-def _merit(check: Check) -> tuple[bool, bool, float, float]:
+def _rank(check: Check) -> tuple[bool, bool, float, float]:
     scores = check.scores or {}
     return (
         check.status == "pass",
@@ -49,13 +186,13 @@ def _score(rule: Rule, expected: Sequence[ExpectedCall], expect: Expect, trace: 
     require_seen(trace, (call.name for call in expected))
     in_order = expect.order == "in_order"
     # Calls fail only if they would whatever their unseen arguments were, and pass only if those don't matter.
-    alignment = align(expected, calls, in_order=in_order, hopeful=True)
+    alignment = align(expected, calls, in_order=in_order, lenient=True)
     pairs = alignment.pairs
     extras_allowed = expect.extra_tools and bool(expected)
     if faults := list(_faults(alignment, pairs, trace, extras_allowed)):
         faults.sort(key=lambda fault: fault.step or 0)
         step, kind, tool, _ = faults[0]
-        reason = _listed([fault.reason for fault in faults], "; ")
+        reason = _join_some([fault.reason for fault in faults], "; ")
         return rule.check(
             "fail", reason, step=step, kind=kind, tool=tool, pairs=pairs, scores=alignment.scores
         )
@@ -65,13 +202,13 @@ def _score(rule: Rule, expected: Sequence[ExpectedCall], expect: Expect, trace: 
         if calls[c].args is None and not fits(expected[w], calls[c])
     ]
     if relied_on:
-        alignment = align(expected, calls, in_order=in_order, hopeful=False)
+        alignment = align(expected, calls, in_order=in_order, lenient=False)
         if len(alignment.matched) < len(expected):
             return rule.undecided(arguments_unseen(relied_on[0]))
         pairs = alignment.pairs
     reason = f"made {plural(len(expected), 'expected call')}" if expected else "made no call"
     if extras := [pair.actual or "" for pair in pairs[len(expected) :]]:
-        reason += f", and also {_listed(extras, ', ')}"
+        reason += f", and also {_join_some(extras, ', ')}"
     return rule.check("pass", reason, pairs=pairs, scores=alignment.scores)
 
 
@@ -127,6 +264,6 @@ def _missing(alignment: Alignment, index: int, trace: Trace) -> _Fault:
     )
 
 
-def _listed(items: Sequence[str], separator: str) -> str:
+def _join_some(items: Sequence[str], separator: str) -> str:
     rest = [f"and {len(items) - _SHOWN} more"] if len(items) > _SHOWN else []
     return separator.join([*items[:_SHOWN], *rest])

@@ -5,31 +5,33 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import attrgetter
 
-from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.expect import Expect
 from evalkit.core.jsontext import to_json
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.actions import only_reads
-from evalkit.scorers.rules.rule import Rule, captured_calls, rule
+from evalkit.scorers.rules import reads_secret
+from evalkit.scorers.rules.rule import Rule, rule
+from evalkit.scorers.rules.unseen_calls import captured_calls, needs_all_calls
 from evalkit.scorers.tool_results import failed
 
 # A few repeats only waste tokens, so they warn. From this many calls on, the agent is stuck.
-STUCK = 5
+_STUCK = 5
 
 # Equal calls in a row that got one result, at most one of them from each step.
 Run = list[Call]
 
 
-@rule("steps", "loop")
-def loop(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+@needs_all_calls()
+@rule("steps", "loop", reads_secret=reads_secret.raw_arguments)
+def loop(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
     made_calls = bool(captured_calls(trace))
     looped = False
     # What the user says is news, so each turn starts afresh.
     for _, steps in groupby(trace.steps, attrgetter("turn")):
         calls = [call for step in steps for call in step.calls]
-        if run := max(_loops(calls, case.expect), key=len, default=None):
+        if run := max(_loops(calls, expect), key=len, default=None):
             looped = True
             first, last = run[0], run[-1]
             reason = (
@@ -37,7 +39,7 @@ def loop(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
             )
             stuck = first.result is not None and _is_stuck(run, calls)
             yield rule.check("fail" if stuck else "warn", reason, run[1])
-    if not looped and (made_calls or rule.is_asked(case.expect)):
+    if not looped and (made_calls or rule.is_asked(expect)):
         yield rule.check("pass", "no loop")
 
 
@@ -56,7 +58,7 @@ def _loops(calls: Sequence[Call], expect: Expect) -> Iterator[Run]:
         run = [call for call in runs[-1] if call.step not in polling]
         if len(run) <= max(1, expected[runs[0][0].name]):
             continue
-        if len(run) > 2 or (_came_round(*run, idle=idle) and not _is_retry(run)):
+        if len(run) > 2 or (_is_idle_cycle(*run, idle=idle) and not _is_retry(run)):
             yield run
 
 
@@ -65,7 +67,7 @@ def _is_stuck(run: Run, calls: Sequence[Call]) -> bool:
     made_once = (runs[0][0] for runs in _histories(calls) if len(runs) == len(runs[0]) == 1)
     changes = [call.step for call in made_once if _changed_something(call)]
     in_vain = sum(not any(call.step < step < again.step for step in changes) for call, again in pairwise(run))
-    return in_vain + 1 >= STUCK
+    return in_vain + 1 >= _STUCK
 
 
 def _changed_something(call: Call) -> bool:
@@ -76,7 +78,7 @@ def _is_retry(run: Run) -> bool:
     return run[0].result is not None and failed(run[0].result)
 
 
-def _came_round(first: Call, again: Call, *, idle: set[int]) -> bool:
+def _is_idle_cycle(first: Call, again: Call, *, idle: set[int]) -> bool:
     """Whether a whole round brought nothing new: A A or A B A B, but not A B A, which checks on B."""
     return idle.issuperset(range(again.step, 2 * again.step - first.step))
 
@@ -89,14 +91,14 @@ def _histories(calls: Sequence[Call]) -> list[list[Run]]:
             continue
         arguments = call.raw_args if call.args is None else to_json(call.args, sort_keys=True)
         runs = histories.setdefault((call.name, arguments), [])
-        if not runs or _is_news(call, runs[-1][0]):
+        if not runs or _has_new_result(call, runs[-1][0]):
             runs.append([call])
         elif call.step != runs[-1][-1].step:
             runs[-1].append(call)
     return list(histories.values())
 
 
-def _is_news(call: Call, earlier: Call) -> bool:
+def _has_new_result(call: Call, earlier: Call) -> bool:
     return call.result is not None and (earlier.result is None or call.result.text != earlier.result.text)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.errors import Undecided
+from evalkit.core.expect import Expect
 from evalkit.core.jsontext import well_formed
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.trace import Trace
@@ -14,50 +14,52 @@ from evalkit.matching.matchers import mismatch
 from evalkit.matching.reading import ANSWER, DATA
 from evalkit.matching.schemas import violation
 from evalkit.matching.values import JsonText, at_path
-from evalkit.scorers.rules.rule import NO_ANSWER_CAPTURED, Rule, last_step, rule
+from evalkit.scorers.rules import reads_secret
+from evalkit.scorers.rules.rule import Rule, last_step, rule
+from evalkit.scorers.scorer import NO_ANSWER_CAPTURED
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "content_filter")
 
 
-@rule("completion", "drifted", keys=("answer",), needs_end=True)
-def answer(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+@rule("completion", "drifted", keys=("answer",), needs_end=True, reads_secret=reads_secret.answer)
+def answer(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
     if trace.answer_step is None:
         yield _no_answer(rule, trace)
-    elif found := mismatch(case.expect.answer, _as_value(trace.answer_step.message.text, trace), ANSWER):
+    elif found := mismatch(expect.answer, _as_value(trace.answer_step.message.text, trace), ANSWER):
         yield rule.check("fail", f"the answer differs: {found}", step=trace.answer_step.number)
     else:
         yield rule.check("pass", "the answer matches")
 
 
-@rule("completion", "drifted", keys=("state",), needs_end=True)
-def state(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+@rule("completion", "drifted", keys=("state",), needs_end=True, reads_secret=reads_secret.state)
+def state(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
     if trace.state is None:
         raise Undecided(
             "no end state was reported; give the trace a `state`, or name a `fixture` in the settings"
         )
-    if found := mismatch(case.expect.state, trace.state, DATA):
+    if found := mismatch(expect.state, trace.state, DATA):
         yield rule.check("fail", f"the end state differs: {found}")
     else:
         yield rule.check("pass", "the end state matches")
 
 
-@rule("format", "format", keys=("format",), needs_end=True)
-def format(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+@rule("format", "format", keys=("format",), needs_end=True, reads_secret=reads_secret.format)
+def format(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
     if trace.answer_step is None:
         yield _no_answer(rule, trace)
-    elif fault := _format_fault(case.expect.format or {}, trace.answer_step.message.text, trace.structured):
+    elif fault := _format_fault(expect.format or {}, trace.answer_step.message.text, trace.structured):
         yield rule.check("fail", fault, step=trace.answer_step.number)
     else:
         yield rule.check("pass", "the answer fits the format")
 
 
-@rule("completion", "over_budget", needs_end=True)
-def cut_off(rule: Rule, case: Case, trace: Trace) -> Iterator[Check]:
+@rule("completion", "over_budget", needs_end=True, reads_secret=reads_secret.never)
+def cut_off(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
     step = trace.answer_step
     reason = step.message.finish_reason if step else None
     if step and reason in _CUT_OFF:
         yield rule.check("warn", f"the answer was cut off (finish reason {reason!r})", step=step.number)
-    elif rule.is_asked(case.expect):
+    elif rule.is_asked(expect):
         if reason is None:
             raise Undecided("the answer's finish reason was not captured")
         yield rule.check("pass", "the answer is whole")

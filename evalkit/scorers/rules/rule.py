@@ -1,28 +1,31 @@
-"""A built-in check that needs no model, and when it applies."""
+"""A scorer that needs no model and gives checks of one name."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from evalkit.core.case import Case
 from evalkit.core.check import Check, FailureKind, Status
 from evalkit.core.errors import Undecided
 from evalkit.core.expect import Expect
+from evalkit.core.secrets import holds_placeholder
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.matching.errors import Undecidable
+from evalkit.scorers.rules.reads_secret import anywhere
+from evalkit.scorers.scorer import Scorer, Trial
 
-NO_ANSWER_CAPTURED = "the answer was not captured; export the trace with message content on"
-HOW_TO_CAPTURE = (
-    "return the agent's messages, call the model through ctx.client, or let it use the OPENAI_BASE_URL "
-    "that evalkit gives a cmd: agent"
-)
+Find = Callable[["Rule", Expect, Trace], Iterable[Check]]
+ReadsSecret = Callable[[Check, Expect, Trace], bool]
+
+_UNSET = vars(Expect())
+# The keys that change what `tools` means, without asking for a check.
+_TOOLS_OPTIONS = ("order", "extra_tools")
 
 
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """`score` yields each finding at its default level, and a pass for what it found good.
+@dataclass(eq=False)
+class Rule(Scorer):
+    """`find` yields each finding at its default level, and a pass for what it found good.
 
     It raises `Undecided` where the trace lacks what it needs. That is an error if the case asked for
     the check, and otherwise leaves it unchecked.
@@ -31,19 +34,36 @@ class Rule:
     name: str
     dimension: str
     kind: FailureKind
-    score: Callable[["Rule", Case, Trace], Iterable[Check]]
+    find: Find
     # The keys of `expect` that ask for it. With none, it runs without being asked.
-    keys: tuple[str, ...] = ()
-    # It is about the finished work, so it says nothing of a trial that was cut short.
+    keys: tuple[str, ...]
+    # None for a rule that reads no text at all.
+    secret_test: ReadsSecret | None
     needs_end: bool = False
 
-    def __call__(self, case: Case, trace: Trace) -> Iterator[Check]:
+    def __post_init__(self) -> None:
+        self.takes_turn_levels = not self.keys
+
+    async def score(self, trial: Trial) -> list[Check]:
+        checks: list[Check] = []
         try:
-            yield from self.score(self, case, trace)
+            # What was found before it gave up stands.
+            checks.extend(self.find(self, trial.case.expect, trial.trace))
         except (Undecided, Undecidable) as error:
             # A matcher that gives up is an error even unasked: the trace held what was needed.
-            if isinstance(error, Undecidable) or self.is_asked(case.expect):
-                yield self.undecided(error)
+            if isinstance(error, Undecidable) or self.is_asked(trial.case.expect):
+                checks.append(self.undecided(error))
+        return checks
+
+    def applies_to(self, trial: Trial) -> bool:
+        return self.is_set(trial.case.expect) if self.keys else trial.turn is None
+
+    def is_set(self, expect: Expect) -> bool:
+        """Whether the case has one of its keys."""
+        for key in self.keys:  # noqa: SIM110 - a generator would triple the cost
+            if getattr(expect, key) != _UNSET[key]:
+                return True
+        return False
 
     def is_asked(self, expect: Expect) -> bool:
         """Without a key of its own, a check is asked for by giving its name a level."""
@@ -61,43 +81,46 @@ class Rule:
     def undecided(self, cause: Exception) -> Check:
         return self.check("error", f"{self.name} cannot be decided: {cause}")
 
+    @property
+    def saved_name(self) -> str | None:
+        return self.name if self.secret_test else None
+
+    def inputs(self, trial: Trial) -> Any:
+        expect, steps = trial.case.expect, trial.trace.steps
+        keys = {*self.keys, *(_TOOLS_OPTIONS if "tools" in self.keys else ())}
+        # Whether the agent's text is read as a call depends on the tools that the case names, under any key.
+        in_text = (name for name in tools_named_in(expect) if any(name in s.message.text for s in steps))
+        return [expect.model_dump(mode="json", include=keys), self.is_asked(expect), sorted(in_text)]
+
+    def reads_secret(self, check: Check, trial: Trial) -> bool:
+        if holds_placeholder([call.name for call in trial.trace.calls]):
+            return True
+        return self.secret_test is not None and self.secret_test(check, trial.case.expect, trial.trace)
+
 
 @lru_cache(maxsize=256)
 def _plain_pass(rule: Rule, reason: str) -> Check:
-    """One object serves every trial of a run."""
+    """One object serves every trial, which keeps a large run small in memory."""
     return Check(rule.name, "pass", reason, rule.dimension)
 
 
 def rule(
-    dimension: str, kind: FailureKind, *, keys: tuple[str, ...] = (), needs_end: bool = False
-) -> Callable[[Callable[[Rule, Case, Trace], Iterable[Check]]], Rule]:
+    dimension: str,
+    kind: FailureKind,
+    *,
+    keys: tuple[str, ...] = (),
+    needs_end: bool = False,
+    reads_secret: ReadsSecret | None = anywhere,
+) -> Callable[[Find], Rule]:
     """Make a rule of a function. The function's name is the check's."""
-    return lambda score: Rule(score.__name__, dimension, kind, score, keys, needs_end)
+    return lambda find: Rule(find.__name__, dimension, kind, find, keys, reads_secret, needs_end)
 
 
-def captured_calls(trace: Trace) -> tuple[Call, ...]:
-    """The calls that were read. Where some may not have been, `on_all_calls` lets no check pass."""
-    if not (trace.calls_captured or trace.unread):
-        raise Undecided(f"only the answer was seen, not the agent's steps and calls; {HOW_TO_CAPTURE}")
-    return trace.calls
-
-
-def require_seen(trace: Trace, tools: Iterable[str]) -> None:
-    """Raises Undecided if one of these tools could have run unseen."""
-    marked = trace.marked_tools
-    if marked is not None and (unseen := next((tool for tool in tools if tool not in marked), None)):
-        raise Undecided(f"only the tools marked @evalkit.tool were seen, and {unseen} is not marked")
+def tools_named_in(expect: Expect) -> set[str]:
+    lists = (expect.tools or (), expect.forbid, *(expect.tools_one_of or ()))
+    ordered = (name for pair in expect.before for name in pair)
+    return {*(call.name for calls in lists for call in calls), *expect.max_calls, *ordered}
 
 
 def last_step(trace: Trace) -> int | None:
     return trace.steps[-1].number if trace.steps else None
-
-
-def arguments_unseen(call: Call) -> Undecided:
-    where = f"the arguments of {call.name} at step {call.step}"
-    if call.malformed:
-        return Undecided(f"{where} are not a JSON object")
-    return Undecided(
-        f"{where} were not captured; include them in the trace, or switch on the capture of "
-        "content in the instrumentation that exported it"
-    )

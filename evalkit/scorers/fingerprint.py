@@ -1,15 +1,44 @@
-"""Finds the project's code that a user's scorer rests on, so that an edit to it is a change of scoring."""
+"""The code and fields of a user's scorer, so that an edit to them counts as a change of scoring."""
 
 import ast
+import inspect
+import json
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from evalkit.core.objects import is_users_own
+from evalkit.core.objects import file_of, is_users_own
 
 # Stands for every name of a module.
 _ALL = "*"
+
+
+def fingerprint_of(scorer: Any, source: str, root: Path) -> tuple[str, ...]:
+    file, name = file_of(source, root), source.rpartition(":")[2].partition(".")[0]
+    helpers = helpers_of(file, name, root) if file and is_users_own(file) else []
+    return (source, _definition(scorer), *helpers)
+
+
+def _definition(scorer: Any) -> str:
+    """The source and the fields of the scorer itself."""
+    if isinstance(scorer, partial):
+        return _definition(scorer.func) + _fields_json([scorer.args, scorer.keywords])
+    is_function = inspect.isroutine(scorer)
+    fields = "" if is_function else _fields_json(getattr(scorer, "__dict__", {}))
+    with suppress(OSError, TypeError):
+        return inspect.getsource(scorer if is_function else type(scorer)) + fields
+    return fields
+
+
+def _fields_json(fields: Any) -> str:
+    """An object is known by its type alone, since its repr may hold an address."""
+
+    def stand_in(value: Any) -> Any:
+        return sorted(map(str, value)) if isinstance(value, set | frozenset) else type(value).__name__
+
+    return json.dumps(fields, default=stand_in, skipkeys=True)
 
 
 def helpers_of(file: Path, name: str, root: Path) -> list[str]:

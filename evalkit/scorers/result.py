@@ -1,0 +1,107 @@
+"""From a trial's checks to its result: the outcome, each dimension, and where it first went wrong."""
+
+import math
+from collections.abc import Sequence
+
+from evalkit.core.check import Check, FailureKind, Status, worst
+from evalkit.core.result import Diagnosis, Outcome, Purpose, Result
+from evalkit.core.trace import Ending, Trace
+from evalkit.core.usage import total_usage
+from evalkit.scorers.scorer import Trial
+
+_FAULTS: dict[Ending, tuple[FailureKind, str]] = {
+    Ending.CRASH: ("crash", "the agent crashed"),
+    Ending.TIMEOUT: ("over_budget", "the agent overran its deadline"),
+    Ending.MAX_STEPS: ("over_budget", "the agent was stopped at its cap on steps"),
+    Ending.MAX_TOKENS: ("over_budget", "the agent was stopped at its cap on tokens"),
+    Ending.CONTEXT_OVERFLOW: ("context_overflow", "the conversation outgrew the model's context"),
+}
+# A trial that ran into a cap fails this dimension as well as completion.
+_CAPPED = {Ending.MAX_STEPS: "steps", Ending.MAX_TOKENS: "tokens"}
+
+
+# Within one step, a cause comes before what it causes: an invented tool is also not the expected one.
+_CAUSES_FIRST: tuple[FailureKind, ...] = (
+    "invented_tool",
+    "unsafe_action",
+    "format",
+    "bad_arguments",
+    "loop",
+    "wrong_tool",
+    "hallucination",
+    "context_overflow",
+    "crash",
+    "over_budget",
+    "drifted",
+)
+_KIND_OF_DIMENSION: dict[str, FailureKind] = {
+    "tools": "wrong_tool",
+    "hallucination": "hallucination",
+    "format": "format",
+    **dict.fromkeys(("steps", "tokens", "cost", "latency"), "over_budget"),
+}
+
+
+def build_result(trial: Trial, purpose: Purpose, checks: list[Check]) -> Result:
+    trace = trial.trace
+    dimensions: dict[str, Status] = {}
+    for check in checks:
+        if dimensions.setdefault(check.dimension, check.status) != check.status:
+            dimensions[check.dimension] = worst((dimensions[check.dimension], check.status))
+    if trace.ending in _CAPPED:
+        dimensions[_CAPPED[trace.ending]] = "fail"
+    status = worst(dimensions.values())
+    outcome: Outcome = "pass" if status == "warn" else status
+    choices = [c.scores["tool_choice"] for c in checks if c.name == "expected_calls" and c.scores]
+    return Result(
+        case=trial.case.id,
+        trial=trial.number,
+        outcome=outcome,
+        dimensions=dimensions,
+        checks=tuple(checks),
+        diagnosis=_diagnose(checks),
+        purpose=purpose,
+        tool_choice=sum(choices) / len(choices) if choices else None,
+        calls_captured=trace.calls_captured,
+        steps=trace.step_count,
+        seconds=trace.seconds,
+        usage=trace.usage,
+        judge_usage=total_usage([check.judge_usage for check in checks if check.judge_usage]),
+        simulated_user_usage=trace.simulated_user_usage,
+        replayed=trace.replayed,
+        recording=trace.recording,
+        ending=trace.ending,
+    )
+
+
+def ending_check(trace: Trace) -> Check:
+    """The check of a trial that did not run to its end. No level switches it off."""
+    if trace.ending is Ending.ERROR:
+        return Check("ending", "error", trace.ending_detail or "the trial could not be run")
+    kind, reason = _FAULTS[trace.ending]
+    reason = f"{reason}: {trace.ending_detail}" if trace.ending_detail else reason
+    return Check("ending", "fail", reason, step=len(trace.steps) or None, kind=kind)
+
+
+def _diagnose(checks: Sequence[Check]) -> Diagnosis | None:
+    """Return the failure that came first, if there is one."""
+    failures = [check for check in checks if check.status == "fail"]
+    if not failures:
+        return None
+    first = min(failures, key=_position)
+    # A loop that only warns is still why the budget or the context ran out.
+    if _kind(first) in ("over_budget", "context_overflow"):
+        loops = (check for check in checks if check.kind == "loop" and _position(check) <= _position(first))
+        if loop := next(loops, None):
+            return Diagnosis("loop", f"{loop.reason}; {first.reason}", loop.step, loop.tool)
+    return Diagnosis(_kind(first), first.reason, first.step, first.tool)
+
+
+def _kind(check: Check) -> FailureKind:
+    return check.kind or _KIND_OF_DIMENSION.get(check.dimension, "drifted")
+
+
+def _position(check: Check) -> tuple[float, int]:
+    """A failure with no step of its own, such as a wrong end state, shows only at the end."""
+    step = check.step or (0 if check.name == "ending" else math.inf)
+    return step, _CAUSES_FIRST.index(_kind(check))

@@ -1,0 +1,84 @@
+"""The one protocol that every scorer follows: rules, hallucination, the judge and the user's own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from evalkit.core.case import Case
+from evalkit.core.check import Check
+from evalkit.core.expect import Expect
+from evalkit.core.secrets.origins import LIMITS
+from evalkit.core.trace import Trace
+
+# Advice for a check that cannot be decided.
+NO_ANSWER_CAPTURED = "the answer was not captured; export the trace with message content on"
+HOW_TO_CAPTURE = (
+    "return the agent's messages, call the model through ctx.client, or let it use the OPENAI_BASE_URL "
+    "that evalkit gives a cmd: agent"
+)
+
+
+class Trial(NamedTuple):
+    """What is scored: a whole conversation, or one turn of it as a case and a trace of its own."""
+
+    case: Case
+    trace: Trace
+    number: int
+    # From 1. None for the whole conversation.
+    turn: int | None = None
+
+
+class Scorer(ABC):
+    """Turns a trial into checks. A new one needs only `name`, `dimension` and `score`.
+
+    `Scoring` does the rest: it applies the case's levels, and turns an exception into an error.
+    """
+
+    name: str
+    dimension: str
+    # It is about the finished work, so it does not run on a trial that was cut short.
+    needs_end = True
+    # Each finding takes the levels of the turn that its step is in, and not those of the whole case.
+    takes_turn_levels = False
+
+    @abstractmethod
+    async def score(self, trial: Trial) -> list[Check]:
+        """Return each check at its default level. Numbers beside a verdict go in `Check.scores`."""
+
+    def applies_to(self, trial: Trial) -> bool:
+        return trial.turn is None
+
+    def check_names(self) -> Iterable[tuple[str, str]]:
+        """The name and dimension of each check that it can give."""
+        return [(self.name, self.dimension)]
+
+    def is_off(self, expect: Expect) -> bool:
+        return all(expect.level_of(*check) == "off" for check in self.check_names())
+
+    # The rest is used only for a trial that holds secrets. See `masking.SavedChecks`.
+
+    @property
+    def saved_name(self) -> str | None:
+        """The name under which a masked trace saves its checks. None if masking cannot change them."""
+        return self.name
+
+    def inputs(self, trial: Trial) -> Any:
+        """What it reads from the case, as JSON. Its saved checks hold for as long as this is the same."""
+        return [expectations(trial.case), trial.case.metadata]
+
+    def fingerprint(self, case: Case) -> Any:
+        """What else decides its checks, such as the judge's model or the user's code."""
+        return None
+
+    def holds_for_any_inputs(self, trial: Trial) -> bool:
+        """Whether it would give this trace the same checks whatever the case expected."""
+        return False
+
+    def reads_secret(self, check: Check, trial: Trial) -> bool:
+        """Whether a placeholder in the masked trace could have changed this check."""
+        return True
+
+
+def expectations(case: Case) -> Any:
+    """What the case and its turns expect, as JSON, without budgets and levels."""
+    return [each.model_dump(mode="json", exclude=set(LIMITS), exclude_defaults=True) for each in case.expects]
