@@ -59,11 +59,11 @@ def assert_trace(
     result, masked = run_to_the_end(scored(), threading.Event())
     if result.outcome != "pass":
         lead = "could not be decided: " if result.outcome == "error" else ""
-        message = f"{lead}{for_log(result.reason)}\n\n{trial_text(result, masked)}"
+        message = f"{lead}{for_log(result.reason)}\n\n{format_trial(result, masked)}"
         raise AssertionError(message)
 
 
-def trial_text(result: Result, trace: Trace | None) -> str:
+def format_trial(result: Result, trace: Trace | None) -> str:
     """As `evalkit show` prints it, without colour."""
     text = io.StringIO()
     print_trial(result, trace, Console(file=text, color_system=None, force_jupyter=False))

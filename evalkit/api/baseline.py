@@ -8,7 +8,7 @@ from evalkit.api.pipeline.execute import execute
 from evalkit.api.pipeline.plan import Plan
 from evalkit.api.pipeline.renewal import Renewal
 from evalkit.api.pipeline.request import Request
-from evalkit.api.pipeline.resume import jobs_left, open_writer, planned
+from evalkit.api.pipeline.start import jobs_left, open_writer, plan_run
 from evalkit.api.score import plan_to_score
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
@@ -27,7 +27,7 @@ def make_baseline(
 ) -> RunView:
     """`add` pools the new trials with the baseline's own. `accept` is the reason to let worse ones in."""
     command = _command(add)
-    plan, resumed = planned(request, command)
+    plan, resumed = plan_run(request, command)
     settings, trials = plan.settings, plan.settings.trials or DEFAULT_TRIALS
     with lock_baseline(settings.baseline_folder, settings.runs_folder):
         renewal = Renewal(plan, add=add, accept=accept)
@@ -38,7 +38,7 @@ def make_baseline(
             renewal.match_scoring(writer.stored)
             execute(plan, writer, jobs_left(plan, writer.stored, first_trials), renewal.more_trials)
             unlike = _differences(renewal.old.run, writer.stored.run) if add and renewal.old else ()
-            return renewal.conclude(writer, not writer.stored.setup.get("no_traces"), objections=unlike)
+            return renewal.conclude(writer, not writer.stored.setup.no_traces, objections=unlike)
 
 
 def forecast_baseline(request: Request, *, add: bool = False) -> Forecast:

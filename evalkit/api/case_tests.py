@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from evalkit.api.assert_trace import trial_text
-from evalkit.api.pipeline.conclude import reported
+from evalkit.api.assert_trace import format_trial
 from evalkit.api.pipeline.request import Request
+from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
 from evalkit.api.settings import has_settings, load_settings
 from evalkit.core.errors import UsageError
@@ -53,7 +53,7 @@ class CaseTests:
 
     def run(self, ids: Sequence[str]) -> Outcomes:
         chosen = () if set(ids) == self.cases.keys() else tuple(ids)
-        view = reported(run_suite(Request(root=self.root, ids=chosen)))
+        view = report_run(run_suite(Request(root=self.root, ids=chosen)))
         decision = view.decision
         lines = [f"{decision.verdict.upper()}: {view.advice}", *decision.reasons]
         lines += [f"Note: {note}" for note in decision.notes]
@@ -103,6 +103,6 @@ def _outcome(case: CaseView, view: RunView) -> Outcome:
     if divergence := view.decision.explanation.divergences.get(case.id):
         lines += [f"Step {divergence.step} was: {divergence.before}", f"and is now: {divergence.now}"]
     parts = [for_log("\n".join(filter(None, lines)))]
-    parts += [trial_text(result, view.stored.trace(case.id, result.trial))] if result else []
+    parts += [format_trial(result, view.stored.trace(case.id, result.trial))] if result else []
     parts.append(for_log(f"Run it again: {view.rerun_command(case.id)}"))
     return Outcome(status="fail" if is_failure else "error", text="\n\n".join(parts))

@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evalkit.api.pipeline.conclude import gated
+from evalkit.api.pipeline.finish import gate_run
 from evalkit.api.pipeline.plan import Plan
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import find_rescorable, rescore
-from evalkit.api.pipeline.resume import with_gate_of
+from evalkit.api.pipeline.start import inherit_gate
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
@@ -22,13 +22,13 @@ from evalkit.suite import Suite, load_suite
 def diff_runs(old: str, new: str, request: Request) -> RunView:
     runs_folder = load_settings(request.root, **request.options).runs_folder
     before, now = (open_run(find_run(runs_folder, name)) for name in (old, new))
-    settings = load_settings(request.root, **with_gate_of(now, request).options)
+    settings = load_settings(request.root, **inherit_gate(now, request).options)
     before = _match_scoring(before, now, settings)
     # Neither folder is written to: each has its own verdict, and a baseline is under version control.
     report = (
         settings.runs_folder / "diffs" / f"{before.folder.resolve().name}-to-{now.folder.resolve().name}.html"
     )
-    return RunView(now, gated(now, before, settings, can_rerun=False), before, report, is_diff=True)
+    return RunView(now, gate_run(now, before, settings, can_rerun=False), before, report, is_diff=True)
 
 
 def _match_scoring(before: StoredRun, now: StoredRun, settings: Settings) -> StoredRun:

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.request import Request
-from evalkit.api.pipeline.resume import jobs_left, planned
+from evalkit.api.pipeline.start import jobs_left, plan_run
 from evalkit.core.result import Result
 from evalkit.core.usage import Usage, total_usage
 from evalkit.core.words import plural
@@ -34,7 +34,7 @@ class Forecast:
 
 def forecast(request: Request, default_trials: int = 1, command: str = "run") -> Forecast:
     """When resuming, of what is left to do."""
-    plan, resumed = planned(request, command)
+    plan, resumed = plan_run(request, command)
     cases = len(plan.suite.cases)
     trials = cases * (plan.settings.trials or default_trials)
     if resumed:

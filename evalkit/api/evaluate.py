@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.api.pipeline.conclude import reported
 from evalkit.api.pipeline.request import Request
+from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
 from evalkit.core.case import Case
 from evalkit.core.decision import Verdict
@@ -91,7 +91,7 @@ def evaluate(
         root: The project's folder, if it is not the current one.
         settings: Any key of the settings, such as `model`, `trials` or `min_pass_rate`.
     """
-    return _evaluated(request_for(agent, cases, tags, ids, root, settings))
+    return _evaluate(request_for(agent, cases, tags, ids, root, settings))
 
 
 async def evaluate_async(
@@ -108,13 +108,13 @@ async def evaluate_async(
         request_for(agent, cases, tags, ids, root, settings), callers_loop=asyncio.get_running_loop()
     )
     try:
-        return await asyncio.to_thread(_evaluated, request)
+        return await asyncio.to_thread(_evaluate, request)
     finally:
         request.stop.set()
 
 
-def _evaluated(request: Request) -> Evaluation:
-    return Evaluation(reported(run_suite(request)))
+def _evaluate(request: Request) -> Evaluation:
+    return Evaluation(report_run(run_suite(request)))
 
 
 def request_for(

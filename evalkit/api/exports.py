@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from evalkit.core.errors import UsageError
+from evalkit.core.errors import UsageError, noting
 from evalkit.core.files import descriptor_of, shown, writing
 
 _START_OF_AN_EXPORT = re.compile(
@@ -16,19 +16,37 @@ _START_OF_AN_EXPORT = re.compile(
 )
 
 
-def remove_export(path: Path) -> None:
-    """Remove the file if evalkit wrote it, so that CI cannot take it for a later command's result."""
-    if not _is_export(path):
-        return
-    with writing(path):
-        try:
-            path.resolve().unlink(missing_ok=True)
-        except OSError:
-            # A file can be writable in a folder that is not.
-            os.truncate(path, 0)
+@contextmanager
+def guard_exports(exports: Sequence[Path], inputs: Sequence[Path], *, will_write: bool) -> Iterator[None]:
+    """Make sure that a command leaves exports behind only if it ends with its verdict."""
+    if will_write:
+        # Before any work, since a command that is killed cannot clean up.
+        remove_exports(exports)
+        for path in exports:
+            _refuse_to_overwrite_input(path, inputs)
+    try:
+        yield
+    except BaseException:
+        with suppress(UsageError):
+            remove_exports(exports)
+        raise
 
 
-def refuse_to_overwrite_input(path: Path, named: Iterable[Path]) -> None:
+def remove_exports(paths: Iterable[Path]) -> None:
+    """Remove those that evalkit wrote, so that CI cannot take them for a later command's result."""
+    problems: list[str] = []
+    for path in filter(_is_export, paths):
+        with noting(problems), writing(path):
+            try:
+                path.resolve().unlink(missing_ok=True)
+            except OSError:
+                # A file can be writable in a folder that is not.
+                os.truncate(path, 0)
+    if problems:
+        raise UsageError(*problems)
+
+
+def _refuse_to_overwrite_input(path: Path, named: Iterable[Path]) -> None:
     """`named` are the other files and folders that the command was given."""
     if not _is_plain_file(path) or _is_export(path):
         return

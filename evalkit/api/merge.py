@@ -1,26 +1,29 @@
 """`evalkit merge`: join the shards of a run, and gate the whole as if it had never been split."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evalkit.api.pipeline.conclude import finished, gated, never_a_pass
 from evalkit.api.pipeline.execute import unreached_model
+from evalkit.api.pipeline.finish import finish_run, gate_run, withhold_pass
 from evalkit.api.pipeline.plan import open_baseline
 from evalkit.api.pipeline.request import Request
-from evalkit.api.pipeline.resume import given_options, plan_to_go_on
-from evalkit.api.pipeline.shards import require_whole
+from evalkit.api.pipeline.start import edited_sources, given_options, plan_resumed_run
 from evalkit.api.run import run_plan
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
+from evalkit.core.words import shorten
 from evalkit.gate import more_trials
 from evalkit.report.view import RunView
 from evalkit.store import (
     RunWriter,
+    Setup,
+    Shard,
     StoredRun,
     apply_rescored,
     baseline_digest,
@@ -35,13 +38,15 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
     """The shards' own options stand where `request` gives none."""
     runs_folder = load_settings(request.root, **request.options).runs_folder
     shards = [open_run(find_run(runs_folder, name)) for name in names]
-    require_whole(shards)
-    setup = dict(shards[0].setup)
-    record = setup.pop("shard")
-    setup["options"] = setup["options"] | given_options(record["gate"]) | given_options(request.options)
-    settings = load_settings(request.root, **setup["options"])
+    _require_whole(shards)
+    first, record = shards[0].setup, _shard_of(shards[0])
+    options = (first.options or {}) | given_options(record.gate) | given_options(request.options)
+    setup = Setup.model_validate(
+        first.model_dump(exclude_unset=True, exclude={"shard"}) | {"options": options}
+    )
+    settings = load_settings(request.root, **options)
     baseline = open_baseline(settings)
-    if baseline_digest(baseline) != record["baseline"]:
+    if baseline_digest(baseline) != record.baseline:
         raise UsageError(
             f"{shown(settings.baseline_folder)}: {'is not' if baseline else 'does not hold'} the baseline "
             "that the shards ran against; merge in a checkout of their commit, or name it with --baseline"
@@ -50,22 +55,22 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
     with _joined(shards, settings, setup) as writer:
         baseline = baseline and apply_rescored(baseline, writer.stored.folder)
         if not more_trials(writer.stored.run, baseline.run if baseline else None, settings):
-            return finished(writer, gated(writer.stored, baseline, settings, can_rerun=True), baseline)
+            return finish_run(writer, gate_run(writer.stored, baseline, settings, can_rerun=True), baseline)
     # Only the whole can tell whether the suite needs another pass.
-    cap = record["max_cost"] and record["max_cost"] * len(shards)
+    cap = record.max_cost and record.max_cost * len(shards)
     try:
-        plan = plan_to_go_on(replace(request, options=request.options | {"max_cost": cap}), writer.stored)
+        plan = plan_resumed_run(replace(request, options=request.options | {"max_cost": cap}), writer.stored)
         return run_plan(plan, writer.stored.folder)
     except UsageError as error:
         return _left_open(writer.stored.folder, baseline, settings, error)
 
 
-def _joined(shards: Sequence[StoredRun], settings: Settings, setup: dict[str, Any]) -> RunWriter:
+def _joined(shards: Sequence[StoredRun], settings: Settings, setup: Setup) -> RunWriter:
     """A new run with every shard's trials, in the order of the suite."""
     by_place = {
         place: (shard, case)
         for shard in shards
-        for place, case in zip(shard.setup["shard"]["places"], shard.run.cases.values(), strict=True)
+        for place, case in zip(_shard_of(shard).places, shard.run.cases.values(), strict=True)
     }
     in_order = [by_place[place] for place in sorted(by_place)]
     run = Run(_snapshot(shards), {case.id: replace(case, results=[]) for _, case in in_order})
@@ -112,6 +117,89 @@ def _left_open(folder: Path, baseline: StoredRun | None, settings: Settings, why
         "Go on with `evalkit run --resume`."
     )
     with RunWriter.resume(folder, settings.redactor()) as writer:
-        writer.stored.setup["stopped"] = True
-        decision = gated(writer.stored, baseline, settings, can_rerun=True)
-        return finished(writer, never_a_pass(decision, reason), baseline)
+        writer.stored.setup.stopped = True
+        decision = gate_run(writer.stored, baseline, settings, can_rerun=True)
+        return finish_run(writer, withhold_pass(decision, reason), baseline)
+
+
+def _require_whole(shards: Sequence[StoredRun]) -> None:
+    if not shards:
+        raise UsageError("name the run of each shard, as in `evalkit merge shards/*/*`")
+    for find_problems in (_unfit, _mismatches, _other_prompts, _gaps):
+        if problems := list(find_problems(shards)):
+            raise UsageError(*problems)
+
+
+def _shard_of(stored: StoredRun) -> Shard:
+    if stored.setup.shard is None:
+        raise UsageError(
+            f"{shown(stored.folder)}: is not a shard; only runs made with `evalkit run --shard` can be merged"
+        )
+    return stored.setup.shard
+
+
+def _unfit(shards: Sequence[StoredRun]) -> Iterator[str]:
+    for shard in shards:
+        where, run = shown(shard.folder), shard.run
+        short = any(len(case.results) < run.snapshot.trials for case in run.cases.values())
+        if run.snapshot.shard is None:
+            yield f"{where}: is not a shard; only runs made with `evalkit run --shard` can be merged"
+        elif shard.decision is None or shard.setup.stopped or short:
+            yield f"{where}: this shard did not finish; go on with `evalkit run --resume`, or run it again"
+        elif len(run.cases) != len(_shard_of(shard).places):
+            yield f"{where}: cases are missing from this shard; copy its folder again"
+
+
+def _mismatches(shards: Sequence[StoredRun]) -> Iterator[str]:
+    first, *others = shards
+    wanted = _common_to_all(first)
+    for shard in others:
+        differing = [name for name, value in _common_to_all(shard).items() if value != wanted[name]]
+        differing = differing or edited_sources(first.setup, shard.setup)
+        if not differing and shard.run.snapshot.code != first.run.snapshot.code:
+            differing = ["the agent's files"]
+        if differing:
+            yield _not_of_one_run(shard, first, differing)
+
+
+def _other_prompts(shards: Sequence[StoredRun]) -> Iterator[str]:
+    """A function's prompt shows only in its traces, and is known to be fixed only where cases shared it."""
+    fixed = [shard for shard in shards if len(shard.run.cases) > 1 and len(shard.run.snapshot.prompts) == 1]
+    for shard in fixed[1:]:
+        if shard.run.snapshot.prompts != fixed[0].run.snapshot.prompts:
+            yield _not_of_one_run(shard, fixed[0], ["the prompt"])
+
+
+def _not_of_one_run(shard: StoredRun, first: StoredRun, differing: Sequence[str]) -> str:
+    return (
+        f"{shown(shard.folder)}: is not of one run with {shown(first.folder)}; they differ in "
+        f"{', '.join(differing)}. Run every shard on one commit, with the same options"
+    )
+
+
+def _common_to_all(shard: StoredRun) -> dict[str, Any]:
+    snapshot, record = shard.run.snapshot, _shard_of(shard)
+    assert snapshot.shard
+    return {
+        "the number of shards": snapshot.shard[1],
+        "the cases or their scoring": (record.suite, snapshot.filtered),
+        **{f"`{name}`": value for name, value in shard.setup.tested.items()},
+        "the agent's code, prompt, tools or settings": shard.setup.agent,
+        "`mode`": snapshot.mode,
+        "`trials`": snapshot.trials,
+        # A shard that records makes its own checkout dirty.
+        "the commit": snapshot.commit and snapshot.commit.removesuffix("-dirty"),
+        "the baseline": record.baseline,
+        **{f"`{name}`": value for name, value in record.gate.items()},
+    }
+
+
+def _gaps(shards: Sequence[StoredRun]) -> Iterator[str]:
+    given = Counter(shard.run.snapshot.shard for shard in shards if shard.run.snapshot.shard)
+    for (index, count), times in given.items():
+        if times > 1:
+            folders = [shown(shard.folder) for shard in shards if shard.run.snapshot.shard == (index, count)]
+            yield f"shard {index}/{count} is given {times} times ({', '.join(folders)}); name one run of it"
+    _, count = next(iter(given))
+    if missing := [f"{index}/{count}" for index in range(1, count + 1) if (index, count) not in given]:
+        yield f"a shard is missing, so the whole cannot be gated: {shorten(', '.join(missing))}"

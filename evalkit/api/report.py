@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from evalkit.api.exports import is_job_summary, remove_export
+from evalkit.api.exports import is_job_summary, remove_exports
+from evalkit.api.pipeline.finish import withhold_pass
 from evalkit.core.decision import CaseDecision, Decision
 from evalkit.core.errors import UsageError
 from evalkit.core.files import save, shown, writing
@@ -16,6 +17,16 @@ from evalkit.report.markdown import as_markdown
 from evalkit.report.table import as_csv
 from evalkit.report.view import RunView
 from evalkit.store import StoredRun, apply_rescored, find_run, open_run
+
+
+def report_run(view: RunView, **exports: Path | None) -> RunView:
+    """Write the reports. If one cannot be written, the verdict is still given, and says so."""
+    try:
+        write_reports(view, **exports)
+    except UsageError as error:
+        written = view.report_path if view.report_path and view.report_path.exists() else None
+        return RunView(view.stored, withhold_pass(view.decision, f"{error}."), view.baseline, written)
+    return view
 
 
 def write_reports(
@@ -37,8 +48,7 @@ def write_reports(
     except UsageError:
         # The run is no longer a pass, and the exports written so far say that it is.
         if view.decision.verdict == "pass":
-            for path in filter(None, (markdown, junit, csv)):
-                remove_export(path)
+            remove_exports(filter(None, (markdown, junit, csv)))
         raise
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from evalkit.api.pipeline.conclude import finished, gated
 from evalkit.api.pipeline.execute import Jobs, execute
-from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, selected
+from evalkit.api.pipeline.finish import finish_run, gate_run
+from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, select_cases
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import rescore
-from evalkit.api.pipeline.resume import gate_options, with_gate_of
-from evalkit.api.pipeline.sources import Pairing, Sample, Sources, numbered, read_sources
+from evalkit.api.pipeline.sources import Pairing, Sample, Sources, number_trials, read_sources
+from evalkit.api.pipeline.start import gate_options, inherit_gate
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
@@ -25,7 +25,7 @@ from evalkit.llm import Gateway
 from evalkit.report.view import RunView
 from evalkit.run.executor import Job
 from evalkit.scorers import Scoring
-from evalkit.store import RunWriter
+from evalkit.store import RunWriter, Setup
 from evalkit.suite import Suite
 
 _UNASKED = "No case fits these traces, so only the checks that need none were made. --cases names a suite."
@@ -49,11 +49,7 @@ class Rescoring:
         trials = (sum(s.purpose == "planned" for s in each.values()) for each in self.samples.values())
         run = self.plan.new_run(max(1, min(trials, default=1)), self.tested)
         plan = self.plan
-        setup = {
-            "command": command,
-            "unasked": self.unasked,
-            "gate_options": gate_options(plan.request.options),
-        }
+        setup = Setup(command=command, unasked=self.unasked, gate_options=gate_options(plan.request.options))
         redactor = plan.gateway.redactor
         writer = RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, redactor, setup)
         with ExitStack() as held, writing(writer.stored.folder):
@@ -86,16 +82,16 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
         stored = writer.stored
         baseline = baseline and rescore(baseline, rescoring.plan, stored.run, stored.folder)
         execute(rescoring.plan, writer, rescoring.jobs)
-        decision = gated(stored, baseline, settings, can_rerun=False)
+        decision = gate_run(stored, baseline, settings, can_rerun=False)
         if rescoring.unasked:
             decision = decision.model_copy(update={"notes": (_UNASKED, *decision.notes)})
-        return finished(writer, decision, baseline)
+        return finish_run(writer, decision, baseline)
 
 
 def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool = False) -> Rescoring:
     """`reuse_results` keeps those whose scoring is unchanged, where they cannot be had again for free."""
     sources = read_sources(names, load_settings(request.root, **request.options).runs_folder)
-    request = with_gate_of(sources.runs[0], request) if sources.runs else request
+    request = inherit_gate(sources.runs[0], request) if sources.runs else request
     settings = load_settings(request.root, **request.options)
     gateway = Gateway(settings)
     scoring = Scoring(settings, gateway)
@@ -106,11 +102,11 @@ def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool
         places = {str(sample.case): sample.where for sample in sources.samples}
         whole = Suite(tuple(Case(id=case_id, expect=settings.defaults) for case_id in places), places, True)
     by_case = _by_case(sources, whole)
-    suite = selected(whole, request)
+    suite = select_cases(whole, request)
     if sources.runs and all(stored.run.snapshot.partial for stored in sources.runs):
         ran = {case_id for stored in sources.runs for case_id in stored.run.cases}
         suite = replace(suite, cases=tuple(case for case in suite.cases if case.id in ran), filtered=True)
-    samples = {case.id: numbered(by_case[case.id]) for case in suite.cases if case.id in by_case}
+    samples = {case.id: number_trials(by_case[case.id]) for case in suite.cases if case.id in by_case}
     if not samples:
         raise UsageError(f"{', '.join(names)}: holds no trace of these cases as they are now")
     standing = frozenset(

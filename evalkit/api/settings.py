@@ -38,7 +38,7 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
         os.environ.setdefault(name, value)
     in_file = list(_file_layer(root))
     layers = [*in_file, *_environment_layers(), *_option_layers(options, root)]
-    values: dict[str, Any] = reduce(_merged, (layer.values for layer in layers), {})
+    values: dict[str, Any] = reduce(_merge, (layer.values for layer in layers), {})
     for key in _LIST_KEYS:
         if isinstance(values.get(key), str | Path):
             values[key] = [values[key]]
@@ -163,10 +163,10 @@ def _layer(location: tuple[str, ...], value: Any, name: str) -> _Layer:
     return _Layer(value, lambda _: name)
 
 
-def _merged(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
     """Tables merge key by key, so that --judge-model leaves the judge's other settings alone."""
     tables = [key for key in upper if isinstance(upper[key], dict) and isinstance(lower.get(key), dict)]
-    return lower | upper | {key: _merged(lower[key], upper[key]) for key in tables}
+    return lower | upper | {key: _merge(lower[key], upper[key]) for key in tables}
 
 
 def _depth(values: Any, location: Location) -> int:

@@ -11,27 +11,26 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from evalkit.cli.exports import Exports
+from evalkit.cli.output import BAD_USAGE, INCONCLUSIVE, INTERRUPTED, guard_named_exports, print_problems
 from evalkit.core.errors import UsageError
 from evalkit.core.files import describe_os_error
 
-BAD_USAGE, INCONCLUSIVE, INTERRUPTED = 2, 3, 130
 _exit_now = os._exit
 
 # Each is imported only when it is asked for, so that --help is instant.
 _COMMANDS = {
-    "init:init": "Write a starter project that runs at once.",
-    "run:run": "Run the suite, score it, compare it with the baseline, and gate.",
-    "baseline:baseline": "Run several trials and keep them to compare with.",
-    "score:score": "Score recorded traces or an earlier run, and gate.",
-    "diff:diff": "Compare and gate two runs, or a baseline and a run.",
-    "merge:merge": "Join the shards of a run, and gate the whole.",
-    "compare:compare": "Set models, endpoints, prompts, agents or finished runs side by side.",
-    "ablate:ablate": "Find which rules of a prompt the cases depend on.",
-    "check:check": "List every problem in the suite, without running it.",
-    "report:report": "Write a run's report again.",
-    "show:show": "Print a case's trace.",
-    "history:history": "List the runs, what changed in each, and the flakiest cases.",
+    "project:init": "Write a starter project that runs at once.",
+    "gating:run": "Run the suite, score it, compare it with the baseline, and gate.",
+    "gating:baseline": "Run several trials and keep them to compare with.",
+    "gating:score": "Score recorded traces or an earlier run, and gate.",
+    "gating:diff": "Compare and gate two runs, or a baseline and a run.",
+    "gating:merge": "Join the shards of a run, and gate the whole.",
+    "variants:compare": "Set models, endpoints, prompts, agents or finished runs side by side.",
+    "variants:ablate": "Find which rules of a prompt the cases depend on.",
+    "project:check": "List every problem in the suite, without running it.",
+    "project:report": "Write a run's report again.",
+    "project:show": "Print a case's trace.",
+    "project:history": "List the runs, what changed in each, and the flakiest cases.",
     "failures:app": "Keep a library of known failures.",
     "judge:app": "Label trials, and measure the judge against the labels.",
 }
@@ -53,7 +52,8 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
     )
     for place, (target, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"evalkit.cli.{target}", name=target.partition(":")[0], help=summary, sort_key=place)
+        name = target.removesuffix(":app").rpartition(":")[2]
+        app.command(f"evalkit.cli.{target}", name=name, help=summary, sort_key=place)
     return app
 
 
@@ -75,7 +75,7 @@ def main() -> NoReturn:
 
 def _exit_code() -> int:
     try:
-        with Exports(sys.argv[1:]).guarded():
+        with guard_named_exports(sys.argv[1:]):
             code = _app()(exit_on_error=False) or 0
             if not sys.stdout.closed:
                 sys.stdout.flush()
@@ -97,8 +97,6 @@ def _exit_code() -> int:
 
 
 def _refuse(*problems: str) -> int:
-    from evalkit.cli.output import print_problems
-
     with suppress(OSError):  # The disk that holds the log may be full too.
         print_problems(problems)
     return BAD_USAGE

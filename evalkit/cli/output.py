@@ -3,28 +3,43 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
-from evalkit.cli import INCONCLUSIVE, INTERRUPTED
-from evalkit.cli.options import Output
+from evalkit.api.exports import guard_exports
 from evalkit.core.files import descriptor_of
-from evalkit.core.words import plural
-from evalkit.report.html.chart_process import start_ahead
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from evalkit.api.dry_run import Forecast
+    from evalkit.cli.options import Output
     from evalkit.report.variants.ablation import Ablation
     from evalkit.report.variants.comparison import Comparison
     from evalkit.report.view import RunView
 
 Found = TypeVar("Found", "Comparison", "Ablation")
 
+BAD_USAGE, INCONCLUSIVE, INTERRUPTED = 2, 3, 130
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": INCONCLUSIVE}
 _MOST_PROBLEMS = 200
+
+
+def guard_named_exports(arguments: Sequence[str]) -> AbstractContextManager[None]:
+    """Guard the export files on a command line. Its words are read here, since the parser may refuse them."""
+    words = [word for each in arguments for word in (each.split("=", 1) if each[:2] == "--" else [each])]
+    exports, inputs = [], []
+    for option, word in pairwise(words):
+        if option in ("--markdown", "--junit", "--csv"):
+            exports.append(Path(word))
+        # An agent is written file.py:object.
+        elif name := word.rpartition(":")[0] if option == "--agent" else word:
+            inputs.append(Path(name))
+    will_write = {"--help", "-h", "--version", "--dry-run"}.isdisjoint(words)
+    return guard_exports(exports, inputs, will_write=will_write)
 
 
 def claim_stdout() -> TextIO:
@@ -46,22 +61,24 @@ def print_json(value: Any, stdout: TextIO) -> None:
 class Outlet:
     """Made before anything heavy is imported, so that the charts' process starts beside those imports."""
 
-    def __init__(self, output: Output | None) -> None:
+    def __init__(self, output: "Output") -> None:
+        from evalkit.report.html.chart_process import start_ahead
+
         self._stdout = claim_stdout()
-        self._output = output or Output()
+        self._output = output
         start_ahead()
 
     def verdict(self, view: "RunView") -> int:
         """Write the run's reports, print its summary, and give the exit code."""
         from rich.console import Console
 
-        from evalkit.api.pipeline.conclude import reported
+        from evalkit.api.report import report_run
         from evalkit.report.summary import as_json
         from evalkit.report.terminal.run import print_summary
 
         output = self._output
         exports = {"markdown": output.markdown, "junit": output.junit, "csv": output.csv}
-        view = reported(view, **{kind: self._destination(path) for kind, path in exports.items()})
+        view = report_run(view, **{kind: self._destination(path) for kind, path in exports.items()})
         if output.json:
             print_json(as_json(view), self._stdout)
         else:
@@ -69,6 +86,8 @@ class Outlet:
         return EXIT_CODES[view.decision.verdict]
 
     def forecast(self, forecast: "Forecast") -> int:
+        from evalkit.core.words import plural
+
         if self._output.json:
             print_json(asdict(forecast), self._stdout)
         else:

@@ -105,9 +105,9 @@ class RunView:
     def advice(self) -> str:
         """The verdict, as an answer to "may I merge?"."""
         setup, passed = self.stored.setup, self.decision.verdict == "pass"
-        if setup.get("command", "").startswith("baseline") and not self.is_diff:
+        if setup.command.startswith("baseline") and not self.is_diff:
             return "The baseline is written" if passed else "The baseline was not written"
-        if passed and setup.get("unasked"):
+        if passed and setup.unasked:
             return "The checks that need no case found no fault"
         if passed and self.run.snapshot.partial:
             return "These cases pass, but the whole suite did not run"
@@ -216,18 +216,18 @@ class RunView:
     @cached_property
     def rerun_start(self) -> str:
         """The command that makes this run again, to which `case_option` is added."""
-        snapshot, given = self.run.snapshot, self.stored.setup.get("options", {})
+        snapshot, given = self.run.snapshot, self.stored.setup.options or {}
         if snapshot.agent is None:
             return f"evalkit score {shlex.quote(shown(self.stored.folder))}"
         options = {
             "agent": snapshot.agent,
             # As an option, the model of the settings file would replace the agent's own.
-            "model": given.get("model") if "options" in self.stored.setup else snapshot.model,
+            "model": snapshot.model if self.stored.setup.options is None else given.get("model"),
             "mode": snapshot.mode != "live" and snapshot.mode,
             "trials": snapshot.trials > 1 and snapshot.trials,
             **{name: given.get(name) for name in ("judge_model", "timeout", "baseline", "gate")},
         }
-        words = [shlex.quote(str(path)) for path in self.stored.setup.get("cases") or ()]
+        words = [shlex.quote(str(path)) for path in self.stored.setup.cases or ()]
         words += [
             _option(f"--{name.replace('_', '-')}", str(value)) for name, value in options.items() if value
         ]

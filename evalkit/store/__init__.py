@@ -1,6 +1,7 @@
 """Runs and baselines on disk."""
 
 from evalkit.store.baseline import in_the_way, write_baseline
+from evalkit.store.layout import Setup, Shard
 from evalkit.store.replacing import restore_folder
 from evalkit.store.rescored import apply_rescored, baseline_digest, copy_rescored, rescored_results
 from evalkit.store.runs import (
@@ -19,6 +20,8 @@ from evalkit.store.writer import RunWriter
 __all__ = [
     "Headline",
     "RunWriter",
+    "Setup",
+    "Shard",
     "StoredRun",
     "apply_rescored",
     "baseline_digest",

@@ -1,9 +1,12 @@
 """The files of a run and of a baseline, and the manifest that names their format and version."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
 
 from evalkit.core.files import read_text, shown, write_atomically
 from evalkit.core.jsontext import to_json
@@ -31,11 +34,60 @@ TRACES = "traces.jsonl"
 SHARED = "shared.jsonl"
 
 
+class Shard(Model):
+    """What one shard knows of the whole run, so that a merge can check the shards against each other."""
+
+    # A digest of the cases of all the shards.
+    suite: str
+    # Where this shard's cases stand in the whole suite.
+    places: list[int]
+    # A digest of the baseline.
+    baseline: str | None
+    # The gate's settings, so that a merge away from the settings file drops no floor.
+    gate: dict[str, Any]
+    max_cost: float | None
+
+
+class Setup(Model):
+    """How a run was started: all that is needed to resume it, merge it or run it again.
+
+    Only the fields that were set are stored.
+    """
+
+    model_config = ConfigDict(frozen=False, extra="allow")
+
+    # "run", "score", "baseline", "baseline --add" or "baseline --from".
+    command: str = ""
+    # Its name in a comparison or an ablation.
+    variant: str | None = None
+    # The settings given as options. None unless `run` or `baseline` ran an agent.
+    options: dict[str, Any] | None = None
+    # The case files or folders that were named, and the filters.
+    cases: Sequence[str] | None = None
+    tags: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    # Digests of the agent as its adapter sees it, of each of its files, and of `agent`, `model` and `params`.
+    agent: str | None = None
+    sources: dict[str, str] = {}
+    tested: dict[str, str] = {}
+    # Traces were scored that have no cases.
+    unasked: bool = False
+    # The gate's options, where traces were only scored.
+    gate_options: dict[str, Any] = {}
+    # A digest of the baseline whose traces this run scores again.
+    baseline: str | None = None
+    # `baseline --no-traces`.
+    no_traces: bool = False
+    shard: Shard | None = None
+    # It ended early, as on a bad key or at the cost limit, and can be resumed.
+    stopped: bool = False
+
+
 class Manifest(Model):
     format: Literal["evalkit-run", "evalkit-baseline"]
     version: int
     snapshot: Snapshot
-    setup: dict[str, Any] = {}
+    setup: Setup = Field(default_factory=Setup)
     # What the run was compared with, relative to the run's folder so that a project can be moved.
     baseline: str | None = None
     headline: dict[str, Any] | None = None
@@ -67,8 +119,8 @@ def write_manifest(path: Path, manifest: Manifest, redactor: Redactor) -> Manife
     """Returns the manifest as it was written, with secrets masked."""
     record = plain(manifest)
     record["snapshot"] = masked(record["snapshot"], redactor, keep=("started", "commit"))
-    if manifest.setup:
-        record["setup"] = masked(record["setup"], redactor)
+    if setup := manifest.setup.model_dump(exclude_unset=True):
+        record["setup"] = masked(setup, redactor)
     if manifest.headline:
         record["headline"] = masked(record["headline"], redactor)
     write_atomically(path, to_json(record, indent=2) + "\n")

@@ -24,7 +24,7 @@ def apply_rescored(baseline: StoredRun, run_folder: Path) -> StoredRun:
     old = baseline.run.cases
     rescored: dict[str, CaseResults] = {}
     for stored in map(open_run, list_runs(run_folder / RESCORED)):
-        if stored.setup["baseline"] == baseline_digest(baseline):
+        if stored.setup.baseline == baseline_digest(baseline):
             cases = stored.run.cases.values()
             rescored |= {case.id: case for case in cases if len(case.results) == len(old[case.id].samples)}
     tallies = {case_id: old[case_id].tally for case_id in rescored}

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from evalkit.core.case import Case
 from evalkit.core.decision import Decision
@@ -13,6 +12,7 @@ from evalkit.core.files import write_atomically
 from evalkit.core.run import Run, TraceLookup
 from evalkit.core.secrets.stored import MaskedCase
 from evalkit.core.trace import Trace
+from evalkit.store.layout import Setup
 from evalkit.store.records import damage_at, record_at, whole_lines
 
 
@@ -28,8 +28,7 @@ class StoredRun:
     # What the run was compared with.
     baseline_folder: Path | None = None
     is_baseline: bool = False
-    # Whatever the run's starter needs to resume it.
-    setup: dict[str, Any] = field(default_factory=dict)
+    setup: Setup = field(default_factory=Setup)
 
     def trace(self, case_id: str, trial: int) -> Trace | None:
         return self.lookup(case_id, trial)

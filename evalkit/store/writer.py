@@ -54,7 +54,7 @@ class RunWriter:
         run: Run,
         cases: Sequence[Case],
         redactor: Redactor,
-        setup: dict[str, Any] | None = None,
+        setup: layout.Setup | None = None,
     ) -> Self:
         """Starts a run in a folder of its own. `run` is kept up to date in place."""
         try:
@@ -65,7 +65,9 @@ class RunWriter:
                 _write_lines(folder / layout.PLAN, plan)
                 _write_lines(folder / layout.CASES, (_case_line(case, redactor) for case in cases))
                 traces = RunTraces(folder)
-                stored = StoredRun(folder, run, traces, StoredCases(folder / layout.CASES), setup=setup or {})
+                stored = StoredRun(
+                    folder, run, traces, StoredCases(folder / layout.CASES), setup=setup or layout.Setup()
+                )
                 writer = cls(stored, traces, redactor, held)
                 held.push(writer)
                 for result in run.results:

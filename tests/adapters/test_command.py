@@ -185,7 +185,7 @@ def test_a_model_must_reach_the_program(project, agent, verdict):
 
 def test_an_edited_script_is_another_agent(project):
     first, same, edited = (
-        run(project, script(project, text)).stored.setup["agent"] for text in ("echo a", "echo a", "echo b")
+        run(project, script(project, text)).stored.setup.agent for text in ("echo a", "echo a", "echo b")
     )
     assert first == same != edited
 

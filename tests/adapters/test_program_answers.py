@@ -152,4 +152,4 @@ def test_the_models_reply_is_no_answer_where_none_was_seen(project):
 
 def test_another_answer_setting_is_another_agent(project):
     one, other = (run(project, "cmd:echo a", command=each) for each in ({}, {"answer": "stdout"}))
-    assert one.stored.setup["agent"] != other.stored.setup["agent"]
+    assert one.stored.setup.agent != other.stored.setup.agent

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.api.pipeline.conclude import reported
-from evalkit.api.report import write_reports
+from evalkit.api.report import report_run, write_reports
 from evalkit.api.run import run_suite
-from evalkit.cli.exports import Exports
+from evalkit.cli.output import guard_named_exports
 from evalkit.core.errors import UsageError
 from tests.support.project import case
 
@@ -53,7 +52,7 @@ def test_help_leaves_the_exports(project, green):
 
 
 def test_an_interruption_removes_what_was_just_written(project, green):
-    with pytest.raises(KeyboardInterrupt), Exports(["run", *OPTIONS]).guarded():
+    with pytest.raises(KeyboardInterrupt), guard_named_exports(["run", *OPTIONS]):
         write_reports(green, markdown=project.root / "out/a.md")
         raise KeyboardInterrupt
     assert left(project) == []
@@ -62,7 +61,7 @@ def test_an_interruption_removes_what_was_just_written(project, green):
 def test_a_pass_that_cannot_be_written_in_full_leaves_no_green_export(project, green):
     out = project.root / "out"
     (out / "a.csv").unlink()
-    view = reported(green, markdown=out / "a.md", junit=out / "a.xml", csv=project.root / "bot.py/a.csv")
+    view = report_run(green, markdown=out / "a.md", junit=out / "a.xml", csv=project.root / "bot.py/a.csv")
     assert (view.decision.verdict, left(project)) == ("inconclusive", [])
     assert "bot.py is a file, where a folder is needed" in view.decision.reasons[0]
 
@@ -70,7 +69,7 @@ def test_a_pass_that_cannot_be_written_in_full_leaves_no_green_export(project, g
 def test_a_link_is_kept_and_other_programs_files_are_not_removed(project, green):
     (project.root / "link.md").symlink_to("out/a.md")
     other = project.write("pytest.xml", '<?xml version="1.0"?>\n<testsuites name="pytest tests"/>')
-    with Exports(["run", "--markdown", "link.md", "--junit", "pytest.xml", "--csv", "out"]).guarded():
+    with guard_named_exports(["run", "--markdown", "link.md", "--junit", "pytest.xml", "--csv", "out"]):
         assert (project.root / "link.md").is_symlink() and other.exists()
         assert left(project) == ["a.csv", "a.xml"]
 
@@ -81,7 +80,7 @@ def test_an_input_is_not_written_over(project, green, name):
         project.write(file, "id,input,answer\nb,Hi,ok\n")
     with (
         pytest.raises(UsageError, match="one of evalkit's inputs"),
-        Exports(["run", "more", "--csv", name]).guarded(),
+        guard_named_exports(["run", "more", "--csv", name]),
     ):
         pass
     assert (project.root / name).exists()
@@ -91,7 +90,7 @@ def test_the_job_summary_is_only_added_to_and_once(project, green):
     summary = project.root / "out/a.md"
     earlier = summary.read_text()
     os.environ["GITHUB_STEP_SUMMARY"] = str(summary)
-    with Exports(["run", "--markdown", str(summary)]).guarded():
+    with guard_named_exports(["run", "--markdown", str(summary)]):
         write_reports(green, markdown=summary)
     assert summary.read_text() == earlier * 2
 

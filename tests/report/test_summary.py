@@ -10,6 +10,7 @@ from evalkit.core.words import percent
 from evalkit.report.summary import as_json
 from evalkit.report.terminal.run import print_summary
 from evalkit.report.terminal.trial import print_trial
+from evalkit.store import Setup
 from tests.report.runs import printed, result, store, store_baseline, text_everywhere, trace, trials
 
 
@@ -155,10 +156,9 @@ def test_a_long_result_is_cut_unless_all_is_asked_for():
 
 def test_the_rerun_command_repeats_how_the_run_was_made(tmp_path):
     view = store(tmp_path, [result("a")], agent="cmd:bot {input}", model="m", mode="replay", trials=3)
-    view.stored.setup = {
-        "cases": ["my cases"],
-        "options": {"model": "m", "judge_model": "j", "concurrency": 2},
-    }
+    view.stored.setup = Setup(
+        cases=["my cases"], options={"model": "m", "judge_model": "j", "concurrency": 2}
+    )
 
     assert shlex.split(view.rerun_command("-$(x)")) == [
         *("evalkit", "run", "my cases", "--agent", "cmd:bot {input}", "--model", "m"),

@@ -46,7 +46,7 @@ def test_a_run_reads_back_as_it_was_written_even_after_a_move(tmp_path):
     written = finished(tmp_path / "here")
     (tmp_path / "here").rename(tmp_path / "there")
     stored = open_run(find_run(tmp_path / "there", None))
-    assert (stored.run, stored.decision, stored.setup) == (written.run, DECISION, {"cases": ["cases"]})
+    assert (stored.run, stored.decision, stored.setup.cases) == (written.run, DECISION, ["cases"])
     assert trials(stored) == [
         ("退款", 0, "pass"),
         ("退款", 1, "pass"),

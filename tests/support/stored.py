@@ -11,7 +11,7 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
 from evalkit.core.usage import Usage
 from evalkit.stats.intervals import Estimate
-from evalkit.store import RunWriter
+from evalkit.store import RunWriter, Setup
 
 PROMPT = "You are the shop's helper. 请简短回答。"
 TOOLS = [{"name": "get_order", "description": "Looks an order up.", "parameters": {"type": "object"}}]
@@ -68,7 +68,9 @@ def planned(cases=CASES):
 
 
 def start(runs_folder, cases=CASES, redactor=None):
-    return RunWriter.create(runs_folder, planned(cases), cases, redactor or Redactor(), {"cases": ["cases"]})
+    return RunWriter.create(
+        runs_folder, planned(cases), cases, redactor or Redactor(), Setup(cases=["cases"])
+    )
 
 
 def finished(runs_folder):

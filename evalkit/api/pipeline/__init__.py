@@ -1,1 +1,1 @@
-"""The stages that the commands share: request, plan, execute, conclude."""
+"""The stages that the commands share: request, plan, start, execute, finish."""

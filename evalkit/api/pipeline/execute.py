@@ -40,10 +40,10 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
                 )
                 await runner.run(jobs.each, jobs.count)
                 while not runner.stopped and (wanted := more(run)):
-                    await runner.run(list(_numbered(plan, run, wanted)), len(wanted))
-                if runner.stopped_by_cost:
+                    await runner.run(list(_number_jobs(plan, run, wanted)), len(wanted))
+                if runner.stopped_by_cost and writer.stored.setup.options:
                     # Or the cap would stop the run again as soon as it is resumed.
-                    writer.stored.setup.get("options", {}).pop("max_cost", None)
+                    writer.stored.setup.options.pop("max_cost", None)
                 return runner.stopped
 
     with _executor(plan) as executor:
@@ -61,7 +61,7 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
     else:
         doubts = [*run.snapshot.doubts, *([f"Scoring stopped early: {stopped}."] if stopped else [])]
     run.snapshot = run.snapshot.model_copy(update=seen | {"doubts": tuple(doubts)})
-    writer.stored.setup["stopped"] = bool(stopped and plan.player)
+    writer.stored.setup.stopped = bool(stopped and plan.player)
     # On a full disk the verdict is still worth giving.
     with suppress(OSError):
         writer.update(run.snapshot)
@@ -87,7 +87,7 @@ def _executor(plan: Plan) -> Iterator[Executor]:
         yield RayExecutor(plan.gateway, plan.scoring, briefing)
 
 
-def _numbered(plan: Plan, run: Run, wanted: list[tuple[str, Purpose]]) -> Iterator[Job]:
+def _number_jobs(plan: Plan, run: Run, wanted: list[tuple[str, Purpose]]) -> Iterator[Job]:
     latest: dict[str, int] = {}
     for case_id, purpose in wanted:
         latest[case_id] = latest.get(case_id, run.cases[case_id].results[-1].trial) + 1

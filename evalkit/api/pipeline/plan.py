@@ -91,7 +91,9 @@ def plan_to_play(request: Request) -> Plan:
         player = Player(load_agent(settings, request.agent), load_fixture(settings), session)
     tools = player.agent.tools if player else None
     with noting(problems):
-        whole = selected(read_suite(request, settings, lambda case: scoring.problems(case, tools)), request)
+        whole = select_cases(
+            read_suite(request, settings, lambda case: scoring.problems(case, tools)), request
+        )
         suite = whole.shard(*request.shard) if request.shard else whole
     if settings.executor == "ray" and find_spec("ray") is None:
         problems.append("--executor ray needs Ray: pip install 'evalkit-agents[ray]'")
@@ -117,7 +119,7 @@ def read_suite(request: Request, settings: Settings, check: Callable[[Case], lis
     return replace(suite, filtered=True) if _leaves_files_out(request, settings) else suite
 
 
-def selected(suite: Suite, request: Request) -> Suite:
+def select_cases(suite: Suite, request: Request) -> Suite:
     return suite.select(request.tags, request.ids)
 
 

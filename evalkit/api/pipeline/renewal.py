@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from evalkit.api.pipeline.conclude import finished, gated, never_a_pass
+from evalkit.api.pipeline.finish import finish_run, gate_run, withhold_pass
 from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.rescore import rescore
 from evalkit.core.decision import CaseDecision, Decision
@@ -56,11 +56,11 @@ class Renewal:
         decision = self._gate(stored)
         if objections := (*self._objections(stored.run), *objections):
             reasons = dict.fromkeys((*objections, *(decision.reasons if decision.verdict == "fail" else ())))
-            refusal = never_a_pass(decision, "").model_copy(update={"reasons": tuple(reasons), "notes": ()})
-            return finished(writer, refusal, self._before)
+            refusal = withhold_pass(decision, "").model_copy(update={"reasons": tuple(reasons), "notes": ()})
+            return finish_run(writer, refusal, self._before)
         if decision.verdict != "pass" and self._accept is None:
             reasons = dict.fromkeys((*decision.reasons, self._how_to_accept(stored)))
-            return finished(writer, decision.model_copy(update={"reasons": tuple(reasons)}), self._before)
+            return finish_run(writer, decision.model_copy(update={"reasons": tuple(reasons)}), self._before)
         accepted = (
             _acceptance(decision, self._accept) if self._accept and decision.verdict != "pass" else None
         )
@@ -72,7 +72,7 @@ class Renewal:
             "cases": {name: replace(case, blocking=False) for name, case in decision.cases.items()},
         }
         # Without the old baseline, whose traces are gone.
-        return finished(writer, decision.model_copy(update=written))
+        return finish_run(writer, decision.model_copy(update=written))
 
     def _open_old(self) -> StoredRun | None:
         try:
@@ -86,7 +86,7 @@ class Renewal:
     def _gate(self, stored: StoredRun) -> Decision:
         if self._before:
             can_rerun = self._plan.player is not None
-            return gated(stored, self._before, self._plan.settings, can_rerun=can_rerun, renewing=True)
+            return gate_run(stored, self._before, self._plan.settings, can_rerun=can_rerun, renewing=True)
         cases = dict.fromkeys(stored.run.cases, CaseDecision())
         failing = [case.id for case in stored.run.cases.values() if case.tally.failed]
         if self._damage and failing:

@@ -93,7 +93,7 @@ class Pairing:
         raise UsageError(f"{sample.where}: {cause}")
 
 
-def numbered(samples: Sequence[Sample]) -> dict[int, Sample]:
+def number_trials(samples: Sequence[Sample]) -> dict[int, Sample]:
     """One case's samples by trial number: their own where it is free, and otherwise the next free one."""
     trials: dict[int, Sample] = {}
     unnumbered = [s for s in samples if s.trial is None or trials.setdefault(s.trial, s) is not s]

@@ -150,7 +150,7 @@ def _run_names(runs: Sequence[StoredRun]) -> list[str]:
     """By the first thing that tells them all apart."""
     snapshots = [stored.run.snapshot for stored in runs]
     for names in (
-        [stored.setup.get("variant") for stored in runs],
+        [stored.setup.variant for stored in runs],
         [snapshot.model or ", ".join(snapshot.models_seen) for snapshot in snapshots],
         [snapshot.agent for snapshot in snapshots],
     ):

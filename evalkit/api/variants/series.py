@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evalkit.api.pipeline.conclude import finished, gated
 from evalkit.api.pipeline.execute import execute
+from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, plan_to_play
 from evalkit.api.pipeline.request import Request
-from evalkit.api.pipeline.resume import jobs_left
+from evalkit.api.pipeline.start import jobs_left
 from evalkit.api.settings import load_settings
 from evalkit.api.variants.prompt_swap import holders_of, swap_for, texts_sent, took_effect, unmask_lines
 from evalkit.core.errors import Undecided
@@ -20,7 +20,7 @@ from evalkit.llm.endpoint import Endpoint, is_same_endpoint
 from evalkit.report.html.run import write_html
 from evalkit.report.variants.variant import Variant
 from evalkit.run.spending import Spending
-from evalkit.store import RunWriter, StoredRun
+from evalkit.store import RunWriter, Setup, StoredRun
 from evalkit.store.layout import new_id
 
 Announce = Callable[[str], None]
@@ -101,7 +101,7 @@ class Series:
     def _writer(self, name: str, plan: Plan) -> RunWriter:
         # A folder each, or a variant's report would draw the others as its trend.
         folder = self._folder / str(len(self.played) + 1)
-        setup = {"variant": name, "cases": [str(path) for path in plan.request.options.get("cases") or ()]}
+        setup = Setup(variant=name, cases=[str(path) for path in plan.request.options.get("cases") or ()])
         run = plan.new_run(self._trials)
         return RunWriter.create(folder, run, plan.suite.cases, plan.gateway.redactor, setup)
 
@@ -110,13 +110,13 @@ class Series:
         # A variant cannot be resumed.
         own = [doubt.removesuffix(" Go on with --resume.") for doubt in stored.run.snapshot.doubts]
         writer.update(stored.run.snapshot.model_copy(update={"doubts": (*own, *doubts)}))
-        decision = gated(stored, first, plan.settings, can_rerun=False)
+        decision = gate_run(stored, first, plan.settings, can_rerun=False)
         role = f"Its baseline is `{self.played[0].name}`." if first else "The others are set against it."
         label = f"This is the variant `{name}`, and not a run of the project as it stands. {role}"
         # The gate's own notes would advise on a baseline that does not exist.
         note = "A command that runs a case again uses the project's own prompt and endpoint."
         labelled = decision.model_copy(update={"reasons": (label, *decision.reasons), "notes": (note,)})
-        view = finished(writer, labelled, first)
+        view = finish_run(writer, labelled, first)
         if view.report_path:
             # The comparison is worth giving even without a link to this page.
             with suppress(OSError):

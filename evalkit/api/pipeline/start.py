@@ -21,52 +21,80 @@ from evalkit.core.settings import GateSettings
 from evalkit.core.trace import Ending
 from evalkit.core.words import plural, some_of
 from evalkit.run.executor import Job
-from evalkit.store import RunWriter, StoredRun, is_running, list_runs, open_run, read_headline
+from evalkit.store import (
+    RunWriter,
+    Setup,
+    Shard,
+    StoredRun,
+    baseline_digest,
+    is_running,
+    list_runs,
+    open_run,
+    read_headline,
+)
 
 
-def planned(request: Request, command: str) -> tuple[Plan, Path | None]:
+def plan_run(request: Request, command: str) -> tuple[Plan, Path | None]:
     """The plan and, when resuming, the run to add to."""
     if not (request.resume or request.retry_errors):
         return plan_to_play(request), None
     earlier = _latest(request, command)
-    return plan_to_go_on(request, earlier), earlier.folder
+    return plan_resumed_run(request, earlier), earlier.folder
 
 
-def plan_to_go_on(request: Request, earlier: StoredRun) -> Plan:
+def plan_resumed_run(request: Request, earlier: StoredRun) -> Plan:
     """The earlier run's own options stand where none is given."""
     setup, given = earlier.setup, given_options(request.options)
     request = replace(
         request,
-        options=setup["options"] | given,
-        tags=request.tags or tuple(setup["tags"]),
-        ids=request.ids or tuple(setup["ids"]),
+        options=(setup.options or {}) | given,
+        tags=request.tags or setup.tags,
+        ids=request.ids or setup.ids,
         shard=request.shard or earlier.run.snapshot.shard,
     )
     return plan_to_play(request)
 
 
-def open_writer(plan: Plan, command: str, trials: int, resumed: Path | None, **flags: bool) -> RunWriter:
-    """Those of the command's own `flags` that are set stay set in the run's `setup` when it is resumed."""
+def open_writer(
+    plan: Plan, command: str, trials: int, resumed: Path | None, *, no_traces: bool = False
+) -> RunWriter:
+    """Start a run, or open `resumed` if nothing that it tested has changed. `no_traces` stays set."""
     run, redactor = plan.new_run(trials), plan.gateway.redactor
-    flags = {name: True for name, is_set in flags.items() if is_set}
-    setup = _setup(plan, command) | flags
+    setup = _setup(plan, command)
+    if no_traces:
+        setup.no_traces = True
     if resumed is None:
         return RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, redactor, setup)
     writer = RunWriter.resume(resumed, redactor)
     if changes := list(_changes(writer.stored, run, setup)):
         writer.close()
         raise UsageError(f"cannot resume {shown(resumed)}: {'; '.join(changes)}. Start a new run")
-    writer.stored.setup |= {"options": setup["options"], **flags}
+    writer.stored.setup.options = setup.options
+    if no_traces:
+        writer.stored.setup.no_traces = True
     with suppress(OSError):  # The first result will meet the same, and stop the run with the reason.
         writer.update(writer.stored.run.snapshot)
     return writer
+
+
+def describe_shard(plan: Plan, baseline: StoredRun | None) -> Shard:
+    assert plan.whole
+    whole = [plan.record_of(case) for case in plan.whole.cases]
+    marks = [(c.id, c.task_digest, c.scoring_digest, c.tags, c.critical, c.failure_status) for c in whole]
+    return Shard(
+        suite=digest(marks),
+        places=[place for place, case in enumerate(whole) if case.id in plan.cases],
+        baseline=baseline_digest(baseline),
+        gate=plan.settings.model_dump(mode="json", include=set(GateSettings.model_fields)),
+        max_cost=plan.settings.max_cost,
+    )
 
 
 def jobs_left(plan: Plan, stored: StoredRun, first_trials: dict[str, int] | None = None) -> Jobs:
     """The planned trials with no result yet and, where asked, those that ended in errors."""
     run, first = stored.run, first_trials or {}
     # The errors of a run that a bad key or an empty quota stopped are part of what is left to do.
-    retry = plan.request.retry_errors or stored.setup.get("stopped")
+    retry = plan.request.retry_errors or stored.setup.stopped
     errors = [result for result in run.results if retry and result.outcome == "error"]
     done = {(result.case, result.trial) for result in run.results}
     # A pass over the whole suite comes first, so that a run cut short has seen every case.
@@ -97,15 +125,15 @@ def _latest(request: Request, command: str) -> StoredRun:
         figures = read_headline(path).figures
         if (request.retry_errors or figures is None or figures.get("stopped")) and not is_running(path):
             stored = open_run(path)
-            if stored.setup.get("command") == command:
+            if stored.setup.command == command:
                 return stored
     wanted = "run" if request.retry_errors else "unfinished run"
     raise UsageError(f"{shown(folder)} holds no {wanted} of `evalkit {command}` to take up")
 
 
-def with_gate_of(stored: StoredRun, request: Request) -> Request:
+def inherit_gate(stored: StoredRun, request: Request) -> Request:
     """The gate's options that a run was given stand where none is given now, so that no floor is dropped."""
-    given = stored.setup.get("options") or stored.setup.get("gate_options") or {}
+    given = stored.setup.options or stored.setup.gate_options
     return replace(request, options=gate_options(given) | given_options(request.options))
 
 
@@ -118,46 +146,41 @@ def given_options(options: dict[str, Any]) -> dict[str, Any]:
     return {key: to_jsonable_python(value) for key, value in options.items() if value not in (None, [])}
 
 
-def edited_sources(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+def edited_sources(one: Setup, other: Setup) -> list[str]:
     """Of the files that both set-ups know."""
-    before, now = one.get("sources", {}), other.get("sources", {})
+    before, now = one.sources, other.sources
     return sorted(name for name in before.keys() & now.keys() if before[name] != now[name])
 
 
-def _setup(plan: Plan, command: str) -> dict[str, Any]:
+def _setup(plan: Plan, command: str) -> Setup:
     request, settings = plan.request, plan.settings
     options = given_options(request.options)
-    return {
-        "command": command,
-        "options": options,
-        "cases": options.get("cases"),
-        "tags": request.tags,
-        "ids": request.ids,
-        "agent": plan.identity,
-        "sources": plan.sources,
-        "tested": {
-            name: digest(value)
-            for name, value in (
-                ("agent", settings.agent),
-                ("model", settings.asked_model),
-                ("params", settings.params),
-            )
-        },
-    }
+    cases = options.get("cases")
+    tested = {"agent": settings.agent, "model": settings.asked_model, "params": settings.params}
+    return Setup(
+        command=command,
+        options=options,
+        cases=[cases] if isinstance(cases, str) else cases,
+        tags=request.tags,
+        ids=request.ids,
+        agent=plan.identity,
+        sources=plan.sources,
+        tested={name: digest(value) for name, value in tested.items()},
+    )
 
 
-def _changes(earlier: StoredRun, run: Run, setup: dict[str, Any]) -> Iterator[str]:
+def _changes(earlier: StoredRun, run: Run, setup: Setup) -> Iterator[str]:
     before, now = earlier.run.snapshot, run.snapshot
-    differing = [name for name, value in setup["tested"].items() if earlier.setup["tested"][name] != value]
+    differing = [name for name, value in setup.tested.items() if earlier.setup.tested[name] != value]
     differing += [name for name in ("mode", "trials", "shard") if getattr(before, name) != getattr(now, name)]
     for name in differing:
         yield f"`{name}` was {getattr(before, name)} and is now {getattr(now, name)}"
-    if not differing and earlier.setup["agent"] != setup["agent"]:
+    if not differing and earlier.setup.agent != setup.agent:
         yield "the agent's code, prompt, tools or settings have changed"
     elif edited := edited_sources(earlier.setup, setup):
         yield f"the agent has changed, in {some_of(edited)}"
     elif not differing and before.code not in (None, now.code):
-        moved = sorted(earlier.setup["sources"].keys() ^ setup["sources"].keys())
+        moved = sorted(earlier.setup.sources.keys() ^ setup.sources.keys())
         yield f"the agent's code has gained or lost a file: {some_of(moved)}"
     marks = [
         {(case.id, case.task_digest, case.scoring_digest) for case in each.cases.values()}

@@ -1,11 +1,8 @@
 """From results to a verdict with its explanation, on disk and in a report."""
 
 import shlex
-from pathlib import Path
 
-from evalkit.api.report import write_reports
 from evalkit.core.decision import Decision
-from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.settings import GateSettings
 from evalkit.gate import decide, explain
@@ -14,7 +11,7 @@ from evalkit.report.view import RunView
 from evalkit.store import RunWriter, StoredRun
 
 
-def gated(
+def gate_run(
     stored: StoredRun,
     baseline: StoredRun | None,
     settings: GateSettings,
@@ -32,27 +29,17 @@ def gated(
     return decision.model_copy(update={"explanation": explanation})
 
 
-def finished(writer: RunWriter, decision: Decision, baseline: StoredRun | None = None) -> RunView:
+def finish_run(writer: RunWriter, decision: Decision, baseline: StoredRun | None = None) -> RunView:
     stored = writer.stored
-    figures = headline(stored.run) | ({"stopped": True} if stored.setup.get("stopped") else {})
+    figures = headline(stored.run) | ({"stopped": True} if stored.setup.stopped else {})
     try:
         writer.finish(decision, baseline.folder if baseline else None, figures)
     except OSError as error:
         reason = f"The run could not be written in full: {error.strerror}. Go on with --resume."
-        return RunView(stored, never_a_pass(decision, reason), baseline)
+        return RunView(stored, withhold_pass(decision, reason), baseline)
     return RunView(stored, stored.decision or decision, baseline, stored.folder / "report.html")
 
 
-def reported(view: RunView, **exports: Path | None) -> RunView:
-    """Write the reports. If one cannot be written, the verdict is still given, and says so."""
-    try:
-        write_reports(view, **exports)
-    except UsageError as error:
-        written = view.report_path if view.report_path and view.report_path.exists() else None
-        return RunView(view.stored, never_a_pass(view.decision, f"{error}."), view.baseline, written)
-    return view
-
-
-def never_a_pass(decision: Decision, reason: str) -> Decision:
+def withhold_pass(decision: Decision, reason: str) -> Decision:
     verdict = "fail" if decision.verdict == "fail" else "inconclusive"
     return decision.model_copy(update={"verdict": verdict, "reasons": (reason, *decision.reasons)})

@@ -1,0 +1,113 @@
+"""The commands that run several variants of a suite: `compare` and `ablate`."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+from cyclopts import Parameter
+
+from evalkit.cli.options import Calling, Cases, Choosing, Json, Playing, Repeated, request_of, settings_in
+from evalkit.cli.output import announce, claim_stdout, print_findings, print_json
+from evalkit.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from evalkit.api.variants.ablate import AblationPlan
+
+
+@Parameter(name="*", group="Variants: repeat what is to vary, in the same order")
+@dataclass(kw_only=True)
+class Varying:
+    model: Repeated = ()
+    "The agent's model."
+    base_url: Repeated = ()
+    "The model's endpoint."
+    api_key_env: Repeated = ()
+    "The variable that holds the endpoint's key. Without it, only the project's own endpoint gets a key."
+    prompt: Repeated = ()
+    "A prompt file. The first must be the one that the agent uses."
+    agent: Repeated = ()
+    "module:object, file.py:object, 'cmd:PROGRAM {input}', or a URL."
+
+
+def compare(
+    *runs: str,
+    varying: Varying | None = None,
+    cases: Cases = None,
+    choosing: Choosing | None = None,
+    trials: Annotated[int | None, Parameter(group="Cases")] = None,
+    timeout: Annotated[float | None, Parameter(group="Cases")] = None,
+    calling: Calling | None = None,
+    json: Json = False,
+) -> int:
+    """Run the suite on several models, endpoints, prompts or agents, or set finished runs side by side.
+
+    Args:
+        runs: Runs or baselines to compare, by folder or id. With variants to run, case files.
+        trials: Trials of each case, for each variant (1).
+        timeout: Seconds for one trial (300).
+    """
+    from evalkit.api.settings import load_settings
+    from evalkit.api.variants.compare import compare_runs, compare_variants
+    from evalkit.report.variants.comparison_output import print_comparison
+    from evalkit.report.variants.comparison_table import comparison_json
+
+    options = settings_in(calling) | {"trials": trials, "timeout": timeout}
+    if varying or not runs:
+        request = request_of(options | {"cases": [*map(Path, runs), *(cases or ())]}, choosing)
+        work = partial(compare_variants, request, vars(varying or Varying()), announce)
+    elif cases or choosing or any(value is not None for value in options.values()):
+        raise UsageError("finished runs are compared as they are: only --json goes with them")
+    else:
+        work = partial(compare_runs, runs, load_settings())
+    return print_findings(work, comparison_json if json else None, print_comparison, claim_stdout())
+
+
+def ablate(
+    prompt_file: Path,
+    /,
+    *files: Path,
+    cases: Cases = None,
+    choosing: Choosing | None = None,
+    playing: Playing | None = None,
+    calling: Calling | None = None,
+    dry_run: Annotated[bool, Parameter(group="Agent")] = False,
+    json: Json = False,
+) -> int:
+    """Leave out one rule of a prompt at a time, and see which cases depend on it.
+
+    Args:
+        prompt_file: The file that holds the agent's prompt. It is never edited.
+        files: Case files or folders (cases/).
+        dry_run: List the rules, estimate trials, tokens and cost, and run nothing.
+    """
+    from evalkit.api.variants import ablate as api
+    from evalkit.report.variants.ablation import ablation_json
+    from evalkit.report.variants.ablation_output import print_ablation
+
+    stdout = claim_stdout()
+    request = request_of(settings_in(playing, calling) | {"cases": [*files, *(cases or ())]}, choosing)
+    plan = api.plan_ablation(prompt_file, request)
+    if dry_run:
+        return _print_plan(plan, stdout, json)
+    return print_findings(
+        lambda: api.ablate(plan, announce), ablation_json if json else None, print_ablation, stdout
+    )
+
+
+def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
+    from rich.console import Console
+
+    from evalkit.core.words import shorten
+    from evalkit.report.terminal.printer import print_line, print_table
+
+    forecast, rules = plan.forecast(), [(rule.line, plan.redactor.text(rule.text)) for rule in plan.rules]
+    if json:
+        print_json(asdict(forecast) | {"rules": [{"line": at, "text": text} for at, text in rules]}, stdout)
+        return 0
+    console = Console(file=stdout)
+    print_line(console, plan.size)
+    print_table(console, [(str(at), shorten(text, 100)) for at, text in rules], ["Line", "Rule"], figures=[0])
+    print_line(console, forecast.sentence)
+    print_line(console, "Nothing was run.")
+    return 0
