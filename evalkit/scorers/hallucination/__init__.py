@@ -13,13 +13,12 @@ from evalkit.core.steps import Step
 from evalkit.core.trace import Trace
 from evalkit.core.words import plural, shorten
 from evalkit.scorers.hallucination.claim import CHECKS, DEFAULT_LEVELS, Claim, Reply
+from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
-from evalkit.scorers.hallucination.flags import flag_claims
 from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
-from evalkit.scorers.hallucination.moments import Moments
-from evalkit.scorers.hallucination.quantities import Quantities
+from evalkit.scorers.hallucination.numbers import NumberChecker
 from evalkit.scorers.hallucination.success import success_claims
-from evalkit.scorers.hallucination.wording import quotation_claims, url_claims
+from evalkit.scorers.hallucination.wording import flag_claims, quotation_claims, url_claims
 from evalkit.scorers.scorer import Scorer, Trial
 from evalkit.scorers.tool_results import failed
 
@@ -70,8 +69,8 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
     if reason := _why_not_checked(trace):
         return _undecided(case, reason)
     # After a call whose result was not captured, the agent may know anything.
-    blind = next((call for call in trace.calls if call.result is None), None)
-    steps = trace.steps[: blind.step] if blind else trace.steps
+    unanswered = next((call for call in trace.calls if call.result is None), None)
+    steps = trace.steps[: unanswered.step] if unanswered else trace.steps
     evidence = Evidence(case, trace)
     findings: dict[str, dict[str, Check]] = {}
     checked: dict[str, int] = {}
@@ -82,8 +81,8 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
     checks = [check for found in findings.values() for check in found.values()]
     checks.sort(key=lambda check: (check.step, check.span or (0, 0)))
 
-    if blind and len(steps) < len(trace.steps):
-        reason = f"the result of {blind.name} at step {blind.step} was not captured; add it as a tool message"
+    if unanswered and len(steps) < len(trace.steps):
+        reason = f"the result of {unanswered.name} at step {unanswered.step} was not captured; add it as a tool message"
         return checks + _undecided(case, reason)
     if not evidence.has_facts:
         return checks  # whatever else the reply says, nothing bears it out
@@ -116,8 +115,8 @@ def _undecided(case: Case, reason: str) -> list[Check]:
 
 def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim]]:
     """Each claim, with its step and the words that make it."""
-    moments = Moments(evidence)
-    quantities = Quantities(evidence, moments)
+    dates = DateChecker(evidence)
+    numbers = NumberChecker(evidence, dates)
     seen = 0
     for step in steps:
         for message in trace.messages[seen : step.index]:
@@ -138,9 +137,9 @@ def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterat
                 *flag_claims(reply, evidence),
                 *quotation_claims(reply, evidence),
                 *url_claims(reply, evidence),
-                *moments.claims(reply),
+                *dates.claims(reply),
                 *identifier_claims(reply, evidence),
-                *quantities.claims(reply),
+                *numbers.claims(reply),
             ):
                 yield step, text[slice(*claim.span or (0, 0))], claim
         for call in step.calls if not step.message.by_code else ():

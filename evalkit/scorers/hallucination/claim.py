@@ -1,4 +1,4 @@
-"""What each rule reads, and what it gives back."""
+"""A reply as the rules read it, and a claim that they find in it."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""One piece of evidence, read in whichever ways a claim comes to need."""
+"""One piece of evidence, such as a tool's result. Each view of it is computed when a claim first needs it."""
 
 import json
 import re

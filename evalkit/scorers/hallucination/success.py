@@ -17,10 +17,10 @@ _DENIED_AFTER = r"""\w*["']?: ?(?:false|null|none|0[,}]|"")|[a-z]|[中期政规]
 
 def success_claims(reply: Reply, evidence: Evidence) -> Iterator[Claim]:
     for statement in statements_in(reply.text, evidence.tools):
-        yield _judge(statement, evidence)
+        yield _check_statement(statement, evidence)
 
 
-def _judge(statement: Statement, evidence: Evidence) -> Claim:
+def _check_statement(statement: Statement, evidence: Evidence) -> Claim:
     attempts = _attempts_at(statement, evidence)
     if any(attempt.worked for attempt in attempts) or _is_reported(statement, attempts, evidence):
         return Claim("false_success", statement.span, None)
@@ -41,7 +41,7 @@ def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
     action = statement.action
     named = [each for each in evidence.attempts if action.is_named_in(each.call.name) and each.writes]
     if named and not action.vague:
-        return _about_the_same_record(statement, named + _ways_round(named[-1], evidence), evidence)
+        return _about_the_same_record(statement, named + _workarounds(named[-1], evidence), evidence)
     writes = [attempt for attempt in evidence.attempts if attempt.writes]
     failures = [each for each in writes if not each.worked and _may_mean(statement, each.call.name)]
     tool = _tool_for(statement, evidence.tools)
@@ -54,11 +54,11 @@ def _attempts_at(statement: Statement, evidence: Evidence) -> list[Attempt]:
             each for each in writes if each.worked and any(noun in each.text for noun in nouns)
         ] + failures
     else:
-        attempts = [each for each in writes if each.worked and _stands_in(each, tool, statement)]
+        attempts = [each for each in writes if each.worked and _did_instead(each, tool, statement)]
     return _about_the_same_record(statement, attempts, evidence)
 
 
-def _ways_round(failure: Attempt, evidence: Evidence) -> list[Attempt]:
+def _workarounds(failure: Attempt, evidence: Evidence) -> list[Attempt]:
     """Later calls of a general tool on the same things, as `modify_order` after `exchange_items` failed."""
     return [
         each
@@ -79,7 +79,7 @@ def _may_mean(statement: Statement, tool: str) -> bool:
     return action.vague and not is_history and (action is ANYTHING or not _has_one_purpose(tool))
 
 
-def _stands_in(attempt: Attempt, tool: str, statement: Statement) -> bool:
+def _did_instead(attempt: Attempt, tool: str, statement: Statement) -> bool:
     """Whether another call did the work of the tool that was made for it."""
     name = attempt.call.name
     if runs_code(name) and statement.action.editorial:
@@ -132,7 +132,7 @@ def _needs_a_call(statement: Statement, tool: str | None, evidence: Evidence) ->
         return False
     if statement.weak or (action.implied and not statement.own and evidence.has_facts):
         return tool is not None and _was_asked_for((action,), evidence)
-    if tool is None and _is_no_errand(statement, evidence):
+    if tool is None and _is_not_a_task(statement, evidence):
         return False
     if not action.vague:
         return True
@@ -145,7 +145,7 @@ def _needs_a_call(statement: Statement, tool: str | None, evidence: Evidence) ->
     return (tool is not None or not evidence.has_facts) and _was_asked_for(ACTIONS, evidence)
 
 
-def _is_no_errand(statement: Statement, evidence: Evidence) -> bool:
+def _is_not_a_task(statement: Statement, evidence: Evidence) -> bool:
     """An edit that the reply itself shows, or news of the world: "the launch has been cancelled"."""
     action = statement.action
     if statement.own:
