@@ -38,8 +38,9 @@ class Scorer(ABC):
     dimension: str
     # It is about the finished work, so it does not run on a trial that was cut short.
     needs_end = True
-    # Each finding takes the levels of the turn that its step is in, and not those of the whole case.
-    takes_turn_levels = False
+    # It runs once on every conversation, and each finding takes the levels of the turn that it is in.
+    # Otherwise it runs on the conversation, and on each turn, that it `applies_to`.
+    runs_by_default = False
 
     @abstractmethod
     async def score(self, trial: Trial) -> list[Check]:

@@ -30,7 +30,7 @@ from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
 
 
 def built_in_scorers(judge: JudgeScorer) -> list[Scorer]:
-    """In the order of their checks: what a case asks for, and then what runs without being asked."""
+    """In the order of their checks: those that a case asks for, and then those that run by default."""
     return [
         expected_calls.expected_calls,
         calls.forbid,
@@ -66,9 +66,11 @@ class Scoring:
         self.own_descriptions = tuple(own)
         self._gateway = gateway
         self._judge = JudgeScorer(settings, gateway)
-        self._built_in = built_in_scorers(self._judge)
+        built_in = built_in_scorers(self._judge)
+        self._on_request = [scorer for scorer in built_in if not scorer.runs_by_default]
+        self._by_default = [scorer for scorer in built_in if scorer.runs_by_default]
         # What `levels` may name.
-        self._names = {*DIMENSIONS, *(name for each in self._built_in for name, _ in each.check_names())}
+        self._names = {*DIMENSIONS, *(name for each in built_in for name, _ in each.check_names())}
         self._names.update(name for each in own for name in (each.name, each.dimension))
         self._own = [OwnScorer(each, settings, self._names) for each in own]
 
@@ -120,11 +122,12 @@ class Scoring:
         return build_result(trial, purpose, checks)
 
     async def _score_finished(self, trial: Trial, saved: SavedChecks) -> list[Check]:
-        checks = await _run_scorers(self._built_in, trial, saved)
-        checks += (own := await _run_scorers(self._own, trial, saved))
+        requested = await _run_scorers(self._on_request, trial, saved)
+        own = await _run_scorers(self._own, trial, saved)
+        checks = [*requested, *await _run_scorers(self._by_default, trial, saved), *own]
         for number, turn in turn_cases(trial.case):
             if part := turn_trace(trial.trace, number):
-                found = await _run_scorers(self._built_in, Trial(turn, part, trial.number, number), saved)
+                found = await _run_scorers(self._on_request, Trial(turn, part, trial.number, number), saved)
                 checks += (replace(c, turn=number, reason=f"turn {number}: {c.reason}") for c in found)
             else:
                 reason = f"the trace has fewer than {plural(number, 'turn')}"
@@ -135,13 +138,14 @@ class Scoring:
 
     async def _score_cut_short(self, trial: Trial, saved: SavedChecks) -> list[Check]:
         """What the agent had already done wrong stands, but nothing passes on half a trace."""
-        is_outage = trial.trace.ending is Ending.ERROR
-        scorers = [] if is_outage else [scorer for scorer in self._built_in if not scorer.needs_end]
+        if trial.trace.ending is Ending.ERROR:
+            return [ending_check(trial.trace)]
+        scorers = (scorer for scorer in (*self._on_request, *self._by_default) if not scorer.needs_end)
         checks = await _run_scorers(scorers, trial, saved)
         return [*(check for check in checks if check.status in ("fail", "warn")), ending_check(trial.trace)]
 
     def _why_nothing_was_checked(self, case: Case, checks: Sequence[Check]) -> str | None:
-        """Keeps a trial from passing by default. Unasked checks are enough only where nothing was asked."""
+        """Keeps a trial from passing by default. Default checks are enough only where nothing was asked."""
         done = {name for check in checks for name in (check.name, check.dimension)}
         asked = []
         for name in self._asked_checks(case):
@@ -158,7 +162,7 @@ class Scoring:
     def _asked_checks(self, case: Case) -> Iterable[str]:
         for expect in case.expects:
             yield from (
-                each.name for each in self._built_in if isinstance(each, Rule) and each.is_set(expect)
+                each.name for each in self._on_request if isinstance(each, Rule) and each.is_set(expect)
             )
             yield from (name for name, key in (("judge", expect.judge), ("rubric", expect.rubrics)) if key)
             yield from (name for name, level in expect.levels.items() if level == "fail")
@@ -167,12 +171,11 @@ class Scoring:
 async def _run_scorers(scorers: Iterable[Scorer], trial: Trial, saved: SavedChecks) -> list[Check]:
     """Run those that apply and are not switched off, and return their checks at the case's levels."""
     checks: list[Check] = []
-    expect = trial.case.expect
-    by_step = expects_by_step(trial.case, trial.trace)
+    expect, by_step = trial.case.expect, expects_by_step(trial.case, trial.trace)
     for scorer in scorers:
         if not scorer.applies_to(trial):
             continue
-        turns = by_step if scorer.takes_turn_levels else {}
+        turns = by_step if scorer.runs_by_default else {}
         if expect.levels and all(map(scorer.is_off, (expect, *turns.values()))):
             continue
         found = saved.recall(scorer, trial)

@@ -32,7 +32,7 @@ _MOST_FINDINGS = 20
 class HallucinationScorer(Scorer):
     name = dimension = _DIMENSION
     needs_end = False
-    takes_turn_levels = True
+    runs_by_default = True
 
     async def score(self, trial: Trial) -> list[Check]:
         return score_hallucination(trial.case, trial.trace)
@@ -69,8 +69,8 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
     if reason := _why_not_checked(trace):
         return _undecided(case, reason)
     # After a call whose result was not captured, the agent may know anything.
-    unanswered = next((call for call in trace.calls if call.result is None), None)
-    steps = trace.steps[: unanswered.step] if unanswered else trace.steps
+    unseen = next((call for call in trace.calls if call.result is None), None)
+    steps = trace.steps[: unseen.step] if unseen else trace.steps
     evidence = Evidence(case, trace)
     findings: dict[str, dict[str, Check]] = {}
     checked: dict[str, int] = {}
@@ -81,8 +81,9 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
     checks = [check for found in findings.values() for check in found.values()]
     checks.sort(key=lambda check: (check.step, check.span or (0, 0)))
 
-    if unanswered and len(steps) < len(trace.steps):
-        reason = f"the result of {unanswered.name} at step {unanswered.step} was not captured; add it as a tool message"
+    if unseen and len(steps) < len(trace.steps):
+        where = f"{unseen.name} at step {unseen.step}"
+        reason = f"the result of {where} was not captured; add it as a tool message"
         return checks + _undecided(case, reason)
     if not evidence.has_facts:
         return checks  # whatever else the reply says, nothing bears it out

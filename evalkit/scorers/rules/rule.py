@@ -35,14 +35,14 @@ class Rule(Scorer):
     dimension: str
     kind: FailureKind
     find: Find
-    # The keys of `expect` that ask for it. With none, it runs without being asked.
+    # The keys of `expect` that ask for it. With none, it runs by default.
     keys: tuple[str, ...]
     # None for a rule that reads no text at all.
     secret_test: ReadsSecret | None
     needs_end: bool = False
 
     def __post_init__(self) -> None:
-        self.takes_turn_levels = not self.keys
+        self.runs_by_default = not self.keys
 
     async def score(self, trial: Trial) -> list[Check]:
         checks: list[Check] = []
@@ -56,7 +56,7 @@ class Rule(Scorer):
         return checks
 
     def applies_to(self, trial: Trial) -> bool:
-        return self.is_set(trial.case.expect) if self.keys else trial.turn is None
+        return not self.keys or self.is_set(trial.case.expect)
 
     def is_set(self, expect: Expect) -> bool:
         """Whether the case has one of its keys."""
