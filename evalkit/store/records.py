@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import pydantic_core
 from pydantic import TypeAdapter, ValidationError
@@ -13,7 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.jsontext import well_formed
+from evalkit.core.result import Result
 from evalkit.core.secrets import Redactor
+from evalkit.core.secrets.stored import MaskedTrace
+from evalkit.core.trace import Trace
 
 Record = dict[str, Any]
 T = TypeVar("T")
@@ -34,29 +37,42 @@ def typed(kind: type[T], record: Any) -> T:
 
 def encoded(value: Any) -> str:
     """One line of JSON. Agents hand over anything, so what JSON cannot hold becomes null or its text."""
+    return _encode(value, "null").decode()
+
+
+def decode(line: str | bytes) -> Any:
     try:
-        return pydantic_core.to_json(value, inf_nan_mode="null", serialize_unknown=True).decode()
+        return pydantic_core.from_json(line)
     except ValueError:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
-        line: str = well_formed(text)
-        return line
+        # It reads lone surrogates and deeper nesting, and its errors are the ones that users are shown.
+        return json.loads(line)
+
+
+def dump_trial(result: Result, trace: Trace) -> bytes:
+    """A trial as JSON, to send to another process.
+
+    NaN and infinity are kept. As on disk, a lone surrogate becomes U+FFFD and a foreign object its text.
+    """
+    return _encode([plain(result), plain(trace), isinstance(trace, MaskedTrace)], "constants")
+
+
+def load_trial(data: bytes) -> tuple[Result, Trace]:
+    result, trace, is_masked = decode(data)
+    return typed(Result, result), (MaskedTrace if is_masked else Trace).model_validate(trace)
 
 
 def masked_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> tuple[str, bool]:
     """The record's line, and whether it held a secret. `keep` names keys that files are joined by."""
     line = encoded(record)
-    whole = json.loads(line)
-    rest = {key: value for key, value in whole.items() if key not in keep}
+    # Scanned as it will be read, since an object's text may hold a secret.
+    rest = decode(line)
+    kept = {key: rest.pop(key) for key in list(rest) if key in keep}
     safe = redactor.value(rest)
-    return (
-        (line, False)
-        if safe == rest
-        else (encoded({key: whole[key] for key in whole if key in keep} | safe), True)
-    )
+    return (line, False) if safe is rest or safe == rest else (encoded(kept | safe), True)
 
 
 def masked(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> Record:
-    safe: Record = json.loads(masked_line(record, redactor, keep)[0])
+    safe: Record = decode(masked_line(record, redactor, keep)[0])
     return safe
 
 
@@ -82,7 +98,7 @@ def whole_lines(path: Path, *, appended: bool = False) -> Iterator[tuple[int, in
 def record_at(path: Path, offset: int) -> Any:
     with path.open("rb") as file:
         file.seek(offset)
-        return json.loads(file.readline())
+        return decode(file.readline())
 
 
 class Appender:
@@ -108,6 +124,15 @@ class Appender:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _encode(value: Any, nan_as: Literal["null", "constants"]) -> bytes:
+    try:
+        return pydantic_core.to_json(value, inf_nan_mode=nan_as, serialize_unknown=True)
+    except ValueError:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
+        line: str = well_formed(text)
+        return line.encode()
 
 
 def _damage(error: Exception) -> str:

@@ -1,6 +1,5 @@
 """Finds and opens the runs in a folder."""
 
-import json
 import os
 import shutil
 from bisect import bisect_left
@@ -17,7 +16,7 @@ from evalkit.core.run import Run, Snapshot
 from evalkit.core.trace import Trace
 from evalkit.store import layout
 from evalkit.store.baseline import open_baseline, read_snapshot
-from evalkit.store.records import damage_at, typed, whole_lines
+from evalkit.store.records import damage_at, decode, typed, whole_lines
 from evalkit.store.replacing import restore_folder
 from evalkit.store.stored import StoredCases, StoredRun
 from evalkit.store.traces import SharedValues, read_packed
@@ -63,7 +62,7 @@ def read_run(folder: Path, traces: RunTraces) -> StoredRun:
     run = Run(manifest.snapshot, {})
     for number, _, line in whole_lines(folder / layout.PLAN):
         with damage_at(folder / layout.PLAN, number):
-            case = typed(CaseResults, json.loads(line))
+            case = typed(CaseResults, decode(line))
             run.cases[case.id] = case
     _read_results(folder, run, traces)
     baseline = None if manifest.baseline is None else (folder.resolve() / manifest.baseline).resolve()
@@ -164,7 +163,7 @@ def _read_results(folder: Path, run: Run, traces: RunTraces) -> None:
     has_traces = os.access(folder / layout.TRACES, os.R_OK)
     for number, _, line in whole_lines(path, appended=True):
         with damage_at(path, number):
-            record = json.loads(line)
+            record = decode(line)
             offset = record.pop("trace_at", None)
             result = typed(Result, record)
             place(result, run.cases[result.case].results)

@@ -1,6 +1,7 @@
 """The samples are what version 1 wrote. They are never regenerated: a new version adds its own."""
 
 import json
+import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from evalkit.core.message import Message
 from evalkit.core.result import Diagnosis, Result, Tally
 from evalkit.core.run import JudgeSnapshot, Snapshot
 from evalkit.core.secrets import Redactor
+from evalkit.core.secrets.stored import KeptChecks, MaskedTrace
 from evalkit.core.trace import Ending, Operation, Trace
 from evalkit.core.usage import Usage
 from evalkit.judge.calibrated import Calibrated, read_calibrated, remember_calibrated
@@ -26,6 +28,7 @@ from evalkit.llm.recording_files import RecordingFiles
 from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.stats.intervals import Estimate
 from evalkit.store import open_run, write_baseline
+from evalkit.store.records import dump_trial, load_trial
 from evalkit.traces.shapes import decoded
 from tests.support.stored import CASES, DECISION, finished, no_traces, planned, start
 from tests.support.values import json_values
@@ -163,6 +166,30 @@ def test_every_type_of_a_run_comes_back_equal(tmp_path_factory, case, result, tr
     assert stored.trace("007", result.trial) == trace.model_copy(
         update={"case": "007", "trial": result.trial}
     )
+
+
+@settings(max_examples=40)
+@given(result=results, trace=traces)
+def test_a_trial_comes_back_equal_from_another_process(result, trace):
+    assert load_trial(dump_trial(result, trace)) == (result, trace)
+
+
+def test_a_masked_trace_stays_masked_and_no_other_becomes_so():
+    said = [{"role": "user", "content": "[redacted:1]"}]
+    kept = KeptChecks(scorer="answer", checks=(Check("answer", "fail"),))
+    for trace in (Trace(messages=said), MaskedTrace(messages=said), MaskedTrace(messages=said, kept=[kept])):
+        assert load_trial(dump_trial(Result("a", 0, "pass", {}), trace))[1] == trace
+
+
+@pytest.mark.parametrize(("reason", "kept"), [("好", "好"), ("a\ud83d", "a\ufffd")])
+def test_a_trial_is_sent_whatever_it_holds(reason, kept):
+    deep = json.loads("[" * 210 + "]" * 210)
+    state = {"nan": math.nan, "inf": -math.inf, "big": 10**30, "path": Path("x"), "deep": deep}
+    sent = Result("a", 0, "fail", {}, (Check("own", "fail", reason),)), Trace(messages=[], state=state)
+    result, trace = load_trial(dump_trial(*sent))
+    assert result.reason == kept
+    assert math.isnan(trace.state.pop("nan"))
+    assert trace.state == {"inf": -math.inf, "big": 10**30, "path": "x", "deep": deep}
 
 
 @settings(max_examples=40)
