@@ -1,4 +1,4 @@
-"""Real OpenAI clients whose requests leave through the run's gateway."""
+"""`ctx.client` and `ctx.async_client`: real OpenAI clients that send through the run's gateway."""
 
 import asyncio
 from functools import partial
@@ -8,11 +8,11 @@ from typing import Any
 import openai
 from openai import AsyncOpenAI, OpenAI
 
-from evalkit.capture.relay import pass_on
+from evalkit.capture.relay import relay_other_request
 from evalkit.capture.trial import Trial
 from evalkit.llm import ModelError
 from evalkit.llm.endpoint import account_headers
-from evalkit.llm.request import HttpReply
+from evalkit.llm.request import HttpReply, HttpRequest
 from evalkit.traces import protocol_of
 
 # openai 1 and 2 are built on httpx, and 3 on httpx2. Their `MockTransport` hands each request to a function.
@@ -54,12 +54,12 @@ async def _respond(trial: Trial, request: Any) -> Any:
 
 async def _send(trial: Trial, request: Any) -> HttpReply:
     url, endpoint, headers = str(request.url), trial.session.endpoint, dict(request.headers)
-    # OpenAI's client names the account whatever its address.
+    # OpenAI's client adds the account's headers to every request, whatever its address.
     if not endpoint.account:
         dropped = account_headers()
         headers = {name: value for name, value in headers.items() if name not in dropped}
         headers.setdefault("authorization", f"Bearer {endpoint.key}")
     if request.method == "POST" and (protocol := protocol_of(request.url.path)):
         return (await trial.model_calls.send(protocol, url, headers, request.content)).http
-    attempt = partial(pass_on, trial, request.method, url, headers, request.content, endpoint.is_set)
-    return await trial.session.gateway.retrying(attempt)
+    other = HttpRequest(url, headers, request.content, request.method)
+    return await trial.session.gateway.retry(partial(relay_other_request, trial, other, endpoint.is_set))

@@ -1,4 +1,4 @@
-"""The keys that an agent's own client looks for: stood in for where none is needed, and missed aloud."""
+"""API keys for the agent's own clients: which go where, placeholders, and errors for missing ones."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 # What clients in Python and JavaScript send for a variable that is not set.
 _NO_KEYS = ("", NO_KEY, "None", "undefined", "null")
 _AZURE_KEYS = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "AZURE_API_KEY")
-_COMPLAINTS = {
+_MISSING_KEY_ERRORS = {
     "AZURE_OPENAI_API_KEY": re.compile(r"AZURE_OPENAI_API_KEY"),
     "OPENAI_API_KEY": re.compile(r"\bOPENAI_API_KEY|OpenAIError: Missing credentials"),
     "GEMINI_API_KEY": re.compile(r"GEMINI_API_KEY|No API key was provided|Missing key inputs argument"),
@@ -41,7 +41,7 @@ def anthropic_endpoint() -> Endpoint:
 
 
 def placeholder_keys(settings: Settings) -> dict[str, str]:
-    """Only where a replay or a local server needs no key: elsewhere one would hide the agent's own."""
+    """Variables to set for clients that insist on a key where none is needed, as in a replay."""
     placeholders = {}
     for variable, endpoint in (
         ("OPENAI_API_KEY", Endpoint.of(settings)),
@@ -58,12 +58,8 @@ def placeholder_keys(settings: Settings) -> dict[str, str]:
 
 
 def keys_in(headers: Mapping[str, str]) -> set[str]:
-    """`headers` have lower-case names."""
+    """The real keys in a request's headers, whose names are in lower case."""
     return {headers.get(name, "").removeprefix("Bearer").strip() for name in _KEY_HEADERS} - set(_NO_KEYS)
-
-
-def carries_key(headers: Mapping[str, str]) -> bool:
-    return bool(keys_in(headers))
 
 
 def azure_endpoint() -> Endpoint | None:
@@ -72,7 +68,7 @@ def azure_endpoint() -> Endpoint | None:
 
 
 def is_azure(endpoint: Endpoint) -> bool:
-    """Whether Azure's key may go there."""
+    """Whether the endpoint is Azure's, so that Azure's key may be sent there."""
     address, azure = urlsplit(endpoint.base_url), azure_endpoint()
     return bool(
         re.search(r"\.azure(-api)?\.(com|net|cn|us)$", address.hostname or "")
@@ -82,7 +78,7 @@ def is_azure(endpoint: Endpoint) -> bool:
 
 
 def carries_azure_key(headers: Mapping[str, str], endpoint: Endpoint) -> bool:
-    """A key that was set for `endpoint` as well does not count."""
+    """Whether the headers hold Azure's key. One that was also set for `endpoint` does not count."""
     return not (keys_in(headers) - {endpoint.key}).isdisjoint(map(_real_key, _AZURE_KEYS))
 
 
@@ -96,39 +92,39 @@ def with_key_for(endpoint: Endpoint, headers: Mapping[str, str]) -> dict[str, st
     is_usual = usual is not None and headers.get("authorization") == f"Bearer {usual}"
     is_foreign = endpoint.key_variable != USUAL_KEY and not is_same_endpoint(endpoint.base_url, usual_url())
     is_foreign |= carries_azure_key(headers, endpoint) and not is_azure(endpoint)
-    if not (is_foreign or is_usual) and (carries_key(headers) or endpoint.key == NO_KEY):
+    if not (is_foreign or is_usual) and (keys_in(headers) or endpoint.key == NO_KEY):
         return dict(headers)
     dropped = (*_KEY_HEADERS, *ACCOUNT_HEADERS, *account_headers()) if is_foreign else ()
     kept = {name: value for name, value in headers.items() if name not in dropped}
     return kept | {"authorization": f"Bearer {endpoint.key}"}
 
 
-def lacking_key(url: str, headers: Mapping[str, str]) -> str | None:
-    """The variable without which this request is sure to be refused."""
-    return None if carries_key(headers) else _VENDORS.get(urlsplit(url).hostname or "")
+def missing_key_variable(url: str, headers: Mapping[str, str]) -> str | None:
+    """The variable to set, if the request goes to OpenAI or Anthropic without a key."""
+    return None if keys_in(headers) else _VENDORS.get(urlsplit(url).hostname or "")
 
 
-def refuse_if_about_a_key(complaint: str, environment: Mapping[str, str], session: Session) -> None:
-    """An agent that cannot build its client has not crashed: the run was set up wrongly."""
-    for variable, pattern in _COMPLAINTS.items():
-        if not environment.get(variable) and pattern.search(complaint):
-            raise Undecided(note_missing_key(variable, session))
+def refuse_if_about_a_key(error: str, environment: Mapping[str, str], session: Session) -> None:
+    """End the run as bad usage if the agent's error says that its client has no key."""
+    for variable, pattern in _MISSING_KEY_ERRORS.items():
+        if not environment.get(variable) and pattern.search(error):
+            raise refuse_missing_key(variable, session)
 
 
-def note_missing_key(variable: str, session: Session) -> str:
-    """Ends the run as bad usage, and gives the message."""
+def refuse_missing_key(variable: str, session: Session) -> Undecided:
+    """`refuse_run`, for a key that is not set."""
     if variable not in _VENDORS.values():
-        return str(refuse_run(session, f"{variable} is not set. Set it (to any word, for a replay)"))
+        return refuse_run(session, f"{variable} is not set. Set it (to any word, for a replay)")
     base_url = variable.replace("API_KEY", "BASE_URL")
     problem = (
         f"{variable} is not set, and the agent needs it for a live run. Set it (to any word, if the server "
         f"takes none), point {base_url} at a local model, or use --mode replay"
     )
-    return str(refuse_run(session, problem))
+    return refuse_run(session, problem)
 
 
 def refuse_run(session: Session, problem: str) -> Undecided:
-    """Ends the run as bad usage, and gives the error that ends the trial."""
+    """End the run as bad usage, and return the error that ends this trial."""
     session.misuse = [problem]
     return Undecided(problem)
 

@@ -1,4 +1,4 @@
-"""The recording proxy: it gives each trial base URLs of its own on loopback, and relays their calls."""
+"""The loopback server through which a `cmd:` program's model calls are seen."""
 
 import asyncio
 import secrets
@@ -6,26 +6,34 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from aiohttp import ClientResponse, web
 
-from evalkit.capture.keys import carries_key
-from evalkit.capture.relay import Relay, model_protocol, pass_on, refusal_of
+from evalkit.capture.keys import keys_in
+from evalkit.capture.relay import (
+    error_reply,
+    model_protocol,
+    relay_model_call,
+    relay_other_request,
+    should_stream,
+)
 from evalkit.capture.trial import Trial
 from evalkit.capture.upstreams import destination, url_under
 from evalkit.llm import ModelError
 from evalkit.llm.endpoint import Endpoint
-from evalkit.llm.http import end_to_end
-from evalkit.llm.request import HttpReply
+from evalkit.llm.gateway import Sender
+from evalkit.llm.http import forwardable
+from evalkit.llm.request import HttpReply, HttpRequest, ModelRequest
 
 
 @dataclass(frozen=True)
 class _Route:
     trial: Trial
     upstream: Endpoint
-    # Called as the program asks a model.
+    # Called whenever the program makes a model call.
     on_request: Callable[[], None]
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
 
@@ -49,7 +57,7 @@ class Proxy:
     async def serving(
         self, trial: Trial, upstreams: Mapping[str, Endpoint], on_request: Callable[[], None]
     ) -> AsyncIterator[dict[str, str]]:
-        """Gives a base URL in place of each upstream. They lead nowhere once the block is left."""
+        """Yield a base URL of the trial's own for each upstream. They work only inside the block."""
         tokens = {name: secrets.token_hex(16) for name in upstreams}
         self._routes |= {
             tokens[name]: _Route(trial, upstream, on_request) for name, upstream in upstreams.items()
@@ -80,52 +88,54 @@ class Proxy:
         try:
             return await _relay(route, url, request, content)
         except ModelError as error:
-            return _response(refusal_of(error))
+            return _response(error_reply(error))
         finally:
             route.in_flight.discard(task)
 
 
-async def _relay(route: _Route, url: str, request: web.BaseRequest, content: bytes) -> web.StreamResponse:
-    trial, gateway = route.trial, route.trial.session.gateway
-    url, headers = destination(route.upstream, url, end_to_end(request.headers), trial.session)
-    is_set = route.upstream.is_set or carries_key(headers)
-    protocol = model_protocol(request.path, content) if request.method == "POST" else None
-    if protocol is None:
-        return _response(await pass_on(trial, request.method, url, headers, content, is_set))
+async def _relay(route: _Route, url: str, incoming: web.BaseRequest, content: bytes) -> web.StreamResponse:
+    trial = route.trial
+    url, headers = destination(route.upstream, url, forwardable(incoming.headers), trial.session)
+    request = HttpRequest(url, headers, content, incoming.method)
+    is_set = route.upstream.is_set or bool(keys_in(headers))
+    if (protocol := model_protocol(request)) is None:
+        return _response(await relay_other_request(trial, request, is_set))
     await asyncio.sleep(0)  # Output that arrived together with the request is read first.
     route.on_request()
-    relay = Relay(trial, protocol, url, headers, content, is_set)
-    if recorded := relay.recorded():
-        return _response(recorded)
-    stream = None
-    try:
-        await gateway.take_turn(relay.request)
-        # A swap may have changed the model in the URL.
-        url, content = relay.request.url, relay.request.content
-        async with gateway.connections.open(url, headers, content, follow=False) as upstream:
-            reply_headers = end_to_end(upstream.headers)
-            if relay.streams(upstream.status):
-                stream = web.StreamResponse(headers=reply_headers)
-            body = await (upstream.read() if stream is None else _copy(upstream, stream, request))
-    except ModelError as error:
-        failure = relay.fail(error)
-        if stream is not None and request.transport:
-            request.transport.close()  # The client must see a broken stream, not a short one.
-        return _response(failure) if stream is None else stream
-    whole = relay.finish(HttpReply(upstream.status, reply_headers, body))
-    return _response(whole) if stream is None else stream
+    forwarder = _Forwarder(trial, incoming)
+    reply = await relay_model_call(trial, protocol, request, is_set, Sender(forwarder.send))
+    return _response(reply) if forwarder.stream is None else forwarder.stream
 
 
-async def _copy(upstream: ClientResponse, stream: web.StreamResponse, request: web.BaseRequest) -> bytes:
-    """Reads to the end even if the client has left."""
-    chunks = []
-    with suppress(ConnectionError):
-        await stream.prepare(request)
-    async for chunk in upstream.content.iter_any():
-        chunks.append(chunk)
-        with suppress(ConnectionError, RuntimeError):
-            await stream.write(chunk)
-    return b"".join(chunks)
+class _Forwarder:
+    """Sends one model call upstream, and copies a streamed reply to the program as it arrives."""
+
+    def __init__(self, trial: Trial, incoming: web.BaseRequest) -> None:
+        self._trial = trial
+        self._incoming = incoming
+        self.stream: web.StreamResponse | None = None
+
+    async def send(self, request: ModelRequest) -> HttpReply:
+        http = self._trial.session.gateway.http
+        try:
+            return await http.fetch(request.http, follow_redirects=False, read=partial(self._read, request))
+        except ModelError:
+            if self.stream is not None and self._incoming.transport:
+                self._incoming.transport.close()  # The program must see a broken stream, not a short one.
+            raise
+
+    async def _read(self, request: ModelRequest, response: ClientResponse) -> bytes:
+        """Read the body to its end, even if the program has hung up."""
+        if not should_stream(self._trial, request, response.status):
+            return await response.read()
+        self.stream, chunks = web.StreamResponse(headers=forwardable(response.headers)), []
+        with suppress(ConnectionError):
+            await self.stream.prepare(self._incoming)
+        async for chunk in response.content.iter_any():
+            chunks.append(chunk)
+            with suppress(ConnectionError, RuntimeError):
+                await self.stream.write(chunk)
+        return b"".join(chunks)
 
 
 def _path_and_query(url: str) -> str:

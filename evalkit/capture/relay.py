@@ -1,18 +1,18 @@
-"""A model call that the agent's own client makes and retries, and that evalkit only sees go by."""
+"""Takes the requests of the agent's own client to the gateway, for both the hooks and the proxy."""
 
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalkit.capture.keys import lacking_key, note_missing_key
+from evalkit.capture.keys import missing_key_variable, refuse_missing_key
 from evalkit.capture.swaps import is_signed
 from evalkit.capture.trial import Trial
 from evalkit.core.jsontext import to_json
 from evalkit.llm import ModelError
-from evalkit.llm.errors import refusal
-from evalkit.llm.request import HttpReply
+from evalkit.llm.gateway import Sender
+from evalkit.llm.request import HttpReply, HttpRequest, ModelRequest
 from evalkit.traces import BadReply, Protocol, protocol_of
 from evalkit.traces.shapes import Misshapen, expecting_shape
 from evalkit.traces.wire import JOINED_STREAMS
@@ -26,106 +26,51 @@ _SIGNED = (
 )
 
 
-class Relay:
-    """Unless it is cancelled, it ends once: `recorded`, `finish` or `fail` gives the reply for the client."""
-
-    def __init__(
-        self,
-        trial: Trial,
-        protocol: Protocol,
-        url: str,
-        headers: Mapping[str, str],
-        content: bytes,
-        endpoint_is_set: bool,
-    ) -> None:
-        """Raises ModelError if the trial is over."""
-        self._session = trial.session
-        self._making = ExitStack()
-        self._call = self._making.enter_context(
-            trial.model_calls.making(protocol, url, headers, content, endpoint_is_set)
-        )
-        self.request = self._call.request
-        is_changed = (self.request.url, self.request.content) != (url, content)
-        self._breaks_signature = is_changed and is_signed(url, headers)
-        self._stream_format = JOINED_STREAMS.get(protocol) if self.request.body.get("stream") else None
-
-    def recorded(self) -> HttpReply | None:
-        """None if the request is to go to the model."""
-        if self._breaks_signature:
-            return self.fail(ModelError(_SIGNED))
-        try:
-            self._call.answer = self._session.gateway.replay(self.request)
-        except ModelError as error:
-            return self.fail(error)
-        if self._call.answer:
-            self._making.close()
-            return self._for_client(self._call.answer.http)
-        if variable := lacking_key(self.request.url, self.request.headers):
-            return self.fail(ModelError(note_missing_key(variable, self._session)))
-        return None
-
-    def streams(self, status: int) -> bool:
-        """A reply that is being recorded goes on whole, so that the agent meets just what a replay gives."""
-        return (
-            status == 200 and bool(self.request.body.get("stream")) and self._session.settings.mode == "live"
-        )
-
-    def finish(self, http: HttpReply) -> HttpReply:
-        with suppress(ModelError), self._making:
-            self._call.answer = self._session.gateway.accept(self.request, self._joined(http))
-        return self._for_client(self._call.answer.http) if self._call.answer else http
-
-    def cancel(self) -> None:
-        self._call.cancelled = True
-
-    def fail(self, error: ModelError) -> HttpReply:
-        with suppress(ModelError), self._making:
-            raise error
-        return refusal_of(error)
-
-    def _joined(self, http: HttpReply) -> HttpReply:
-        """A recording holds text, and masks a secret only if no chunk splits it."""
-        if self._stream_format is None or http.status != 200:
-            return http
-        try:
-            with expecting_shape():
-                return HttpReply(
-                    200, http.headers, json.dumps(self._stream_format.join_stream(http.body)).encode()
-                )
-        except (BadReply, Misshapen) as error:
-            raise ModelError(f"the model's stream cannot be read: {error}", transient=True) from None
-
-    def _for_client(self, http: HttpReply) -> HttpReply:
-        if self._stream_format is None:
-            return http
-        content_type, body = self._stream_format.write_stream(json.loads(http.body), self.request.url)
-        return HttpReply(http.status, {**http.headers, "content-type": content_type}, body)
-
-
-async def pass_on(
-    trial: Trial, method: str, url: str, headers: Mapping[str, str], content: bytes, endpoint_is_set: bool
+async def relay_model_call(
+    trial: Trial, protocol: Protocol, asked: HttpRequest, endpoint_is_set: bool, sender: Sender
 ) -> HttpReply:
-    """Embeddings, token counts and the like are no step of the agent, and are not recorded."""
-    gateway, faults = trial.session.gateway, trial.model_calls.other_faults
-    if method == "POST" and (reason := unreadable_reason(urlsplit(url).path, headers, content)):
+    """Make a model call for the agent's client, and return the reply to give it, also after a failure."""
+    received: HttpReply | None = None
+
+    async def send(request: ModelRequest) -> HttpReply:
+        nonlocal received
+        if variable := missing_key_variable(request.url, request.headers):
+            raise ModelError(str(refuse_missing_key(variable, trial.session)))
+        received = await sender.send(request)
+        return _join_stream(request, received)
+
+    try:
+        with trial.model_calls.making(
+            protocol, asked.url, asked.headers, asked.content, endpoint_is_set
+        ) as call:
+            if call.request.http != asked and is_signed(asked.url, asked.headers):
+                raise ModelError(_SIGNED)
+            call.answer = await trial.session.gateway.send(call.request, sender._replace(send=send))
+    except ModelError as error:
+        return received or error_reply(error)
+    return _restore_stream(call.request, call.answer.http)
+
+
+async def relay_other_request(trial: Trial, request: HttpRequest, endpoint_is_set: bool) -> HttpReply:
+    """Send a request for embeddings, a token count or the like. Only its outage counts for the trial."""
+    if request.method == "POST" and (reason := unreadable_reason(request)):
         note_unreadable([trial], reason)
     try:
-        if not gateway.may_go_live(endpoint_is_set):
-            raise ModelError(f"{urlsplit(url).path} is not recorded, so it cannot be replayed")
-        http = await gateway.connections.fetch(url, headers, content, method, follow=False)
-        # Any other refusal may be a client's way of asking what the server offers.
-        if http.status >= 400 and ((error := refusal(http)).fatal or error.transient):
-            raise error
+        reply = await trial.session.gateway.send_unrecorded(request, endpoint_is_set)
     except ModelError as error:
-        gateway.heed(error)
-        faults[url] = error
+        trial.model_calls.other_faults[request.url] = error
         raise
-    faults.pop(url, None)
-    return http
+    trial.model_calls.other_faults.pop(request.url, None)
+    return reply
 
 
-def refusal_of(error: ModelError) -> HttpReply:
-    """In the shape that the clients of all the APIs read, and retry only where that may help."""
+def should_stream(trial: Trial, request: ModelRequest, status: int) -> bool:
+    """Whether the client gets the reply as it arrives. While recording it gets it whole, as in a replay."""
+    return status == 200 and bool(request.body.get("stream")) and trial.session.settings.mode == "live"
+
+
+def error_reply(error: ModelError) -> HttpReply:
+    """An error as an HTTP reply that every API's client can read, and retries only if that may help."""
     if error.http:
         return error.http
     body = {"type": "error", "error": {"type": "evalkit_error", "message": f"evalkit: {error}"}}
@@ -133,24 +78,26 @@ def refusal_of(error: ModelError) -> HttpReply:
     return HttpReply(502 if error.transient else 400, headers, to_json(body).encode())
 
 
-def model_protocol(path: str, content: bytes) -> Protocol | None:
-    """Other services have a `/messages` or a `/responses` too, so the body must be a model's as well."""
-    if (protocol := protocol_of(path)) is None or (body := _json_object(content)) is None:
+def model_protocol(request: HttpRequest) -> Protocol | None:
+    """The protocol, if this is a model call. Other services have a `/messages` too, so the body counts."""
+    protocol = protocol_of(urlsplit(request.url).path) if request.method == "POST" else None
+    if protocol is None or (body := _json_object(request.content)) is None:
         return None
     stored_prompt = protocol == "responses" and isinstance(body.get("prompt"), dict)
     return protocol if protocol in ONLY_FOR_MODELS or "model" in body or stored_prompt else None
 
 
-def unreadable_reason(path: str, headers: Mapping[str, str], content: bytes) -> str | None:
-    """For a request in which `model_protocol` finds none: why it cannot be read, if it is a model call."""
-    if (body := _json_object(content)) is not None:
+def unreadable_reason(request: HttpRequest) -> str | None:
+    """Why a request without a `model_protocol` cannot be read, if it is a model call all the same."""
+    path = urlsplit(request.url).path
+    if (body := _json_object(request.content)) is not None:
         return (api := unreadable_api(path, body)) and f"it uses {api}"
-    is_compressed = any(name.lower() == "content-encoding" for name in headers)
+    is_compressed = any(name.lower() == "content-encoding" for name in request.headers)
     return "its body is compressed" if is_compressed and protocol_of(path) in ONLY_FOR_MODELS else None
 
 
 def note_unreadable(trials: Sequence[Trial], reason: str) -> None:
-    """Makes the trials errors. Raises ModelError unless the call may go out as it is."""
+    """Make the trials errors. Raises ModelError if the run would have to replay or change the call."""
     message = f"evalkit cannot read one of the agent's model calls: {reason}"
     for trial in trials:
         trial.model_calls.note_unreadable(ModelError(message))
@@ -160,9 +107,28 @@ def note_unreadable(trials: Sequence[Trial], reason: str) -> None:
             raise ModelError(message)
 
 
-def _json_object(content: bytes) -> dict[str, Any] | None:
+def _join_stream(request: ModelRequest, reply: HttpReply) -> HttpReply:
+    """Turn a stream of Gemini's or Bedrock's into one JSON body, which can be masked and recorded."""
+    if request.protocol not in JOINED_STREAMS or not request.body.get("stream") or reply.status != 200:
+        return reply
     try:
-        body = json.loads(content)
-    except ValueError:
-        return None
-    return body if isinstance(body, dict) else None
+        with expecting_shape():
+            joined = JOINED_STREAMS[request.protocol].join_stream(reply.body)
+    except (BadReply, Misshapen) as error:
+        raise ModelError(f"the model's stream cannot be read: {error}", transient=True) from None
+    return HttpReply(200, reply.headers, json.dumps(joined).encode())
+
+
+def _restore_stream(request: ModelRequest, reply: HttpReply) -> HttpReply:
+    """Undo `_join_stream`."""
+    if request.protocol not in JOINED_STREAMS or not request.body.get("stream"):
+        return reply
+    content_type, body = JOINED_STREAMS[request.protocol].write_stream(json.loads(reply.body), request.url)
+    return HttpReply(reply.status, {**reply.headers, "content-type": content_type}, body)
+
+
+def _json_object(content: bytes) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        if isinstance(body := json.loads(content), dict):
+            return body
+    return None

@@ -1,7 +1,6 @@
-"""The one path to a model: retries, rate, recordings, prices."""
+"""The one path to a model: replay, throttle, send, read, price and record."""
 
-from evalkit.llm.chat import ChatModel
 from evalkit.llm.errors import ModelError
-from evalkit.llm.gateway import Gateway
+from evalkit.llm.gateway import ChatModel, Gateway
 
 __all__ = ["ChatModel", "Gateway", "ModelError"]

@@ -1,4 +1,4 @@
-"""Where a model is, and the key to it."""
+"""A model's address, and the key and headers that may be sent there."""
 
 import os
 import re
@@ -24,24 +24,24 @@ _PLAIN_SEGMENT = re.compile(r"[a-z-]{0,20}|v\d\w{0,6}")
 
 
 def usual_url() -> str:
-    """Where OpenAI's own client goes if it is told nothing."""
+    """The base URL that OpenAI's own client uses by default."""
     return (os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI).rstrip("/")
 
 
 def account_headers() -> dict[str, str]:
-    """What OpenAI's client adds to each request from the environment. They belong with OPENAI_API_KEY."""
+    """The headers that OpenAI's client takes from the environment. They go only where its key does."""
     lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
     custom = {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
     return {name: value for name, each in ACCOUNT_HEADERS.items() if (value := os.environ.get(each))} | custom
 
 
 def is_same_endpoint(one: str, other: str) -> bool:
-    """The path counts too, since one gateway may serve several providers."""
+    """Compare two base URLs. The path counts too, since one host may serve several providers."""
     return _normalize(one).removesuffix("/v1") == _normalize(other).removesuffix("/v1")
 
 
 def endpoint_name(url: str, redactor: Redactor) -> str:
-    """The host and path that a request goes to, fit for a file: no login, no query, and ids as digests."""
+    """A request's host and path as a recording stores them: no login, no query, and ids as digests."""
     host, *path = _OPERATION.sub("", _normalize(unnumber(redactor.text(url)))).split("://")[-1].split("/")
     return "/".join([host, *(each if _PLAIN_SEGMENT.fullmatch(each) else digest(each)[:8] for each in path)])
 
@@ -87,7 +87,7 @@ class Endpoint:
         return cls(base_url.rstrip("/"), variable, key or NO_KEY, bool(url or has_key), query)
 
     def add_query(self, url: str) -> str:
-        """Give a URL under this endpoint those of the endpoint's parameters that it does not have."""
+        """Add the endpoint's query parameters to a URL under it, unless the URL has them."""
         path, _, query = url.partition("?")
         if not (self.query and f"{path}/".startswith(f"{self.base_url}/")):
             return url
@@ -98,26 +98,19 @@ class Endpoint:
 
     @cached_property
     def account(self) -> dict[str, str]:
-        """The `account_headers`, if they belong here."""
+        """The `account_headers`, if they may be sent to this endpoint."""
         if self.key_variable != USUAL_KEY and not is_same_endpoint(self.base_url, usual_url()):
             return {}
         return account_headers()
 
     @cached_property
     def headers(self) -> dict[str, str]:
-        """For a request of JSON."""
+        """The headers of a JSON request to this endpoint."""
         return {"authorization": f"Bearer {self.key}", "content-type": "application/json", **self.account}
 
-    @property
-    def key_advice(self) -> str:
-        return (
-            f"no key is set for {urlsplit(self.base_url).hostname}, and another endpoint's is never sent "
-            "there. Name the variable that holds its key: `api_key_env` beside its `base_url`, "
-            "or --api-key-env"
-        )
-
+    @cached_property
     def problems(self) -> list[str]:
-        """What stands in the way of a live call."""
+        """What would stop a live call."""
         address = urlsplit(self.base_url)
         if address.scheme not in ("http", "https") or not address.hostname:
             return [
@@ -125,7 +118,10 @@ class Endpoint:
             ]
         if self.key == NO_KEY and address.hostname not in THIS_MACHINE:
             if not self.key_variable:
-                return [self.key_advice]
+                return [
+                    f"no key is set for {address.hostname}, and another endpoint's is never sent there. Name "
+                    "the variable that holds its key: `api_key_env` beside its `base_url`, or --api-key-env"
+                ]
             return [
                 f"{self.key_variable} is not set, and a live run needs a key for {address.hostname}. Set it "
                 "(to any word, if the server takes none), point OPENAI_BASE_URL at a local model, "

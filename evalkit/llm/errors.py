@@ -1,21 +1,27 @@
-"""What a provider's refusal means: try again, give up on this request, or stop the run."""
+"""Tells a usable reply from a failure, and whether to retry, give up the request or stop the run."""
 
 import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
+from itertools import accumulate
 
 from evalkit.core.errors import Undecided
 from evalkit.core.jsontext import as_text
+from evalkit.core.message import Message
+from evalkit.core.strictjson import MAX_NESTING
 from evalkit.core.words import shorten
 from evalkit.llm.endpoint import NO_KEY
-from evalkit.llm.request import HttpReply
+from evalkit.llm.request import HttpReply, ModelRequest
+from evalkit.traces import BadReply, read_reply
 from evalkit.traces.shapes import dig
 from evalkit.traces.wire.replies import ReportedError
 
 LONGEST_WAIT = 120
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
+_NOT_A_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[^"\[\]{}]+')
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window|limit)|maximum (context|prompt length)|(prompt|input) is too long"
     r"|input length|too many tokens|exceeds the maximum number of tokens|exceeded model token limit"
@@ -50,11 +56,13 @@ class ModelError(Undecided):
     message: str
     # The provider's refusal. None where there was no HTTP reply, or a broken one.
     http: HttpReply | None = None
+    # The input does not fit the model's context window.
     overflow: bool = False
     # The provider's content filter refused the input.
     filtered: bool = False
+    # A retry may succeed.
     transient: bool = False
-    # Every later request would meet the same.
+    # Every later request would fail in the same way.
     fatal: bool = False
     rate_limited: bool = False
     retry_after: float | None = None
@@ -65,7 +73,7 @@ class ModelError(Undecided):
 
     @property
     def is_about_the_input(self) -> bool:
-        """The provider works, and this is its answer to the request."""
+        """Whether the provider is working, and has refused this input only."""
         return self.overflow or self.filtered
 
     def __str__(self) -> str:
@@ -73,7 +81,7 @@ class ModelError(Undecided):
 
 
 def is_overflow(status: int | None, text: str) -> bool:
-    """An error inside a stream has no status."""
+    """Whether the error says that the input is too long. One inside a stream has no status."""
     return status in (None, 400, 413, 422) and bool(_OVERFLOW.search(text)) and not _RATE.search(text)
 
 
@@ -81,8 +89,31 @@ def is_filtered(status: int | None, text: str) -> bool:
     return status in (None, 400, 403) and _FILTERED.search(text) is not None
 
 
-def refusal(http: HttpReply, sent: Mapping[str, str] | None = None) -> ModelError:
-    """`sent` are the request's headers."""
+def read_or_raise(request: ModelRequest, http: HttpReply) -> Message:
+    """Return the message in a reply, or raise the ModelError that the reply amounts to."""
+    if is_nested_too_deep(http.body.decode(errors="replace")):
+        raise ModelError(f"the model's reply is {TOO_DEEP}")
+    if http.status >= 300:
+        raise read_refusal(http, request.headers)
+    try:
+        return read_reply(request.protocol, http.body)
+    except ReportedError as error:
+        raise _read_reported_error(http, error) from None
+    except BadReply as error:
+        raise ModelError(str(error), transient=True) from None
+
+
+def is_nested_too_deep(text: str, allowance: int = 0) -> bool:
+    """Whether JSON, or a stream of JSON events, is too deep to be parsed safely."""
+    limit = MAX_NESTING + allowance
+    if text.count("[") + text.count("{") <= limit:
+        return False
+    depths = accumulate(1 if bracket in "[{" else -1 for bracket in _NOT_A_BRACKET.sub("", text))
+    return any(depth > limit for depth in depths)
+
+
+def read_refusal(http: HttpReply, sent: Mapping[str, str] | None = None) -> ModelError:
+    """Classify a reply whose status is not a success. `sent` are the request's headers."""
     status, text = http.status, http.body.decode(errors="replace")
     said = f"HTTP {status}: {shorten(text, 300)}"
     if status == 401 and sent and sent.get("authorization") == f"Bearer {NO_KEY}":
@@ -95,8 +126,8 @@ def refusal(http: HttpReply, sent: Mapping[str, str] | None = None) -> ModelErro
     return _classify(http, status, text, said)
 
 
-def error_in_reply(http: HttpReply, reported: ReportedError) -> ModelError:
-    """An error that came after the status 200 had been sent. Unless it says otherwise, it may pass."""
+def _read_reported_error(http: HttpReply, reported: ReportedError) -> ModelError:
+    """Classify an error that came after the status 200. It is transient unless it says otherwise."""
     code = dig(reported.error, "code")
     status = code if isinstance(code, int) and 400 <= code < 600 else None
     error = _classify(http, status, as_text(reported.error), f"with an error: {reported.said}")
@@ -124,12 +155,12 @@ def _classify(http: HttpReply, status: int | None, text: str, said: str) -> Mode
     if wait is not None and wait > LONGEST_WAIT:
         message = f"the provider's quota is used up: it asks for a wait of {wait:.0f} s ({said})"
         return ModelError(message, http, fatal=True)
-    may_pass = is_limited or status in (408, 409) or (status or 0) >= 500
+    is_transient = is_limited or status in (408, 409) or (status or 0) >= 500
     return ModelError(
         f"the model answered {said}",
         http,
         overflow=is_overflow(status, text),
-        transient=may_pass and http.headers.get("x-should-retry") != "false",
+        transient=is_transient and http.headers.get("x-should-retry") != "false",
         rate_limited=is_limited,
         retry_after=wait,
     )

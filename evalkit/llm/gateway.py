@@ -1,36 +1,45 @@
-"""The one path to a model: recordings first, then the rate limit, the network and the retries."""
+"""The sequence that every model call goes through: replay, throttle, send, read, record."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import nullcontext, suppress
 from functools import cache, partial
-from typing import Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
+from urllib.parse import urlsplit
 
+from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import ModelSettings, Settings
-from evalkit.llm.chat import ChatModel
 from evalkit.llm.endpoint import Endpoint, endpoint_name, is_default_address
-from evalkit.llm.errors import ModelError, error_in_reply, refusal
-from evalkit.llm.http import Connections
-from evalkit.llm.nesting import TOO_DEEP, is_nested_too_deep
+from evalkit.llm.errors import ModelError, read_or_raise, read_refusal
+from evalkit.llm.http import HttpClient
 from evalkit.llm.prices import Prices
 from evalkit.llm.recording_files import RecordingFiles
-from evalkit.llm.recordings import Recordings, Replay
-from evalkit.llm.request import Answer, HttpReply, ModelRequest
-from evalkit.llm.throttle import EvenPace, Pacer, Window, backoff
-from evalkit.llm.window import tokens_read, was_truncated
-from evalkit.traces import BadReply, read_reply
-from evalkit.traces.wire.replies import ReportedError
+from evalkit.llm.recordings import Recordings
+from evalkit.llm.request import Answer, HttpReply, HttpRequest, ModelRequest
+from evalkit.llm.throttle import ConcurrencyLimit, EvenPace, Pacer, backoff
+from evalkit.llm.window import refuse_if_truncated
 
 T = TypeVar("T")
 
-_HEEDS_WITHIN = 0.25
+_HALT_POLL_SECONDS = 0.25
+
+
+class Sender(NamedTuple):
+    """How a request reaches the model. This is all that differs between the gateway's callers."""
+
+    # Sends the bytes and returns the whole reply. A network failure is a `ModelError`.
+    send: Callable[[ModelRequest], Awaitable[HttpReply]]
+    # Whether evalkit retries, and sends fewer requests at once after a 429. Else the agent's client does.
+    retry: bool = False
+    # Runs a wait for the rate limit on the gateway's event loop. The default is for callers on that loop.
+    wait: Callable[[Coroutine[Any, Any, None]], Awaitable[None]] = lambda waiting: waiting
 
 
 class Gateway:
-    """Belongs to one run, and to one event loop at a time. Other threads may call `replay` and `accept`."""
+    """One run's access to its models. It uses one event loop at a time."""
 
     def __init__(
         self,
@@ -43,14 +52,14 @@ class Gateway:
         self.redactor = settings.redactor()
         self.prices = Prices(settings.prices)
         self._endpoint = Endpoint.of(settings)
-        self._name_of = cache(partial(endpoint_name, redactor=self.redactor))
-        self.connections = Connections(settings.timeout, self._endpoint)
+        self._endpoint_name = cache(partial(endpoint_name, redactor=self.redactor))
+        self.http = HttpClient(settings.timeout, self._endpoint)
         # Why no further request is worth making: a refused key, no quota left, or no room for recordings.
         self.halted: str | None = None
-        # Where the agent's requests were addressed, which no trace keeps.
+        # The URLs that the agent sent requests to. No trace keeps them.
         self.agent_urls: set[str] = set()
         self._pacer = pacer or EvenPace(settings.requests_per_minute)
-        self._window = Window()
+        self._concurrency = ConcurrencyLimit()
         recordings = recordings or partial(RecordingFiles, settings.recordings_folder)
         self.recordings = None if settings.mode == "live" else recordings(self.redactor)
 
@@ -60,44 +69,89 @@ class Gateway:
     async def __aexit__(self, *_: object) -> None:
         with suppress(ModelError):
             if self.recordings:
-                self.recordings.write_rest()
-        await self.connections.close()
+                self.recordings.write_unfinished()
+        await self.http.close()
         # A run that first scores its baseline again goes on in another event loop.
-        self.connections, self._window = Connections(self.settings.timeout, self._endpoint), Window()
+        self._concurrency = ConcurrencyLimit()
 
-    def model(self, own: ModelSettings, role: str) -> ChatModel:
+    def model(self, own: ModelSettings, role: str) -> "ChatModel":
         return ChatModel(self, own, role)
 
     def may_go_live(self, endpoint_is_set: bool) -> bool:
         return self.settings.mode == "live" or (self.settings.mode == "record" and endpoint_is_set)
 
     def problems(self, endpoint: Endpoint) -> list[str]:
-        return endpoint.problems() if self.may_go_live(endpoint.is_set) else []
+        """What would stop the run from calling this endpoint."""
+        return list(endpoint.problems) if self.may_go_live(endpoint.is_set) else []
 
-    async def send(self, request: ModelRequest) -> Answer:
-        if answer := self.replay(request):
-            return answer
-        return await self.retrying(partial(self._attempt, request))
+    async def send(self, request: ModelRequest, sender: Sender | None = None) -> Answer:
+        """Answer a request from the recordings or from the model, or raise ModelError.
 
-    async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        for retry in range(self.settings.retries):
+        By default it goes out through evalkit's own HTTP client, with retries. With a sender that does not
+        retry, only the sender is ever awaited, so the call works from any thread, with or without a loop.
+        """
+        sender = sender or Sender(lambda request: self.http.fetch(request.http), retry=True)
+        if request.role == "agent":
+            self.agent_urls.add(request.url)
+            request.url = self._endpoint.add_query(request.url)
+        request.endpoint = self._endpoint_name(request.url)
+
+        async def attempt() -> Answer:
+            try:
+                async with self._concurrency if sender.retry else nullcontext():
+                    await self._throttle(sender)
+                    sent = request.sent = time.monotonic()
+                    http = await sender.send(request)
+                    if sender.retry:
+                        self._concurrency.adapt(was_limited=http.status in (402, 429))
+                return self._read_and_record(request, http, time.monotonic() - sent)
+            except ModelError as error:
+                request.sent, request.fault = None, error.message
+                self.heed(error)
+                raise
+
+        return self._replay(request) or await (self.retry(attempt) if sender.retry else attempt())
+
+    async def send_unrecorded(self, request: HttpRequest, endpoint_is_set: bool) -> HttpReply:
+        """Send a request that is no model call, such as one for embeddings. An outage is a ModelError."""
+        if not self.may_go_live(endpoint_is_set):
+            raise ModelError(f"{urlsplit(request.url).path} is not recorded, so it cannot be replayed")
+        try:
+            http = await self.http.fetch(request, follow_redirects=False)
+            # Any other refusal may be a client's way of asking what the server offers.
+            if http.status >= 400 and ((error := read_refusal(http)).fatal or error.transient):
+                raise error
+        except ModelError as error:
+            self.heed(error)
+            raise
+        return http
+
+    async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeat `attempt` after each transient ModelError, as often as the settings allow."""
+        for number in range(self.settings.retries):
             try:
                 return await attempt()
             except ModelError as error:
                 if not error.transient:
                     raise
-                await self._pause(backoff(error, retry))
+                await self._sleep(backoff(error, number))
+                self._raise_if_halted()
         return await attempt()
 
-    def replay(self, request: ModelRequest) -> Answer | None:
-        """The recorded answer, or None if the request is to go to the model."""
-        if request.role == "agent":
-            self.agent_urls.add(request.url)
-            request.url = self._endpoint.add_query(request.url)
-        request.endpoint = self._name_of(request.url)
-        if self.recordings and (found := self._find(self.recordings, request)):
-            message = self._read(request, found.http, found.recording.seconds, found.recording.endpoint)
-            return Answer(found.http, message, not found.is_new, found.recording.name)
+    def heed(self, error: ModelError) -> None:
+        """Halt the run if every later request would fail in the same way."""
+        if error.fatal:
+            self.halted = self.redactor.text(error.message)
+
+    def _replay(self, request: ModelRequest) -> Answer | None:
+        """Return the recorded answer, or None if the request is to go to the model."""
+        if self.recordings:
+            # Where no endpoint is set, as in a fork's CI, any endpoint's recordings will do.
+            is_unset = self.settings.mode == "replay" and is_default_address(request.url, self.settings)
+            any_endpoint = is_unset or not request.endpoint_is_set
+            if found := self.recordings.find(request, self.settings.volatile, any_endpoint=any_endpoint):
+                message = self._read(request, found.http, found.recording.seconds, found.recording.endpoint)
+                return Answer(found.http, message, not found.is_new, found.recording.name)
         if self.may_go_live(request.endpoint_is_set):
             return None
         cure = (
@@ -109,87 +163,87 @@ class Gateway:
             f"case cannot be judged without a model; {cure}"
         )
 
-    async def take_turn(self, request: ModelRequest) -> None:
-        """Wait until the rate limit lets the request out."""
-        await self._pause(await self._pacer.delay())
-        request.sent = time.monotonic()
+    async def _throttle(self, sender: Sender) -> None:
+        async def wait_for_rate_limit() -> None:
+            await self._sleep(await self._pacer.delay())
 
-    def accept(self, request: ModelRequest, http: HttpReply) -> Answer:
-        """Read, price and record what the model sent."""
-        try:
-            return self._answer(request, http, time.monotonic() - (request.sent or request.made))
-        except ModelError as error:
-            self.heed(error)
-            raise
+        if self.settings.requests_per_minute:
+            await sender.wait(wait_for_rate_limit())
+        self._raise_if_halted()
 
-    def heed(self, error: ModelError) -> None:
-        """Halt the run if every later request would meet the same."""
-        if error.fatal:
-            self.halted = self.redactor.text(error.message)
-
-    def _find(self, recordings: Recordings, request: ModelRequest) -> Replay | None:
-        """Where no endpoint is set, as in a fork's CI, the recordings of any will do."""
-        is_keyed_only = self.settings.mode == "replay" and is_default_address(request.url, self.settings)
-        any_endpoint = is_keyed_only or not request.endpoint_is_set
-        return recordings.find(request, self.settings.volatile, any_endpoint=any_endpoint)
-
-    async def _pause(self, seconds: float) -> None:
-        """Raises ModelError as soon as the run has halted."""
-        end = time.monotonic() + seconds
-        while not self.halted and (left := end - time.monotonic()) > 0:
-            await asyncio.sleep(min(left, _HEEDS_WITHIN))
-        if self.halted:
-            raise ModelError(self.halted)
-
-    def _answer(self, request: ModelRequest, http: HttpReply, seconds: float) -> Answer:
+    def _read_and_record(self, request: ModelRequest, http: HttpReply, seconds: float) -> Answer:
         try:
             message = self._read(request, http, seconds, request.endpoint)
         except ModelError as error:
-            # A replay must meet these too. To a judge a filter is only an error, which a retry may mend.
+            # A replay must give these errors too. A judge that was filtered may succeed on another try.
             if self.recordings and (error.overflow or (error.filtered and request.role == "agent")):
-                self.recordings.add(request, self.settings.volatile, http, seconds)
+                self.recordings.add(request, http, seconds, self.settings.volatile)
             raise
-        if request.role == "agent" and was_truncated(
-            request.body, message, is_ollama=b"fp_ollama" in http.body
-        ):
-            raise ModelError(
-                f"the server read only {tokens_read(message):,} tokens of the agent's request, and "
-                "dropped the rest: give the model a larger context window, as with OLLAMA_CONTEXT_LENGTH"
-            )
+        if request.role == "agent":
+            refuse_if_truncated(request.body, message, is_ollama=b"fp_ollama" in http.body)
         if not self.recordings or (request.keep and not request.keep(message)):
             return Answer(http, message)
-        recording, kept = self.recordings.add(request, self.settings.volatile, http, seconds)
+        recording, kept = self.recordings.add(request, http, seconds, self.settings.volatile)
         if kept is not http:
             message = self._read(request, kept, seconds, request.endpoint)
-        return Answer(
-            kept, message.model_copy(update={"seconds": recording.seconds}), recording=recording.name
-        )
-
-    async def _attempt(self, request: ModelRequest) -> Answer:
-        try:
-            async with self._window.place():
-                await self.take_turn(request)
-                http = await self.connections.fetch(request.url, request.headers, request.content)
-                if http.status in (402, 429):
-                    self._window.narrow()
-                else:
-                    self._window.widen()
-            return self.accept(request, http)
-        except ModelError as error:
-            request.sent, request.fault = None, error.message
-            raise
+        message = message.model_copy(update={"seconds": recording.seconds})
+        return Answer(kept, message, recording=recording.name)
 
     def _read(self, request: ModelRequest, http: HttpReply, seconds: float, endpoint: str) -> Message:
-        if is_nested_too_deep(http.body.decode(errors="replace")):
-            raise ModelError(f"the model's reply is {TOO_DEEP}")
-        if http.status >= 300:
-            raise refusal(http, request.headers)
-        try:
-            message = read_reply(request.protocol, http.body)
-        except ReportedError as error:
-            raise error_in_reply(http, error) from None
-        except BadReply as error:
-            raise ModelError(str(error), transient=True) from None
+        message = read_or_raise(request, http)
         models = message.model, request.body.get("model")
         usage = message.usage and self.prices.priced(message.usage, *models, endpoint=endpoint)
         return message.model_copy(update={"usage": usage, "seconds": round(seconds, 3)})
+
+    async def _sleep(self, seconds: float) -> None:
+        """Returns early if the run halts."""
+        end = time.monotonic() + seconds
+        while not self.halted and (left := end - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, _HALT_POLL_SECONDS))
+
+    def _raise_if_halted(self) -> None:
+        if self.halted:
+            raise ModelError(self.halted)
+
+
+class ChatModel:
+    """A model that evalkit itself talks to: a judge or the simulated user."""
+
+    def __init__(self, gateway: Gateway, own: ModelSettings, role: str) -> None:
+        self.name = own.model or gateway.settings.model or ""
+        self._gateway = gateway
+        self._params = own.params
+        self._role = role
+        self._endpoint = Endpoint.of(gateway.settings, own)
+
+    def problems(self) -> list[str]:
+        how = "set `model` under [user]" if self._role == "user" else "give --judge-model"
+        who = "simulated user" if self._role == "user" else self._role
+        unnamed = [] if self.name else [f"the {who} has no model: {how}"]
+        return unnamed + self._gateway.problems(self._endpoint)
+
+    async def complete(
+        self,
+        messages: list[dict[str, Any]],
+        *,
+        trial: int,
+        recorded_as: Any = None,
+        keep: Callable[[Message], bool] | None = None,
+        **fields: Any,
+    ) -> Message:
+        """Ask for one reply. `recorded_as` replaces `fields` in the recording's key, if they can vary."""
+        asked = {"model": self.name, "messages": messages, **self._params}
+        body = fields | asked
+        request = ModelRequest(
+            protocol="chat",
+            url=self._endpoint.add_query(f"{self._endpoint.base_url}/chat/completions"),
+            headers=self._endpoint.headers,
+            body=body,
+            content=to_json(body).encode(),
+            role=self._role.replace(" ", "-"),
+            trial=trial,
+            identity=[asked, fields if recorded_as is None else recorded_as],
+            endpoint_is_set=self._endpoint.is_set,
+            keep=keep,
+        )
+        return (await self._gateway.send(request)).message

@@ -1,74 +1,51 @@
-"""The connections of one run."""
+"""The HTTP client for everything that evalkit itself sends."""
 
 import os
 import ssl
 import sys
 import urllib.request
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from evalkit.llm.endpoint import THIS_MACHINE, Endpoint
 from evalkit.llm.errors import ModelError
-from evalkit.llm.request import HttpReply
+from evalkit.llm.request import HttpReply, HttpRequest
 
 if TYPE_CHECKING:
     import aiohttp
 
-# These describe one connection or one encoding of the body, so they are not handed on.
-_NOT_HANDED_ON = frozenset(
-    (
-        "host",
-        "connection",
-        "keep-alive",
-        "content-length",
-        "transfer-encoding",
-        "content-encoding",
-        "accept-encoding",
-    )
-)
+# Marks evalkit's own requests, so that the hook on the agent's aiohttp sessions leaves them alone.
+SENT_BY_EVALKIT = {"sent_by": "evalkit"}
+
+_CONNECTION_HEADERS = {"host", "connection", "keep-alive", "content-length"}
+_CONNECTION_HEADERS |= {"transfer-encoding", "content-encoding", "accept-encoding"}
 
 
-def end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name.lower(): value for name, value in headers.items() if name.lower() not in _NOT_HANDED_ON}
+def forwardable(headers: Mapping[str, str]) -> dict[str, str]:
+    """The headers in lower case, without those about one connection or one encoding of the body."""
+    return {low: value for name, value in headers.items() if (low := name.lower()) not in _CONNECTION_HEADERS}
 
 
-class Connections:
+class HttpClient:
+    """One run's aiohttp session, opened at the first request."""
+
     def __init__(self, timeout: float, endpoint: Endpoint) -> None:
         """Requests to `endpoint` get its query."""
         self._timeout = timeout
         self._endpoint = endpoint
-        self._proxy_for = cache(_proxy_for)
+        self._find_proxy = cache(_find_proxy)
         self._session: aiohttp.ClientSession | None = None
 
     async def fetch(
         self,
-        url: str,
-        headers: Mapping[str, str],
-        content: bytes,
-        method: str = "POST",
+        request: HttpRequest,
         *,
-        follow: bool = True,
+        follow_redirects: bool = True,
+        read: Callable[["aiohttp.ClientResponse"], Awaitable[bytes]] = lambda response: response.read(),
     ) -> HttpReply:
-        async with self.open(url, headers, content, method, follow=follow) as response:
-            return HttpReply(response.status, end_to_end(response.headers), await response.read())
-
-    @asynccontextmanager
-    async def open(
-        self,
-        url: str,
-        headers: Mapping[str, str],
-        content: bytes,
-        method: str = "POST",
-        *,
-        follow: bool = True,
-    ) -> AsyncIterator["aiohttp.ClientResponse"]:
-        """A response whose body is still to be read. A fault of the network is a `ModelError`.
-
-        `follow` is whether to follow a redirect.
-        """
+        """Send the request once, and `read` the reply's body. A network failure is a `ModelError`."""
         import aiohttp
 
         self._session = self._session or aiohttp.ClientSession(
@@ -77,22 +54,23 @@ class Connections:
             # A cookie from one trial's reply must not reach another trial.
             cookie_jar=aiohttp.DummyCookieJar(),
         )
-        address = urlsplit(url)
+        address = urlsplit(request.url)
         host = address.netloc.rpartition("@")[2]
-        headers = end_to_end(headers)
+        headers = forwardable(request.headers)
         if host != address.netloc and "authorization" in headers:
             raise ModelError(f"the URL of {host} holds a login, which cannot be sent beside a key: remove it")
         try:
             async with self._session.request(
-                method,
-                self._endpoint.add_query(url),
+                request.method,
+                self._endpoint.add_query(request.url),
                 headers=headers,
-                data=content,
-                proxy=self._proxy_for(address.scheme, host),
+                data=request.content,
+                proxy=self._find_proxy(address.scheme, host),
                 ssl=self._certificates if address.scheme == "https" else True,
-                allow_redirects=follow,
+                allow_redirects=follow_redirects,
+                trace_request_ctx=SENT_BY_EVALKIT,
             ) as response:
-                yield response
+                return HttpReply(response.status, forwardable(response.headers), await read(response))
         except aiohttp.ClientConnectorCertificateError as error:
             raise ModelError(
                 f"the certificate of {host} is not trusted ({error.certificate_error}): "
@@ -105,12 +83,14 @@ class Connections:
             raise ModelError(f"{host} gave no whole reply within {self._timeout:g} s") from error
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        """A later request opens a new session, on whichever event loop runs then."""
+        session, self._session = self._session, None
+        if session:
+            await session.close()
 
     @cached_property
     def _certificates(self) -> ssl.SSLContext:
-        """OpenSSL reads the two variables, and the system's store on Linux and Windows but not on macOS."""
+        """The trusted certificates. On macOS, OpenSSL does not find the system's by itself."""
         if sys.platform == "darwin" and not {"SSL_CERT_FILE", "SSL_CERT_DIR"} & os.environ.keys():
             import truststore
 
@@ -118,8 +98,8 @@ class Connections:
         return ssl.create_default_context()
 
 
-def _proxy_for(scheme: str, host: str) -> str | None:
-    """aiohttp can read HTTPS_PROXY itself, but at the price of a thread hop on every request."""
+def _find_proxy(scheme: str, host: str) -> str | None:
+    """The proxy that the environment names. aiohttp's own lookup takes a thread hop for every request."""
     if urlsplit(f"//{host}").hostname in THIS_MACHINE or urllib.request.proxy_bypass(host):
         return None
     proxies = urllib.request.getproxies()

@@ -13,8 +13,7 @@ from evalkit.core.files import shown
 from evalkit.core.secrets import Redactor
 from evalkit.core.validation import problems_of
 from evalkit.core.versions import refuse_newer
-from evalkit.llm.errors import ModelError
-from evalkit.llm.nesting import TOO_DEEP, is_nested_too_deep
+from evalkit.llm.errors import TOO_DEEP, ModelError, is_nested_too_deep
 from evalkit.llm.recording import VERSION, Recording, parse_reply
 from evalkit.llm.recordings import Recordings
 

@@ -73,7 +73,9 @@ class Recordings(ABC):
         """Those of earlier runs."""
         return self._by_key.get(key, ())
 
-    def find(self, request: ModelRequest, volatile: Sequence[str], *, any_endpoint: bool) -> Replay | None:
+    def find(
+        self, request: ModelRequest, volatile: Sequence[str] = (), *, any_endpoint: bool = False
+    ) -> Replay | None:
         """`volatile` are patterns for text that makes no difference."""
         stable = StableRequest(request, volatile)
         for form in self._forms(request, stable):
@@ -86,7 +88,7 @@ class Recordings(ABC):
         return None
 
     def add(
-        self, request: ModelRequest, volatile: Sequence[str], http: HttpReply, seconds: float
+        self, request: ModelRequest, http: HttpReply, seconds: float, volatile: Sequence[str] = ()
     ) -> tuple[Recording, HttpReply]:
         """Also gives the real reply: this one, or the first where two cases ask alike."""
         stable = StableRequest(request, volatile)
@@ -122,7 +124,7 @@ class Recordings(ABC):
             loses_secret |= is_lossy and request.role in ACTORS
         return Written(names, loses_secret)
 
-    def write_rest(self) -> None:
+    def write_unfinished(self) -> None:
         """Those of trials that were cut off."""
         for trial in list(self._unwritten):
             self.write_trial(trial, {})
@@ -146,7 +148,8 @@ class Recordings(ABC):
         if request.case is None:
             self.write(request.role, mask_recording(request, real, self._redactor, {})[0])
         else:
-            self._unwritten[request.case_id, request.trial].append((request, real))
+            # The bodies of a trial's requests share their messages. Their bytes do not.
+            self._unwritten[request.case_id, request.trial].append((replace(request, content=b""), real))
 
     def _as_recorded(self, request: ModelRequest, stable: StableRequest) -> ModelRequest:
         identity = self._identity(request, stable, stable.clock)

@@ -1,11 +1,11 @@
-"""One call to a model, as it goes out and as it comes back."""
+"""The types of a model call: its request and its answer, and both as HTTP."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.core.case import Case
 from evalkit.core.message import Message
@@ -16,12 +16,19 @@ current_case: ContextVar[Case | None] = ContextVar("current_case", default=None)
 
 @contextmanager
 def working_on(case: Case) -> Iterator[None]:
-    """Requests that are made inside are for this case."""
+    """Mark the requests that are made inside as belonging to this case."""
     token = current_case.set(case)
     try:
         yield
     finally:
         current_case.reset(token)
+
+
+class HttpRequest(NamedTuple):
+    url: str
+    headers: Mapping[str, str]
+    content: bytes
+    method: str = "POST"
 
 
 @dataclass(slots=True)
@@ -40,17 +47,21 @@ class ModelRequest:
     endpoint_is_set: bool
     # Whether a reply is worth recording.
     keep: Callable[[Message], bool] | None = None
-    # It may spell out the secrets that a recording leaves out.
+    # A replay reads from it the secrets that the recording leaves out.
     case: Case | None = field(default_factory=current_case.get)
 
     # The name of the endpoint at `url`, which the gateway fills in.
     endpoint: str = ""
 
     made: float = field(default_factory=time.monotonic)
-    # When the attempt now in flight went out. None while the request waits for its turn or for a retry.
+    # When the attempt now in flight went out. None while it waits for the rate limit or a retry.
     sent: float | None = None
     # Why its last attempt failed.
     fault: str | None = None
+
+    @property
+    def http(self) -> HttpRequest:
+        return HttpRequest(self.url, self.headers, self.content)
 
     @property
     def case_id(self) -> str | None:
@@ -73,9 +84,11 @@ class HttpReply:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """A model's reply, as it was received and as it was read."""
+
     http: HttpReply
     message: Message
     # An earlier run got this reply.
     replayed: bool = False
-    # Names the recording that holds the reply.
+    # The name of the recording that holds the reply.
     recording: str | None = None

@@ -1,9 +1,10 @@
-"""Notices a server that, like Ollama, drops what does not fit its context window and answers anyway."""
+"""Detects a server that, like Ollama, drops what does not fit its context window and answers anyway."""
 
 import re
 from typing import Any
 
 from evalkit.core.message import Message
+from evalkit.llm.errors import ModelError
 from evalkit.traces.shapes import dig
 
 _SMALLEST_WINDOW = 2048
@@ -16,7 +17,7 @@ _FEWEST_TOKENS_A_PIECE = 0.75
 
 
 def tokens_read(reply: Message) -> int:
-    """0 where the server does not say."""
+    """The input tokens that the server counted, or 0 if it does not say."""
     return reply.usage.input_tokens if reply.usage else 0
 
 
@@ -30,23 +31,28 @@ def read_too_little(messages: list[dict[str, Any]], reply: Message) -> bool:
 
 
 def fills_a_window(reply: Message) -> bool:
-    """Whether the count is just the size of a window: a request that was cut a little, or chance."""
-    return any(abs(tokens_read(reply) - window) <= _SLACK for window in _WINDOWS)
+    """Whether the server counted just a usual window's size: the request was cut, or it is chance."""
+    read = tokens_read(reply)
+    return read >= _SMALLEST_WINDOW - _SLACK and any(abs(read - window) <= _SLACK for window in _WINDOWS)
 
 
-def was_truncated(body: dict[str, Any], reply: Message, *, is_ollama: bool) -> bool:
-    """Whether an agent's request is sure to have been cut. Other servers may just count badly."""
-    return (is_ollama or fills_a_window(reply)) and read_too_little(body.get("messages") or [], reply)
+def refuse_if_truncated(body: dict[str, Any], reply: Message, *, is_ollama: bool) -> None:
+    """Raise ModelError if an agent's request was surely cut. A low count alone may be a miscount."""
+    if (is_ollama or fills_a_window(reply)) and read_too_little(body.get("messages") or [], reply):
+        raise ModelError(
+            f"the server read only {tokens_read(reply):,} tokens of the agent's request, and "
+            "dropped the rest: give the model a larger context window, as with OLLAMA_CONTEXT_LENGTH"
+        )
 
 
 def lengthened(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A request that a server counts as longer, unless it cuts both to the same length."""
+    """Add a sentence to a request. A server that counts no more tokens for it has cut both."""
     *earlier, last = messages
     return [*earlier, last | {"content": last["content"] + "\n\nReply with that JSON and nothing else."}]
 
 
 def _texts(message: Any) -> list[str]:
-    """Without images, and without earlier thinking, which a chat template may leave out."""
+    """A message's texts, without earlier thinking, which a chat template may leave out."""
     content = dig(message, "content")
     texts = [dig(part, "text") for part in content] if isinstance(content, list) else [content]
     return [text.rpartition("</think>")[2] for text in texts if isinstance(text, str)]

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from evalkit import ToolLoop
 from evalkit.core.settings import Price
 from evalkit.core.usage import Usage
-from evalkit.llm.errors import refusal
+from evalkit.llm.errors import read_refusal
 from evalkit.llm.prices import Prices
 from evalkit.llm.request import HttpReply
-from evalkit.llm.throttle import EvenPace, Window
+from evalkit.llm.throttle import ConcurrencyLimit, EvenPace
 from tests.support.judging import verdicts
 from tests.support.model_server import RESET, STALL, Raw, call, failure
 from tests.support.project import case, outcomes
@@ -73,7 +73,7 @@ def test_a_bad_key_or_an_empty_quota_stops_the_run_which_can_be_resumed(run, mod
 
 
 def test_dashscopes_throttle_is_not_an_empty_quota():
-    error = refusal(
+    error = read_refusal(
         HttpReply(429, {}, b'{"code":"insufficient_quota","message":"see error-code#token-limit"}')
     )
     assert (error.transient, error.fatal) == (True, False)
@@ -89,7 +89,7 @@ def test_dashscopes_throttle_is_not_an_empty_quota():
     ],
 )
 def test_retry_after_in_each_spelling(headers, seconds):
-    assert refusal(HttpReply(429, headers, b"")).retry_after == seconds
+    assert read_refusal(HttpReply(429, headers, b"")).retry_after == seconds
 
 
 def test_a_judges_outage_stays_in_the_denominator_and_is_retried_without_the_agent(project, model):
@@ -164,16 +164,16 @@ def test_requests_are_spaced_to_the_rate():
 
 def test_a_burst_of_429s_halves_the_requests_in_flight_once():
     async def most_at_once():
-        window, in_flight, most = Window(), set(), []
+        limit, in_flight, most = ConcurrencyLimit(), set(), []
 
         async def request(number):
-            async with window.place():
+            async with limit:
                 in_flight.add(number)
                 await asyncio.sleep(0)
                 most.append(len(in_flight))
                 if number == 0:
-                    window.narrow()
-                    window.narrow()
+                    limit.adapt(was_limited=True)
+                    limit.adapt(was_limited=True)
                 in_flight.remove(number)
 
         await asyncio.gather(*map(request, range(8)))
@@ -223,7 +223,7 @@ def test_a_login_in_the_base_url_is_not_blamed_on_the_agent(run, model):
 
 def test_a_retry_after_date_that_no_calendar_has_is_ignored():
     headers = {"retry-after": "Mon, 01 Jan 99999999999999 00:00:00 GMT"}
-    assert refusal(HttpReply(429, headers, b"")).retry_after is None
+    assert read_refusal(HttpReply(429, headers, b"")).retry_after is None
 
 
 def test_a_bad_key_frees_the_trials_that_wait_for_the_rate_cap(run, model):

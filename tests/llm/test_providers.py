@@ -8,7 +8,7 @@ import pytest
 
 from evalkit import ToolLoop
 from evalkit.core.usage import Usage
-from evalkit.llm.errors import refusal
+from evalkit.llm.errors import read_refusal
 from evalkit.llm.prices import Prices
 from evalkit.llm.request import HttpReply
 from evalkit.llm.throttle import backoff
@@ -64,7 +64,7 @@ def stream(*events):
     ],
 )
 def test_what_a_refusal_means(status, error, meaning):
-    read = refusal(HttpReply(status, {}, json.dumps({"error": error}).encode()))
+    read = read_refusal(HttpReply(status, {}, json.dumps({"error": error}).encode()))
     meanings = [each for each in ("filtered", "overflow", "transient", "fatal") if getattr(read, each)]
     assert meanings == ([meaning] if meaning else [])
 

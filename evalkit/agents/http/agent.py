@@ -7,6 +7,8 @@ from string import Template
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from aiohttp import ClientResponse
+
 from evalkit.agents.base import Agent
 from evalkit.agents.command.process import MOST_OUTPUT
 from evalkit.agents.http.reply import fault_of, read_by_paths, read_completion
@@ -18,8 +20,7 @@ from evalkit.core.secrets import unnumber
 from evalkit.core.settings import Settings
 from evalkit.llm import ModelError
 from evalkit.llm.endpoint import NO_KEY
-from evalkit.llm.http import end_to_end
-from evalkit.llm.request import HttpReply
+from evalkit.llm.request import HttpReply, HttpRequest
 from evalkit.traces import Protocol, input_messages, protocol_of
 
 _PLACEHOLDER = re.compile(r"\{(input|history|messages|model|case_id|trial|conversation_id)\}")
@@ -106,18 +107,21 @@ class HttpAgent(Agent):
         if url.startswith(f"{endpoint.base_url}/") and endpoint.key != NO_KEY:
             headers["authorization"] = f"Bearer {endpoint.key}"
         headers |= {name.lower(): _expanded(value) for name, value in self._http.headers.items()}
-        received = bytearray()
+        request = HttpRequest(url, headers, to_json(body).encode())
         try:
             # A redirect would take the headers to a host that the user did not name.
-            opening = session.gateway.connections.open(url, headers, to_json(body).encode(), follow=False)
-            async with opening as response:
-                async for chunk in response.content.iter_any():
-                    received += chunk
-                    if len(received) > MOST_OUTPUT:
-                        raise Undecided(f"the agent's reply is longer than {MOST_OUTPUT >> 20} MB")
+            return await session.gateway.http.fetch(request, follow_redirects=False, read=_read_within_limit)
         except ModelError as error:
             raise Undecided(f"the agent gave no reply: {error}") from None
-        return HttpReply(response.status, end_to_end(response.headers), bytes(received))
+
+
+async def _read_within_limit(response: ClientResponse) -> bytes:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > MOST_OUTPUT:
+            raise Undecided(f"the agent's reply is longer than {MOST_OUTPUT >> 20} MB")
+    return bytes(body)
 
 
 def _expanded(text: str) -> str:

@@ -10,11 +10,11 @@ from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, HttpVersio
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from evalkit.capture.hooks.call import Post
-from evalkit.capture.hooks.intercept import Reply, intercept_async, may_be_for_a_model
+from evalkit.capture.hooks.intercept import Reply, intercept_async, may_be_model_call
 from evalkit.capture.hooks.patching import Hook
-from evalkit.capture.hooks.streams import Stream, Upstream
-from evalkit.capture.trial import is_runners_loop
+from evalkit.capture.hooks.streams import OpenResponse, Stream
+from evalkit.llm.http import SENT_BY_EVALKIT
+from evalkit.llm.request import HttpRequest
 
 
 def hooks(aiohttp: ModuleType) -> Iterator[Hook]:
@@ -23,7 +23,7 @@ def hooks(aiohttp: ModuleType) -> Iterator[Hook]:
 
 def _hook_request(request: Callable[..., Any]) -> Callable[..., Any]:
     def request_with_middleware(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-        if method.upper() == "POST" and not is_runners_loop(session._loop):
+        if method.upper() == "POST" and options.get("trace_request_ctx") is not SENT_BY_EVALKIT:
             own = session._middlewares if options.get("middlewares") is None else options["middlewares"]
             options["middlewares"] = (*(own or ()), _middleware)
         return request(session, method, str_or_url, **options)
@@ -32,19 +32,19 @@ def _hook_request(request: Callable[..., Any]) -> Callable[..., Any]:
 
 
 async def _middleware(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
-    async def send_post(post: Post) -> Upstream:
-        request.url = request.original_url = URL(post.url, encoded=True)
-        request.headers = CIMultiDict({"host": request.url.host_port_subcomponent or "", **post.headers})
-        await request.update_body(post.content)
+    async def send_outgoing(outgoing: HttpRequest) -> OpenResponse:
+        request.url = request.original_url = URL(outgoing.url, encoded=True)
+        request.headers = CIMultiDict({"host": request.url.host_port_subcomponent or "", **outgoing.headers})
+        await request.update_body(outgoing.content)
         response = await send(request)
-        return Upstream(
+        return OpenResponse(
             response.status, response.headers, response.content.iter_any(), response.wait_for_close
         )
 
-    if not (request.body and may_be_for_a_model(request.method, request.url.raw_path)):
+    if not (request.body and may_be_model_call(request.method, request.url.raw_path)):
         return await send(request)
-    post = Post(str(request.url), request.headers, await request.body.as_bytes())
-    reply = await intercept_async(post, send_post)
+    outgoing = HttpRequest(str(request.url), request.headers, await request.body.as_bytes())
+    reply = await intercept_async(outgoing, send_outgoing)
     return await send(request) if reply is None else _response(request, reply)
 
 

@@ -8,12 +8,12 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalkit.capture.hooks.call import Post
-from evalkit.capture.hooks.intercept import Reply, intercept, may_be_for_a_model
+from evalkit.capture.hooks.intercept import Reply, intercept, may_be_model_call
 from evalkit.capture.hooks.patching import Hook
-from evalkit.capture.hooks.streams import Stream, Upstream
+from evalkit.capture.hooks.streams import OpenResponse, Stream
 from evalkit.capture.relay import ONLY_FOR_MODELS, note_unreadable
 from evalkit.capture.trial import outside_trials, possible_trials
+from evalkit.llm.request import HttpRequest
 from evalkit.traces import protocol_of
 
 # Where a connection keeps the response, or the fault, that `getresponse` is to give.
@@ -26,14 +26,14 @@ def hooks(_: ModuleType) -> Iterator[Hook]:
     yield client.HTTPConnection, "putrequest", _hook_putrequest
 
 
-def read_post(origin: str, target: str, headers: Mapping[Any, Any], body: Any) -> Post:
+def build_request(origin: str, target: str, headers: Mapping[Any, Any], body: Any) -> HttpRequest:
     """`target` is a path or, for a proxy, a whole URL. `body` may be text, a file or an iterator."""
     if isinstance(body, str | bytes | bytearray | memoryview | None):
         body = [body or b""]
     pieces = [body.read()] if hasattr(body, "read") else body
     content = b"".join(piece.encode() if isinstance(piece, str) else piece for piece in pieces)
     texts = {_text(name): _text(value) for name, value in headers.items()}
-    return Post(origin + target if target.startswith("/") else target, texts, content)
+    return HttpRequest(origin + target if target.startswith("/") else target, texts, content)
 
 
 def origin_of(scheme: str, host: str, port: int | None) -> str:
@@ -42,7 +42,7 @@ def origin_of(scheme: str, host: str, port: int | None) -> str:
     return f"{scheme}://{host}" if is_usual else f"{scheme}://{host}:{port}"
 
 
-def response_of(reply: Reply) -> client.HTTPResponse:
+def build_response(reply: Reply) -> client.HTTPResponse:
     """A real response, which reads the reply as if from a socket."""
     framing = (
         {"transfer-encoding": "chunked"} if isinstance(reply, Stream) else {"content-length": len(reply.body)}
@@ -66,29 +66,31 @@ def _hook_request(request: Callable[..., None]) -> Callable[..., None]:
         connection: Any, method: str, url: str, body: Any = None, headers: Any = None, **options: Any
     ) -> None:
         headers = headers or {}
-        if not may_be_for_a_model(method, url):
+        if not may_be_model_call(method, url):
             return request(connection, method, url, body, headers, **options)
         origin, has_left = _origin(connection), False
 
-        def send(post: Post) -> Upstream:
+        def send(outgoing: HttpRequest) -> OpenResponse:
             nonlocal has_left
-            own, target = _route(connection, origin, url, post.url)
-            request(own, "POST", target, post.content, post.headers)
+            own, target = _route(connection, origin, url, outgoing.url)
+            request(own, "POST", target, outgoing.content, outgoing.headers)
             has_left = True
             response = own.getresponse()
-            return Upstream(response.status, response.headers, _read_chunks(response), response.close)
+            return OpenResponse(response.status, response.headers, _read_chunks(response), response.close)
 
-        post = read_post(origin, url, headers, body.encode("latin-1") if isinstance(body, str) else body)
+        outgoing = build_request(
+            origin, url, headers, body.encode("latin-1") if isinstance(body, str) else body
+        )
         try:
-            reply = intercept(post, send)
+            reply = intercept(outgoing, send)
         except Exception as error:
             if not has_left:
                 raise
             return setattr(connection, _OUTCOME, error)
         if reply is not None:
-            return setattr(connection, _OUTCOME, response_of(reply))
+            return setattr(connection, _OUTCOME, build_response(reply))
         with outside_trials():
-            return request(connection, method, url, post.content, headers, **options)
+            return request(connection, method, url, outgoing.content, headers, **options)
 
     return request_or_intercept
 

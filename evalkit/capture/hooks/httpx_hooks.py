@@ -7,12 +7,12 @@ from functools import cache, partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from evalkit.capture.hooks.call import Post
-from evalkit.capture.hooks.intercept import Reply, intercept, intercept_async, may_be_for_a_model
+from evalkit.capture.hooks.intercept import Reply, intercept, intercept_async, may_be_model_call
 from evalkit.capture.hooks.patching import Hook
-from evalkit.capture.hooks.streams import Stream, Upstream
+from evalkit.capture.hooks.streams import OpenResponse, Stream
 from evalkit.capture.session import Session
 from evalkit.capture.trial import possible_trials
+from evalkit.llm.request import HttpRequest
 
 
 def hooks(httpx: ModuleType) -> Iterator[Hook]:
@@ -44,7 +44,7 @@ def _hook_standard_async(httpx: ModuleType, send: Callable[..., Any]) -> Callabl
 def _hook_custom(httpx: ModuleType, choose: Callable[..., Any]) -> Callable[..., Any]:
     def choose_transport(client: Any, url: Any) -> Any:
         transport = choose(client, url)
-        if not may_be_for_a_model("POST", url.path) or _is_seen_further_on(httpx, transport):
+        if not may_be_model_call("POST", url.path) or _is_seen_further_on(httpx, transport):
             return transport
         return SimpleNamespace(
             handle_request=lambda request: _handle(httpx, transport.handle_request, request),
@@ -71,26 +71,28 @@ def _is_seen_further_on(httpx: ModuleType, transport: Any, depth: int = 4) -> bo
 
 
 def _handle(httpx: ModuleType, send: Callable[..., Any], request: Any) -> Any:
-    def send_post(post: Post) -> Upstream:
-        response = send(_request(httpx, post, request))
-        return Upstream(response.status_code, response.headers, response.iter_bytes(), response.close)
+    def send_outgoing(outgoing: HttpRequest) -> OpenResponse:
+        response = send(_request(httpx, outgoing, request))
+        return OpenResponse(response.status_code, response.headers, response.iter_bytes(), response.close)
 
-    if not may_be_for_a_model(request.method, request.url.path):
+    if not may_be_model_call(request.method, request.url.path):
         return send(request)
-    reply = intercept(Post(str(request.url), request.headers, request.read()), send_post)
+    reply = intercept(HttpRequest(str(request.url), request.headers, request.read()), send_outgoing)
     return send(request) if reply is None else _response(httpx, reply)
 
 
 async def _handle_async(httpx: ModuleType, send: Callable[..., Any], request: Any, pool: Any = None) -> Any:
     """`pool` is the transport, if its connections are to be closed with the run."""
 
-    async def send_post(post: Post) -> Upstream:
-        response = await send(_request(httpx, post, request))
-        return Upstream(response.status_code, response.headers, response.aiter_bytes(), response.aclose)
+    async def send_outgoing(outgoing: HttpRequest) -> OpenResponse:
+        response = await send(_request(httpx, outgoing, request))
+        return OpenResponse(response.status_code, response.headers, response.aiter_bytes(), response.aclose)
 
-    if not may_be_for_a_model(request.method, request.url.path):
+    if not may_be_model_call(request.method, request.url.path):
         return await send(request)
-    reply = await intercept_async(Post(str(request.url), request.headers, await request.aread()), send_post)
+    reply = await intercept_async(
+        HttpRequest(str(request.url), request.headers, await request.aread()), send_outgoing
+    )
     if reply is None:
         return await send(request)
     for trial in possible_trials() if pool else ():
@@ -98,9 +100,13 @@ async def _handle_async(httpx: ModuleType, send: Callable[..., Any], request: An
     return _response(httpx, reply)
 
 
-def _request(httpx: ModuleType, post: Post, original: Any) -> Any:
+def _request(httpx: ModuleType, outgoing: HttpRequest, original: Any) -> Any:
     return httpx.Request(
-        "POST", post.url, headers=post.headers, content=post.content, extensions=original.extensions
+        "POST",
+        outgoing.url,
+        headers=outgoing.headers,
+        content=outgoing.content,
+        extensions=original.extensions,
     )
 
 

@@ -9,12 +9,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from evalkit.capture.hooks.call import Post
-from evalkit.capture.hooks.http_client_hooks import origin_of, read_post, response_of
-from evalkit.capture.hooks.intercept import intercept, may_be_for_a_model
+from evalkit.capture.hooks.http_client_hooks import build_request, build_response, origin_of
+from evalkit.capture.hooks.intercept import intercept, may_be_model_call
 from evalkit.capture.hooks.patching import Hook
-from evalkit.capture.hooks.streams import Upstream
+from evalkit.capture.hooks.streams import OpenResponse
 from evalkit.capture.trial import outside_trials
+from evalkit.llm.request import HttpRequest
 
 
 def hooks(urllib3: ModuleType) -> Iterator[Hook]:
@@ -25,16 +25,16 @@ def _hook_urlopen(urllib3: ModuleType, urlopen: Callable[..., Any]) -> Callable[
     names = list(inspect.signature(urlopen).parameters)[3:]
 
     def open_or_intercept(pool: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
-        if not may_be_for_a_model(method, url):
+        if not may_be_model_call(method, url):
             return urlopen(pool, method, url, *args, **options)
         options |= zip(names, args, strict=False)
         origin = origin_of(pool.scheme, pool.host, pool.port)
-        post = read_post(origin, url, options.get("headers") or pool.headers, options.get("body"))
-        reply = intercept(post, partial(_send, urllib3, urlopen, pool, origin, url, options))
+        outgoing = build_request(origin, url, options.get("headers") or pool.headers, options.get("body"))
+        reply = intercept(outgoing, partial(_send, urllib3, urlopen, pool, origin, url, options))
         if reply is None:
             with outside_trials():
-                return urlopen(pool, method, url, **options | {"body": post.content})
-        response = response_of(reply)
+                return urlopen(pool, method, url, **options | {"body": outgoing.content})
+        response = build_response(reply)
         return urllib3.HTTPResponse(
             response,
             response.getheaders(),
@@ -57,14 +57,14 @@ def _send(
     origin: str,
     target: str,
     options: dict[str, Any],
-    post: Post,
-) -> Upstream:
-    is_for_proxy = not target.startswith("/") and post.url.startswith("http:")
-    if not (is_for_proxy or post.url.startswith(f"{origin}/")):
+    outgoing: HttpRequest,
+) -> OpenResponse:
+    is_for_proxy = not target.startswith("/") and outgoing.url.startswith("http:")
+    if not (is_for_proxy or outgoing.url.startswith(f"{origin}/")):
         # The run has moved the request to another server.
-        pool = urllib3.connection_from_url(post.url)
-    target = post.url if is_for_proxy else urllib3.util.parse_url(post.url).request_uri
-    own = {"body": post.content, "headers": post.headers, "chunked": False}
+        pool = urllib3.connection_from_url(outgoing.url)
+    target = outgoing.url if is_for_proxy else urllib3.util.parse_url(outgoing.url).request_uri
+    own = {"body": outgoing.content, "headers": outgoing.headers, "chunked": False}
     response = urlopen(
         pool, "POST", target, **options | own | {"preload_content": False, "release_conn": False}
     )
@@ -78,4 +78,4 @@ def _send(
         chunks = iter(partial(response.read1, 2**16, decode_content=True), b"")
     else:
         chunks = response.stream(2**16, decode_content=True)
-    return Upstream(response.status, response.headers, chunks, close)
+    return OpenResponse(response.status, response.headers, chunks, close)

@@ -13,7 +13,7 @@ from typing import Any
 
 from evalkit.capture.hooks.httpx_hooks import close_connections
 from evalkit.capture.hooks.patching import patched, when_imported
-from evalkit.capture.hooks.streams import read_streams_to_the_end
+from evalkit.capture.hooks.streams import finish_streams
 from evalkit.capture.keys import placeholder_keys, refuse_if_about_a_key
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial, carried
@@ -46,7 +46,7 @@ async def call_watched(trial: Trial, function: Callable[..., Any], /, *args: Any
     except Exception as error:
         refuse_if_about_a_key(exception_text(error), os.environ, trial.session)
         raise
-    await read_streams_to_the_end(trial)
+    await finish_streams(trial)
     return returned
 
 
