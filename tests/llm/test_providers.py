@@ -71,7 +71,7 @@ def test_what_a_refusal_means(status, error, meaning):
 
 def test_the_retries_outlast_a_limit_per_minute_and_no_other_fault():
     def waited(status, body=b""):
-        return sum(backoff(refusal(HttpReply(status, {}, body)), retry) for retry in range(4))
+        return sum(backoff(read_refusal(HttpReply(status, {}, body)), retry) for retry in range(4))
 
     assert waited(503) < 8 < 60 < waited(429)
     assert waited(429, b'[{"error": {"details": [{"retryDelay": "1.5s"}]}}]') == 6

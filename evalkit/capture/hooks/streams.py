@@ -51,7 +51,7 @@ class Stream:
         self._trial = trial
         self._chunks: list[bytes] = []
         self._is_closing = False
-        _open_streams(trial).add(self)
+        _open_streams(trial)[self] = None
 
     def __await__(self) -> Generator["Stream", HttpReply | Exception, HttpReply | Exception]:
         return (yield self)
@@ -90,7 +90,7 @@ class Stream:
     def end(self, error: Exception | None = None) -> None:
         """Resume the model call with what has been read."""
         call, self.call = self.call, None
-        _open_streams(self._trial).discard(self)
+        _open_streams(self._trial).pop(self, None)
         if call is None or self._trial.model_calls.closed:
             return
         # The agent may have closed its client too. What it had read by then may still be a whole reply.
@@ -144,6 +144,7 @@ async def finish_streams(trial: Trial) -> None:
             stream.end()
 
 
-def _open_streams(trial: Trial) -> set[Stream]:
-    streams: set[Stream] = trial.memory.setdefault(Stream, set())
+def _open_streams(trial: Trial) -> dict[Stream, None]:
+    """An ordered set."""
+    streams: dict[Stream, None] = trial.memory.setdefault(Stream, {})
     return streams
