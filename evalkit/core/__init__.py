@@ -1,1 +1,1 @@
-"""The types that every other package speaks."""
+"""The types that all other packages share: cases, traces, results and decisions."""

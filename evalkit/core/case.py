@@ -1,4 +1,4 @@
-"""A case: one line of a suite."""
+"""A test case: what the agent is given, and what is expected of it."""
 
 from contextlib import suppress
 from datetime import date, datetime
@@ -16,7 +16,7 @@ MOST_PRESSING_FIRST: tuple[FailureStatus, ...] = ("reopened", "open", "fixed")
 
 class Turn(Model):
     input: Json
-    expect: Expect = Expect()
+    expect: Expect = Field(default_factory=Expect)
 
 
 class SimulatedUser(Model):
@@ -33,7 +33,7 @@ class MockRule(Model):
     error: Text | None = None
 
     @model_validator(mode="after")
-    def _answers_one_way(self) -> Self:
+    def _refuse_both(self) -> Self:
         if self.error is not None and self.returns is not None:
             raise ValueError("give `returns` or `error`, not both")
         return self
@@ -49,7 +49,7 @@ class FailureRecord(Model):
 
     @field_validator("first_seen", mode="before")
     @classmethod
-    def _day_of_a_timestamp(cls, moment: Any) -> Any:
+    def _drop_time(cls, moment: Any) -> Any:
         with suppress(TypeError, ValueError):
             return datetime.fromisoformat(moment).date()
         return moment
@@ -60,7 +60,7 @@ class Case(Model):
 
     id: Name
     input: Json = Field(None, description="Text, a list of chat messages, or any JSON that the agent takes.")
-    expect: Expect = Expect()
+    expect: Expect = Field(default_factory=Expect)
     tags: tuple[Name, ...] = ()
     metadata: Json = None
     critical: StrictBool = Field(False, description="One failed trial is red, whatever the statistics say.")
@@ -74,12 +74,12 @@ class Case(Model):
 
     @property
     def expects(self) -> tuple[Expect, ...]:
-        """The whole conversation's expectations, then each turn's."""
-        return (self.expect, *(turn.expect for turn in self.turns))
+        """The expectations of the whole conversation, then those of each turn."""
+        return (self.expect, *[turn.expect for turn in self.turns])
 
     @property
     def task_digest(self) -> str:
-        """Changes with anything that the agent meets, so that earlier traces no longer stand for the case."""
+        """A digest of all that reaches the agent. When it changes, earlier traces are out of date."""
         task = self.model_dump(
             mode="json", include={"input", "user", "mocks", "setup"}, exclude_defaults=True
         )

@@ -1,4 +1,4 @@
-"""One question about a trace, and its answer."""
+"""A check: what a scorer found out about one aspect of a trace."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 @dataclass(frozen=True, slots=True)
 class CallPair:
-    """An expected call beside the actual one that met it, or came nearest. Calls are spelled for people."""
+    """An expected call and the actual call that matched it or came nearest, both as readable text."""
 
     outcome: Literal["matched", "differs", "out_of_order", "missing", "extra"]
     expected: Text | None = None
@@ -49,7 +49,7 @@ class CallPair:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """Only `name`, `status` and a `reason` are needed; the rest helps a report to point at the cause."""
+    """Only `name`, `status` and `reason` are needed. The rest helps a report point at the cause."""
 
     name: str
     status: Status

@@ -1,7 +1,9 @@
-"""What the gate makes of a run, and why."""
+"""The gate's verdict on a run, with its reasons."""
 
 from dataclasses import dataclass
 from typing import Literal
+
+from pydantic import Field
 
 from evalkit.core.model import Model
 from evalkit.core.result import Tally
@@ -32,7 +34,7 @@ class SnapshotChange(Model):
 
 
 class Divergence(Model):
-    """The first step at which a failing trial leaves a passing trial of the baseline."""
+    """The first step at which a failing trial differs from a passing trial of the baseline."""
 
     trial: int
     baseline_trial: int
@@ -56,7 +58,7 @@ class Explanation(Model):
 
 class Decision(Model):
     verdict: Verdict
-    # Why, in plain words, the weightiest first. Never empty.
+    # Why, in plain words, most important first. Never empty.
     reasons: tuple[str, ...]
     # What else a reader should know, such as how large a drop could have been missed.
     notes: tuple[str, ...] = ()
@@ -64,4 +66,4 @@ class Decision(Model):
     cases: dict[str, CaseDecision]
     # The change in pass rate over the cases that both sides share.
     difference: Estimate | None = None
-    explanation: Explanation = Explanation()
+    explanation: Explanation = Field(default_factory=Explanation)

@@ -1,4 +1,4 @@
-"""The two ways in which evalkit gives up: on the whole command, or on one question."""
+"""The exceptions that evalkit raises on purpose."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ class Undecided(Exception):
 
 @contextmanager
 def noting(problems: list[str]) -> Iterator[None]:
-    """Add a `UsageError`'s problems to the list and go on, so that the user learns of all of them at once."""
+    """Catch a `UsageError` and add its problems to the list, so that all are reported at once."""
     try:
         yield
     except UsageError as error:

@@ -1,5 +1,6 @@
 """What a case expects of the agent. The agent never sees it."""
 
+import sys
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, field_validator
@@ -15,12 +16,12 @@ Name = Annotated[Text, Field(min_length=1)]
 Amount = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
 
 
-def _without_point(number: Any) -> Any:
+def _whole_float_to_int(number: Any) -> Any:
     """pandas writes 4 as 4.0 in a column that has gaps."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
-Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_without_point)]
+Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole_float_to_int)]
 
 
 class ExpectedCall(Model):
@@ -30,7 +31,7 @@ class ExpectedCall(Model):
 
     @field_validator("name")
     @classmethod
-    def _could_name_a_tool(cls, name: str) -> str:
+    def _check_name(cls, name: str) -> str:
         # Such a name matches no call, so forbidding it would always pass.
         if name != name.strip() or not name.isprintable():
             raise ValueError(f"{name!r} has a stray space or an invisible character; remove it")
@@ -38,11 +39,11 @@ class ExpectedCall(Model):
             raise ValueError(
                 f"{name!r} is not a tool's name; give the whole name, and any arguments as `args`"
             )
-        return name
+        return sys.intern(name)
 
     @field_validator("args")
     @classmethod
-    def _could_match_arguments(cls, args: Any) -> Any:
+    def _check_args(cls, args: Any) -> Any:
         if args is not None and not isinstance(args, dict):
             raise ValueError('must be an object, such as {"order_id": "A-1002"}')
         return args
@@ -108,9 +109,9 @@ class Expect(Model):
         return () if items is None else items
 
     def level_of(self, check: str, dimension: str) -> Level | None:
-        """A check's own level beats its dimension's."""
+        """The level set for the check, or else for its dimension."""
         return self.levels.get(check) or self.levels.get(dimension)
 
     def under(self, whole: "Expect") -> "Expect":
-        """A turn's expectations, with those levels of the whole conversation that it does not set itself."""
+        """A turn's expectations, with the whole conversation's levels as defaults."""
         return self.model_copy(update={"levels": whole.levels | self.levels})

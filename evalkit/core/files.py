@@ -1,4 +1,4 @@
-"""Reads files as people save them, and writes them whole or not at all."""
+"""Reads text files, and writes them atomically. Every failure is a message that names the file."""
 
 import io
 import os
@@ -9,16 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from evalkit.core.errors import UsageError
+from evalkit.text.lazy import lazy_regex
 
 MAX_LINE_CHARACTERS = 32_000_000
 MAX_DOTENV_CHARACTERS = 1_000_000
 
-_NOT_TEXT = re.compile("[\0\ufffd]")
-_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})")
+_NOT_TEXT = lazy_regex("[\0\ufffd]")
+_DESCRIPTOR = lazy_regex(r"/(?:dev|proc/self)/fd/([0-9]{1,9})")
 
 
 def shown(path: Path) -> str:
-    """A path as messages give it: relative to the current folder, if it lies inside."""
+    """The path for a message: relative to the current folder, if it is inside it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
@@ -74,7 +75,7 @@ def describe_os_error(error: OSError) -> str:
 
 
 def descriptor_of(path: Path) -> int | None:
-    """The open file that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    """The file descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
     numbered = _DESCRIPTOR.fullmatch(str(path))
     return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
 
@@ -113,13 +114,13 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def save(path: Path, text: str) -> None:
-    """As `write_atomically`, with a failure as a message."""
+    """Like `write_atomically`, but raise a `UsageError` on failure."""
     with writing(path):
         write_atomically(path, text)
 
 
 def _cause_of(error: OSError, path: Path) -> str:
-    """The system says "File exists" of a file that is in a folder's way."""
+    """Explain the system's "File exists", where a file is in the place of a folder."""
     in_the_way = next(filter(os.path.isfile, (path, *path.parents)), None)
     if in_the_way and isinstance(error, FileExistsError | NotADirectoryError):
         return f"{shown(in_the_way)} is a file, where a folder is needed"
@@ -127,7 +128,7 @@ def _cause_of(error: OSError, path: Path) -> str:
 
 
 def _expands_past_limit(variables: list[tuple[str, str | None]]) -> bool:
-    """Values that each name the one before twice outgrow memory in forty lines."""
+    """Forty values that each refer twice to the one before would exhaust memory."""
     lengths: dict[str, int] = {}
     total = 0
     for name, value in variables:
@@ -139,5 +140,5 @@ def _expands_past_limit(variables: list[tuple[str, str | None]]) -> bool:
 
 
 def _not_utf8(path: Path, line: int) -> UsageError:
-    cure = 'in Excel, save it as "CSV UTF-8"' if path.suffix.lower() == ".csv" else "save it as UTF-8"
-    return UsageError(f"{shown(path)}:{line}: the file is not UTF-8 text; {cure}")
+    advice = 'in Excel, save it as "CSV UTF-8"' if path.suffix.lower() == ".csv" else "save it as UTF-8"
+    return UsageError(f"{shown(path)}:{line}: the file is not UTF-8 text; {advice}")

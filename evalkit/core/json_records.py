@@ -1,6 +1,5 @@
-"""The values in a JSON file, however they are laid out, each with its line number."""
+"""Reads the records of a JSON or JSON Lines file, each with its line number."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import Any
 from evalkit.core.errors import UsageError
 from evalkit.core.files import read_lines, shown
 from evalkit.core.strictjson import BadJson, parse_json, parse_json_at
+from evalkit.text.lazy import lazy_regex
 
-_SPACE = re.compile(r"[ \t\n]*")
+_SPACE = lazy_regex(r"[ \t\n]*")
 
 
 def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
@@ -32,7 +32,7 @@ def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _is_json_lines(head: list[str]) -> bool:
-    """Told by the first two lines and not by the extension, which people use loosely."""
+    """Judge by the first two lines, since people use the extensions loosely."""
     if len(head) < 2:
         return False
     first, second = head[0].strip(), head[1]

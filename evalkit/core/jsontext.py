@@ -1,4 +1,4 @@
-"""JSON as evalkit writes it: Chinese stays readable, and every string can be encoded."""
+"""Writes JSON text with Chinese left readable, and parses it strictly."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ def well_formed(value: Any) -> Any:
         )
     if isinstance(value, dict):
         return {well_formed(key): well_formed(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [well_formed(item) for item in value]
     return value
 
@@ -32,7 +32,7 @@ def to_json(value: Any, *, indent: int | None = None, sort_keys: bool = False) -
 
 @cache
 def _encoder(indent: int | None, sort_keys: bool) -> json.JSONEncoder:
-    """Making one costs more than spelling a short value."""
+    """Cached, since making an encoder costs more than encoding a short value."""
     return json.JSONEncoder(ensure_ascii=False, indent=indent, sort_keys=sort_keys)
 
 
@@ -42,5 +42,5 @@ def as_text(value: Any) -> str:
 
 
 def digest(value: Any) -> str:
-    """A short name for a JSON value, whatever its key order. Stored files hold these, so it never changes."""
+    """A short hash of a JSON value, whatever its key order. Files store these, so it must not change."""
     return hashlib.sha256(to_json(value, sort_keys=True).encode()).hexdigest()[:16]

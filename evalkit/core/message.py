@@ -1,4 +1,4 @@
-"""One message of a conversation: OpenAI's chat form, plus what was measured about it."""
+"""One message of a conversation, in OpenAI's chat form, with what was measured about it."""
 
 from typing import Annotated, Any, Literal
 
@@ -46,7 +46,7 @@ def _arguments_text(arguments: Any) -> Any:
 
 
 class _WireModel(Model):
-    """Providers add keys of their own, which are not kept."""
+    """Ignores unknown keys, since providers add their own."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
@@ -63,7 +63,7 @@ class ToolCall(_WireModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _other_spellings(cls, call: Any) -> Any:
+    def _normalize(cls, call: Any) -> Any:
         if not isinstance(call, dict) or call.get("function") is not None:
             return call
         if isinstance(custom := call.get("custom"), dict):
@@ -81,7 +81,7 @@ class Message(_WireModel):
     seconds: float | None = None
     # Earlier history that came with the case's input: evidence, but not something the agent did.
     given: bool = False
-    # What else it held that could be a call.
+    # Keys or parts that were not read, and could hold a call.
     unread: tuple[Unread, ...] = ()
 
     # Replies only.
@@ -103,19 +103,20 @@ class Message(_WireModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _other_spellings(cls, message: Any) -> Any:
+    def _normalize(cls, message: Any) -> Any:
         if not isinstance(message, dict):
             return message
         message = {key: value for key, value in message.items() if value is not None}
-        if message.get("role") == "developer":
-            message["role"] = "system"
-        elif message.get("role") == "function":
-            message["role"] = "tool"
+        if (role := message.get("role")) in ("developer", "function"):
+            message["role"] = "system" if role == "developer" else "tool"
         if "function_call" in message and not message.get("tool_calls"):
             message["tool_calls"] = [{"function": message["function_call"]}]
         if "refusal" in message and not message.get("content"):
             message["content"] = message["refusal"]
-        if unread := _unread_in(message):
+        unread = [] if MESSAGE_KEYS.issuperset(message) else unread_keys(message, MESSAGE_KEYS)
+        if isinstance(message.get("content"), (dict, list)) and role == "assistant":
+            unread += unread_values("the `content` of a reply", message["content"])
+        if unread:
             message["unread"] = [*message.get("unread", ()), *unread]
         return message
 
@@ -141,10 +142,3 @@ class Message(_WireModel):
 
 
 MESSAGE_KEYS = frozenset((*Message.__pydantic_fields__, "reasoning_content", "function_call", "refusal"))
-
-
-def _unread_in(message: dict[str, Any]) -> list[Unread]:
-    unread = [] if message.keys() <= MESSAGE_KEYS else unread_keys(message, MESSAGE_KEYS)
-    if message.get("role") == "assistant" and isinstance(message.get("content"), dict | list):
-        unread += unread_values("the `content` of a reply", message["content"])
-    return unread

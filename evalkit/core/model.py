@@ -1,4 +1,4 @@
-"""The base of every type that is read from a file."""
+"""The base class of the types that are read from files."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ class Model(BaseModel):
 
 
 class WithoutTitles(GenerateJsonSchema):
-    """For a model's JSON Schema, in which a title would only repeat the field's name."""
+    """Generates JSON Schema without titles, which would only repeat the fields' names."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

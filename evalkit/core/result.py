@@ -1,4 +1,4 @@
-"""How one trial went, and how all the trials of one case went."""
+"""The result of one trial, and the results of all trials of one case."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from evalkit.core.usage import Usage
 Outcome = Literal["pass", "fail", "error"]
 
 # `extra`: one more pass over the suite, which the gate asked for. `rerun`: one more trial of a suspect.
-# Reruns are chosen by failure, so they stay out of every rate.
+# Only failing cases are rerun, so reruns count in no rate.
 Purpose = Literal["planned", "extra", "rerun"]
 
 # Below this, a trial's time says more about the machine than about the agent.
@@ -63,7 +63,7 @@ class Result:
 
     @property
     def was_free(self) -> bool:
-        """It ended before its first reply, so having no usage does not leave its cost unknown."""
+        """The trial ended before its first reply, so its cost is zero and not unknown."""
         if self.usage or self.outcome == "pass":
             return False
         return self.steps == 0 or (self.steps is None and (self.crashed or self.outcome == "error"))
@@ -97,13 +97,12 @@ class Tally:
 
     @staticmethod
     def of(results: list[Result]) -> "Tally":
-        return _tally(*[result.outcome for result in results])
+        outcomes = [result.outcome for result in results]
+        return _shared_tally(outcomes.count("pass"), outcomes.count("fail"), outcomes.count("error"))
 
 
-# Most cases of a large run went alike, and so share one.
-@lru_cache(maxsize=1024)
-def _tally(*outcomes: Outcome) -> Tally:
-    return Tally(outcomes.count("pass"), outcomes.count("fail"), outcomes.count("error"))
+# Most cases of a large run have the same tally, and can share one object.
+_shared_tally = lru_cache(maxsize=1024)(Tally)
 
 
 @dataclass(slots=True)
@@ -111,7 +110,7 @@ class CaseResults:
     """All that the gate needs to know of a case: one line of a baseline."""
 
     id: str
-    # What the agent meets, and how it is scored. If either differs from the baseline's, the case is edited.
+    # Of the agent's task, and of how it is scored. If either differs from the baseline, the case is edited.
     task_digest: str
     scoring_digest: str
     tags: tuple[str, ...] = ()

@@ -24,7 +24,7 @@ class JudgeSnapshot(Model):
 
 
 class Snapshot(Model):
-    """What a run tested, and so what may explain a change."""
+    """What a run tested: the agent, the model and the settings."""
 
     # None for recorded traces.
     agent: str | None = None
@@ -59,12 +59,12 @@ class Snapshot(Model):
 
     @property
     def whole(self) -> bool:
-        """It covers all of the suite and is in no doubt, so its rates can be set beside other runs'."""
+        """The run covers the whole suite and has no `doubts`, so its rates can be compared with others."""
         return not (self.partial or self.doubts)
 
 
 class Acceptance(Model):
-    """Why worse results were let into a baseline."""
+    """Why worse results were accepted into a baseline."""
 
     reason: Text
     # The gate's objections, as sentences.

@@ -1,4 +1,4 @@
-"""A conversation as scorers read it: numbered steps, each call joined to its result."""
+"""A conversation as scorers read it: numbered steps, and each tool call with its result."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ _RESULT_STARTS = ("<tool_response>", "<tool_result>", "Observation:", "Execution
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """Known by its step and position, since providers omit, reuse and duplicate ids."""
+    """One tool call. Its step and position identify it, since providers omit and reuse ids."""
 
     step: int
     position: int
@@ -52,7 +52,7 @@ class Step:
 
 def call_text(name: str, args: dict[str, Any]) -> str:
     """A call as people read it: `refund(order_id="A-1002", amount=59.9)`."""
-    return f"{name}({', '.join(f'{key}={shorten(to_json(value), 80)}' for key, value in args.items())})"
+    return f"{name}({', '.join([f'{key}={shorten(to_json(value), 80)}' for key, value in args.items()])})"
 
 
 def parse_arguments(raw: str | None) -> dict[str, Any] | None:
@@ -69,7 +69,7 @@ def parse_arguments(raw: str | None) -> dict[str, Any] | None:
 
 
 def is_same_call(one: ToolCall, other: ToolCall) -> bool:
-    """Whether two spellings may be of one call: nothing that both state tells them apart."""
+    """Whether two records may be of the same call: they agree on all that both state."""
     if one.function.name != other.function.name:
         return False
     stated = one.function.arguments, other.function.arguments
@@ -82,7 +82,7 @@ def is_same_call(one: ToolCall, other: ToolCall) -> bool:
 
 
 def unread_places(unread: Iterable[Unread], messages: Sequence[Message]) -> list[str]:
-    """The places that do more than repeat a call which was read."""
+    """The unread places, without those that only repeat a call which was read."""
     by_name: dict[str, list[ToolCall]] = {}
     for call in (call for message in messages for call in message.tool_calls):
         by_name.setdefault(call.function.name, []).append(call)
@@ -99,7 +99,7 @@ def unread_places(unread: Iterable[Unread], messages: Sequence[Message]) -> list
 
 
 def signs_of_lost_calls(messages: Sequence[Message]) -> Iterator[str]:
-    """What shows that a call was made which is not among the messages."""
+    """Describe each sign that a call was made which is missing from the messages."""
     for result in _results_of_no_call(messages):
         yield f"a `tool` message{f' of {result.name}' if result.name else ''} that answers no call"
     for message, following in zip_longest(messages, messages[1:]):
@@ -140,23 +140,17 @@ def read_steps(messages: Sequence[Message]) -> tuple[Step, ...]:
         if message.role != "assistant" or message.given:
             continue
         number = len(steps) + 1
-        calls = tuple(
-            Call(
-                step=number,
-                position=position,
-                name=call.function.name,
-                args=parse_arguments(call.function.arguments),
-                raw_args=call.function.arguments,
-                result=results.get((index, position)),
-            )
-            for position, call in enumerate(message.tool_calls)
-        )
-        steps.append(Step(number, index, turn, without_thinking(message), calls))
+        calls = []
+        for position, call in enumerate(message.tool_calls):
+            name, raw = call.function.name, call.function.arguments
+            result = results.get((index, position))
+            calls.append(Call(number, position, name, parse_arguments(raw), raw, result))
+        steps.append(Step(number, index, turn, without_thinking(message), tuple(calls)))
     return tuple(steps)
 
 
 def _results_by_call(messages: Sequence[Message]) -> dict[tuple[int, int], Message]:
-    """Give each tool result to a call that still waits for one, the latest step's first."""
+    """Map (message index, position) of each call to its result. The latest call without one gets it."""
     results: dict[tuple[int, int], Message] = {}
     waiting: dict[tuple[int, int], ToolCall] = {}
     for index, message in enumerate(messages):
@@ -170,5 +164,7 @@ def _results_by_call(messages: Sequence[Message]) -> dict[tuple[int, int], Messa
 
 
 def _place_of(result: Message, waiting: dict[tuple[int, int], ToolCall]) -> tuple[int, int]:
+    if len(waiting) == 1:
+        return next(iter(waiting))
     places = [place for place, call in waiting.items() if call.id == result.tool_call_id] or list(waiting)
     return next((place for place in places if waiting[place].function.name == result.name), places[0])

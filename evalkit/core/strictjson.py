@@ -1,4 +1,4 @@
-"""JSON without Python's leniencies: a repeated key or a NaN would change a verdict unseen."""
+"""Parses JSON strictly."""
 
 import json
 import math
@@ -17,11 +17,11 @@ class BadJson(ValueError):
 
 
 def parse_json(text: str) -> Any:
-    """The one value that `text` holds."""
+    """Parse one value. A repeated key or a NaN is refused, since it could silently change a verdict."""
     value, end = parse_json_at(text, len(text) - len(text.lstrip()))
     if rest := text[end:].strip():
-        cure = "remove the comma" if rest == "," else "give each value a line of its own"
-        raise BadJson(f"not valid JSON: more follows the value at column {end + 1}; {cure}", end)
+        advice = "remove the comma" if rest == "," else "give each value a line of its own"
+        raise BadJson(f"not valid JSON: more follows the value at column {end + 1}; {advice}", end)
     return value
 
 
@@ -30,7 +30,7 @@ def parse_json_at(text: str, start: int) -> tuple[Any, int]:
     try:
         value, end = _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
-        raise BadJson(_explained(error), error.pos) from None
+        raise BadJson(_describe_json_error(error), error.pos) from None
     except RecursionError:
         raise BadJson(TOO_DEEP, start) from None
     except ValueError as error:
@@ -43,33 +43,37 @@ def parse_json_at(text: str, start: int) -> tuple[Any, int]:
 def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING):
-        inner = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+        level = [
+            item
+            for each in level
+            for item in (each.values() if isinstance(each, dict) else each)
+            if isinstance(item, (dict, list))
+        ]
         if not level:
             return False
     return True
 
 
-def _explained(error: json.JSONDecodeError) -> str:
+def _describe_json_error(error: json.JSONDecodeError) -> str:
     rest = error.doc[error.pos : error.pos + 8]
-    cure = ""
+    advice = ""
     if not rest:
-        cure = "; it ends too soon, so a closing bracket is missing"
+        advice = "; it ends too soon, so a closing bracket is missing"
     elif rest[0] in "'“”‘’":
-        cure = '; use straight double quotes (")'
+        advice = '; use straight double quotes (")'
     elif rest[0] in "]}" and error.doc[: error.pos].rstrip().endswith(","):
-        cure = "; remove the comma before it"
+        advice = "; remove the comma before it"
     elif rest.startswith(("#", "//", "/*")):
-        cure = "; JSON has no comments"
+        advice = "; JSON has no comments"
     elif rest.startswith(("True", "False", "None")):
-        cure = "; write true, false or null"
+        advice = "; write true, false or null"
     elif "escape" in error.msg:
-        cure = "; write a backslash as \\\\"
-    return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}{cure}"
+        advice = "; write a backslash as \\\\"
+    return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}{advice}"
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    # Every line of a large suite repeats the same few keys.
+def _make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Interned, since every line of a large suite repeats the same few keys.
     value = {sys.intern(key): item for key, item in pairs}
     if len(value) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -77,10 +81,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _finite(spelling: str) -> float:
+def _parse_finite(spelling: str) -> float:
     if not math.isfinite(number := float(spelling)):
         raise ValueError(f"{spelling[:20]} is not a JSON number; write a finite number, null, or text")
     return number
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_make_object, parse_float=_parse_finite, parse_constant=_parse_finite
+)

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from evalkit.core.message import Message
+from evalkit.text.lazy import lazy_regex
 
 
 class _Markers(NamedTuple):
@@ -70,31 +71,31 @@ _TOKEN = "|".join(
         *(f"(?P<close_{n}>{each.closing})" for n, each in enumerate(_MARKERS) if each.closes_alone),
     ]
 )
-# A quick look, before the far slower search.
-_HINT = re.compile(r"[<◁]|\[/?[^\W\d]|assistantfinal|my thought process:|/\*[A-Z]")
+# A quick test, before the far slower search.
+_HINT = lazy_regex(r"[<◁]|\[/?[^\W\d]|assistantfinal|my thought process:|/\*[A-Z]")
 _STARTS = ("analysis", "Thought:", "Thinking...", "```think")
-_HARMONY_CALL = re.compile(r"<\|call\|>|to=functions\.")
+_HARMONY_CALL = lazy_regex(r"<\|call\|>|to=functions\.")
 
-_NAMES_THE_TAG = re.compile(r" ?(?:(?:tags?|tokens?|markers?|blocks?|elements?)\b|标签|标记|结[束尾])")
-_PUNCTUATION = re.compile(r"(?:\*{0,3}[.,;:)]|\*{1,3}| \|)(?:\s|\Z)|\*{0,3}[。，；：、）]")
-_SENTENCE_GOES_ON = re.compile(" [a-z]")
-_MID_SENTENCE = re.compile(r"(?:[A-Za-z\d,:] |[\u4e00-\u9fff，、：] ?|[(（])\Z")
+_NAMES_THE_TAG = lazy_regex(r" ?(?:(?:tags?|tokens?|markers?|blocks?|elements?)\b|标签|标记|结[束尾])")
+_PUNCTUATION = lazy_regex(r"(?:\*{0,3}[.,;:)]|\*{1,3}| \|)(?:\s|\Z)|\*{0,3}[。，；：、）]")
+_SENTENCE_GOES_ON = lazy_regex(" [a-z]")
+_MID_SENTENCE = lazy_regex(r"(?:[A-Za-z\d,:] |[\u4e00-\u9fff，、：] ?|[(（])\Z")
 # In the middle of a sentence, a block of no more bytes than this shows what the tags look like.
 _LONGEST_SAMPLE = 12
 
 
 def without_thinking(reply: Message) -> Message:
     """The reply with any thinking in its text moved to `reasoning`."""
-    thinking, answer = split_thinking(reply.text)
-    if answer == reply.text:
+    thinking, answer = split_thinking(text := reply.text)
+    if answer == text:
         return reply
     reasoning = "\n".join(filter(None, (reply.reasoning, thinking)))
     return reply.model_copy(update={"content": answer, "reasoning": reasoning or None})
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """The thinking and the answer. A marker in code, in quotes or as a word of a sentence is answer."""
-    if not (text.startswith(_STARTS) or _HINT.search(text)):
+    """Return the thinking and the answer. A marker in code, in quotes or within a sentence is ignored."""
+    if not (text and (text.startswith(_STARTS) or _HINT.search(text))):
         return "", text
     return _Splitter(text).split()
 

@@ -1,4 +1,4 @@
-"""TOML as JSON values, with its faults and its keys placed by line."""
+"""Parses TOML into JSON values, and finds the line of an error or a key."""
 
 import json
 import re
@@ -10,10 +10,11 @@ from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, is_too_deep
 from evalkit.core.validation import Location
+from evalkit.text.lazy import lazy_regex
 
 _KEY = r"""(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')"""
 # tomllib needs memory in the square of a dotted key's length.
-_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY}[ \t]*+\.[ \t]*+){{{MAX_NESTING + 1}}}", re.MULTILINE)
+_DEEP_KEY = lazy_regex(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY}[ \t]*+\.[ \t]*+){{{MAX_NESTING + 1}}}", re.MULTILINE)
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
@@ -26,9 +27,9 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
     except ValueError as error:
         line = re.search(r"at line (\d+)", str(error))
         number = line[1] if line else len(text.splitlines())
-        cure = "; put text in quotes, and a Windows path in 'single quotes'"
-        cure = cure if re.search("Invalid (value|hex)|Unescaped", str(error)) else ""
-        raise UsageError(f"{shown(path)}:{number}: not valid TOML: {error}{cure}") from None
+        advice = "; put text in quotes, and a Windows path in 'single quotes'"
+        advice = advice if re.search("Invalid (value|hex)|Unescaped", str(error)) else ""
+        raise UsageError(f"{shown(path)}:{number}: not valid TOML: {error}{advice}") from None
     if is_too_deep(document):
         raise UsageError(f"{shown(path)}:1: {TOO_DEEP}")
     try:

@@ -42,7 +42,7 @@ class Operation(Model):
 
 
 class Trace(Model):
-    """A recorded trace, as documented, is a valid `Trace`; the other fields say more where more is known."""
+    """Only `messages` is required. The other fields hold what else is known about the trial."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
@@ -82,7 +82,7 @@ class Trace(Model):
 
     @field_validator("tools")
     @classmethod
-    def _in_chat_form(cls, tools: tuple[dict[str, Any], ...] | None) -> Any:
+    def _normalize_tools(cls, tools: tuple[dict[str, Any], ...] | None) -> Any:
         return None if tools is None else tuple(map(_chat_tool, tools))
 
     @cached_property
@@ -99,7 +99,7 @@ class Trace(Model):
 
     @cached_property
     def calls(self) -> tuple[Call, ...]:
-        return tuple(call for step in self.steps for call in step.calls)
+        return tuple([call for step in self.steps for call in step.calls])
 
     @property
     def shows_tools(self) -> bool:
@@ -107,7 +107,7 @@ class Trace(Model):
 
     @cached_property
     def answer_step(self) -> Step | None:
-        """The last assistant message that has text, unless the agent was told more and then only thought."""
+        """The last step with text. None if a later message got only thinking in reply."""
         spoken = next((step for step in reversed(self.steps) if not is_blank(step.message.text)), None)
         if spoken is None:
             return None
@@ -121,7 +121,7 @@ class Trace(Model):
 
     @property
     def step_count(self) -> int | None:
-        """The number of model replies, which is unknown where only the code's own doings were seen."""
+        """The number of model replies. None where the replies were not captured."""
         replies = sum(not step.message.by_code for step in self.steps)
         seen = self.steps_captured and (self.calls_captured or bool(replies and self.unread))
         return replies if seen and (replies or not self.steps) else None
@@ -140,9 +140,10 @@ class Trace(Model):
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
-        # pydantic copies cached properties too, and they would describe the old messages.
-        for cached in copy.__dict__.keys() - type(self).__pydantic_fields__.keys():
-            del copy.__dict__[cached]
+        # pydantic copies cached properties too, and these are the fields that they derive from.
+        if update and not update.keys().isdisjoint(("messages", "operations", "tools")):
+            for cached in copy.__dict__.keys() - type(self).__pydantic_fields__.keys():
+                del copy.__dict__[cached]
         return copy
 
 

@@ -1,7 +1,7 @@
-"""Looks through what a reader left over for anything that could be a tool call.
+"""Looks for possible tool calls in the keys and parts of a log that no reader understood.
 
-A log may hold any key and any part, and most are harmless. So a value counts by what it is called and by
-its shape. What is found is never scored as a call: it only keeps the checks on calls from passing.
+Most such keys are harmless, so a value is judged by its name and shape. What is found is never scored as a
+call: it only keeps the checks on calls from passing.
 """
 
 import json
@@ -16,10 +16,11 @@ from evalkit.core.jsontext import Text, to_json
 from evalkit.core.model import Model
 from evalkit.core.words import shorten
 from evalkit.core.written_calls import find_written_calls
+from evalkit.text.lazy import lazy_regex
 
 # These patterns are for names in snake_case.
 # What was offered, expected or counted, and not what was done.
-_NOT_DONE = re.compile(
+_NOT_DONE = lazy_regex(
     r"""(^|_)(expected|reference|gold(en)?|truth|ideal|criteria|reward|available|allowed|offered|enabled
             |forbid(den)?|suggested|definitions?|declarations?|defs|schemas?|choice|usage|logprobs|examples?)(_|$)
       | (^|_)(prompts?|instructions|template)$
@@ -27,7 +28,7 @@ _NOT_DONE = re.compile(
     re.VERBOSE,
 )
 # Keys that describe something: their words are no tools' names.
-_DESCRIPTIVE = re.compile(
+_DESCRIPTIVE = lazy_regex(
     r"""(^|_)(meta(data)?|annotations?|citations?|sources?|tags?|labels?|ids?|uuid|type|kind|status|state
             |reasons?|intent|category|scenario|title|description|model|llm|agent|config|settings|options
             |version|mode|signature|headers|scores?|metrics|feedback|user|url|counts?|time|timestamp|at|ms
@@ -35,38 +36,38 @@ _DESCRIPTIVE = re.compile(
             |permissions|scopes|behaviou?r|experiment|dataset|attachments|documents|context)$""",
     re.VERBOSE,
 )
-_ABOUT_CALLS = re.compile(
+_ABOUT_CALLS = lazy_regex(
     r"""(^|_)(tools?|toolcalls?|functions?)(_|$) | 工具 | 调用
       | (^|_)(?<!llm_)(?<!model_)(calls|actions|invocations)(_[a-z]+(ed|en|made))?$""",
     re.VERBOSE,
 )
-_PLAINLY_CALLS = re.compile(
+_PLAINLY_CALLS = lazy_regex(
     r"(tool|function)s?_?(call|use|invo|execut)|(called|used|invoked|executed)_tools|工具调用"
 )
-_CALL_TYPE = re.compile(r"(^|_)(tool|function)_?(call|use|invocation)$|_call$|^dynamic_tool$")
-_NAMES_A_TOOL = re.compile(r"(^|_)(tool|function|func|fn|action)(_name)?$|工具")
-_HOLDS_ARGUMENTS = re.compile(r"(^|_)(arg(ument)?s|param(eter)?s|kwargs|inputs?|with|payload)$|参数")
-_VERB_AND_NOUN = re.compile(
+_CALL_TYPE = lazy_regex(r"(^|_)(tool|function)_?(call|use|invocation)$|_call$|^dynamic_tool$")
+_NAMES_A_TOOL = lazy_regex(r"(^|_)(tool|function|func|fn|action)(_name)?$|工具")
+_HOLDS_ARGUMENTS = lazy_regex(r"(^|_)(arg(ument)?s|param(eter)?s|kwargs|inputs?|with|payload)$|参数")
+_VERB_AND_NOUN = lazy_regex(
     r"""(get|set|add|list|find|search|look_?up|fetch|query|check|read|write|edit|create|make|update|modify
         |change|delete|remove|drop|wipe|purge|cancel|send|post|book|refund|issue|pay|charge|transfer|run
         |exec(ute)?|open|close|move|reset|submit|place|approve|upload|download|deploy)(_[a-z]+)+""",
     re.VERBOSE,
 )
-_IDENTIFIER = re.compile(r"[^\W\d][\w.:/-]{0,80}")
-_CALL_EXPRESSION = re.compile(r"\s*+([\w.]++)\(")
-_WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
+_IDENTIFIER = lazy_regex(r"[^\W\d][\w.:/-]{0,80}")
+_CALL_EXPRESSION = lazy_regex(r"\s*+([\w.]++)\(")
+_WORD_BREAK = lazy_regex(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
 # Lists of the tools on offer, unless their entries turn out to be calls.
-_OFFERS = re.compile(
+_OFFERS = lazy_regex(
     r"(?!.*(call|used|invoked|executed))(.*_)?((tools|functions)(_names|_list)?|tool_(names|list))"
 )
 # Keys whose plain text names a tool that was called. A logger's `function` is the program's own.
-_NAMES_A_CALL = re.compile(
+_NAMES_A_CALL = lazy_regex(
     r"(tools?|calls?|actions|invocations|tool_name|call_names?|called|used|工具|调用)$"
 )
 
 
 class Unread(Model):
-    """A place in a log that could hold a call, with as much of the call as shows."""
+    """A place in a log that could hold a call, with whatever is known of that call."""
 
     place: Text
     tool: Text | None = None
@@ -89,12 +90,12 @@ def unread_keys(fields: Mapping[str, Any], read: Container[str], what: str = "ke
     named = next((key for key in rest if _NAMES_A_TOOL.search(snake(key))), None)
     if named and (sign := _as_call({key: rest[key] for key in rest if key != "name"}, loosely=False)):
         found = [(named, sign), *(each for each in found if each[0] != named)]
-    return [_unread(f"the {what} `{shorten(str(key), 60)}`", sign) for key, sign in dict.fromkeys(found)]
+    return [_make_unread(f"the {what} `{shorten(str(key), 60)}`", sign) for key, sign in dict.fromkeys(found)]
 
 
 def unread_values(place: str, value: Any) -> list[Unread]:
     """The calls inside a value that may be any data, such as an answer. Only a plain shape counts."""
-    return [_unread(place, sign) for sign in dict.fromkeys(_signs("", value, loosely=False))]
+    return [_make_unread(place, sign) for sign in dict.fromkeys(_signs("", value, loosely=False))]
 
 
 def unread_part(kind: str, part: Mapping[str, Any], what: str = "part") -> list[Unread]:
@@ -119,15 +120,15 @@ def snake(name: Any) -> str:
     return _WORD_BREAK.sub("_", str(name)[:200]).strip("_").lower()
 
 
-def _unread(place: str, sign: _Sign) -> Unread:
+def _make_unread(place: str, sign: _Sign) -> Unread:
     return Unread(place=place, tool=sign[0], arguments=sign[1], call_id=sign[2])
 
 
 def _signs(key: str, value: Any, *, loosely: bool = True, outermost: bool = False) -> Iterator[_Sign]:
-    """`loosely`: a mere likeness to a call counts. That ends under a key that only describes."""
+    """Find the signs of calls. With `loosely` a mere likeness counts, except under a descriptive key."""
     if not value or isinstance(value, int | float) or _NOT_DONE.search(name := snake(key)):
         return
-    value = _decoded(value)
+    value = _decode(value)
     offers = bool(_OFFERS.fullmatch(name))
     describes = offers or bool(_DESCRIPTIVE.search(name))
     about_calls = not describes and bool((_ABOUT_CALLS if loosely else _PLAINLY_CALLS).search(name))
@@ -171,11 +172,11 @@ def _signs_in_object(value: dict[str, Any], about_calls: bool, loosely: bool, na
 
 
 def _as_call(value: dict[str, Any], *, loosely: bool) -> _Sign | None:
-    """A name beside arguments. `name` with `input` or `parameters` is too common to tell by itself."""
+    """Read a name beside arguments as a call. `name` with `input` or `parameters` alone is too common."""
     key = next((key for key in value if _HOLDS_ARGUMENTS.search(snake(key)) and value[key] is not None), None)
     if key is None:
         return None
-    arguments = _decoded(value[key])
+    arguments = _decode(value[key])
     names = {k: v for k, v in value.items() if k != key and isinstance(v, str) and _IDENTIFIER.fullmatch(v)}
     name = next((name for k, name in names.items() if _NAMES_A_TOOL.search(snake(k))), None)
     if name is None and (stated := names.get("name")):
@@ -193,7 +194,7 @@ def _is_definition(value: dict[str, Any], *, offered: bool) -> bool:
     function = value["function"] if isinstance(value.get("function"), dict) else value
     if any(function.get(key) is not None for key in ARGUMENT_KEYS if key != "parameters"):
         return False
-    schema = _decoded(
+    schema = _decode(
         function.get("parameters") or function.get("input_schema") or function.get("inputSchema")
     )
     if isinstance(schema, dict) and ("properties" in schema or schema.get("type") == "object"):
@@ -210,7 +211,7 @@ def _is_harmless(key: str) -> bool:
 def _is_more_than_prose(value: Any) -> bool:
     if isinstance(value, str):
         is_name = value.isascii() and _IDENTIFIER.fullmatch(value)
-        return bool(is_name or _CALL_EXPRESSION.match(value)) or _decoded(value) is not value
+        return bool(is_name or _CALL_EXPRESSION.match(value)) or _decode(value) is not value
     return isinstance(value, dict | list) and bool(value)
 
 
@@ -218,7 +219,7 @@ def _first_text(value: dict[str, Any], keys: tuple[str, ...]) -> str | None:
     return next((value[key] for key in keys if isinstance(value.get(key), str) and value[key]), None)
 
 
-def _decoded(value: Any) -> Any:
+def _decode(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("{", "[")):
         with suppress(ValueError):
             return json.loads(value)

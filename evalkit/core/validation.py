@@ -1,4 +1,4 @@
-"""Pydantic's findings as sentences that say where the fault is and how to mend it."""
+"""Turns pydantic's errors into sentences that say what is wrong, where, and how to fix it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from evalkit.core.words import shorten
-from evalkit.matching.values import clip, spell_path
+from evalkit.text.words import clip, format_path
 
 Location = tuple[int | str, ...]
 
@@ -40,13 +40,13 @@ def problems_of(
     problems = []
     for fault in error.errors(include_url=False):
         place = where if isinstance(where, str) else where(fault["loc"])
-        location, cause = _described(fault, model_class)
-        problems.append(": ".join(filter(None, (place, spell_path(location), cause))))
+        location, cause = _describe(fault, model_class)
+        problems.append(": ".join(filter(None, (place, format_path(location), cause))))
     return problems
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """The end of a sentence about an unknown name; empty if nothing is near."""
+    """A suggestion to append to a message about an unknown name, or nothing if no name is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(name.casefold(), by_folded)
     # difflib holds `modle` nearer to `mode` than to `model`, but swapped letters are the commoner slip.
@@ -54,7 +54,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 
-def _described(fault: ErrorDetails, model_class: type[BaseModel]) -> tuple[Location, str]:
+def _describe(fault: ErrorDetails, model_class: type[BaseModel]) -> tuple[Location, str]:
     kind, location = fault["type"], fault["loc"]
     if kind == "extra_forbidden":
         key = str(location[-1])
@@ -66,7 +66,7 @@ def _described(fault: ErrorDetails, model_class: type[BaseModel]) -> tuple[Locat
     if kind in ("string_too_short", "too_short") and not fault["input"]:
         return location, "must not be empty"
     cause = f"must be {_WANTED[kind]}" if kind in _WANTED else fault["msg"].replace("Input should", "must")
-    return location, f"{cause}, not {_sketch(fault['input'])}"
+    return location, f"{cause}, not {_describe_value(fault['input'])}"
 
 
 def _advice(key: str, model: type[BaseModel]) -> str:
@@ -95,7 +95,7 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _models_in(argument)
 
 
-def _sketch(value: Any) -> str:
+def _describe_value(value: Any) -> str:
     if isinstance(value, str):
         return f"the text {shorten(value, 40)!r}"
     if isinstance(value, dict):

@@ -6,10 +6,11 @@ from evalkit.core.errors import UsageError
 
 
 class NewerVersion(UsageError):
-    """The file is sound, and a later evalkit wrote it."""
+    """The file was written by a later version of evalkit."""
 
 
 def refuse_newer(record: Any, format: str, newest: int, where: str) -> None:
+    """Every stored format has a version. A later one is refused before it can be misread."""
     version = record.get("version") if isinstance(record, dict) else None
     if isinstance(version, int) and version > newest:
         raise NewerVersion(

@@ -1,4 +1,4 @@
-"""Texts, counts, shares and lists as every message spells them."""
+"""Formats texts, counts, shares and lists for messages."""
 
 from collections.abc import Sequence
 

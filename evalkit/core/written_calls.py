@@ -1,4 +1,4 @@
-"""Tool calls that a model wrote as text, in the markup of its chat template or as a ReAct action."""
+"""Finds tool calls that a model wrote as text: in its chat template's markup, or as a ReAct action."""
 
 import ast
 import json
@@ -11,6 +11,7 @@ from typing import Any
 
 from evalkit.core.call_keys import ARGUMENT_KEYS, NAME_KEYS
 from evalkit.core.jsontext import as_text, to_json
+from evalkit.text.lazy import lazy_regex
 
 Definitions = Mapping[str, Mapping[str, Any]]
 
@@ -19,9 +20,11 @@ _CALL_TAG = r"<(?:\w{1,20}[:_])?(?:tool_calls?|function_?calls?|tool_use|tool_co
 _DSML = r"[|｜ ]{1,4}DSML[|｜ ]{1,4}"
 _CALL_TOKEN = r"<[|｜]tool[_▁]call[_▁]begin[|｜]>"
 _ACTION = "(?:[Aa]ction|行动|动作)"
+# Every written call contains one of these, and most answers contain none.
+_CLUE = lazy_regex(r'[<{(\[✿]|"\s*+:|```tool_|to=functions|[Aa]ction|行动|动作')
 # Where a call begins. A group, if there is one, is the tool's name; otherwise the payload holds it.
 # Each needs the start of a payload, so that prose about a tag is left alone.
-_MARKUP = re.compile(
+_MARKUP = lazy_regex(
     rf"""(?=[<\[`{{✿tfAa行动*])(?:
       {_CALL_TAG}\s*+{_NAME}(?=\s*+[<{{]|\s*+\Z)                                  # GLM
     | {_CALL_TAG}\s*+(?=[\[{{`]|<[\w|｜]|[\w.-]++\()                              # Hermes, Qwen
@@ -51,31 +54,31 @@ _MARKUP = re.compile(
     )""",
     re.VERBOSE,
 )
-_CLOSING_TAG = re.compile(r"\}\s*+</tool_call>")
+_CLOSING_TAG = lazy_regex(r"\}\s*+</tool_call>")
 _JSON_NAME = r'"(?:name|tool|tool_name|function|action|recipient_name)"\s*+:\s*+"' + _NAME + '"'
-_NAME_IN_PAYLOAD = re.compile(rf"""{_JSON_NAME}|'name':\s*+'{_NAME}'|<(?:tool_)?name>\s*+{_NAME}""")
+_NAME_IN_PAYLOAD = lazy_regex(rf"""{_JSON_NAME}|'name':\s*+'{_NAME}'|<(?:tool_)?name>\s*+{_NAME}""")
 # These are ordinary text too.
-_PLAIN_JSON = re.compile(
+_PLAIN_JSON = lazy_regex(
     rf"""{_JSON_NAME}\s*+,\s*+"(?:arguments|parameters|args|input|action_input|tool_input)"\s*+:
            (?!\s*+\{{\s*+"type"\s*+:\s*+"object")""",
     re.VERBOSE,
 )
-_PLAIN_LINE = re.compile(
+_PLAIN_LINE = lazy_regex(
     r"^(?:Action(?: \d++)?: *+([\w.-]++)(?=[\[(])|<([\w-]++)>(?=\s*+<\w++>))", re.MULTILINE
 )
-_ONLY_CALLS = re.compile(r'\s*+\[?\s*+(?:\{\s*+"(?:arguments|parameters)"\s*+:|[\w.]++\()')
-_BARE_CALL = re.compile(r'\s*+\[?\s*+\{\s*+"name"\s*+:\s*+"[\w.-]++"\s*+,\s*+"arguments"\s*+:')
-_PARAMETER = re.compile(
+_ONLY_CALLS = lazy_regex(r'\s*+\[?\s*+(?:\{\s*+"(?:arguments|parameters)"\s*+:|[\w.]++\()')
+_BARE_CALL = lazy_regex(r'\s*+\[?\s*+\{\s*+"name"\s*+:\s*+"[\w.-]++"\s*+,\s*+"arguments"\s*+:')
+_PARAMETER = lazy_regex(
     r"""<(?:[^<>\s=]{0,20}?)parameter(?:=|\ name=")([\w.-]++)"?(\ string="true")?[^<>]{0,40}+>
       | <arg_key>([^<]++)</arg_key>\s*+<arg_value>""",
     re.VERBOSE,
 )
-_PARAMETER_END = re.compile(r"</[^<>\s]{0,20}?(?:parameter|arg_value|function|invoke)>")
-_NO_ARGUMENTS = re.compile(r"\s*+</")
+_PARAMETER_END = lazy_regex(r"</[^<>\s]{0,20}?(?:parameter|arg_value|function|invoke)>")
+_NO_ARGUMENTS = lazy_regex(r"\s*+</")
 # What may stand between a tool's name and its arguments: special tokens, a fence, a label.
-_BEFORE_JSON = re.compile(r"(?:\s|<[^<>]{1,40}>|\[\w++\]\w*+|✿ARGS✿:|json|code|commentary|[`*(])*+(?=[\[{])")
-_AFTER_CODE = re.compile(r"</|<[|｜]|```")
-_CODE = re.compile(r"```.*?```|(?<![A-Za-z])`[^`\n]++`", re.DOTALL)
+_BEFORE_JSON = lazy_regex(r"(?:\s|<[^<>]{1,40}>|\[\w++\]\w*+|✿ARGS✿:|json|code|commentary|[`*(])*+(?=[\[{])")
+_AFTER_CODE = lazy_regex(r"</|<[|｜]|```")
+_CODE = lazy_regex(r"```.*?```|(?<![A-Za-z])`[^`\n]++`", re.DOTALL)
 _UNPARSABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
 
 # A tool's name and its arguments as JSON. None: it cannot be made out.
@@ -98,7 +101,9 @@ class WrittenCall:
 
 
 def find_written_calls(text: str, tools: Definitions | None = None) -> list[WrittenCall]:
-    """The tools' schemas give the types of arguments that markup spells without any."""
+    """`tools` gives the types of arguments, for markup that has none."""
+    if not _CLUE.search(text):
+        return []
     written = _as_calls(text, list(_in_markup(text, tools or {})))
     if all(call.quoted for call in written):
         plain = _as_calls(text, list(_in_plain_text(text)))
@@ -146,7 +151,7 @@ def _in_plain_text(text: str) -> Iterator[_Found]:
 
 
 def _calls_in(payload: str) -> list[_Parsed]:
-    """The calls that a payload spells as JSON or as Python."""
+    """The calls in a payload of JSON or Python."""
     calls = [_json_call(entry) for value in _json_values(payload) for entry in _as_list(value)]
     return calls or _python_calls(_AFTER_CODE.split(payload, 1)[0].strip())
 
@@ -156,7 +161,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _json_values(payload: str) -> Iterator[Any]:
-    """The objects and lists with which it begins."""
+    """The JSON objects and lists at the start of the payload."""
     rest = payload
     with suppress(*_UNPARSABLE):
         start = _BEFORE_JSON.match(rest)
@@ -177,7 +182,7 @@ def _json_call(entry: Any) -> _Parsed:
 
 
 def _python_calls(code: str) -> list[_Parsed]:
-    """`f(a=1)`, alone, in a list or a line each; or a dict in Python's spelling."""
+    """Parse `f(a=1)` alone, in a list or one to a line, or a Python dict."""
     try:
         body = ast.parse(code).body
     except _UNPARSABLE:

@@ -1,1 +1,1 @@
-"""Matchers, pairing, and numbers and sentences in text. Pure."""
+"""Matchers: the language in which a case says what arguments, answer and state it expects. No I/O."""

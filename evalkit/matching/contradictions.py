@@ -1,7 +1,7 @@
 """Finds a matcher that no value valid under a schema could match.
 
-A value that the matcher accepts is sketched and validated. Only errors that every such value would
-share are reported, so some contradictions go unnoticed but none is made up.
+A sample value that the matcher accepts is validated. Only errors that every such value would share are
+reported, so a contradiction may be missed but is never invented.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -15,27 +15,27 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 # Operators that fix the type of a value and nothing else that a schema could object to.
-_STAND_INS: dict[str, Any] = {"$text": "", "$contains": "", "$regex": "", "$between": 0, "$unordered": []}
+_SAMPLES: dict[str, Any] = {"$text": "", "$contains": "", "$regex": "", "$between": 0, "$unordered": []}
 # What an object or a list breaks whatever its items and further keys are.
 _SHAPE_KEYWORDS = ("type", "additionalProperties", "minItems", "maxItems")
 
 
 def contradictions(matcher: Any, schema: Any) -> list[str]:
-    sketch = _Sketch(matcher)
-    errors = filter(sketch.is_certain, schema_errors(schema, sketch.value))
-    return [at_path(error.absolute_path, sketch.describe(error)) for error in errors]
+    sample = _Sample(matcher)
+    errors = filter(sample.is_certain, schema_errors(schema, sample.value))
+    return [at_path(error.absolute_path, sample.describe(error)) for error in errors]
 
 
-class _Sketch:
+class _Sample:
     def __init__(self, matcher: Any) -> None:
-        self._stand_ins: dict[Path, str] = {}
+        self._operators: dict[Path, str] = {}
         # The keys that an object may have, where `$exact` closes it.
         self._closed: dict[Path, set[str]] = {}
-        self.value = self._draw(matcher, (), False)
+        self.value = self._build(matcher, (), False)
 
-    def _draw(self, matcher: Any, path: Path, exact: bool) -> Any:
+    def _build(self, matcher: Any, path: Path, exact: bool) -> Any:
         if isinstance(matcher, list):
-            return [self._draw(item, (*path, index), exact) for index, item in enumerate(matcher)]
+            return [self._build(item, (*path, index), exact) for index, item in enumerate(matcher)]
         if not isinstance(matcher, dict):
             return matcher
         operator = operator_of(matcher)
@@ -43,13 +43,13 @@ class _Sketch:
             if exact:
                 self._closed[path] = set(matcher)
             needed = {key: item for key, item in matcher.items() if not matches(item, ABSENT)}
-            return {key: self._draw(item, (*path, key), exact) for key, item in needed.items()}
+            return {key: self._build(item, (*path, key), exact) for key, item in needed.items()}
         if operator == "$exact":
-            return self._draw(matcher[operator], path, True)
+            return self._build(matcher[operator], path, True)
         if operator == "$literal":
             return matcher[operator]
-        self._stand_ins[path] = operator
-        return _STAND_INS.get(operator)
+        self._operators[path] = operator
+        return _SAMPLES.get(operator)
 
     def is_certain(self, error: "ValidationError") -> bool:
         path = tuple(error.absolute_path)
@@ -59,8 +59,8 @@ class _Sketch:
             # `anyOf` or `oneOf`: every branch must be ruled out.
             ruled_out = {branch.schema_path[0] for branch in error.context if self.is_certain(branch)}
             return ruled_out == {branch.schema_path[0] for branch in error.context}
-        if path in self._stand_ins:
-            return error.validator == "type" and self._stand_ins[path] in _STAND_INS
+        if path in self._operators:
+            return error.validator == "type" and self._operators[path] in _SAMPLES
         if error.validator == "required" and isinstance(error.validator_value, list):
             return path in self._closed and not self._closed[path].issuperset(error.validator_value)
         return error.validator in _SHAPE_KEYWORDS or not isinstance(error.instance, dict | list)
@@ -68,7 +68,7 @@ class _Sketch:
     def describe(self, error: "ValidationError") -> str:
         if error.context:
             return self.describe(next(filter(self.is_certain, error.context)))
-        if operator := self._stand_ins.get(tuple(error.absolute_path)):
+        if operator := self._operators.get(tuple(error.absolute_path)):
             wanted = type_name(error.instance)
             return f"{operator} matches only {wanted}, and the schema has type {error.validator_value!r}"
         return message_of(error)

@@ -1,4 +1,4 @@
-"""The dates, weekdays and times of day that a text names. Each function takes text made `narrow`."""
+"""Finds dates, weekdays and times of day. Each function takes text that has been through `narrow`."""
 
 import re
 from contextlib import suppress
@@ -6,6 +6,7 @@ from datetime import date
 from typing import NamedTuple
 
 from evalkit.matching.numbers import numbers_in
+from evalkit.text.lazy import lazy_regex
 
 Span = tuple[int, int]
 
@@ -47,9 +48,9 @@ _LAST = (
     r"(?:(?: ?[-–/&] ?| (?:to|and|or|through) )(?P<last>\d\d?)(?:st|nd|rd|th)?\b"
     r"(?![:.%]\d| ?[ap]\.?m| [A-Z]| (?:day|night|hour|week|month)))?"
 )
-# Each group of spellings comes after what a text must hold to be worth the far slower search for them.
+# Each group of spellings has a quick test, which a text must pass before the slower search.
 _SPELLINGS = {
-    re.compile(hint): [re.compile(spelling, re.ASCII) for spelling in spellings]
+    lazy_regex(hint): [lazy_regex(spelling, re.ASCII) for spelling in spellings]
     for hint, *spellings in (
         (
             r"[-/.]\d\d?[-/.]\d",
@@ -73,28 +74,28 @@ _SPELLINGS = {
 }
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-_WEEKDAY = re.compile(
+_WEEKDAY = lazy_regex(
     r"\b((?:mon|tues|wednes|thurs|fri|satur|sun)(?=days?\b))days?|(?:星期|周|礼拜)([一二三四五六日天])(?![次直起些般])",
     re.ASCII,
 )
 
-_CLOCK = re.compile(
+_CLOCK = lazy_regex(
     r"""(?P<hour>\d(?<![\d:.+$]\d)\d?)
         (?: :(?P<minute>\d\d?)(?::\d\d(?:\.\d+)?)?(?!\d) | (?:\.(?P<dotted>\d\d))?(?=\ ?[ap]\.?m\b) )
         (?:\ ?(?P<half>[ap])\.?m\b)?""",
     re.VERBOSE | re.ASCII,
 )
-_CHINESE_CLOCK = re.compile(
+_CHINESE_CLOCK = lazy_regex(
     rf"(?<![\d.])(?P<hour>\d\d?|{_HAN}) ?(?:点|时(?=\d))"
     rf"(?P<rest>半|钟|整|(?P<minute>\d\d?|零?{_HAN})分|\d\d)?"
 )
-_PART_OF_DAY = re.compile(r"(?:(凌晨|早上|早晨|上午|早)|中午|下午|傍晚|晚上|晚|夜里) ?\Z")
+_PART_OF_DAY = lazy_regex(r"(?:(凌晨|早上|早晨|上午|早)|中午|下午|傍晚|晚上|晚|夜里) ?\Z")
 _NOON = 12 * 60
-_SIGN_OF_A_MOMENT = re.compile(rf"\d[-/.:]\d|\d ?[ap]\.?m|[月点时]|{'|'.join(_MONTH_NUMBERS)}")
+_SIGN_OF_A_MOMENT = lazy_regex(rf"\d[-/.:]\d|\d ?[ap]\.?m|[月点时]|{'|'.join(_MONTH_NUMBERS)}")
 
 
 def may_hold_a_moment(text: str) -> bool:
-    """A quick look, before the far slower search for dates and times."""
+    """A quick test, before the far slower search for dates and times."""
     return _SIGN_OF_A_MOMENT.search(text.lower()) is not None
 
 

@@ -1,5 +1,9 @@
-"""The third answer that a matcher can give."""
+"""What a matcher raises when it cannot tell whether a value matches."""
 
 
 class Undecidable(Exception):
-    """The value neither matches nor differs, so not even `$not` may turn this into a pass."""
+    """A matcher cannot tell whether a value matches, so not even `$not` may turn this into a pass."""
+
+
+class LimitExceeded(Undecidable):
+    """A valid pattern or schema takes more time or memory than is allowed."""

@@ -7,7 +7,9 @@ import html
 import re
 from dataclasses import dataclass
 
-_TOKEN = re.compile(
+from evalkit.text.lazy import lazy_regex
+
+_TOKEN = lazy_regex(
     r"""
       ^[ ]{0,3}```[\w+-]*+[ ]*+\r?\n (?P<block>(?s:.*?)) (?:^[ ]{0,3}```|\Z)
     | (?<!`)(?: `(?P<code>[^`]++)` | ```(?P<fenced>[^`]++)```
@@ -19,15 +21,15 @@ _TOKEN = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 # Marks that expected text has only if it means them: a link's address, HTML, a heading, a block quote.
-_LINK = re.compile(r"!?\[([^\[\]\n]++)\]\([^()\s]++(?: \"[^\"\n]{0,200}\")?\)")
-_TAG = re.compile(
+_LINK = lazy_regex(r"!?\[([^\[\]\n]++)\]\([^()\s]++(?: \"[^\"\n]{0,200}\")?\)")
+_TAG = lazy_regex(
     r"</?(?:b|i|u|em|strong|code|mark|span|p|answer|response)(?: [^<>\n]{0,200})?>", re.IGNORECASE
 )
-_LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
-_ENTITY = re.compile(r"&#?\w{2,8};")
-_LINE_MARK = re.compile(r"^ {0,3}(?:(?:> ?)++(?![\d=$])|#{1,6} )", re.MULTILINE)
-_SPECIAL_NAME = re.compile(r"__[a-z][a-z\d_]{0,40}__")
-_ANY_MARK = re.compile(r"[*_`~\\]")
+_LINE_BREAK = lazy_regex(r"<br ?/?>", re.IGNORECASE)
+_ENTITY = lazy_regex(r"&#?\w{2,8};")
+_LINE_MARK = lazy_regex(r"^ {0,3}(?:(?:> ?)++(?![\d=$])|#{1,6} )", re.MULTILINE)
+_SPECIAL_NAME = lazy_regex(r"__[a-z][a-z\d_]{0,40}__")
+_ANY_MARK = lazy_regex(r"[*_`~\\]")
 
 
 @dataclass(slots=True)

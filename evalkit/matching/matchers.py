@@ -1,4 +1,4 @@
-"""One language for arguments, answers and state. Matching raises `Undecidable` where it cannot tell."""
+"""Matches a value against a matcher. Raises `Undecidable` where it cannot tell."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,14 +10,15 @@ from evalkit.matching.pairing import pair
 from evalkit.matching.reading import PLAIN, Reading
 from evalkit.matching.schemas import violation
 from evalkit.matching.syntax import check_matcher, operator_of
-from evalkit.matching.values import ABSENT, Path, as_data, at_path, parsed, spell, spell_path, type_name
+from evalkit.matching.values import ABSENT, Path, as_data, at_path, format_value, parse_if_json, type_name
+from evalkit.text.words import format_path
 
 __all__ = ["Mismatch", "Undecidable", "check_matcher", "distance", "matches", "mismatch"]
 
 
 @dataclass(slots=True)
 class Mismatch:
-    """Where a value departs from a matcher. It is put into words only when someone asks."""
+    """Where a value differs from a matcher. The message is built only when it is needed."""
 
     place: Path
     matcher: Any
@@ -27,7 +28,7 @@ class Mismatch:
 
     @property
     def path(self) -> str:
-        return spell_path(self.place)
+        return format_path(self.place)
 
     @property
     def wanted(self) -> str:
@@ -45,12 +46,12 @@ class Mismatch:
         plain = not self.description and not (isinstance(self.matcher, dict) and operator_of(self.matcher))
         both_there = self.matcher is not ABSENT and self.value is not ABSENT
         if plain and both_there and side is not None and type_name(self.matcher) != type_name(self.value):
-            return f"{spell(side)} ({type_name(side)})"
-        return spell(side)
+            return f"{format_value(side)} ({type_name(side)})"
+        return format_value(side)
 
 
 def mismatch(matcher: Any, value: Any, reading: Reading = PLAIN) -> Mismatch | None:
-    """The first place where the value departs from the matcher."""
+    """The first place where the value differs from the matcher."""
     return next(_compare(matcher, value, (), reading), None)
 
 
@@ -59,7 +60,7 @@ def matches(matcher: Any, value: Any, reading: Reading = PLAIN) -> bool:
 
 
 def distance(matcher: Any, value: Any, reading: Reading = PLAIN) -> int:
-    """In how many places the value departs from the matcher."""
+    """In how many places the value differs from the matcher."""
     return len(list(_compare(matcher, value, (), reading)))
 
 
@@ -78,15 +79,15 @@ def _compare(matcher: Any, value: Any, path: Path, reading: Reading) -> Iterator
 
 
 def _as_list(value: Any, reading: Reading) -> Any:
-    """A list of one is not ruled out any less for being written without its brackets."""
+    """Where a list is ruled out, a single value counts as a list of one."""
     if not reading.ruled_out or value is ABSENT or value is None:
         return as_data(value)
-    value = parsed(value)
+    value = parse_if_json(value)
     return value if isinstance(value, list) else [value]
 
 
 def _object(matcher: dict[str, Any], value: Any, path: Path, reading: Reading) -> Iterator[Mismatch]:
-    value = parsed(value) if reading.ruled_out else as_data(value)
+    value = parse_if_json(value) if reading.ruled_out else as_data(value)
     if isinstance(value, dict):
         yield from _keys(matcher, value, path, reading.for_parts())
     elif not (reading.ruled_out and matcher and _holds_object(matcher, value, reading)):
@@ -98,7 +99,7 @@ def _holds_object(matcher: dict[str, Any], value: Any, reading: Reading) -> bool
     if isinstance(value, list):
         return any(matches(matcher, item, reading.for_parts()) for item in value)
     if reading.whole_answer:
-        raise Undecidable(f"{spell(matcher)} is ruled out, but the answer is not a JSON object")
+        raise Undecidable(f"{format_value(matcher)} is ruled out, but the answer is not a JSON object")
     return False
 
 
@@ -154,7 +155,7 @@ def _unordered(matchers: list[Any], value: Any, path: Path, reading: Reading) ->
     pairs = pair([[i for i, item in enumerate(items) if matches(m, item, reading)] for m in matchers])
     for index, matcher in enumerate(matchers):
         if index not in pairs:
-            yield Mismatch(path, matcher, value, f"an item of its own for {spell(matcher)}")
+            yield Mismatch(path, matcher, value, f"an item of its own for {format_value(matcher)}")
 
 
 def _schema(schema: dict[str, Any], value: Any, path: Path, _reading: Reading) -> Iterator[Mismatch]:

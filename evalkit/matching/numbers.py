@@ -1,8 +1,10 @@
-"""The numbers that a text states, in digits or in words, in English or Chinese."""
+"""Finds numbers in digits or in words, in English or Chinese."""
 
 import re
 from decimal import Decimal
 from typing import NamedTuple
+
+from evalkit.text.lazy import lazy_regex
 
 
 class Number(NamedTuple):
@@ -13,7 +15,7 @@ class Number(NamedTuple):
 
 
 # Thousands that are parted by a thin or no-break space, or by a full-width comma among full-width digits.
-_WIDE_SEPARATOR = re.compile(
+_WIDE_SEPARATOR = lazy_regex(
     r"(?<=\d)(?<!\d{4})(?:[\u00a0\u2007\u2009\u200a\u202f](?=\d{3}(?!\d))|，(?=[０-９]{3}(?!\d)))"
 )
 # Any other full-width comma stays as it is: between digits it mostly parts two clauses.
@@ -35,7 +37,7 @@ _HAN_DIGIT = f"[{''.join(_HAN_DIGITS)}]"
 # 千 also begins the names of units: 5千克 is five kilograms.
 _HAN_POWER = f"(?!千[克米瓦卡]|百分)[{''.join(_HAN_POWERS)}]"
 # Alone, a numeral is often part of a word (一下, 十分, 三明治). Before one of these it counts something.
-_MEASURE = re.compile(
+_MEASURE = lazy_regex(
     "[个個件元块塊圆天日号年月周岁次人位名张張条條笔筆份台本只间家辆瓶杯箱包套双页倍折度米克斤吨秒晚票单项种%]"
     "|小时|分钟|公[里斤]|千[克米瓦卡]|美元|欧元"
 )
@@ -54,7 +56,7 @@ _SCALE = "|".join(_SCALES)
 # What parts thousands: a comma, or LaTeX's `{,}` and `\,`.
 _SEPARATOR = r"\{,\}|\\{0,2},"
 _DIGITS = rf"(?:\d{{1,3}}(?:(?:{_SEPARATOR})\d{{3}}(?!\d))++|\d++)(?:\.\d++)?+"
-_NUMBER = re.compile(
+_NUMBER = lazy_regex(
     rf"""
     # Dates, times, versions and codes hold digits, but state no number.
       \d{{4}}[-/]\d\d?[-/]\d\d?(?!\d) | \d\d?/\d\d?/\d{{4}} | \d\d?(?::\d\d)++(?!\d) | \d++(?:\.\d++){{2,}}
@@ -71,11 +73,11 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-_HAN_TOKEN = re.compile(rf"{_DIGITS}|\S")
-_FIELD_END = re.compile(r'"(?:: ?|, ?"|)|, "|[][{}\n]')
-_PLAIN = re.compile(r"\d+(?:\.\d+)?", re.ASCII)
-_TIGHT_LIST = re.compile(r"\[(\d++(?:\.\d++)?(?:,\d++(?:\.\d++)?)++)\]", re.ASCII)
-_LETTERS = re.compile("[A-Za-z]+")
+_HAN_TOKEN = lazy_regex(rf"{_DIGITS}|\S")
+_FIELD_END = lazy_regex(r'"(?:: ?|, ?"|)|, "|[][{}\n]')
+_PLAIN = lazy_regex(r"\d+(?:\.\d+)?", re.ASCII)
+_TIGHT_LIST = lazy_regex(r"\[(\d++(?:\.\d++)?(?:,\d++(?:\.\d++)?)++)\]", re.ASCII)
+_LETTERS = lazy_regex("[A-Za-z]+")
 
 
 def narrow(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The matchers that hold no other matcher: a plain scalar, and the operators for text and numbers."""
+"""The matchers that contain no other matcher: plain scalars, and the operators for text and numbers."""
 
 from collections.abc import Callable, Iterator
 from decimal import Decimal
@@ -8,9 +8,8 @@ from evalkit.matching import prose
 from evalkit.matching.amounts import amounts_in, possible_amounts_in
 from evalkit.matching.characters import fold, normalize
 from evalkit.matching.patterns import finds
-from evalkit.matching.prose_patterns import finds_in_prose
 from evalkit.matching.reading import Reading
-from evalkit.matching.values import ABSENT, as_data, as_text, is_number, parsed, same_json, scalars_in
+from evalkit.matching.values import ABSENT, as_data, as_text, is_number, parse_if_json, same_json, scalars_in
 
 
 def equals(wanted: Any, value: Any, reading: Reading) -> bool:
@@ -52,19 +51,20 @@ def _text(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
 
 def _contains(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
     wanted = matcher["$contains"]
-    if reading.prose or reading.ruled_out:
-        return any(prose.contains(wanted, text) for text in _searched(value, reading))
-    return isinstance(value, str) and fold(wanted) in fold(value)
+    if isinstance(value, str) and fold(wanted) in fold(value):
+        return True
+    is_loose = reading.prose or reading.ruled_out
+    return is_loose and any(prose.contains(wanted, text) for text in _texts_to_search(value, reading))
 
 
 def _regex(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
     pattern = matcher["$regex"]
     if reading.ruled_out:
-        return any(finds_in_prose(pattern, text) for text in _searched(value, reading))
+        return any(prose.search(pattern, text) for text in _texts_to_search(value, reading))
     if reading.prose:
         # A pattern may speak of the whole answer, so it is not enough that one field fits it.
         whole = [as_text(value), as_text(as_data(value))] if _is_searched(value, reading) else []
-        return any(finds_in_prose(pattern, text) for text in dict.fromkeys(whole))
+        return any(prose.search(pattern, text) for text in dict.fromkeys(whole))
     return isinstance(value, str) and finds(pattern, value)
 
 
@@ -72,13 +72,13 @@ def _is_searched(value: Any, reading: Reading) -> bool:
     return isinstance(value, str) or (reading.whole_answer and value is not None)
 
 
-def _searched(value: Any, reading: Reading) -> list[str]:
+def _texts_to_search(value: Any, reading: Reading) -> list[str]:
     return _texts(value, keys=True) if reading.ruled_out or _is_searched(value, reading) else []
 
 
 def _texts(value: Any, *, keys: bool) -> list[str]:
     """The value as text, and each scalar inside it, which JSON's escapes would otherwise hide."""
-    found = (value, parsed(value), *scalars_in(value, keys=keys))
+    found = (value, parse_if_json(value), *scalars_in(value, keys=keys))
     return list(dict.fromkeys(as_text(each) for each in found if each is not None))
 
 

@@ -1,6 +1,6 @@
-"""Gives as many wanted things as possible a candidate of their own.
+"""Pairs as many wanted items as possible with a candidate each, such as expected calls with actual ones.
 
-`options[w]` lists the candidates that would do for wanted thing `w`. A pairing maps wanted to candidate.
+`options[w]` lists the candidates that would do for wanted item `w`. A pairing maps wanted to candidate.
 """
 
 from bisect import bisect_left
@@ -12,7 +12,7 @@ Options = Sequence[Sequence[int]]
 
 
 def pair(options: Options) -> dict[int, int]:
-    """A maximum bipartite matching. Where there is a choice, earlier wanted things are served first."""
+    """A maximum bipartite matching. Where there is a choice, earlier wanted items are served first."""
     pairing = _Pairing(options)
     for wanted in range(len(options)):
         pairing.add(wanted)
@@ -20,38 +20,38 @@ def pair(options: Options) -> dict[int, int]:
 
 
 def pair_in_order(options: Options, steps: Sequence[int]) -> dict[int, int]:
-    """The largest pairing in which no later wanted thing has a candidate of an earlier step.
+    """The largest pairing in which no later wanted item has a candidate of an earlier step.
 
     Each step serves one stretch of the wanted list, in any order. Step by step, this keeps for every
-    number of pairs the way to get them that uses up the least of the list.
+    number of pairs the partial to get them that uses up the least of the list.
     """
     by_step: defaultdict[int, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for wanted, candidates in enumerate(options):
         for candidate in candidates:
             by_step[steps[candidate]][wanted].append(candidate)
-    best = [_Way(0, {}, None)]
+    best = [_Partial(0, {}, None)]
     for step in sorted(by_step):
         _extend(best, by_step[step])
     pairs: dict[int, int] = {}
-    way: _Way | None = best[-1]
-    while way:
-        pairs |= way.last_pairs
-        way = way.earlier
+    partial: _Partial | None = best[-1]
+    while partial:
+        pairs |= partial.last_pairs
+        partial = partial.earlier
     return pairs
 
 
-class _Way(NamedTuple):
-    # The first wanted thing that later steps may still serve.
+class _Partial(NamedTuple):
+    # The first wanted item that later steps may still serve.
     end: int
     last_pairs: dict[int, int]
-    earlier: "_Way | None"
+    earlier: "_Partial | None"
 
 
-def _extend(best: list[_Way], options: Mapping[int, Sequence[int]]) -> None:
-    """Let one more step improve on `best`, where `best[n]` is the shortest way to `n` pairs."""
+def _extend(best: list[_Partial], options: Mapping[int, Sequence[int]]) -> None:
+    """Let one more step improve on `best`, where `best[n]` is the pairing of size `n` that ends earliest."""
     servable = list(options)
     capacity = len({candidate for candidates in options.values() for candidate in candidates})
-    # Downwards, so that no way is built on another of this same step.
+    # Downwards, so that no pairing is built on another of this same step.
     for count in reversed(range(len(best))):
         start = best[count]
         pairing = _Pairing(options)
@@ -60,13 +60,13 @@ def _extend(best: list[_Way], options: Mapping[int, Sequence[int]]) -> None:
                 continue
             total = count + len(pairing.pairs)
             if total == len(best) or wanted + 1 < best[total].end:
-                best[total : total + 1] = [_Way(wanted + 1, dict(pairing.pairs), start)]
+                best[total : total + 1] = [_Partial(wanted + 1, dict(pairing.pairs), start)]
             if len(pairing.pairs) == capacity:
                 break
 
 
 class _Pairing:
-    """Stays maximal as wanted things are added one by one."""
+    """Stays maximal as wanted items are added one by one."""
 
     def __init__(self, options: Options | Mapping[int, Sequence[int]]) -> None:
         self.pairs: dict[int, int] = {}
@@ -76,7 +76,7 @@ class _Pairing:
         self._exhausted: set[int] = set()
 
     def add(self, newcomer: int) -> bool:
-        """Search breadth first for a free candidate, to which earlier holders can make way."""
+        """Search breadth first for a free candidate, to which earlier holders can move."""
         claimants: dict[int, int] = {}
         queue = deque([newcomer])
         while queue:

@@ -1,15 +1,31 @@
-"""Regular expressions from a case, run on an agent's text within limits of time and memory."""
+"""Runs users' regular expressions within limits of time and memory."""
 
 import re
+from collections import Counter
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from evalkit.matching.errors import Undecidable
-from evalkit.matching.limits import PastLimit, TimeLimit
-from evalkit.matching.values import clip
+from evalkit.matching.errors import LimitExceeded, Undecidable
+from evalkit.text.lazy import lazy_regex
+from evalkit.text.words import clip
 
 if TYPE_CHECKING:
     import regex
+
+
+class TimeLimit:
+    """The time allowed for one value. After three overruns it is cut, or every case would wait in full."""
+
+    def __init__(self, seconds: float, reduced_seconds: float) -> None:
+        self.seconds, self.reduced_seconds = seconds, reduced_seconds
+        self._overruns: Counter[str] = Counter()
+
+    def seconds_for(self, source: str) -> float:
+        return self.seconds if self._overruns[source] < 3 else self.reduced_seconds
+
+    def note_overrun(self, source: str) -> None:
+        self._overruns[source] += 1
+
 
 TIME_LIMIT = TimeLimit(seconds=1, reduced_seconds=0.05)
 # `regex` compiles `x{n}` to n copies of `x`, at about 300 bytes each, and no timeout covers that.
@@ -17,20 +33,20 @@ MAX_COPIES = 100_000
 _MOST_COPIES_CACHED = 1_000
 
 _ESCAPE_OR_SET = r"\\.|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]\\])*+\]?"
-_TOKEN = re.compile(rf"{_ESCAPE_OR_SET}|\(\?#[^)]*\)?|\{{(?P<least>[0-9]+)(?:,[0-9]*)?\}}|.", re.DOTALL)
-_VERBOSE_FLAG = re.compile(r"\(\?\w*x")
-_VERBOSE_FILLER = re.compile(rf"({_ESCAPE_OR_SET})|\(\?#[^)]*\)?|#[^\n]*|\s", re.DOTALL)
+_TOKEN = lazy_regex(rf"{_ESCAPE_OR_SET}|\(\?#[^)]*\)?|\{{(?P<least>[0-9]+)(?:,[0-9]*)?\}}|.", re.DOTALL)
+_VERBOSE_FLAG = lazy_regex(r"\(\?\w*x")
+_VERBOSE_FILLER = lazy_regex(rf"({_ESCAPE_OR_SET})|\(\?#[^)]*\)?|#[^\n]*|\s", re.DOTALL)
 
 
 def finds(pattern: str, text: str) -> bool:
-    """As `re.search`, which cannot be interrupted once it backtracks."""
+    """Whether the pattern is found. Uses `regex`, since `re` cannot be interrupted."""
     compiled, seconds = compile_pattern(pattern), TIME_LIMIT.seconds_for(pattern)
     try:
         return compiled.search(text, timeout=seconds) is not None
     except (TimeoutError, MemoryError) as error:
         TIME_LIMIT.note_overrun(pattern)
         overrun = f"for over {seconds:g} s" if isinstance(error, TimeoutError) else "out of memory"
-        raise PastLimit(
+        raise LimitExceeded(
             f"the pattern {clip(repr(pattern))} ran {overrun} on {len(text):,} characters; "
             "rewrite it without nested or overlapping repeats"
         ) from None
@@ -40,7 +56,7 @@ def compile_pattern(pattern: str) -> "regex.Pattern[str]":
     """Raises `Undecidable` for a pattern that cannot be run on any text."""
     copies = _count_copies(pattern)
     if copies > MAX_COPIES:
-        raise PastLimit(
+        raise LimitExceeded(
             f"the repeats of the pattern {clip(repr(pattern))} multiply to more than the limit of "
             f"{MAX_COPIES:,}; lower the counts, or nest fewer repeats"
         )

@@ -1,9 +1,11 @@
-"""How closely a matcher reads a value, which depends on what the value is and what a match would mean."""
+"""How strictly a matcher reads a value."""
 
 from typing import NamedTuple
 
 
 class Reading(NamedTuple):
+    """How strictly a matcher reads a value, given what the value is and what a match would mean."""
+
     # Text operators read as a person does, and not character by character.
     prose: bool = False
     # The value is the answer itself, and not a field of it.

@@ -1,12 +1,13 @@
-"""JSON Schema with no remote references, within limits of size and time."""
+"""Validates against JSON Schema, without remote references and within limits of size and time."""
 
 import json
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from evalkit.matching.errors import Undecidable
-from evalkit.matching.limits import PastLimit, TimeLimit
-from evalkit.matching.values import Path, at_path, clip, spell
+from evalkit.matching.errors import LimitExceeded, Undecidable
+from evalkit.matching.patterns import TimeLimit
+from evalkit.matching.values import Path, at_path, format_value
+from evalkit.text.words import clip
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -20,21 +21,21 @@ _MALFORMED = (TypeError, AttributeError, ValueError, LookupError)
 
 
 def schema_fault(schema: Any) -> str | None:
-    """Why nothing can be validated against this schema."""
+    """Why the schema cannot be used, or None if it can."""
     validator = _compile(json.dumps(schema))
     return str(validator) if isinstance(validator, Undecidable) else None
 
 
 def is_past_limit(schema: Any) -> bool:
     """Whether the schema's fault is only that it is too large."""
-    return isinstance(_compile(json.dumps(schema)), PastLimit)
+    return isinstance(_compile(json.dumps(schema)), LimitExceeded)
 
 
 def schema_errors(schema: Any, value: Any) -> list["ValidationError"]:
     from jsonschema.exceptions import UnknownType
     from referencing.exceptions import Unresolvable
 
-    from evalkit.matching.schema_keywords import deadline
+    from evalkit.matching.schema_limits import deadline
 
     validator = _compile(text := json.dumps(schema))
     if isinstance(validator, Undecidable):
@@ -45,18 +46,20 @@ def schema_errors(schema: Any, value: Any) -> list["ValidationError"]:
             return list(validator.iter_errors(value))
     except TimeoutError:
         TIME_LIMIT.note_overrun(text)
-        raise PastLimit(
+        raise LimitExceeded(
             f"the schema ran for over {seconds:g} s on one value; "
             "rewrite it so that fewer branches lead to the same part"
         ) from None
     except RecursionError:
-        raise PastLimit("the schema refers to itself without end, or the value nests too deeply") from None
+        raise LimitExceeded(
+            "the schema refers to itself without end, or the value nests too deeply"
+        ) from None
     except (*_MALFORMED, ArithmeticError, UnknownType, Unresolvable) as error:
         raise Undecidable(f"the schema cannot be applied to the value: {clip(str(error))}") from None
 
 
 def violation(schema: Any, value: Any) -> tuple[Path, str] | None:
-    """The path and the message of the most telling way in which the value breaks the schema."""
+    """The path and the message of the most relevant error, or None if the value is valid."""
     if not (errors := schema_errors(schema, value)):
         return None
     from jsonschema.exceptions import best_match
@@ -69,7 +72,7 @@ def message_of(error: "ValidationError") -> str:
     """jsonschema's message, with the value as short JSON where it would be Python in full."""
     python = repr(error.instance)
     if error.message.startswith(python):
-        return clip(spell(error.instance, 80) + error.message.removeprefix(python), 240)
+        return clip(format_value(error.instance, 80) + error.message.removeprefix(python), 240)
     return clip(error.message, 240)
 
 
@@ -83,7 +86,7 @@ def _compile(text: str) -> "Validator | Undecidable":
     except SchemaError as error:
         return Undecidable(f"not a valid JSON Schema: {at_path(error.absolute_path, message_of(error))}")  # type: ignore[arg-type]
     except RecursionError:
-        return PastLimit("the schema nests too deeply; move its inner parts to $defs")
+        return LimitExceeded("the schema nests too deeply; move its inner parts to $defs")
     except _MALFORMED as error:
         return Undecidable(f"not a valid JSON Schema: a part that a $ref leads to is malformed: {error}")
     except Undecidable as error:
@@ -95,8 +98,7 @@ def _build_validator(schema: Any) -> "Validator":
     from referencing import Registry
     from referencing.jsonschema import DRAFT202012, specification_with
 
-    from evalkit.matching.schema_keywords import with_deadline
-    from evalkit.matching.schema_parts import check_parts
+    from evalkit.matching.schema_limits import check_parts, with_deadline
 
     if not isinstance(schema, dict | bool):
         raise Undecidable("a JSON Schema is an object")

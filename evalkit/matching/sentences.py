@@ -1,17 +1,17 @@
-"""Where the sentences of an English or Chinese text begin and end."""
+"""Splits English or Chinese text into sentences."""
 
-import re
+from evalkit.text.lazy import lazy_regex
 
 _CLOSERS = r"""["'”’」』）)\]*_]*+"""
-_END = re.compile(rf"[。！？；]++{_CLOSERS}|[.!?…]++{_CLOSERS}(?=\s|$|[\u4e00-\u9fff])|\n")
+_END = lazy_regex(rf"[。！？；]++{_CLOSERS}|[.!?…]++{_CLOSERS}(?=\s|$|[\u4e00-\u9fff])|\n")
 # A full stop after one of these ends no sentence.
-_TITLE = re.compile(r"(?<![\w.])(?:Mrs?|Ms|Dr|Prof|vs|e\.g|i\.e|approx|[A-Z])\Z")
+_TITLE = lazy_regex(r"(?<![\w.])(?:Mrs?|Ms|Dr|Prof|vs|e\.g|i\.e|approx|[A-Z])\Z")
 # After one of these it ends a sentence only if a capital follows.
-_ABBREVIATION = re.compile(
+_ABBREVIATION = lazy_regex(
     r"(?<![\w.])(?:[ap]\.m|U\.[SK]|etc|No|St|Ave|Rd|Inc|Ltd|Co|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec)\Z"
 )
-_CAPITAL_NEXT = re.compile(r"\s++[A-Z]")
-_LIST_NUMBER = re.compile(r"[\s#*]*+\d{1,3}")
+_CAPITAL_NEXT = lazy_regex(r"\s++[A-Z]")
+_LIST_NUMBER = lazy_regex(r"[\s#*]*+\d{1,3}")
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:

@@ -10,7 +10,8 @@ from evalkit.matching.characters import fold
 from evalkit.matching.errors import Undecidable
 from evalkit.matching.patterns import compile_pattern
 from evalkit.matching.schemas import schema_fault
-from evalkit.matching.values import Path, at_path, clip, is_number, spell
+from evalkit.matching.values import Path, at_path, format_value, is_number
+from evalkit.text.words import clip
 
 
 def operator_of(matcher: dict[str, Any]) -> str | None:
@@ -22,8 +23,8 @@ def operator_of(matcher: dict[str, Any]) -> str | None:
 
 
 def check_matcher(matcher: Any) -> Any:
-    """The matcher itself, or a ValueError that lists all that is wrong with it."""
-    if faults := list(_faults(matcher, ())):
+    """Return the matcher, or raise a ValueError that lists all that is wrong with it."""
+    if faults := _find_faults(matcher, ()):
         raise ValueError("; ".join(faults))
     return matcher
 
@@ -66,20 +67,21 @@ _ALIASES |= {"$ne": "$not", "$exists": "$any", "$pattern": "$regex", "$match": "
 _ALIASES |= dict.fromkeys(("$gt", "$gte", "$lt", "$lte", "$range"), "$between")
 
 
-def _faults(matcher: Any, path: Path) -> Iterator[str]:
+def _find_faults(matcher: Any, path: Path) -> list[str]:
+    if matcher is None or isinstance(matcher, (str, bool)):
+        return []
     if isinstance(matcher, list):
-        for index, item in enumerate(matcher):
-            yield from _faults(item, (*path, index))
-    elif not isinstance(matcher, dict):
-        if not (matcher is None or isinstance(matcher, str | bool) or _finite(matcher)):
-            yield at_path(path, f"{matcher!r} is not a JSON value")
-    elif not all(isinstance(key, str) for key in matcher):
-        yield at_path(path, "keys must be text")
-    elif any(key.startswith("$") for key in matcher):
-        yield from _operator_faults(matcher, path)
-    else:
-        for key, item in matcher.items():
-            yield from _faults(item, (*path, key))
+        return [fault for index, item in enumerate(matcher) for fault in _find_faults(item, (*path, index))]
+    if not isinstance(matcher, dict):
+        return [] if _finite(matcher) else [at_path(path, f"{matcher!r} is not a JSON value")]
+    has_operator = False
+    for key in matcher:
+        if not isinstance(key, str):
+            return [at_path(path, "keys must be text")]
+        has_operator |= key.startswith("$")
+    if has_operator:
+        return list(_operator_faults(matcher, path))
+    return [fault for key, item in matcher.items() for fault in _find_faults(item, (*path, key))]
 
 
 def _operator_faults(matcher: dict[str, Any], path: Path) -> Iterator[str]:
@@ -88,14 +90,14 @@ def _operator_faults(matcher: dict[str, Any], path: Path) -> Iterator[str]:
     elif matcher.keys() == {"$tolerance"}:
         yield at_path(path, "$tolerance needs a $number beside it")
     elif len(matcher) > 1 and matcher.keys() != {"$number", "$tolerance"}:
-        cure = "join matchers with $all, or wrap data that has $ keys in $literal"
-        yield at_path(path, f"{', '.join(matcher)} cannot share one object; {cure}")
+        advice = "join matchers with $all, or wrap data that has $ keys in $literal"
+        yield at_path(path, f"{', '.join(matcher)} cannot share one object; {advice}")
     else:
         for operator, operand in matcher.items():
             if fault := _operand_fault(operator, operand):
                 yield at_path(path, fault)
             elif operator in _NESTING:
-                yield from _faults(operand, (*path, operator))
+                yield from _find_faults(operand, (*path, operator))
 
 
 def _unknown(key: str) -> str:
@@ -108,7 +110,7 @@ def _unknown(key: str) -> str:
 def _operand_fault(operator: str, operand: Any) -> str | None:
     description, fits = _OPERANDS[operator]
     if not fits(operand):
-        return f"{operator} takes {description}, not {spell(operand, 60)}"
+        return f"{operator} takes {description}, not {format_value(operand, 60)}"
     if operator == "$schema" and (fault := schema_fault(operand)):
         return f"$schema: {fault}"
     if operator == "$regex":

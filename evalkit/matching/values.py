@@ -1,9 +1,11 @@
-"""JSON values as matchers compare them and messages spell them."""
+"""Compares, searches and formats the JSON values that matchers work on."""
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Final, Self, TypeGuard
+
+from evalkit.text.words import clip, format_path
 
 Path = tuple[str | int, ...]
 
@@ -12,7 +14,7 @@ ABSENT: Final = object()
 
 
 class JsonText(str):
-    """Text that spells a JSON object or list. Matchers for text read the text, and the others the value."""
+    """JSON text with its parsed value. Matchers for text read the text, and the others the value."""
 
     value: Any
 
@@ -27,7 +29,7 @@ def as_data(value: Any) -> Any:
 
 
 def is_number(value: Any) -> TypeGuard[int | float]:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
 def same_json(left: Any, right: Any) -> bool:
@@ -41,8 +43,8 @@ def same_json(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool)
 
 
-def parsed(value: Any) -> Any:
-    """The object or list that a text spells, in a code fence or not. Any other value is returned as it is."""
+def parse_if_json(value: Any) -> Any:
+    """Parse text that holds a JSON object or list, in a code fence or not. Return anything else as it is."""
     if isinstance(value, JsonText) or not isinstance(value, str):
         return as_data(value)
     body = value.strip().strip("`").removeprefix("json").lstrip()
@@ -53,10 +55,10 @@ def parsed(value: Any) -> Any:
 
 
 def scalars_in(value: Any, *, keys: bool = False) -> Iterator[Any]:
-    """Each scalar at any depth, also inside text that spells JSON."""
+    """Each scalar at any depth, also inside JSON text."""
     waiting = [value]
     while waiting:
-        value = parsed(waiting.pop())
+        value = parse_if_json(waiting.pop())
         if isinstance(value, dict):
             waiting += [*value, *value.values()] if keys else value.values()
         elif isinstance(value, list):
@@ -76,21 +78,12 @@ def type_name(value: Any) -> str:
     return next((name for kind, name in names.items() if isinstance(value, kind)), "null")
 
 
-def spell(value: Any, limit: int = 160) -> str:
+def format_value(value: Any, limit: int = 160) -> str:
     if value is ABSENT:
         return "nothing"
     return clip(json.dumps(as_data(value), ensure_ascii=False, default=repr), limit)
 
 
-def clip(text: str, limit: int = 160) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def spell_path(path: Iterable[str | int]) -> str:
-    """Such as `lines[0].sku`; empty for the value itself."""
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
-
-
 def at_path(path: Iterable[str | int], text: str) -> str:
-    place = spell_path(path)
+    place = format_path(path)
     return f"{place}: {text}" if place else text

@@ -1,4 +1,4 @@
-"""Cases in a spreadsheet: a row is a case, and a column's name says how its cells are read."""
+"""Reads cases from CSV. A row is a case, and a column's name says how its cells are read."""
 
 import csv
 import io
@@ -13,15 +13,16 @@ from evalkit.core.expect import Expect
 from evalkit.core.files import MAX_LINE_CHARACTERS, read_text, shown
 from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
 from evalkit.core.validation import did_you_mean
+from evalkit.text.lazy import lazy_regex
 
 Column = tuple[str, ...]
 
 # Excel separates with semicolons wherever the decimal mark is a comma, and may say so on the first line.
-_SEPARATOR_LINE = re.compile(r"\Asep=.$", re.MULTILINE)
-_SEPARATOR = re.compile(r"([,;\t])( ?)")
-_BETWEEN_NAMES = re.compile(r"[,;|，；、\n]")
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum|average|[合总小]计|汇总|平均", re.IGNORECASE)
-_SCIENTIFIC = re.compile(r"\d(\.\d+)?E\+\d\d")
+_SEPARATOR_LINE = lazy_regex(r"\Asep=.$", re.MULTILINE)
+_SEPARATOR = lazy_regex(r"([,;\t])( ?)")
+_BETWEEN_NAMES = lazy_regex(r"[,;|，；、\n]")
+_TOTAL = lazy_regex(r"((grand|sub) ?)?totals?:?|sum|average|[合总小]计|汇总|平均", re.IGNORECASE)
+_SCIENTIFIC = lazy_regex(r"\d(\.\d+)?E\+\d\d")
 
 
 def read_csv_records(path: Path) -> Iterator[tuple[int, Any]]:
@@ -99,9 +100,9 @@ def _column(title: str) -> Column:
 def _record(columns: list[Column], cells: list[str]) -> tuple[dict[str, Any], list[str]]:
     record: dict[str, Any] = {}
     if len(cells) != len(columns):
-        cure = "put quotes around a cell that holds the separator"
-        cure = cure if len(cells) > len(columns) else "end the row with its empty cells"
-        return record, [f"the row has {len(cells)} fields and the header has {len(columns)}; {cure}"]
+        advice = "put quotes around a cell that holds the separator"
+        advice = advice if len(cells) > len(columns) else "end the row with its empty cells"
+        return record, [f"the row has {len(cells)} fields and the header has {len(columns)}; {advice}"]
     causes = []
     for position, (column, cell) in enumerate(zip(columns, cells, strict=True), 1):
         if not cell.strip():
@@ -140,7 +141,7 @@ def _text_or_json(cell: str) -> Any:
 
 
 def _input(cell: str) -> Any:
-    """Users do write things like `[urgent] where is it?`, so only what opens as JSON does must be JSON."""
+    """An input such as `[urgent] where is it?` is text. Only one that starts like an object must be JSON."""
     try:
         return _text_or_json(cell)
     except BadJson:

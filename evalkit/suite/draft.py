@@ -25,7 +25,7 @@ def draft_task(trace: Trace) -> dict[str, Any]:
 
 
 def draft_expect(checks: Iterable[Check]) -> dict[str, Any]:
-    """An expectation that pins what the unasked checks found. Empty if they found nothing.
+    """An expectation that fails on what the automatic checks found. Empty if they found nothing.
 
     Each finding's check is raised to `fail`, which catches the same mistake with other values too.
     An answer is required, since an agent that does nothing makes no such mistake either.

@@ -1,4 +1,4 @@
-"""The failure library on disk. An edit is atomic, and leaves every other line byte for byte."""
+"""Reads and edits the failure library. An edit is atomic, and leaves all other lines unchanged."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,8 +16,8 @@ from evalkit.core.jsontext import to_json
 from evalkit.core.settings import Settings
 from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.validation import problems_of
-from evalkit.suite.aliases import AliasBudget
 from evalkit.suite.load import READERS, case_files, read_records
+from evalkit.suite.yaml_cases import AliasBudget
 
 LIBRARY_NAME = "failures.jsonl"
 
@@ -26,7 +26,7 @@ _BOM = "\ufeff"
 
 @dataclass(frozen=True)
 class Entry:
-    """A case that has a `failure` record, as its file spells it."""
+    """A case that has a `failure` record, and where it is in its file."""
 
     file: Path
     line: int
@@ -74,7 +74,7 @@ def read_library(paths: Iterable[Path]) -> Library:
 
 @contextmanager
 def editing(settings: Settings) -> Iterator[None]:
-    """Two commands at once would each read the library, and the later would undo the earlier's edit."""
+    """Lock the library, so that two commands at once do not undo each other's edits."""
     from filelock import FileLock
 
     with FileLock(settings.runs_folder / ".failures.lock"):
@@ -82,10 +82,10 @@ def editing(settings: Settings) -> Iterator[None]:
 
 
 def append_case(file: Path, record: dict[str, Any]) -> None:
-    lines = _exact_lines(file) if file.exists() else []
+    lines = _read_raw_lines(file) if file.exists() else []
     text = "".join(lines)
     filled = [line for line in lines if line.strip(_BOM).strip()]
-    if filled and not isinstance(_parsed(filled[-1]), dict):
+    if filled and not isinstance(_parse_line(filled[-1]), dict):
         raise UsageError(f"{shown(file)}: must hold one case a line for evalkit to add to it")
     line_end = "\r\n" if "\r\n" in text else "\n"
     if text.removeprefix(_BOM) and not text.endswith(("\n", "\r")):
@@ -98,10 +98,10 @@ def edit_failures(edits: Iterable[tuple[Entry, Mapping[str, Any]]]) -> None:
     files: dict[Path, list[str]] = {}
     for entry, changes in edits:
         if entry.file not in files:
-            files[entry.file] = _exact_lines(entry.file)
+            files[entry.file] = _read_raw_lines(entry.file)
         lines = files[entry.file]
         old = lines[entry.line - 1] if entry.line <= len(lines) else ""
-        if _parsed(old) != entry.record:
+        if _parse_line(old) != entry.record:
             wanted = ", ".join(f"failure.{key} to {to_json(value)}" for key, value in changes.items())
             raise UsageError(f"{entry.where}: evalkit edits only JSON Lines; set {wanted} by hand")
         new = to_json(entry.record | {"failure": {**entry.record["failure"], **changes}})
@@ -110,12 +110,12 @@ def edit_failures(edits: Iterable[tuple[Entry, Mapping[str, Any]]]) -> None:
         save(file, "".join(lines))
 
 
-def _exact_lines(file: Path) -> list[str]:
-    """With their own line ends and byte-order mark, which `read_text` would change."""
+def _read_raw_lines(file: Path) -> list[str]:
+    """The lines with their own line ends and byte-order mark, which `read_text` would change."""
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", file.read_bytes().decode())
 
 
-def _parsed(line: str) -> Any:
+def _parse_line(line: str) -> Any:
     try:
         return parse_json(line.removeprefix(_BOM))
     except BadJson:

@@ -1,4 +1,4 @@
-"""From files and folders to a suite, or to the list of everything that is wrong with them."""
+"""Loads a suite from files and folders, and reports all of its problems at once."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -16,11 +16,10 @@ from evalkit.core.json_records import read_json_records
 from evalkit.core.model import Model
 from evalkit.core.strictjson import TOO_DEEP
 from evalkit.core.validation import problems_of
-from evalkit.suite.aliases import AliasBudget
 from evalkit.suite.csv_cases import read_csv_records
 from evalkit.suite.rules import case_problems, with_defaults
 from evalkit.suite.suite import Suite
-from evalkit.suite.yaml_cases import read_yaml_records
+from evalkit.suite.yaml_cases import AliasBudget, read_yaml_records
 
 CaseCheck = Callable[[Case], list[str]]
 
@@ -35,7 +34,7 @@ READERS: dict[str, Callable[[Path, AliasBudget], Iterator[tuple[int, Any]]]] = {
 def load_suite(paths: Iterable[Path], defaults: Expect, check: CaseCheck | None = None) -> Suite:
     """`check` sees each case with its defaults, and its problems are listed with the loader's own."""
     paths = [Path(path) for path in paths]
-    builder, aliases = _Builder(defaults, check), AliasBudget()
+    builder, aliases = _SuiteBuilder(defaults, check), AliasBudget()
     for file in case_files(paths):
         name, known = shown(file), len(builder.problems)
         try:
@@ -44,17 +43,17 @@ def load_suite(paths: Iterable[Path], defaults: Expect, check: CaseCheck | None 
         except UsageError as error:
             found = [*builder.problems[known:], *error.problems]
             builder.problems[known:] = sorted(found, key=partial(_line_named, name))
-    return builder.suite(", ".join(map(shown, paths)))
+    return builder.build(", ".join(map(shown, paths)))
 
 
 def make_suite(
     cases: Iterable[Case | dict[str, Any]], defaults: Expect, check: CaseCheck | None = None
 ) -> Suite:
     """A suite from cases in memory, under the same rules as files."""
-    builder = _Builder(defaults, check)
+    builder = _SuiteBuilder(defaults, check)
     for index, case in enumerate(cases):
         builder.add(f"cases[{index}]", case)
-    return builder.suite("cases")
+    return builder.build("cases")
 
 
 def case_files(paths: Iterable[Path]) -> list[Path]:
@@ -72,8 +71,8 @@ def read_records(file: Path, aliases: AliasBudget) -> Iterator[tuple[int, Any]]:
     if not file.exists():
         raise UsageError(f"{shown(file)}: does not exist; name a case file or a folder of them")
     is_workbook = file.suffix.lower() in (".xlsx", ".xls", ".ods")
-    cure = 'save it as "CSV UTF-8"' if is_workbook else f"its name must end in one of {', '.join(READERS)}"
-    raise UsageError(f"{shown(file)}: is not a case file; {cure}")
+    advice = 'save it as "CSV UTF-8"' if is_workbook else f"its name must end in one of {', '.join(READERS)}"
+    raise UsageError(f"{shown(file)}: is not a case file; {advice}")
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
@@ -91,7 +90,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 def _refuse_folder(error: OSError) -> NoReturn:
-    """Passing over it would leave its cases untested, unseen."""
+    """Skipping it would silently leave its cases untested."""
     raise UsageError(f"{shown(Path(error.filename))}: cannot be read: {error.strerror}")
 
 
@@ -105,7 +104,7 @@ def _line_named(file: str, problem: str) -> int:
     return int(line) if line.isdecimal() else 0
 
 
-class _Builder:
+class _SuiteBuilder:
     def __init__(self, defaults: Expect, check: CaseCheck | None) -> None:
         self.problems: list[str] = []
         self._defaults = defaults
@@ -115,7 +114,7 @@ class _Builder:
         self._key_sets: dict[frozenset[str], set[str]] = {}
 
     def add(self, where: str, record: Any) -> None:
-        if not isinstance(record, dict | Case):
+        if not isinstance(record, (dict, Case)):
             self.problems.append(f"{where}: a case must be an object with `id`, `input` and `expect`")
             return
         try:
@@ -125,18 +124,18 @@ class _Builder:
             named = f"{where}: case {case_id!r}" if case_id and isinstance(case_id, str) else where
             self.problems += problems_of(error, Case, named)
             if isinstance(case_id, str):
-                self._claim(case_id, where)
+                self._register_id(case_id, where)
             return
         except RecursionError:
             self.problems.append(f"{where}: {TOO_DEEP}")
             return
-        self._claim(case.id, where)
+        self._register_id(case.id, where)
         self._cases.append(case)
         self._share_key_sets(case, case.expect, *(case.expect.tools or ()))
         causes = [*case_problems(case), *(self._check(case) if self._check else ())]
         self.problems += [f"{where}: case {case.id!r}: {cause}" for cause in causes]
 
-    def suite(self, source: str) -> Suite:
+    def build(self, source: str) -> Suite:
         if self.problems:
             raise UsageError(*self.problems)
         if not self._cases:
@@ -144,14 +143,14 @@ class _Builder:
         return Suite(tuple(self._cases), self._places)
 
     def _share_key_sets(self, *models: Model) -> None:
-        """pydantic gives each object its own set of the keys given: a quarter of a suite's memory."""
+        """Share pydantic's sets of the keys given, which would take a quarter of a suite's memory."""
         for model in models:
-            keys = model.model_fields_set
+            keys = model.__pydantic_fields_set__
             object.__setattr__(
                 model, "__pydantic_fields_set__", self._key_sets.setdefault(frozenset(keys), keys)
             )
 
-    def _claim(self, case_id: str, where: str) -> None:
+    def _register_id(self, case_id: str, where: str) -> None:
         if case_id in self._places:
             self.problems.append(f"{where}: duplicate id {case_id!r}, first used at {self._places[case_id]}")
         self._places.setdefault(case_id, where)

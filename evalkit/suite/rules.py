@@ -1,4 +1,4 @@
-"""What makes a well-formed case usable: the defaults it takes, and whether it asks anything."""
+"""Applies the defaults to a case, and checks that it can be run and can fail."""
 
 from collections.abc import Iterator
 

@@ -9,9 +9,6 @@ from evalkit.core.model import WithoutTitles
 def case_schema() -> dict[str, Any]:
     schema = Case.model_json_schema(schema_generator=WithoutTitles)
     schema["properties"]["id"]["type"] = ["string", "integer"]
-    # Its default would spell out every key.
-    for holder in (schema, schema["$defs"]["Turn"]):
-        del holder["properties"]["expect"]["default"]
     return {
         "$schema": WithoutTitles.schema_dialect,
         **schema,

@@ -1,4 +1,4 @@
-"""Valid cases with the defaults merged in, and the ways to choose some of them."""
+"""A suite: valid cases with the defaults applied, and the ways to select some of them."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -42,7 +42,7 @@ class Suite:
         return replace(self, cases=tuple(c for c in self.cases if int(digest(c.id), 16) % count == index - 1))
 
     def _refuse_unknown(self, tags: Collection[str], ids: Collection[str]) -> None:
-        """One misspelt name among good ones would otherwise leave its cases untested, unseen."""
+        """A misspelt name among good ones would silently leave its cases untested."""
         filters = (
             ("--tag", tags, {tag for case in self.cases for tag in case.tags}),
             ("--case", ids, {case.id for case in self.cases}),

@@ -1,22 +1,41 @@
-"""Cases in YAML. A bare word is a number, a boolean or null only where JSON would read it so."""
+"""Reads cases from YAML. A bare word is a number, a boolean or null only where JSON would read it so."""
 
-import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evalkit.core.errors import UsageError
 from evalkit.core.files import read_text, shown
 from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
-from evalkit.suite.aliases import MAX_VALUES_OF_A_CASE, AliasBudget, values_in
+from evalkit.text.lazy import lazy_regex
 
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]+)?")
+_NUMBER = lazy_regex(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]+)?")
 _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
     **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
 }
 _TEXT_TAG = "tag:yaml.org,2002:str"
+
+MAX_VALUES_OF_A_CASE = 1_000_000
+MAX_VALUES_OF_A_SUITE = 30_000_000
+# A longer suite may stand for more, so that each of many cases can share a large anchor.
+VALUES_A_CHARACTER = 50
+_CHARACTERS_A_VALUE = 32
+
+
+@dataclass
+class AliasBudget:
+    """How much all the YAML aliases of a suite may expand to. Nested aliases can exhaust memory."""
+
+    # Of the YAML read so far.
+    characters: int = 0
+    spent: int = 0
+
+    @property
+    def limit(self) -> int:
+        return min(MAX_VALUES_OF_A_CASE + VALUES_A_CHARACTER * self.characters, MAX_VALUES_OF_A_SUITE)
 
 
 def read_yaml_records(path: Path, aliases: AliasBudget) -> Iterator[tuple[int, Any]]:
@@ -41,7 +60,7 @@ def read_yaml_records(path: Path, aliases: AliasBudget) -> Iterator[tuple[int, A
     except (AssertionError, ValueError, OverflowError) as error:
         # How the parser meets an unknown %YAML version, and an escape that is no character.
         reader.problems.append((reader.line, f"not valid YAML: {error}"))
-    except _PastLimit as error:
+    except _LimitExceeded as error:
         reader.problems.append((reader.line, str(error)))
         records.clear()
     if records:
@@ -55,7 +74,7 @@ def read_yaml_records(path: Path, aliases: AliasBudget) -> Iterator[tuple[int, A
         raise UsageError(*(f"{shown(path)}:{line}: {cause}" for line, cause in reader.problems))
 
 
-class _PastLimit(Exception):
+class _LimitExceeded(Exception):
     pass
 
 
@@ -88,15 +107,15 @@ class _Reader:
     def _value(self, event: Any, depth: int, *, as_text: bool = False) -> Any:
         self.line = event.start_mark.line + 1
         if _kind(event) == "Alias":
-            return self._aliased(event.anchor)
+            return self._expand_alias(event.anchor)
         if event.tag not in (None, _TEXT_TAG):
             self.problems.append((self.line, f"the tag {event.tag} has no meaning in a case; remove it"))
         before = self._values
-        self._values += values_in(event.value) if _kind(event) == "Scalar" else 1
+        self._values += _count_values(event.value) if _kind(event) == "Scalar" else 1
         if _kind(event) == "Scalar":
             value = event.value if as_text or event.style or event.tag else self._bare(event.value)
         elif depth >= MAX_NESTING:
-            raise _PastLimit(TOO_DEEP)
+            raise _LimitExceeded(TOO_DEEP)
         elif _kind(event) == "SequenceStart":
             value = [self._value(item, depth + 1) for item in self._until("SequenceEnd")]
         else:
@@ -122,7 +141,7 @@ class _Reader:
                 own[key] = value
         return {key: value for base in (*reversed(merged), own) for key, value in base.items()}
 
-    def _aliased(self, anchor: str) -> Any:
+    def _expand_alias(self, anchor: str) -> Any:
         if anchor not in self._anchors:
             self.problems.append(
                 (self.line, f"*{anchor} names no earlier anchor; quote text that begins with *")
@@ -132,11 +151,11 @@ class _Reader:
         self._values += size
         self.aliased_values += size
         if self._values > MAX_VALUES_OF_A_CASE:
-            raise _PastLimit(
+            raise _LimitExceeded(
                 f"aliases make this case larger than the limit of {MAX_VALUES_OF_A_CASE:,} values"
             )
         if self._aliases.spent + self.aliased_values > self._aliases.limit:
-            raise _PastLimit(
+            raise _LimitExceeded(
                 f"aliases make the suite larger than its limit of {self._aliases.limit:,} values; "
                 "move the large data that cases share into the fixture or the agent"
             )
@@ -154,6 +173,11 @@ class _Reader:
     def _until(self, end: str) -> Iterator[Any]:
         while _kind(event := next(self._events)) != end:
             yield event
+
+
+def _count_values(text: str) -> int:
+    """A long text counts as many values."""
+    return 1 + len(text) // _CHARACTERS_A_VALUE
 
 
 def _kind(event: Any) -> str:

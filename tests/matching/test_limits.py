@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from evalkit.matching import patterns, schema_parts, schemas
-from evalkit.matching.limits import TimeLimit
+from evalkit.matching import patterns, schema_limits, schemas
 from evalkit.matching.matchers import Undecidable, check_matcher, matches
-from evalkit.matching.patterns import finds
+from evalkit.matching.patterns import TimeLimit, finds
 from evalkit.matching.schemas import is_past_limit, schema_errors, schema_fault, violation
 from tests.support.project import case, outcomes
 
@@ -123,7 +122,7 @@ def test_endless_recursion_decides_nothing_wherever_the_stack_ends(schema):
 
 
 def test_a_schema_of_too_many_parts_is_refused(monkeypatch):
-    monkeypatch.setattr(schema_parts, "MAX_PARTS", 10)
+    monkeypatch.setattr(schema_limits, "MAX_PARTS", 10)
     assert schema_fault({"prefixItems": [{"title": "few"}] * 9}) is None
     assert "limit of 10 parts" in schema_fault({"prefixItems": [{"title": "many"}] * 10})
 

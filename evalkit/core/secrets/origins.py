@@ -1,4 +1,4 @@
-"""A secret that the case itself spells out is stored as its place there, and so can be put back."""
+"""Where in a case each secret came from. Storing that place lets a masked secret be restored."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,12 +8,12 @@ from evalkit.core.jsontext import digest
 from evalkit.core.secrets.placeholders import leaves_of
 
 _TASK = {"input": True, "user": True, "mocks": True, "setup": True, "turns": {"__all__": {"input"}}}
-# The keys of `expect` that hold no text of the agent's.
+# The keys of `expect` that set limits and levels, and so hold no secret.
 LIMITS = frozenset(("max_steps", "max_total_tokens", "max_cost", "max_seconds", "levels"))
 
 
 class Origin(NamedTuple):
-    # The digest of the case's task, or of its expectations. Once that changes, the place is lost.
+    # A digest of the case's task or expectations. After an edit to them, the secret cannot be restored.
     part: str
     leaf: int
     start: int
@@ -21,7 +21,7 @@ class Origin(NamedTuple):
 
 
 def task_of(case: Case) -> Any:
-    """All that the agent meets."""
+    """The parts of a case that reach the agent."""
     return case.model_dump(mode="json", include=_TASK, exclude_defaults=True)  # type: ignore[arg-type]
 
 

@@ -1,6 +1,6 @@
-"""What stands for a secret: `[redacted:1]`, or `[redacted:1:url]` for an encoded form of the same.
+"""Placeholders for secrets: `[redacted:1]`, or `[redacted:1:url]` where the secret was encoded.
 
-The number counts secrets in order of appearance, so it says nothing about the value.
+Secrets are numbered in order of appearance, so a number says nothing about the value.
 """
 
 import re
@@ -9,20 +9,27 @@ from typing import Any, TypeVar
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.secrets.spellings import ENCODINGS
+from evalkit.text.lazy import lazy_regex
 
 T = TypeVar("T")
 
-# Any secret at all. The first release wrote nothing else.
+# A placeholder without a number, which may be any secret. The first release wrote only this.
 MASK = "[redacted]"
-PLACEHOLDER = re.compile(r"\[redacted(?::(\d{1,9})(?::([a-z0-9-]+))?)?\]")
-# Two further forms: a JSON number, and what a cut has left of a secret.
+PLACEHOLDER = lazy_regex(r"\[redacted(?::(\d{1,9})(?::([a-z0-9-]+))?)?\]")
+# Two forms besides the encodings: a JSON number, and part of a secret that was cut short.
 NUMBER, PART = "number", "part"
 
-_QUOTED_NUMBER = re.compile(rf'"(\[redacted:\d+):{NUMBER}\]"')
+_QUOTED_NUMBER = lazy_regex(rf'"(\[redacted:\d+):{NUMBER}\]"')
 
 
 def placeholder(number: int, form: str = "") -> str:
     return f"[redacted:{number}:{form}]" if form else f"[redacted:{number}]"
+
+
+def placeholder_offsets(text: str) -> set[int]:
+    """The offsets of all characters that belong to a placeholder."""
+    placeholders = PLACEHOLDER.finditer(text) if "[redacted" in text else ()
+    return {at for found in placeholders for at in range(*found.span())}
 
 
 def holds_placeholder(value: Any) -> bool:
@@ -34,7 +41,7 @@ def numbers_in(value: Any) -> set[int]:
 
 
 def restore(value: Any, secrets: Mapping[int, str]) -> Any:
-    """Put these secrets back, each spelled as it was."""
+    """Replace placeholders with these secrets, each in its original encoding."""
 
     def spell(found: re.Match[str]) -> str:
         secret, form = secrets.get(int(found[1] or 0)), found[2]
@@ -43,7 +50,7 @@ def restore(value: Any, secrets: Mapping[int, str]) -> Any:
         return ENCODINGS[form](secret) if form else secret
 
     def unquote(found: re.Match[str]) -> str:
-        return f"{found[1]}]" if _number_of(found[1]) in secrets else found[0]
+        return f"{found[1]}]" if int(found[1].partition(":")[2]) in secrets else found[0]
 
     def in_text(text: str) -> Any:
         whole = PLACEHOLDER.fullmatch(text)
@@ -55,24 +62,24 @@ def restore(value: Any, secrets: Mapping[int, str]) -> Any:
 
 
 def unnumber(value: T) -> T:
-    """Make all placeholders alike, to compare texts that were masked apart."""
+    """Drop the numbers of all placeholders, to compare texts that were masked separately."""
     alike: T = map_strings(value, lambda text: PLACEHOLDER.sub(MASK, text))
     return alike
 
 
 def renumber(value: Any) -> Any:
-    """Number the placeholders afresh in order of appearance, and leave out their forms."""
+    """Number the placeholders again in order of appearance, and drop their forms."""
     numbers: dict[str | None, int] = {}
 
-    def afresh(found: re.Match[str]) -> str:
+    def replace(found: re.Match[str]) -> str:
         return placeholder(numbers.setdefault(found[1], len(numbers) + 1))
 
-    return map_strings(value, lambda text: PLACEHOLDER.sub(afresh, text))
+    return map_strings(value, lambda text: PLACEHOLDER.sub(replace, text))
 
 
 def leaves_of(value: Any) -> Iterator[str]:
-    """A JSON value as a row of texts, whatever its key order: its brackets, keys and values."""
-    if isinstance(value, dict | list | tuple):
+    """Flatten a JSON value into its brackets, keys and values, with keys sorted."""
+    if isinstance(value, (dict, list, tuple)):
         yield "["
         for item in sorted(value.items()) if isinstance(value, dict) else value:
             yield from leaves_of(item)
@@ -85,7 +92,7 @@ def strings_in(value: Any) -> Iterator[str]:
     """The keys and texts of a JSON value, in order."""
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list | tuple):
+    elif isinstance(value, (dict, list, tuple)):
         for item in value.items() if isinstance(value, dict) else value:
             yield from strings_in(item)
 
@@ -93,10 +100,6 @@ def strings_in(value: Any) -> Iterator[str]:
 def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(value, dict):
         return {map_strings(key, change): map_strings(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [map_strings(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
-
-
-def _number_of(opening: str) -> int:
-    return int(opening.partition(":")[2])

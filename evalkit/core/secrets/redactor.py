@@ -1,4 +1,4 @@
-"""Looks for secrets by every means: variables, shapes, field names and the user's own patterns."""
+"""Finds secrets by all means at once: variables, shapes, field names and the user's own patterns."""
 
 import base64
 import json
@@ -11,12 +11,12 @@ from urllib.parse import unquote
 
 from evalkit.core.errors import UsageError
 from evalkit.core.jsontext import to_json
-from evalkit.core.secrets.fields import DUMMY_KEY, find_fields, kind_of
+from evalkit.core.secrets.fields import find_fields, kind_of
 from evalkit.core.secrets.masks import Found, Masks
-from evalkit.core.secrets.placeholders import PLACEHOLDER
+from evalkit.core.secrets.placeholders import PLACEHOLDER, placeholder_offsets
 from evalkit.core.secrets.shapes import Span, find_shapes, is_personal_number
 from evalkit.core.secrets.spellings import offsets_in, unescape
-from evalkit.core.secrets.variables import is_secret_variable
+from evalkit.core.secrets.variables import DUMMY_KEY, is_secret_variable
 from evalkit.matching.errors import Undecidable
 from evalkit.matching.patterns import compile_pattern
 
@@ -31,13 +31,15 @@ _ESCAPE_LEVELS = 4
 
 
 class Redactor:
+    """Masks the secrets in texts and JSON values."""
+
     def __init__(
         self,
         patterns: Iterable[str] = (),
         variables: Iterable[str] = (),
         settings: Iterable[tuple[str, str]] = (),
     ) -> None:
-        """`variables` hold a key whatever their names. `settings` are read as further variables."""
+        """`variables` names variables that always hold a secret. `settings` are read like the environment."""
         self._own_patterns = [_compile(pattern) for pattern in patterns]
         self._variables = set(variables)
         self._further = list(settings)
@@ -50,19 +52,17 @@ class Redactor:
             self._further += new
             self._drop_caches()
 
-    def _drop_caches(self) -> None:
-        # New caches and not cleared ones, into which another thread could still put an old result.
-        self._known = cache(self._read_variables)
-        self._find_cached = lru_cache(_CACHED_TEXTS)(self._find_afresh)
-        self._json_cached = lru_cache(8)(self._json_afresh)
-
     def scan(self, *values: Any, numbered: Mapping[int, str] | None = None) -> Masks:
         """Find the secrets of JSON values that belong together, such as a trial's trace and its result."""
+        finder = self._finder()
         texts: list[str] = []
-        _collect(values, texts)
-        found = [each for text in dict.fromkeys(texts) for each in self._find(text)]
+        finder.collect(values, texts)
+        find = finder.__getitem__
+        found = [each for in_text in filter(None, map(find, texts)) for each in in_text]
+        if not (found or numbered):
+            return Masks((), find)
         taken = max((each.number for each in found if not each.secret), default=None)
-        return Masks((each.secret for each in found if each.secret), self._find, taken, numbered)
+        return Masks((each.secret for each in found if each.secret), find, taken, numbered)
 
     def value(self, value: Any) -> Any:
         """Mask a JSON value."""
@@ -74,19 +74,24 @@ class Redactor:
 
     def json(self, line: str) -> str:
         """Mask JSON text so that it stays JSON."""
-        return self._json_cached(line) if len(line) <= 5 * _LONGEST_CACHED else self._json_afresh(line)
+        return self._mask_cached(line) if len(line) <= 5 * _LONGEST_CACHED else self._mask_json(line)
 
-    def _json_afresh(self, line: str) -> str:
+    def _mask_json(self, line: str) -> str:
         value = json.loads(line)
         masked = self.value(value)
         return line if masked == value else to_json(masked)
+
+    def _drop_caches(self) -> None:
+        # New caches and not cleared ones, into which another thread could still put an old result.
+        self._finder = cache(self._make_finder)
+        self._mask_cached = lru_cache(8)(self._mask_json)
 
     @cached_property
     def _environment(self) -> list[tuple[str, str]]:
         """Read at first use, by when an agent has loaded any variables of its own."""
         return list(os.environ.items())
 
-    def _read_variables(self) -> Masks:
+    def _make_finder(self) -> "_Finder":
         secrets = []
         for name, spaced in (*self._environment, *self._further):
             value = spaced.strip()
@@ -94,18 +99,62 @@ class Redactor:
             if is_key or is_secret_variable(name, value):
                 secrets.append(value)
             # Any variable may hold a URL with a login, or a connection string.
-            secrets += (found.secret for found in _by_pattern(value))
-        return Masks(secrets, lambda _: ())
+            secrets += (found.secret for found in _find_by_pattern(value))
+        return _Finder(Masks(secrets, lambda _: ()), self._own_patterns)
+
+
+class _Finder(dict[str, tuple[Found, ...]]):
+    """`finder[text]` is what the text holds. It is a dict so that a repeated text runs no Python code."""
+
+    def __init__(self, known: Masks, patterns: list["regex.Pattern[str]"]) -> None:
+        self._known = known
+        self._patterns = patterns
+        # Keys that neither name a secret nor hold one.
+        self._plain_keys: set[str] = set()
+
+    def __missing__(self, text: str) -> tuple[Found, ...]:
+        found = self._find(text)
+        if len(self) >= _CACHED_TEXTS:
+            self.clear()
+            self._plain_keys.clear()
+        if len(text) <= _LONGEST_CACHED:
+            self[text] = found
+        return found
+
+    def collect(self, values: Iterable[Any], texts: list[str]) -> None:
+        """Gather every text of these JSON values that could hold a secret."""
+        for value in values:
+            if isinstance(value, str):
+                texts.append(value)
+            elif isinstance(value, dict):
+                is_plain = self._plain_keys.issuperset(value)
+                self.collect(value.values() if is_plain else self._with_keys(value), texts)
+            elif isinstance(value, (list, tuple)):
+                self.collect(value, texts)
+            elif type(value) is int and 10**13 <= value < 10**19 and is_personal_number(str(value)):
+                texts.append(str(value))
+
+    def _with_keys(self, fields: dict[Any, Any]) -> Iterator[Any]:
+        """The keys and values. A key that names a secret comes with its value, as JSON text."""
+        if "value" in fields and isinstance(name := fields.get("name"), str) and kind_of(name):
+            yield {name: fields["value"]}
+        for key, item in fields.items():
+            if isinstance(key, str):
+                if kind_of(key):
+                    yield json.dumps({key: item}, ensure_ascii=False, default=str)
+                elif self[key] or key == "value":
+                    yield key
+                else:
+                    self._plain_keys.add(key)
+            yield item
 
     def _find(self, text: str) -> tuple[Found, ...]:
-        return self._find_cached(text) if len(text) <= _LONGEST_CACHED else self._find_afresh(text)
-
-    def _find_afresh(self, text: str) -> tuple[Found, ...]:
-        found = [Found(0, 0, place.secret) for place in self._known().places(text)]
-        found += (Found(0, 0, "", int(each[1] or 0)) for each in PLACEHOLDER.finditer(text))
-        found += _by_pattern(text)
+        found = [Found(0, 0, place.secret) for place in self._known.places(text)]
+        if "[redacted" in text:
+            found += (Found(0, 0, "", int(each[1] or 0)) for each in PLACEHOLDER.finditer(text))
+        found += _find_by_pattern(text)
         try:
-            for pattern in self._own_patterns:
+            for pattern in self._patterns:
                 spans = (each.span() for each in pattern.finditer(text, timeout=_SECONDS_FOR_A_PATTERN))
                 found += (Found(start, end, text[start:end]) for start, end in _unmasked(text, spans))
         except TimeoutError:
@@ -114,43 +163,23 @@ class Redactor:
         return tuple(found)
 
 
-def _collect(value: Any, texts: list[str]) -> None:
-    """Gather every text in which a secret could stand."""
-    if isinstance(value, dict):
-        if "value" in value and isinstance(name := value.get("name"), str) and kind_of(name):
-            _collect({name: value["value"]}, texts)
-        for key, item in value.items():
-            if isinstance(key, str):
-                texts.append(
-                    json.dumps({key: item}, ensure_ascii=False, default=str) if kind_of(key) else key
-                )
-            if isinstance(item, str):
-                texts.append(item)
-            else:
-                _collect(item, texts)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            _collect(item, texts)
-    elif isinstance(value, str):
-        texts.append(value)
-    elif type(value) is int and 10**13 <= value < 10**19 and is_personal_number(str(value)):
-        texts.append(str(value))
-
-
-def _by_pattern(text: str, levels: int = _ESCAPE_LEVELS) -> Iterator[Found]:
-    for start, end in _unmasked(text, (*find_shapes(text), *find_fields(text))):
-        spelled = text[start:end]
-        yield from (Found(0, 0, secret) for secret in _decodings(spelled, text[max(0, start - 6) : start]))
-        yield Found(start, end, spelled)
-    # Escapes hide the quotes, line ends and Chinese names that secrets are known by.
+def _find_by_pattern(text: str, levels: int = _ESCAPE_LEVELS) -> list[Found]:
+    found: list[Found] = []
+    if spans := find_shapes(text) + find_fields(text):
+        for start, end in _unmasked(text, spans):
+            spelled = text[start:end]
+            found += (Found(0, 0, secret) for secret in _decodings(spelled, text[max(0, start - 6) : start]))
+            found.append(Found(start, end, spelled))
+    # Escapes hide the quotes, line ends and Chinese names that secrets are found by.
     if levels and "\\" in text and (inner := unescape(text)) != text:
-        found = list(_by_pattern(inner, levels - 1))
-        offset = offsets_in(text if found else "")
-        yield from (Found(offset(start), offset(end), secret) for start, end, secret, _ in found)
+        inside = _find_by_pattern(inner, levels - 1)
+        offset = offsets_in(text if inside else "")
+        found += (Found(offset(start), offset(end), secret) for start, end, secret, _ in inside)
+    return found
 
 
 def _decodings(spelled: str, before: str) -> Iterator[str]:
-    """What the secret may be an encoding of, so that it is masked as that too."""
+    """Decode the secret in each likely way, so that its plain form is masked too."""
     yield from (plain for plain in (unescape(spelled), unquote(spelled)) if plain != spelled)
     if before.lower() == "basic ":
         with suppress(ValueError):
@@ -159,12 +188,9 @@ def _decodings(spelled: str, before: str) -> Iterator[str]:
 
 
 def _unmasked(text: str, spans: Iterable[Span]) -> list[Span]:
-    """Without the spans that are empty or that reach into a placeholder."""
-    spans = [(start, end) for start, end in spans if start < end]
-    if not (spans and "[redacted" in text):
-        return spans
-    masked = {at for found in PLACEHOLDER.finditer(text) for at in range(*found.span())}
-    return [(start, end) for start, end in spans if start not in masked and end - 1 not in masked]
+    """The spans that are not empty and do not reach into a placeholder."""
+    masked = placeholder_offsets(text)
+    return [(start, end) for start, end in spans if start < end and masked.isdisjoint((start, end - 1))]
 
 
 def _compile(pattern: str) -> "regex.Pattern[str]":

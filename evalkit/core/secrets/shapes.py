@@ -1,11 +1,13 @@
-"""Secrets that are known by their own shape: providers' tokens, private keys, logins, card and ID numbers."""
+"""Finds secrets by their shape: API tokens, private keys, logins in URLs, card and ID numbers."""
 
 import re
 from collections.abc import Iterator
 
+from evalkit.text.lazy import lazy_regex
+
 Span = tuple[int, int]
 
-# What a token starts with, and how many characters follow at least.
+# Each token prefix, and the least number of characters after it.
 _PREFIXES = {
     "sk-": 20,  # OpenAI, Anthropic, DeepSeek, Qwen, Moonshot, OpenRouter
     **dict.fromkeys(("sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_"), 16),  # Stripe
@@ -24,17 +26,17 @@ _PREFIXES = {
 _STARTS = r"(?<![A-Za-z0-9])"
 # A message may have been shortened in the middle of a token.
 _TOKENS = {
-    prefix: re.compile(
+    prefix: lazy_regex(
         rf"{re.escape(prefix)}(?<![A-Za-z0-9].{{{len(prefix)}}})([\w-]{{{n},}}|[\w-]{{6,}}(?=…))", re.A
     )
     for prefix, n in _PREFIXES.items()
 }
-_NAME = re.compile(r"[a-z]{1,14}\d{0,4}([-_]([a-z]{1,14}\d{0,4}|\d{1,4}))+|[A-Z]+([-_][A-Z\d]+)+")
+_NAME = lazy_regex(r"[a-z]{1,14}\d{0,4}([-_]([a-z]{1,14}\d{0,4}|\d{1,4}))+|[A-Z]+([-_][A-Z\d]+)+")
 
 _PEM_LINE = r"(?:\s|\\+[nr])+(?:[A-Za-z0-9+/=]{4,}(?![\w-])|[\w-]+: [^\n\\]+)"
-# By a text that every match holds. The secret is the first group.
+# Each pattern with its clue, a text that every match contains. The secret is the first group.
 _PATTERNS = [
-    (clue, re.compile(pattern, re.ASCII))
+    (clue, lazy_regex(pattern, re.ASCII))
     for clue, pattern in (
         ("eyJ", r"(?<![\w-])(eyJ[\w-]{8,}(?:\.[\w-]{2,}\.[\w-]*|(?:\.[\w-]*)?(?=…)))"),
         ("SG.", rf"{_STARTS}(SG\.[\w-]{{16,}}\.[\w-]{{16,}})"),
@@ -64,12 +66,12 @@ _PATTERNS = [
     )
 ]
 
-_FOUR_DIGITS = re.compile(r"\d\d\d\d")
-_WIDE_DIGIT, _NARROW = (
-    re.compile("[０-９\u00a0\u2009\u202f\u2011]"),
-    str.maketrans("０１２３４５６７８９Ｘ\u00a0\u2009\u202f\u2011", "0123456789X   -"),
-)
-_LONG_NUMBER = re.compile(
+_ANY_CLUE = lazy_regex("|".join(map(re.escape, (*_TOKENS, *dict(_PATTERNS)))))
+
+_MANY_DIGITS = lazy_regex(r"\d\d\d\d\D?\d\d\d\d")
+_NARROW = str.maketrans("０１２３４５６７８９Ｘ\u00a0\u2009\u202f\u2011", "0123456789X   -")
+_WIDE_DIGIT = lazy_regex("[０-９\u00a0\u2009\u202f\u2011]")
+_LONG_NUMBER = lazy_regex(
     r"\d(?<![A-Za-z0-9]\d)(?<!\d[.-]\d)"
     r"(?:\d{16}[Xx]|\d{13,18}|\d{3}([ -])(?:\d{4}\1\d{4}\1\d{4}(\1\d{3})?|\d{6}\1\d{4,5})"
     r"|\d{5} \d{8} \d{3}[\dXx])"
@@ -77,24 +79,29 @@ _LONG_NUMBER = re.compile(
     re.ASCII,
 )
 # Visa, Mastercard, Amex, UnionPay, Discover, JCB and Diners, each with its own lengths.
-_CARD = re.compile(
+_CARD = lazy_regex(
     r"4\d{15}(\d{3})?|(5[1-5]|2[2-7])\d{14}|3[47]\d{13}|62\d{14,17}|(60|64|65|35)\d{14}|3[068]\d{12}"
 )
-_RESIDENT_ID = re.compile(r"[1-8]\d{5}(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\d{3}[\dX]")
+_RESIDENT_ID = lazy_regex(r"[1-8]\d{5}(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\d{3}[\dX]")
 
 
-def find_shapes(text: str) -> Iterator[Span]:
+def find_shapes(text: str) -> list[Span]:
+    spans = list(_find_by_clue(text)) if _ANY_CLUE.search(text) else []
+    if _MANY_DIGITS.search(text):
+        spans += _find_personal_numbers(text.translate(_NARROW) if _WIDE_DIGIT.search(text) else text)
+    return spans
+
+
+def _find_by_clue(text: str) -> Iterator[Span]:
     for prefix, token in _TOKENS.items():
         if prefix in text:
             yield from (found.span() for found in token.finditer(text) if not _NAME.fullmatch(found[0]))
     for clue, pattern in _PATTERNS:
         if clue in text:
             yield from (found.span(1) for found in pattern.finditer(text))
-    if _FOUR_DIGITS.search(text):
-        yield from _personal_numbers(text.translate(_NARROW) if _WIDE_DIGIT.search(text) else text)
 
 
-def _personal_numbers(text: str) -> Iterator[Span]:
+def _find_personal_numbers(text: str) -> Iterator[Span]:
     for found in _LONG_NUMBER.finditer(text):
         # Three digits after a card's sixteen may be its security code.
         for end in (found.end(), *([found.start(2)] if found[2] else [])):
@@ -104,7 +111,7 @@ def _personal_numbers(text: str) -> Iterator[Span]:
 
 
 def is_personal_number(digits: str) -> bool:
-    """A payment card's number or a Chinese resident ID, with the right check digit."""
+    """Whether this is a card number or a Chinese resident ID, with a valid check digit."""
     if _RESIDENT_ID.fullmatch(digits):
         # ISO 7064, MOD 11-2.
         total = sum((10 if digit == "X" else int(digit)) << n for n, digit in enumerate(reversed(digits)))

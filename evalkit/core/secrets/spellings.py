@@ -1,4 +1,4 @@
-"""The ways in which one secret may be written."""
+"""The encodings in which a secret may appear, such as URL-quoted or Base64."""
 
 import base64
 import html
@@ -9,9 +9,11 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from urllib.parse import quote, quote_plus
 
+from evalkit.text.lazy import lazy_regex
+
 # The encodings of anything shorter would turn up in other text by chance.
 _SHORTEST_ENCODED = 6
-_ESCAPE = re.compile(r"""\\(u[0-9a-fA-F]{4}|[nrt"'\\/])""")
+_ESCAPE = lazy_regex(r"""\\(u[0-9a-fA-F]{4}|[nrt"'\\/])""")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -30,13 +32,13 @@ def _in_base64(encode: Callable[[bytes], bytes], offset: int, value: str) -> str
 
 
 def _in_groups(value: str, separator: str) -> str:
-    """A card's number, in fours."""
+    """A card number in groups of four digits."""
     if not re.fullmatch(r"[\d -]{14,23}", value):
         return value
     return separator.join(re.findall(r"\d{1,4}", re.sub("[ -]", "", value)))
 
 
-# The names stand in stored placeholders, so each keeps its meaning.
+# Stored placeholders contain these names, so they must not change.
 ENCODINGS: dict[str, Callable[[str], str]] = {
     "json": _in_json,
     "json-twice": lambda value: _in_json(_in_json(value)),
@@ -67,7 +69,7 @@ ENCODINGS: dict[str, Callable[[str], str]] = {
 
 @lru_cache(maxsize=1024)
 def spellings_of(value: str) -> dict[str, str]:
-    """Each distinct spelling, with the name of its encoding. That of the value itself is empty."""
+    """Each distinct spelling, with the name of its encoding; the name is empty for the value itself."""
     spellings = {value: ""}
     for name, encode in ENCODINGS.items():
         if len(value) >= _SHORTEST_ENCODED or not name.startswith(("hex", "base64")):

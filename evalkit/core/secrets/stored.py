@@ -1,4 +1,4 @@
-"""A trace and a case whose secrets are masked, with what it takes to score them as before."""
+"""A masked trace and a masked case, with what is needed to score them again."""
 
 from typing import Any
 
@@ -13,23 +13,23 @@ from evalkit.core.trace import Trace
 
 
 class KeptChecks(Model):
-    """What one scorer found while the secrets were still there."""
+    """One scorer's checks from before the trace was masked."""
 
     scorer: str
-    # A digest of what the case asked of it. None where that makes no difference.
+    # A digest of the expectations that the scorer read. None if it reads none.
     asked: str | None = None
     checks: tuple[Check, ...] = ()
 
 
 class MaskedTrace(Trace):
-    """Its placeholders stand for secrets. In any other trace they are just text."""
+    """A trace whose placeholders stand for secrets. In any other trace they are just text."""
 
     origins: dict[int, Origin] = {}
     kept: tuple[KeptChecks, ...] = ()
 
 
 class MaskedCase(Case):
-    """A run's own copy of a case that held a secret. It asks what the run's traces were scored by."""
+    """A run's stored copy of a case that held a secret. It keeps the digest of the unmasked task."""
 
     _task_digest: str = PrivateAttr()
 
@@ -45,6 +45,6 @@ class MaskedCase(Case):
 
 
 def stored_trace(record: dict[str, Any]) -> Trace:
-    """Read a trace that has been through masking."""
+    """Read a stored trace, which may have been masked."""
     is_masked = "kept" in record or "origins" in record or holds_placeholder(record)
     return (MaskedTrace if is_masked else Trace).model_validate(record)

@@ -1,19 +1,24 @@
-"""jsonschema's validators, made to keep within limits of time and memory.
+"""Keeps jsonschema within limits of time and memory. Imported only when a schema is used.
 
-Its keywords that run patterns, or that take quadratic time, are replaced: no deadline could stop those.
+Keywords that run patterns or take quadratic time are replaced, since no deadline could stop them, and a
+schema is checked beforehand for what would fail or never end only once a value reached it.
 """
 
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
+from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import Any
 
 from jsonschema import ValidationError, validators
+from referencing import Registry, Specification
+from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
 
+from evalkit.matching.errors import LimitExceeded, Undecidable
 from evalkit.matching.patterns import finds
 
 Errors = Iterator[ValidationError]
@@ -21,6 +26,10 @@ Keyword = Callable[[Any, Any, Any, Any], Errors | None]
 
 # One is enough to fail a value and a few to explain it, while each takes kilobytes.
 _MOST_ERRORS = 200
+MAX_PARTS = 50_000
+
+# For each part of a schema, by `id`: the parts that it applies to the same value, once for each time.
+Applied = dict[int, list[int]]
 
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -205,3 +214,63 @@ def _branches_taken(validator: Any, value: Any) -> Iterator[Any]:
 
 def _fits(validator: Any, schema: Any, value: Any) -> bool:
     return schema is not False and next(validator.descend(value, schema), None) is None
+
+
+def check_parts(schema: Any, specification: Specification[Any]) -> None:
+    """Raises `Undecidable` for a broken reference or pattern, and `LimitExceeded` for too many parts.
+
+    Drops each inner `$schema`, at which jsonschema would go back to its own validator and keep no deadline.
+    """
+    applied: Applied = {}
+    # A registry that is given no way to retrieve fetches nothing.
+    root, registry = specification.create_resource(schema), Registry[Any]()
+    waiting = [(root, registry.resolver_with_root(root))]
+    while waiting:
+        resource, resolver = waiting.pop()
+        if not isinstance(part := resource.contents, dict) or id(part) in applied:
+            continue
+        if len(applied) == MAX_PARTS:
+            raise LimitExceeded(f"the schema has more than the limit of {MAX_PARTS:,} parts")
+        part.pop("$schema", None)
+        for pattern in (part.get("pattern", ""), *part.get("patternProperties", ())):
+            finds(pattern, "")
+        # A reference may lead outside the keywords, as to OpenAPI's `components`.
+        targets = [_look_up(part, key, resolver) for key in ("$ref", "$dynamicRef") if key in part]
+        waiting += [(specification.create_resource(each.contents), each.resolver) for each in targets]
+        waiting += [(inner, resolver.in_subresource(inner)) for inner in resource.subresources()]
+        applied[id(part)] = [id(inner) for inner in (*(each.contents for each in targets), *_branches(part))]
+    if _most_applied(applied) > MAX_PARTS:
+        raise LimitExceeded(
+            f"the schema's references multiply, so that more than the limit of {MAX_PARTS:,} parts "
+            "apply to one value; refer to each part once"
+        )
+
+
+def _look_up(part: dict[str, Any], key: str, resolver: Any) -> Any:
+    try:
+        return resolver.lookup(part[key])
+    except Unresolvable:
+        raise Undecidable(
+            f"{key} {part[key]!r} is not inside the schema, and remote references are off"
+        ) from None
+
+
+def _branches(part: dict[str, Any]) -> Iterator[Any]:
+    yield from (part[key] for key in ("not", "if", "then", "else") if key in part)
+    for key in ("allOf", "anyOf", "oneOf"):
+        yield from part.get(key, ())
+    for key in ("dependentSchemas", "dependencies"):
+        yield from part.get(key, {}).values()
+
+
+def _most_applied(applied: Applied) -> int:
+    """The most parts that any one part stands for. A cycle is left out: it ends in a RecursionError."""
+    sorter = TopologicalSorter(applied)
+    with suppress(CycleError):
+        sorter.prepare()
+    counts: dict[int, int] = {}
+    while ready := sorter.get_ready():
+        for part in ready:
+            counts[part] = min(1 + sum(counts[inner] for inner in applied.get(part, ())), MAX_PARTS + 1)
+        sorter.done(*ready)
+    return max(counts.values(), default=0)
