@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from evalkit.core.errors import UsageError
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 MAX_LINE_CHARACTERS = 32_000_000
 MAX_DOTENV_CHARACTERS = 1_000_000

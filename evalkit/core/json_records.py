@@ -8,7 +8,7 @@ from typing import Any
 from evalkit.core.errors import UsageError
 from evalkit.core.files import read_lines, shown
 from evalkit.core.strictjson import BadJson, parse_json, parse_json_at
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 _SPACE = lazy_regex(r"[ \t\n]*")
 

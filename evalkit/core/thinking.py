@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from evalkit.core.message import Message
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 
 class _Markers(NamedTuple):

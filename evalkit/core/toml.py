@@ -10,7 +10,7 @@ from evalkit.core.errors import UsageError
 from evalkit.core.files import shown
 from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, is_too_deep
 from evalkit.core.validation import Location
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 _KEY = r"""(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')"""
 # tomllib needs memory in the square of a dotted key's length.

@@ -16,7 +16,7 @@ from evalkit.core.jsontext import Text, to_json
 from evalkit.core.model import Model
 from evalkit.core.words import shorten
 from evalkit.core.written_calls import find_written_calls
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 # These patterns are for names in snake_case.
 # What was offered, expected or counted, and not what was done.

@@ -11,7 +11,7 @@ from typing import Any
 
 from evalkit.core.call_keys import ARGUMENT_KEYS, NAME_KEYS
 from evalkit.core.jsontext import as_text, to_json
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 Definitions = Mapping[str, Mapping[str, Any]]
 

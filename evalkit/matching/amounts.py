@@ -15,7 +15,7 @@ from evalkit.matching.non_amounts import (
     blank_list_markers,
 )
 from evalkit.matching.numbers import narrow, numbers_in
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 # An em dash is left alone: before a number it is a pause, and not a minus sign.
 _SIGNS = str.maketrans("‒–﹣⁄∕", "---//")

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 # Zero-width characters, the soft hyphen, direction marks, fillers, variation selectors and tags.
 _INVISIBLE_RANGES = (

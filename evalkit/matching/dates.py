@@ -6,7 +6,7 @@ from datetime import date
 from typing import NamedTuple
 
 from evalkit.matching.numbers import numbers_in
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 Span = tuple[int, int]
 

@@ -7,7 +7,7 @@ import html
 import re
 from dataclasses import dataclass
 
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 _TOKEN = lazy_regex(
     r"""

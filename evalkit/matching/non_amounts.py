@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 
 from evalkit.matching.dates import Span, dates_in, may_hold_a_moment, times_in
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 # Not a space, which would let the words on its two sides be read together.
 BLANK = "\0"

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 
 class Number(NamedTuple):

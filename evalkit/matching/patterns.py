@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from evalkit.matching.errors import LimitExceeded, Undecidable
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 from evalkit.text.words import clip
 
 if TYPE_CHECKING:

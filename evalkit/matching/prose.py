@@ -16,7 +16,7 @@ from evalkit.matching.characters import (
 )
 from evalkit.matching.markdown import strip_emphasis, strip_markdown
 from evalkit.matching.patterns import finds
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 _CODE = r"\\(?:[nrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"
 _MEMBER = lazy_regex(rf"{_CODE}|\\?.", re.DOTALL)

@@ -1,6 +1,6 @@
 """Splits English or Chinese text into sentences."""
 
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 _CLOSERS = r"""["'”’」』）)\]*_]*+"""
 _END = lazy_regex(rf"[。！？；]++{_CLOSERS}|[.!?…]++{_CLOSERS}(?=\s|$|[\u4e00-\u9fff])|\n")

@@ -13,7 +13,7 @@ from evalkit.core.expect import Expect
 from evalkit.core.files import MAX_LINE_CHARACTERS, read_text, shown
 from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
 from evalkit.core.validation import did_you_mean
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 Column = tuple[str, ...]
 

@@ -8,7 +8,7 @@ from typing import Any
 from evalkit.core.errors import UsageError
 from evalkit.core.files import read_text, shown
 from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 _NUMBER = lazy_regex(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]+)?")
 _WORDS = {

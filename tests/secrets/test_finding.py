@@ -187,6 +187,10 @@ def test_what_a_cut_left_of_a_secret_that_the_trial_holds_is_masked():
     assert masked == ["card [redacted:1]", "got [redacted:1:part]…", "…[redacted:1:part] failed"]
 
 
+def test_a_secret_too_short_to_look_for_again_is_masked_beside_a_cut():
+    assert Redactor().text("redis://:p@…") == "redis://:[redacted:1]@…"
+
+
 def test_many_secrets_are_each_masked_where_they_are_repeated():
     users = [{"password": f"pw-{number}-x"} for number in range(300)]
     assert Redactor().value([users, "try pw-299-x"])[1] == "try [redacted:300]"

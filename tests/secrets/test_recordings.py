@@ -50,7 +50,7 @@ def test_a_conversation_replays_with_the_secrets_of_its_case_and_its_tools(run, 
     assert given == [PASSWORD, (4111111111111111, "c0rrecth0rse77")] * 2
 
 
-def test_nothing_that_is_written_depends_on_a_tools_secret(project, run, model, written):
+def test_nothing_that_is_written_depends_on_a_tools_secret(project, run, model):
     def recorded(pin):
         def account() -> dict:
             return {"pin": pin}
@@ -58,7 +58,8 @@ def test_nothing_that_is_written_depends_on_a_tools_secret(project, run, model, 
         (project.root / "reports/recordings/agent.jsonl").unlink(missing_ok=True)
         model.answer([call("account"), f"ok: {pin}"])
         run("record", [case("a")], [account])
-        return [json.loads(line) | {"seconds": 0} for line in written("reports/recordings").splitlines()]
+        lines = (project.root / "reports/recordings/agent.jsonl").read_text().splitlines()
+        return [json.loads(line) | {"seconds": 0} for line in lines]
 
     assert recorded("4417") == recorded("9021")
 

@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 
 from evalkit.core.secrets.shapes import Span
 from evalkit.core.secrets.spellings import unescape
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import any_of, lazy_regex
 
 # A password may be any text, and a key any long word. "Token" has other meanings, so a word is no token.
 Kind = Literal["password", "pin", "key", "token", "cookie", "authorization"]
 
 # In lower case. Every name of a secret contains one of these, and most texts contain none.
-_CLUE = lazy_regex("pass|pwd|pin|cv[vc]|secret|token|key|credential|cookie|auth|sess|sig|identified|密|钥|令")
+_CLUES = "pass pwd pin cvv cvc secret token key credential cookie auth sess sig identified 密 钥 令"
+_CLUE = any_of(_CLUES.split())
 # Patterns for a name in snake case. The first that matches decides.
 _KINDS: tuple[tuple[Kind | None, str], ...] = (
     (None, r"(page|next|prev|pagination|continuation|cursor|sync|resume|idempotency|[be]os|stop)_?token$"),

@@ -12,7 +12,7 @@ from evalkit.core.secrets.fields import kind_of
 from evalkit.core.secrets.placeholders import NUMBER, PART, placeholder, placeholder_offsets
 from evalkit.core.secrets.spellings import spellings_of
 from evalkit.core.secrets.variables import DEFAULT_PASSWORDS
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 _JSON_TOKEN = lazy_regex(r'"(?:[^"\\]|\\.)*+"?|(-?\d[\d.eE+-]*)')
 # Under these keys, stored files have evalkit's own words, which a password may happen to equal.
@@ -188,7 +188,7 @@ class _Search:
 
     def find_cut(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Each span beside an ellipsis that is part of a known text, with that text."""
-        cuts = [cut.span() for cut in _CUT.finditer(text)]
+        cuts = [cut.span() for cut in _CUT.finditer(text)] if self._texts else []
         edges = [(0, 0), *cuts, (len(text), len(text))]
         for number, (start, end) in enumerate(cuts):
             if found := self._starts.find_overlap(text[edges[number][1] : start]):

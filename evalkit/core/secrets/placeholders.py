@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.secrets.spellings import ENCODINGS
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import any_of, lazy_regex
 
 Span = tuple[int, int]
 
@@ -66,7 +66,7 @@ _PATTERNS = [
     )
 ]
 
-_ANY_CLUE = lazy_regex("|".join(map(re.escape, (*_TOKENS, *dict(_PATTERNS)))))
+_ANY_CLUE = any_of([*_TOKENS, *dict(_PATTERNS)])
 
 _MANY_DIGITS = lazy_regex(r"\d\d\d\d\D?\d\d\d\d")
 _NARROW = str.maketrans("０１２３４５６７８９Ｘ\u00a0\u2009\u202f\u2011", "0123456789X   -")

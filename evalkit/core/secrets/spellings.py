@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from urllib.parse import quote, quote_plus
 
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 # The encodings of anything shorter would turn up in other text by chance.
 _SHORTEST_ENCODED = 6

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from evalkit.core.secrets.fields import is_words
-from evalkit.text.lazy import lazy_regex
+from evalkit.text.regexes import lazy_regex
 
 _PASSWORD = lazy_regex(r"(PASSW(OR)?D|PASSPHRASE|(^|_)(PASS|PIN)|._(PWD|PW)|(DB|PG)PASS)(_?\d+)?$")
 _CREDENTIAL = lazy_regex(
