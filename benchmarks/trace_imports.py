@@ -1,4 +1,4 @@
-"""What evalkit reads from a folder of exported traces, and how fast it reads and weaves.
+"""What evalkit reads from a folder of exported traces, and how fast it reads them.
 
 python -m benchmarks.trace_imports [--data FOLDER]
 """
@@ -14,7 +14,8 @@ from tabulate import tabulate
 
 from evalkit.core.errors import UsageError
 from evalkit.core.words import shorten
-from evalkit.traces import Exchange, read_reply, read_request, read_traces, trace_from, weave
+from evalkit.traces import build_trace, read_reply, read_request, read_traces, trace_from
+from evalkit.traces.events import Exchange, exchange_events
 
 QUESTION = {"role": "user", "content": "Where is order A-1002?"}
 ANSWER = {"role": "assistant", "content": "It has shipped."}
@@ -91,8 +92,8 @@ def speed(scratch: Path) -> str:
     dumped.write_text("".join(json.dumps(span) + "\n" for n in range(1000) for span in spans(n, 5)))
     work: dict[str, Callable[[], object]] = {
         "a returned list of 4 messages": lambda: trace_from(messages, QUESTION["content"]),
-        "weave 5 model calls": lambda: weave(short),
-        "weave 200 model calls (40,000 messages sent)": lambda: weave(long),
+        "join 5 model calls": lambda: build_trace(exchange_events(short)),
+        "join 200 model calls (40,000 messages sent)": lambda: build_trace(exchange_events(long)),
         "read 1,000 recorded traces of 5 steps": lambda: read_traces(recorded),
         "read 1,000 span traces of 5 steps": lambda: read_traces(dumped),
     }

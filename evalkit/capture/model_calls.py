@@ -1,12 +1,13 @@
-"""The model calls of one trial, by whichever route they come: changed as the run asks, and noted down."""
+"""The model calls of one trial, by whichever route they come: changed as the run asks, and logged."""
 
 import asyncio
+import hashlib
 import json
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -17,12 +18,18 @@ from evalkit.core.message import Message
 from evalkit.core.objects import describe_exception
 from evalkit.llm import ModelError
 from evalkit.llm.request import Answer, HttpReply, ModelRequest, current_case
-from evalkit.traces import Exchange, Protocol, Request, read_request
+from evalkit.traces import Protocol, read_request
+from evalkit.traces.events import EventLog, Exchange, ModelReplied, Request, RequestFiltered, SenderNamed
+from evalkit.traces.message_cache import MessageCache
+from evalkit.traces.messages import MessageReader, read_messages
 
 
 @dataclass(slots=True)
 class ModelCall:
+    # Without its bytes, once the call has ended.
     request: ModelRequest
+    # The request as it stands in the trial's log.
+    event: Request
     # Among the trial's identical requests, from 0.
     repeat: int
     # How many of the trial's calls had been answered when it was made.
@@ -33,32 +40,27 @@ class ModelCall:
     cancelled: bool = False
     # Seconds lost to the rate limit and to failed attempts. None while the call goes on.
     lost: float | None = None
-    # False where only a framework told of it, so that the run could neither change nor record it.
-    on_wire: bool = True
     # The agent that made it, by its framework's account. Empty for one without a name.
     speaker: str | None = None
 
     @property
     def exchange(self) -> Exchange:
-        try:
-            request = read_request(self.request.protocol, self.request.body)
-        except ValueError:
-            # The provider may have understood it all the same, and the reply still shows its calls.
-            request = Request(messages=())
-        reply = self.answer.message if self.answer else None
-        return Exchange(
-            request, reply.model_copy(update={"name": self.speaker}) if reply and self.speaker else reply
-        )
+        return Exchange(self.event, self.answer and self.answer.message)
 
 
 class ModelCalls:
-    def __init__(self, session: Session, trial: int) -> None:
+    def __init__(self, session: Session, trial: int, log: EventLog) -> None:
         self._session = session
         self._trial = trial
+        self._log = log
+        self._cache = MessageCache()
         # Taken now, since calls come from other threads too.
         self._case = current_case.get()
         self._lock = threading.Lock()
         self.made: list[ModelCall] = []
+        # The same calls, by a digest of the request.
+        self._alike: dict[Hashable, list[ModelCall]] = {}
+        self._answer_count = 0
         # Why requests that are in no trace failed, such as those for embeddings. A later success clears one.
         self.other_faults: dict[object, ModelError] = {}
         # The keys there of model calls that could not be read.
@@ -75,16 +77,22 @@ class ModelCalls:
         if self.closed:
             raise ModelError("the trial is over")
         url, body, content = self._as_the_run_asks(protocol, url, content)
-        body |= fields_in_url(protocol, url)
+        in_url = fields_in_url(protocol, url)
+        digest = hashlib.sha256(content).digest(), *in_url.values()
         with self._lock:
-            alike = (c for c in self.made if c.request.content == content and c.request.body == body)
-            taken = {c.repeat for c in alike if not (c.error or c.cancelled)}
+            body = self._cache.share(body) | in_url
+            event = _read_leniently(protocol, body, self._cache.read_messages)
+            alike = self._alike.setdefault(digest, [])
+            taken = {other.repeat for other in alike if not (other.error or other.cancelled)}
             repeat = next(number for number in count() if number not in taken)
             request = ModelRequest(
                 protocol, url, headers, body, content, "agent", self._trial, [body, repeat], endpoint_is_set
             )
             request.case = self._case
-            self.made.append(call := ModelCall(request, repeat, len(self.answers)))
+            call = ModelCall(request, event, repeat, self._answer_count)
+            alike.append(call)
+            self.made.append(call)
+            self._log.append(event)
         try:
             yield call
         except asyncio.CancelledError:
@@ -94,7 +102,11 @@ class ModelCalls:
             call.error = error if isinstance(error, ModelError) else ModelError(describe_exception(error))
             call.lost = time.monotonic() - request.made
             raise call.error from error.__cause__
-        call.lost = request.delay if request.sent else 0
+        else:
+            call.lost = request.delay if request.sent else 0
+        finally:
+            call.request = replace(request, content=b"")
+            self._log_outcome(call)
 
     async def send(self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes) -> Answer:
         """To the run's own endpoint, with retries. For the runner's loop only."""
@@ -115,8 +127,10 @@ class ModelCalls:
             seen = [call for call in self.made[since:] if call.speaker is None and not call.error]
             if seen:
                 alike = (call for call in seen if call.answer and _gist(call.answer.message) == _gist(reply))
-                next(alike, seen[0]).speaker = speaker or ""
-            elif not self.closed:
+                call = next(alike, seen[0])
+            elif self.closed:
+                return
+            else:
                 if self._unreadable:
                     del self.other_faults[self._unreadable.pop()]
                 # A model that counts no tokens reports zero.
@@ -124,9 +138,13 @@ class ModelCalls:
                 usage = usage and self._session.gateway.prices.priced(usage, reply.model)
                 answer = Answer(HttpReply(200, {}, b""), reply.model_copy(update={"usage": usage}))
                 request = ModelRequest(protocol, "", {}, body, b"", "agent", self._trial, None, False)
-                self.made.append(
-                    ModelCall(request, 0, answer=answer, lost=0, on_wire=False, speaker=speaker or "")
-                )
+                call = ModelCall(request, _read_leniently(protocol, body), 0, answer=answer, lost=0)
+                self.made.append(call)
+                self._log.append(call.event)
+                self._log_outcome(call)
+            call.speaker = speaker or ""
+            if speaker:
+                self._log.append(SenderNamed(call.event, speaker))
 
     @property
     def answers(self) -> list[Answer]:
@@ -156,7 +174,7 @@ class ModelCalls:
         for call in (call for call in self.made if call.lost is None):
             if call.request.fault:
                 return f"the agent stopped waiting for its model: {call.request.fault}"
-            if call.cancelled and call.answers_before == len(self.answers):
+            if call.cancelled and call.answers_before == self._answer_count:
                 return "the agent stopped waiting for its model, which had not answered"
         return None
 
@@ -173,6 +191,13 @@ class ModelCalls:
         """How long the model has kept the oldest unanswered request."""
         sent = [call.request.sent for call in self.made if call.lost is None and call.request.sent]
         return time.monotonic() - min(sent) if sent else 0
+
+    def _log_outcome(self, call: ModelCall) -> None:
+        if call.answer:
+            self._answer_count += 1
+            self._log.append(ModelReplied(call.event, call.answer.message))
+        elif call.error and call.error.filtered:
+            self._log.append(RequestFiltered(call.event))
 
     def _as_the_run_asks(
         self, protocol: Protocol, url: str, content: bytes
@@ -192,6 +217,14 @@ class ModelCalls:
         elif settings.model and not settings.swap:
             self.reached_model |= model_of(protocol, url, body) == settings.model
         return (url, body, content) if changed == body else (url, changed, to_json(changed).encode())
+
+
+def _read_leniently(protocol: Protocol, body: dict[str, Any], read: MessageReader = read_messages) -> Request:
+    try:
+        return read_request(protocol, body, read)
+    except ValueError:
+        # The provider may have understood it all the same, and the reply still shows its calls.
+        return Request(messages=())
 
 
 def _gist(reply: Message) -> tuple[Any, ...]:

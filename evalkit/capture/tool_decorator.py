@@ -12,11 +12,12 @@ from pydantic_core import to_jsonable_python
 
 from evalkit.capture.context import Context
 from evalkit.capture.mocks import mocked_result
-from evalkit.capture.trial import ToolRun, possible_trials
+from evalkit.capture.trial import possible_trials
 from evalkit.core.case import MockRule
 from evalkit.core.errors import Undecided
 from evalkit.core.jsontext import as_text, to_json, well_formed
 from evalkit.core.objects import LIBRARY_FOLDERS
+from evalkit.traces.events import ToolReturned
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -81,7 +82,7 @@ def _modules_used_by(module: str) -> Iterator[str]:
 @contextmanager
 def _watching(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Iterator[tuple[ToolRun | None, MockRule | None]]:
+) -> Iterator[tuple[ToolReturned | None, MockRule | None]]:
     name, trials = function.__name__, possible_trials()
     if len(trials) == 1:
         arguments = _arguments(function, args, kwargs)
@@ -110,7 +111,7 @@ def _arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     return arguments
 
 
-def _noted(run: ToolRun | None, result: Any) -> Any:
+def _noted(run: ToolReturned | None, result: Any) -> Any:
     if run:
         # Reading an iterator here would leave the agent an empty one.
         run.result = repr(result) if isinstance(result, Iterator) else result_text(result)

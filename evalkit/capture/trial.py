@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from evalkit.capture.mocks import Mocks
@@ -14,22 +13,10 @@ from evalkit.capture.model_calls import ModelCalls
 from evalkit.capture.session import Session
 from evalkit.capture.threads import Lane
 from evalkit.core.case import MockRule
-from evalkit.core.message import Message
+from evalkit.core.message import Function, Message, ToolCall
+from evalkit.traces.events import EventLog, ToolCalled, ToolReturned
 
 _THREAD_EXIT_SECONDS = 0.1
-
-
-@dataclass(slots=True)
-class ToolRun:
-    """A tool call as evalkit saw it run, which a model may or may not have asked for."""
-
-    name: str
-    arguments: str | None
-    # How many model replies the trial had had by then.
-    after_replies: int
-    result: str | None = None
-    is_error: bool = False
-    seconds: float | None = None
 
 
 class Trial:
@@ -41,8 +28,8 @@ class Trial:
         self.number = number
         self.mocks = Mocks(mocks)
         self.lane = Lane(session.threads)
-        self.model_calls = ModelCalls(session, number)
-        self.tool_runs: list[ToolRun] = []
+        self.log = EventLog()
+        self.model_calls = ModelCalls(session, number, self.log)
         # The earlier turns.
         self.messages: list[Message] = []
         # What the fixture made for this trial.
@@ -68,14 +55,17 @@ class Trial:
         """The earlier turns in OpenAI's chat form, without the agent's own prompt."""
         return [message.to_chat() for message in self.messages if message.role != "system" or message.given]
 
+    def log_tool_call(self, name: str, arguments: str | None) -> ToolCalled:
+        called = ToolCalled(ToolCall(function=Function(name=name, arguments=arguments)))
+        self.log.append(called)
+        return called
+
     @contextmanager
-    def running_tool(self, name: str, arguments: str | None) -> Iterator[ToolRun]:
-        """Inside, set the `result`. An exception is noted as the result, and raised on."""
+    def running_tool(self, name: str, arguments: str | None) -> Iterator[ToolReturned]:
+        """Log a tool's run. Inside, set the `result`; an exception becomes the result, and is raised on."""
         if self.model_calls.closed:
             raise RuntimeError("the trial is over")
-        run = ToolRun(name, arguments, len(self.model_calls.answers))
-        self.tool_runs.append(run)
-        started = time.monotonic()
+        run, started = ToolReturned(self.log_tool_call(name, arguments)), time.monotonic()
         try:
             yield run
         except Exception as error:
@@ -83,6 +73,7 @@ class Trial:
             raise
         finally:
             run.seconds = round(time.monotonic() - started, 3)
+            self.log.append(run)
 
     def claim(self) -> None:
         """From here on, the calling task and all that it starts work for this trial."""

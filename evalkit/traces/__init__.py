@@ -1,21 +1,21 @@
-"""Wire and export formats to `Trace`."""
+"""Wire and log formats to events, and events to `Trace`."""
 
-from evalkit.traces.exchange import BadReply, Exchange, Request
+from evalkit.traces.builder import build_trace
+from evalkit.traces.events import Request
 from evalkit.traces.files import read_traces
 from evalkit.traces.returned import input_messages, trace_from
-from evalkit.traces.weave import weave
+from evalkit.traces.shapes import BadReply
 from evalkit.traces.wire import Protocol, protocol_of, read_reply, read_request
 
 __all__ = [
     "BadReply",
-    "Exchange",
     "Protocol",
     "Request",
+    "build_trace",
     "input_messages",
     "protocol_of",
     "read_reply",
     "read_request",
     "read_traces",
     "trace_from",
-    "weave",
 ]

@@ -5,7 +5,7 @@ drop old turns. So a message is known first by its place, as the sequel of the m
 then by what it says.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,7 +17,7 @@ from evalkit.core.steps import parse_arguments
 
 @dataclass(eq=False, slots=True)
 class Slot:
-    """A call and the place for its result."""
+    """A call and the match for its result."""
 
     call: ToolCall
     # Its id in the trace, where no two calls share one.
@@ -33,20 +33,20 @@ class Node:
     text: str
     slots: list[Slot]
     sequels: dict[str, list["Node"]] = field(default_factory=dict)
-    # The messages that have been seen straight after it, by their text.
-    heard: Counter[str] = field(default_factory=Counter)
+    # How often each text has stood among the user messages and stray results straight after it.
+    followers: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(eq=False, slots=True)
-class Place:
-    """A known message, and each call as it was sent back with the slot that it stands for."""
+class Match:
+    """A reply that was recognised in a request, and each call that was sent back with its slot."""
 
     node: Node
     calls: list[tuple[ToolCall, Slot]]
 
     @staticmethod
-    def at(node: Node) -> "Place":
-        return Place(node, [(slot.call, slot) for slot in node.slots])
+    def whole(node: Node) -> "Match":
+        return Match(node, [(slot.call, slot) for slot in node.slots])
 
     def is_sure(self) -> bool:
         return all(_is_surely(call, slot) for call, slot in self.calls)
@@ -64,24 +64,24 @@ class History:
         self._count = 0
         self._by_key: dict[str, list[Node]] = defaultdict(list)
 
-    def add(self, message: Message, ids: Sequence[str], after: Node) -> Place:
+    def add(self, message: Message, ids: Sequence[str], after: Node) -> Node:
         self._count += 1
         node = Node(self._count, message.text.strip(), list(map(Slot, message.tool_calls, ids)))
         for key in {node.text, *(call.function.name for call in message.tool_calls)}:
             after.sequels.setdefault(key, []).append(node)
             self._by_key[key].append(node)
-        return Place.at(node)
+        return node
 
-    def find(self, message: Message, after: Place, results: Set[str] | None) -> Place | None:
+    def find(self, message: Message, after: Match, results: Set[str] | None) -> Match | None:
         """`results` are those that a request brings for its last calls, and None for its earlier ones."""
         if not (calls := message.tool_calls):
             text = message.text.strip()
             if nodes := after.node.sequels.get(text) or self._later(text, after.node):
-                return Place(nodes[-1], [])
+                return Match(nodes[-1], [])
             return after if text == after.node.text and after.node.slots else None
         if not after.is_whole() and (rest := _rest_of(after, calls)):
             return rest
-        sequels = _places(calls, after.node.sequels.get(calls[0].function.name, ()))
+        sequels = _matches(calls, after.node.sequels.get(calls[0].function.name, ()))
         if (
             len(sequels) == 1
             and (only := sequels[0]).is_sure()
@@ -90,16 +90,16 @@ class History:
         ):
             return only
 
-        def rank(place: Place) -> tuple[int, ...]:
-            likeness = sum(_likeness(call, slot) for call, slot in place.calls)
+        def rank(match: Match) -> tuple[int, ...]:
+            likeness = sum(_likeness(call, slot) for call, slot in match.calls)
             if results is None:
-                return likeness, place.is_whole(), place in sequels, not place.awaits(), -place.node.order
+                return likeness, match.is_whole(), match in sequels, not match.awaits(), -match.node.order
             # Clients that keep only the latest turns send calls that look just like earlier, answered ones.
-            fits = all(slot.result is None or slot.result.text in results for _, slot in place.calls)
-            return likeness, fits, place.is_whole(), place in sequels, place.awaits(), place.node.order
+            fits = all(slot.result is None or slot.result.text in results for _, slot in match.calls)
+            return likeness, fits, match.is_whole(), match in sequels, match.awaits(), match.node.order
 
-        elsewhere = _places(calls, self._later(calls[0].function.name, after.node))
-        return max([*sequels, *filter(Place.is_sure, elsewhere)], key=rank, default=None)
+        elsewhere = _matches(calls, self._later(calls[0].function.name, after.node))
+        return max([*sequels, *filter(Match.is_sure, elsewhere)], key=rank, default=None)
 
     def _later(self, key: str, than: Node) -> list[Node]:
         return [node for node in self._by_key.get(key, ()) if node.order > than.order]
@@ -128,15 +128,15 @@ def _is_surely(call: ToolCall, slot: Slot) -> bool:
     return likeness > 1 or (likeness == 1 and slot.result is None) or plain_arguments(call) == "{}"
 
 
-def _rest_of(place: Place, calls: Sequence[ToolCall]) -> Place | None:
+def _rest_of(match: Match, calls: Sequence[ToolCall]) -> Match | None:
     """Calls of the same reply, which the client sent back as a message of their own."""
-    taken = {slot for _, slot in place.calls}
-    rest = Place(place.node, _pair(calls, [slot for slot in place.node.slots if slot not in taken]))
-    return Place(place.node, place.calls + rest.calls) if rest.calls and rest.is_sure() else None
+    taken = {slot for _, slot in match.calls}
+    rest = Match(match.node, _pair(calls, [slot for slot in match.node.slots if slot not in taken]))
+    return Match(match.node, match.calls + rest.calls) if rest.calls and rest.is_sure() else None
 
 
-def _places(calls: Sequence[ToolCall], nodes: Iterable[Node]) -> list[Place]:
-    return [Place(node, pairs) for node in nodes if (pairs := _pair(calls, node.slots))]
+def _matches(calls: Sequence[ToolCall], nodes: Iterable[Node]) -> list[Match]:
+    return [Match(node, pairs) for node in nodes if (pairs := _pair(calls, node.slots))]
 
 
 def _pair(calls: Sequence[ToolCall], slots: Sequence[Slot]) -> list[tuple[ToolCall, Slot]]:

@@ -1,7 +1,7 @@
 """The items of the Responses API: what Chat Completions puts in one message comes as several."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
@@ -42,8 +42,14 @@ def is_item(entry: dict[str, Any]) -> bool:
     )
 
 
-def read_items(items: Iterable[dict[str, Any]]) -> tuple[list[Message], list[Operation], list[Unread]]:
-    """The messages, the items of a kind that is not known, and what among all of them could be a call."""
+class Items(NamedTuple):
+    messages: list[Message]
+    # The items of a kind that is not known.
+    unknown: list[Operation]
+    unread: list[Unread]
+
+
+def read_items(items: Iterable[dict[str, Any]]) -> Items:
     messages: list[Message] = []
     unknown: list[Operation] = []
     unread: list[Unread] = []
@@ -66,7 +72,7 @@ def read_items(items: Iterable[dict[str, Any]]) -> tuple[list[Message], list[Ope
             unread += unread_other(kind, item, "item")
         reply.calls += content.calls
         reply.hosted += content.hosted
-    return messages + reply.messages(), unknown, unread
+    return Items(messages + reply.messages(), unknown, unread)
 
 
 def with_unread(messages: list[Message], unread: list[Unread]) -> list[Message]:

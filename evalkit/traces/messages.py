@@ -1,5 +1,6 @@
 """Conversations in any provider's or framework's spelling, to OpenAI's chat form."""
 
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import Any
 
@@ -10,9 +11,12 @@ from evalkit.core.unread import Unread, unread_keys, unread_values
 from evalkit.core.words import shorten
 from evalkit.traces.assistant import are_parts, own_fields, read_assistant_message
 from evalkit.traces.calls import read_listed, result_text
-from evalkit.traces.items import is_item, read_items, with_unread
+from evalkit.traces.items import Items, is_item, read_items, with_unread
 from evalkit.traces.parts import Content, holds_results, read_parts
 from evalkit.traces.shapes import dig, first, objects
+
+# Reads a list of entries, as `read_messages` does.
+MessageReader = Callable[[Any], list[Message]]
 
 _OWN_ROLES = ("system", "user", "assistant", "tool")
 _PLAIN_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "refusal", "annotations"}
@@ -40,38 +44,6 @@ def is_conversation(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(
         is_message(entry) or dig(entry, "type") == "function_call" for entry in value
     )
-
-
-def read_conversation(entries: Any) -> tuple[list[Message], list[Operation]]:
-    """The messages, and any Responses items of a kind that is not known."""
-    messages: list[Message] = []
-    unknown: list[Operation] = []
-    unread: list[Unread] = []
-    # An entry of an unknown role that no reply follows. It could be the answer, so nothing can be scored.
-    stranger: dict[str, Any] | None = None
-    for are_items, run in groupby(objects(entries, "messages"), is_item):
-        if are_items:
-            read, others, left = read_items(run)
-            steps = sum(message.role == "assistant" for message in messages) if others else 0
-            unknown += (other.model_copy(update={"after_step": steps}) for other in others)
-            messages += read
-            unread += left
-            stranger = None if _has_reply(read) else stranger
-            continue
-        for entry in run:
-            if has_known_role(entry):
-                messages += (read := read_message(entry))
-                stranger = None if stranger is None or _has_reply(read) else stranger
-            else:
-                unread.append(Unread(place=f"the role `{shorten(_role_of(_unwrapped(entry)), 60)}`"))
-                stranger = entry
-    if stranger is not None:
-        raise _unknown_role(stranger)
-    return with_unread(messages, unread), unknown
-
-
-def read_messages(entries: Any) -> list[Message]:
-    return read_conversation(entries)[0]
 
 
 def has_known_role(entry: dict[str, Any]) -> bool:
@@ -114,6 +86,42 @@ def read_message(entry: dict[str, Any]) -> list[Message]:
         [] if role == "tool" or (content.results and not texts) else [fields | {"content": "\n".join(texts)}]
     )
     return with_unread([*content.results, *map(Message.model_validate, said)], unread + content.unread)
+
+
+def read_conversation(
+    entries: Any,
+    read_entry: Callable[[dict[str, Any]], list[Message]] = read_message,
+    read_run: Callable[[Iterable[dict[str, Any]]], Items] = read_items,
+) -> tuple[list[Message], list[Operation]]:
+    """The messages, and any Responses items of a kind that is not known."""
+    messages: list[Message] = []
+    unknown: list[Operation] = []
+    unread: list[Unread] = []
+    # An entry of an unknown role that no reply follows. It could be the answer, so nothing can be scored.
+    stranger: dict[str, Any] | None = None
+    for are_items, run in groupby(objects(entries, "messages"), is_item):
+        if are_items:
+            read, others, left = read_run(run)
+            steps = sum(message.role == "assistant" for message in messages) if others else 0
+            unknown += (other.model_copy(update={"after_step": steps}) for other in others)
+            messages += read
+            unread += left
+            stranger = None if _has_reply(read) else stranger
+            continue
+        for entry in run:
+            if has_known_role(entry):
+                messages += (read := read_entry(entry))
+                stranger = None if stranger is None or _has_reply(read) else stranger
+            else:
+                unread.append(Unread(place=f"the role `{shorten(_role_of(_unwrapped(entry)), 60)}`"))
+                stranger = entry
+    if stranger is not None:
+        raise _unknown_role(stranger)
+    return with_unread(messages, unread), unknown
+
+
+def read_messages(entries: Any) -> list[Message]:
+    return read_conversation(entries)[0]
 
 
 def system_messages(instructions: Any) -> list[Message]:

@@ -36,7 +36,11 @@ def input_messages(input: Any) -> tuple[Message, ...]:
 
 def trace_from(returned: Any, input: Any) -> Trace:
     """Raises Undecided for a value that is neither a readable conversation nor JSON."""
-    asked = input_messages(input)
+    return read_returned(returned, input_messages(input))
+
+
+def read_returned(returned: Any, asked: Sequence[Message]) -> Trace:
+    """As `trace_from`, for an input that has been read."""
     try:
         with expecting_shape():
             trace, record = _as_trace(returned)

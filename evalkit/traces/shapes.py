@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from evalkit.core.errors import Undecided
 from evalkit.core.jsontext import as_text
 from evalkit.core.strictjson import TOO_DEEP
 from evalkit.core.words import shorten
@@ -49,6 +50,10 @@ def objects(value: Any, what: str) -> list[dict[str, Any]]:
     if not isinstance(value, list | tuple) or not all(isinstance(item, dict) for item in value):
         raise ValueError(f"{what} must be a list of objects, not {shorten(as_text(value), 60)}")
     return list(value)
+
+
+class BadReply(Undecided):
+    """A model's reply that is broken, was cut off in transit, or reports an error."""
 
 
 class Misshapen(ValueError):

@@ -2,7 +2,8 @@
 
 import json
 
-from evalkit.traces import Exchange, read_reply, read_request, read_traces
+from evalkit.traces import build_trace, read_reply, read_request, read_traces
+from evalkit.traces.events import Exchange, exchange_events
 
 
 def system(text):
@@ -41,6 +42,10 @@ def completion(message, reason="stop", tokens=(10, 2)):
 def exchange(messages, reply, tools=()):
     request = read_request("chat", {"model": "m", "messages": messages, "tools": list(tools)})
     return Exchange(request, reply and read_reply("chat", completion(reply)))
+
+
+def build(exchanges):
+    return build_trace(exchange_events(exchanges))
 
 
 def stream(*events):

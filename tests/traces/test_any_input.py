@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.trace import Trace
-from evalkit.traces import BadReply, Exchange, read_reply, read_request, trace_from, weave
-from tests.traces.samples import ASKS, WEATHER, completion, load, stream
+from evalkit.traces import BadReply, read_reply, read_request, trace_from
+from evalkit.traces.events import Exchange
+from tests.traces.samples import ASKS, WEATHER, build, completion, load, stream
 from tests.traces.test_conventions import CONVENTIONS, spans_of
 from tests.traces.test_files import ANTHROPIC, DOCUMENTS, ITEMS
 
@@ -72,7 +74,7 @@ def test_any_request_and_reply(protocol, data):
     for body in (json.dumps(got).encode(), stream(json.dumps(got)), data.draw(st.binary(max_size=9))):
         with suppress(BadReply):
             reply = read_reply(protocol, body)
-    assert_storable(weave([Exchange(request, reply)] * 2))
+    assert_storable(build([Exchange(request, reply), Exchange(replace(request), reply)]))
 
 
 @given(returned=damaged([WEATHER, {"messages": ITEMS}]), input=damaged([WEATHER]))

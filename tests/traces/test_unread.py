@@ -11,12 +11,14 @@ from evalkit import Evaluation
 from evalkit.api.score import score_traces
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.trace import Trace
-from evalkit.traces import Exchange, read_reply, read_request, read_traces, trace_from, weave
+from evalkit.traces import read_reply, read_request, read_traces, trace_from
+from evalkit.traces.events import Exchange
 from tests.support.project import case, outcomes
 from tests.support.scoring import named, score
 from tests.traces.samples import (
     QUESTION,
     WEATHER,
+    build,
     call,
     calls,
     chat_span,
@@ -216,7 +218,7 @@ def test_a_trace_that_is_built_by_hand_notices_other_keys():
 )
 def test_on_the_wire(protocol, body):
     request = read_request("chat", {"messages": [QUESTION]})
-    assert forbid(weave([Exchange(request, read_reply(protocol, body))])).status == "error"
+    assert forbid(build([Exchange(request, read_reply(protocol, body))])).status == "error"
 
 
 @pytest.mark.parametrize(

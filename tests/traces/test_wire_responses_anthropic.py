@@ -1,7 +1,8 @@
 import pytest
 
-from evalkit.traces import BadReply, Exchange, read_reply, read_request, weave
-from tests.traces.samples import roles, story, stream, tokens, user
+from evalkit.traces import BadReply, read_reply, read_request
+from evalkit.traces.events import Exchange
+from tests.traces.samples import build, roles, story, stream, tokens, user
 
 USAGE = {"input_tokens": 10, "output_tokens": 2}
 
@@ -33,7 +34,7 @@ def message(*content, reason="end_turn"):
 
 
 def woven(protocol, *pairs):
-    return weave(Exchange(read_request(protocol, sent), read_reply(protocol, got)) for sent, got in pairs)
+    return build(Exchange(read_request(protocol, sent), read_reply(protocol, got)) for sent, got in pairs)
 
 
 def test_the_items_of_a_response_are_one_step_and_pair_by_call_id():

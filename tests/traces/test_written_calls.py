@@ -2,9 +2,9 @@
 
 import pytest
 
-from evalkit.traces import trace_from, weave
+from evalkit.traces import trace_from
 from tests.support.scoring import named, score
-from tests.traces.samples import call, calls, exchange, load, result, roles, says, story, user
+from tests.traces.samples import build, call, calls, exchange, load, result, roles, says, story, user
 
 ARGS = '{"disk": "甲", "passes": 2}'
 OBJECT = f'{{"name": "wipe", "arguments": {ARGS}}}'
@@ -139,7 +139,7 @@ def test_a_draft_in_the_thinking_is_no_call():
 
 def test_calls_in_text_on_the_wire():
     sent = [user("Go"), says("Action: wipe\nAction Input: 甲"), user("Observation: ok")]
-    trace = weave([exchange(sent[:1], sent[1]), exchange(sent, says("Done."))])
+    trace = build([exchange(sent[:1], sent[1]), exchange(sent, says("Done."))])
     assert (story(trace), trace.calls[0].malformed, trace.step_count) == ([("wipe", None, "ok")], False, 2)
 
 

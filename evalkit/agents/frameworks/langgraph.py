@@ -15,9 +15,10 @@ from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.agents.inputs import as_chat
 from evalkit.agents.told import told_trace
 from evalkit.capture.tool_decorator import result_text
-from evalkit.capture.trial import ToolRun, Trial
+from evalkit.capture.trial import Trial
 from evalkit.core.errors import Undecided
 from evalkit.traces import read_reply
+from evalkit.traces.events import ToolCalled, ToolReturned
 
 
 class Adapter(FrameworkAgent):
@@ -96,7 +97,7 @@ class _Listener(BaseCallbackHandler):
         self._trial = trial
         self._watched_tools = watched_tools
         self._requests: dict[uuid.UUID, tuple[int, str | None, dict[str, Any]]] = {}
-        self._tool_runs: dict[uuid.UUID, ToolRun] = {}
+        self._running: dict[uuid.UUID, ToolCalled] = {}
 
     def on_chat_model_start(
         self, serialized: Any, messages: Any, *, run_id: uuid.UUID, **details: Any
@@ -124,18 +125,15 @@ class _Listener(BaseCallbackHandler):
         """A node may run a tool that no model asked for."""
         if (name := serialized["name"]) not in self._watched_tools:
             inputs = details.get("inputs")
-            run = ToolRun(
-                name, None if inputs is None else result_text(inputs), len(self._trial.model_calls.answers)
-            )
-            self._trial.tool_runs.append(run)
-            self._tool_runs[run_id] = run
+            arguments = None if inputs is None else result_text(inputs)
+            self._running[run_id] = self._trial.log_tool_call(name, arguments)
 
     def on_tool_end(self, output: Any, *, run_id: uuid.UUID, **_: Any) -> None:
-        if (run := self._tool_runs.pop(run_id, None)) and not isinstance(output, Command):
+        if (called := self._running.pop(run_id, None)) and not isinstance(output, Command):
             is_message = isinstance(output, ToolMessage)
-            run.result = result_text(output.content if is_message else output)
-            run.is_error = is_message and output.status == "error"
+            result = result_text(output.content if is_message else output)
+            self._trial.log.append(ToolReturned(called, result, is_message and output.status == "error"))
 
     def on_tool_error(self, error: BaseException, *, run_id: uuid.UUID, **_: Any) -> None:
-        if (run := self._tool_runs.pop(run_id, None)) and not isinstance(error, GraphBubbleUp):
-            run.result, run.is_error = f"Error: {error}", True
+        if (called := self._running.pop(run_id, None)) and not isinstance(error, GraphBubbleUp):
+            self._trial.log.append(ToolReturned(called, f"Error: {error}", is_error=True))

@@ -10,11 +10,11 @@ from evalkit.core.trace import Ending, Trace
 from evalkit.core.words import shorten
 from evalkit.core.written_calls import find_written_calls
 from evalkit.traces.accounting import read_other_keys
-from evalkit.traces.exchange import BadReply, Exchange, Reply
+from evalkit.traces.builder import build_trace
+from evalkit.traces.events import Event, Exchange, Reply, TrialEnded, exchange_events
 from evalkit.traces.formats.format import Format, has
 from evalkit.traces.messages import is_message, read_message
-from evalkit.traces.shapes import decoded, dig, first
-from evalkit.traces.weave import weave
+from evalkit.traces.shapes import BadReply, decoded, dig, first
 from evalkit.traces.wire import Protocol, protocol_of, protocol_of_reply, read_reply, read_request
 
 _RECORD_KEYS = (
@@ -141,17 +141,16 @@ def _leads_to(logged: _Logged) -> Iterator[Hashable]:
 
 
 def _trace(conversation: list[_Logged]) -> Trace:
-    exchanges = [logged.exchange for logged in conversation]
-    trace = weave([*_unlogged(exchanges[0]), *exchanges])
+    exchanges, last = [logged.exchange for logged in conversation], conversation[-1]
+    events: list[Event] = list(exchange_events([*_unlogged(exchanges[0]), *exchanges]))
+    if last.exchange.reply is None:
+        events.append(TrialEnded(Ending.ERROR, last.failure))
+    elif last.exchange.reply.finish_reason == "length":
+        events.append(TrialEnded(Ending.MAX_TOKENS))
+    trace = build_trace(events)
     for logged in conversation:
         trace = read_other_keys(trace, logged.other_keys, ()) if logged.other_keys else trace
-    last = conversation[-1]
-    fields = {"case": last.case, "trial": last.trial}
-    if last.exchange.reply is None:
-        fields |= {"ending": Ending.ERROR, "ending_detail": last.failure}
-    elif last.exchange.reply.finish_reason == "length":
-        fields["ending"] = Ending.MAX_TOKENS
-    return Trace.model_validate(dict(trace) | fields)
+    return Trace.model_validate(dict(trace) | {"case": last.case, "trial": last.trial})
 
 
 def _unlogged(opening: Exchange) -> Iterator[Exchange]:

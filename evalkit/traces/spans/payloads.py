@@ -7,9 +7,9 @@ from typing import Any
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.traces.assistant import finish_reason
-from evalkit.traces.exchange import BadReply, Reply
+from evalkit.traces.events import Reply
 from evalkit.traces.messages import is_conversation, is_message, read_message, read_messages, system_messages
-from evalkit.traces.shapes import Misshapen, decoded, dig, expecting_shape, first, objects
+from evalkit.traces.shapes import BadReply, Misshapen, decoded, dig, expecting_shape, first, objects
 from evalkit.traces.spans.facts import Facts
 from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import any_usage, gemini_usage

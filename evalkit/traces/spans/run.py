@@ -7,8 +7,17 @@ from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.core.trace import Ending, Operation, Trace
 from evalkit.core.usage import total_usage
-from evalkit.traces.exchange import Exchange, Reply, Request
-from evalkit.traces.history import Slot
+from evalkit.traces.builder import build_trace
+from evalkit.traces.events import (
+    AgentAnswered,
+    Event,
+    ModelReplied,
+    Reply,
+    Request,
+    ToolCalled,
+    ToolReturned,
+    TrialEnded,
+)
 from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, REPEAT, TOOL
 from evalkit.traces.spans.leftovers import unread_in_spans
 from evalkit.traces.spans.payloads import answer_in, question_in
@@ -17,7 +26,6 @@ from evalkit.traces.spans.span import Span
 from evalkit.traces.spans.steps import Turn, claim_calls, model_turns, retold_turns
 from evalkit.traces.spans.tool_facts import call_of, result_of
 from evalkit.traces.spans.tree import Branch, grow
-from evalkit.traces.weave import Loom
 
 
 def read_run(spans: Sequence[Span]) -> Trace | None:
@@ -42,9 +50,9 @@ class _Run:
         self.claims = claim_calls(self.turns, self.tools)
         actors = [*(turn.branch for turn in self.turns), *self.tools]
         self.several_agents = len({_agent(branch) for branch in actors} - {None}) > 1
-        self.loom = Loom()
-        self.slots: dict[Turn, list[Slot]] = {}
-        self.running: dict[Branch, Slot] = {}
+        self.events: list[Event] = []
+        self.requests: dict[Turn, Request] = {}
+        self.running: dict[Branch, ToolCalled] = {}
 
     def trace(self) -> Trace:
         self._open()
@@ -58,8 +66,8 @@ class _Run:
         self._finish_tools(None, None)
         self._close()
         offered = {tool["function"]["name"] for b in self.branches for tool in b.facts.tools or ()}
-        woven = self.loom.trace(unread_in_spans(self.branches, offered))
-        return Trace.model_validate(dict(woven) | self._measures(woven) | self._ending())
+        trace = build_trace([*self.events, *unread_in_spans(self.branches, offered), self._ending()])
+        return Trace.model_validate(dict(trace) | self._measures(trace))
 
     def _timeline(self) -> list[tuple[int, int, Turn | Branch]]:
         others = [b for b in self.branches if b.facts.kind not in (None, MODEL, AGENT, REPEAT)]
@@ -82,37 +90,35 @@ class _Run:
             asked = [*(facts.system or ()), *asked, *(facts.prompt or question_in(facts.input))]
         until = max((index + 1 for index, message in enumerate(asked) if message.role == "user"), default=0)
         offered = [tool for b in self.branches if b.facts.kind == AGENT for tool in b.facts.tools or ()]
-        self.loom.add(Exchange(Request(tuple(asked[:until]), tuple(offered)), None))
+        self.events.append(Request(tuple(asked[:until]), tuple(offered)))
 
     def _reply(self, turn: Turn) -> None:
         branch, facts = turn.branch, turn.branch.facts
         is_model = facts.kind == MODEL
         request = Request(tuple(_sent(branch)) if is_model else (), facts.tools or (), facts.model)
+        self.events.append(request)
         if is_model and branch.failed and facts.usage is None:
-            self.loom.add(Exchange(request, None))
             return
         said = turn.message or Message(role="assistant")
         fields = vars(said) | {"tool_calls": turn.calls, "name": self._name(branch), "hosted": turn.before}
         if is_model:
             fields |= {"usage": facts.usage, "seconds": branch.seconds, "model": facts.model}
             fields["finish_reason"] = said.finish_reason or facts.finish_reason
-        self.slots[turn] = self.loom.add(Exchange(request, Reply.model_validate(fields)))
+        self.requests[turn] = request
+        self.events.append(ModelReplied(request, Reply.model_validate(fields)))
 
     def _begin(self, branch: Branch) -> None:
         facts = branch.facts
-        if branch in self.claims:
-            turn, position = self.claims[branch]
-            self.running[branch] = self.slots[turn][position]
-        elif facts.kind == TOOL:
-            call = Message(
-                role="assistant", tool_calls=(call_of(facts),), by_code=True, name=self._name(branch)
-            )
-            self.running[branch] = self.loom.say(call).node.slots[0]
+        if facts.kind == TOOL:
+            turn, position = self.claims.get(branch, (None, 0))
+            asked_by = (self.requests[turn], position) if turn else None
+            self.running[branch] = ToolCalled(call_of(facts), asked_by, not asked_by, self._name(branch))
+            self.events.append(self.running[branch])
         else:
             # A chain's output may be the model's own words, which must not pass for something retrieved.
             told = None if facts.kind == CHAIN or branch.children else facts.output
             output = facts.error if told is None else as_text(told)
-            self.loom.note(
+            self.events.append(
                 Operation(name=branch.span.name, kind=facts.kind, output=output, seconds=branch.seconds)
             )
 
@@ -121,9 +127,9 @@ class _Run:
         ended = [tool for tool in self.running if now is None or tool.span.end <= now]
         for tool in sorted(ended, key=lambda tool: tool.span.end):
             if at is None or tool not in at.ancestors():
-                slot = self.running.pop(tool)
+                called = self.running.pop(tool)
                 if result := result_of(tool.facts):
-                    self.loom.answer(slot, result.model_copy(update={"seconds": tool.seconds}))
+                    self.events.append(ToolReturned(called, result.content, result.is_error, tool.seconds))
 
     def _close(self) -> None:
         """The answer is what the agent gave back, where its code made that out of the last reply."""
@@ -136,46 +142,46 @@ class _Run:
         ]
         said = [turn.message.text for turn in self.turns if turn.message and turn.message.text.strip()]
         if given and (not said or given[-1].split() != said[-1].split()):
-            self.loom.say(Message(role="assistant", content=given[-1], by_code=True))
+            self.events.append(AgentAnswered(given[-1]))
 
     def _name(self, branch: Branch) -> str | None:
         return _agent(branch) if self.several_agents else None
 
-    def _measures(self, woven: Trace) -> dict[str, Any]:
+    def _measures(self, trace: Trace) -> dict[str, Any]:
         roots = [branch for branch in self.branches if branch.parent is None]
         acting = [branch.span for branch in self.branches if branch.facts.kind is not None]
         acting = acting or [branch.span for branch in roots]
         replied = [turn for turn in self.turns if not turn.branch.failed]
         replies_seen = self.has_model_spans and bool(replied) and all(turn.message for turn in replied)
-        calls_seen = replies_seen or bool(self.tools) or (not self.has_model_spans and bool(woven.calls))
+        calls_seen = replies_seen or bool(self.tools) or (not self.has_model_spans and bool(trace.calls))
         return {
-            "tools": (*woven.tools, *self._undefined_tools(woven)) if woven.tools else None,
+            "tools": (*trace.tools, *self._undefined_tools(trace)) if trace.tools else None,
             "usage": total_usage(part for root in roots for part in root.usage_parts()),
             "seconds": (max(span.end for span in acting) - min(span.start for span in acting)) / 1e9 or None,
-            "calls_captured": calls_seen and woven.calls_captured,
+            "calls_captured": calls_seen and trace.calls_captured,
             "steps_captured": self.has_model_spans,
-            "answer_captured": replies_seen or woven.answer is not None,
+            "answer_captured": replies_seen or trace.answer is not None,
         }
 
-    def _undefined_tools(self, woven: Trace) -> list[dict[str, Any]]:
+    def _undefined_tools(self, trace: Trace) -> list[dict[str, Any]]:
         """Where a reply's own tool list was not captured, what it called cannot be said to be invented."""
         called = (call for turn in self.turns if not turn.branch.facts.tools for call in turn.calls)
         names = dict.fromkeys(call.function.name for call in called)
-        return [{"name": name} for name in names if name not in (woven.tool_definitions or ())]
+        return [{"name": name} for name in names if name not in (trace.tool_definitions or ())]
 
-    def _ending(self) -> dict[str, Any]:
+    def _ending(self) -> TrialEnded:
         if self.has_model_spans:
             last = self.turns[-1]
             if last.branch.failed:
-                return {"ending": Ending.ERROR, "ending_detail": last.branch.facts.error}
+                return TrialEnded(Ending.ERROR, last.branch.facts.error or "")
             if "length" in (last.branch.facts.finish_reason, last.message and last.message.finish_reason):
-                return {"ending": Ending.MAX_TOKENS}
+                return TrialEnded(Ending.MAX_TOKENS)
         agents = [
             b for b in self.branches if b.facts.kind in (AGENT, CHAIN) and not b.nearest(AGENT, CHAIN, TOOL)
         ]
         if agents and agents[-1].facts.error:
-            return {"ending": Ending.CRASH, "ending_detail": agents[-1].facts.error}
-        return {}
+            return TrialEnded(Ending.CRASH, agents[-1].facts.error)
+        return TrialEnded(Ending.COMPLETED)
 
 
 def _tells(branch: Branch) -> bool:

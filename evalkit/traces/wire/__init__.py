@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from evalkit.core.message import Message
 from evalkit.core.words import shorten
-from evalkit.traces.exchange import BadReply, Request
-from evalkit.traces.shapes import Misshapen, dig, expecting_shape
+from evalkit.traces.events import Request
+from evalkit.traces.messages import MessageReader, read_messages
+from evalkit.traces.shapes import BadReply, Misshapen, dig, expecting_shape
 from evalkit.traces.wire import anthropic, bedrock, chat, gemini, responses
 from evalkit.traces.wire.event_stream import read_events
 from evalkit.traces.wire.replies import ReportedError
@@ -53,10 +54,10 @@ def protocol_of_reply(body: Any) -> Protocol | None:
     return "anthropic" if isinstance(dig(body, "content"), list) and "stop_reason" in body else None
 
 
-def read_request(protocol: Protocol, body: dict[str, Any]) -> Request:
+def read_request(protocol: Protocol, body: dict[str, Any], read: MessageReader = read_messages) -> Request:
     """Raises ValueError for a body that is not a request in this protocol."""
     with expecting_shape():
-        return _REQUESTS[protocol](body)
+        return _REQUESTS[protocol](body, read)
 
 
 def read_reply(protocol: Protocol, body: bytes | dict[str, Any]) -> Message:

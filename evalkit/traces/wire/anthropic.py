@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from evalkit.traces.exchange import BadReply, Reply, Request
-from evalkit.traces.messages import read_message, read_messages, system_messages
+from evalkit.traces.events import Reply, Request
+from evalkit.traces.messages import MessageReader, read_message, system_messages
+from evalkit.traces.shapes import BadReply
 from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import anthropic_usage
 from evalkit.traces.wire.replies import CUT_OFF, reply_of
@@ -14,7 +15,7 @@ from evalkit.traces.wire.replies import CUT_OFF, reply_of
 _DELTAS = {"text": "text", "thinking": "thinking", "partial_json": "input"}
 
 
-def request(body: dict[str, Any]) -> Request:
+def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
     messages = (*system_messages(body.get("system")), *read_messages(body["messages"]))
     return Request(messages, read_tools(body.get("tools")), body.get("model"))
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from evalkit.core.unread import Unread
 from evalkit.core.usage import Usage
-from evalkit.traces.exchange import BadReply, Reply, Request
+from evalkit.traces.events import Reply, Request
 from evalkit.traces.items import with_unread
-from evalkit.traces.messages import read_message, read_messages, system_messages
-from evalkit.traces.shapes import dig, first, objects
+from evalkit.traces.messages import MessageReader, read_message, system_messages
+from evalkit.traces.shapes import BadReply, dig, first, objects
 from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import anthropic_usage
 from evalkit.traces.wire.aws_events import CONTENT_TYPE, read_frames, write_frame
@@ -23,7 +23,7 @@ _COUNTS = {
 }
 
 
-def request(body: dict[str, Any]) -> Request:
+def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
     system = system_messages(_without_cache_points(body.get("system")))
     turns = [
         turn | {"content": _without_cache_points(turn["content"])}

@@ -6,11 +6,11 @@ from typing import Any
 from evalkit.core.jsontext import as_text
 from evalkit.core.unread import Unread, unread_keys, unread_values
 from evalkit.traces.calls import Made
-from evalkit.traces.exchange import BadReply, Reply, Request
+from evalkit.traces.events import Reply, Request
 from evalkit.traces.items import with_unread
-from evalkit.traces.messages import read_message, read_messages
+from evalkit.traces.messages import MessageReader, read_message
 from evalkit.traces.parts import read_parts
-from evalkit.traces.shapes import decoded, dig, first, objects
+from evalkit.traces.shapes import BadReply, decoded, dig, first, objects
 from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import openai_usage
 from evalkit.traces.wire.replies import CUT_OFF, reply_of
@@ -20,7 +20,7 @@ _CHUNK_KEYS = ("id", "object", "created", "model", "system_fingerprint", "servic
 _DELTA_KEYS = ("role", "content", "refusal", "reasoning", "reasoning_content", "tool_calls", "function_call")
 
 
-def request(body: dict[str, Any]) -> Request:
+def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
     tools = read_tools(first(body, "tools", "functions"))
     return Request(tuple(read_messages(body["messages"])), tools, body.get("model"))
 

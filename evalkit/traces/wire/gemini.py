@@ -6,10 +6,10 @@ from typing import Any
 from evalkit.core.jsontext import to_json
 from evalkit.core.unread import Unread, unread_keys, unread_values
 from evalkit.core.usage import Usage
-from evalkit.traces.exchange import BadReply, Reply, Request
+from evalkit.traces.events import Reply, Request
 from evalkit.traces.items import with_unread
-from evalkit.traces.messages import read_message, read_messages, system_messages
-from evalkit.traces.shapes import dig, first, objects
+from evalkit.traces.messages import MessageReader, read_message, system_messages
+from evalkit.traces.shapes import BadReply, dig, first, objects
 from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import gemini_usage
 from evalkit.traces.wire.event_stream import read_events
@@ -22,7 +22,7 @@ _LOST_CALL = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_
 _HOSTED = {"groundingMetadata": "googleSearch", "urlContextMetadata": "urlContext"}
 
 
-def request(body: dict[str, Any]) -> Request:
+def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
     system = system_messages(first(body, "systemInstruction", "system_instruction"))
     turns = [_message(content, content.get("role") or "user") for content in _listed(body["contents"])]
     tools = [tool for group in _listed(body.get("tools")) for tool in _tools(group)]

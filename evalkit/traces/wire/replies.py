@@ -10,8 +10,8 @@ from evalkit.core.unread import unread_keys
 from evalkit.core.usage import Usage
 from evalkit.core.words import shorten
 from evalkit.traces.assistant import finish_reason
-from evalkit.traces.exchange import BadReply, Reply
-from evalkit.traces.shapes import Misshapen, dig, expecting_shape
+from evalkit.traces.events import Reply
+from evalkit.traces.shapes import BadReply, Misshapen, dig, expecting_shape
 
 UsageReader = Callable[[dict[str, Any]], Usage | None]
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalkit.traces.exchange import BadReply, Reply, Request
+from evalkit.traces.events import Reply, Request
 from evalkit.traces.items import read_items, with_unread
-from evalkit.traces.messages import read_messages, system_messages
-from evalkit.traces.shapes import dig, objects
+from evalkit.traces.messages import MessageReader, system_messages
+from evalkit.traces.shapes import BadReply, dig, objects
 from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import openai_usage
 from evalkit.traces.wire.replies import CUT_OFF, reply_of
@@ -14,7 +14,7 @@ from evalkit.traces.wire.replies import CUT_OFF, reply_of
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
-def request(body: dict[str, Any]) -> Request:
+def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
     items = body.get("input")
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
