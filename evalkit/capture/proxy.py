@@ -1,6 +1,7 @@
-"""The loopback server through which a `cmd:` program's model calls are seen."""
+"""The loopback server through which a `cmd:` program's model calls are seen, and where it sends them."""
 
 import asyncio
+import os
 import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -12,7 +13,16 @@ from urllib.parse import urlsplit
 
 from aiohttp import ClientResponse, web
 
-from evalkit.capture.keys import keys_in
+from evalkit.capture.keys import (
+    AZURE_URL,
+    anthropic_endpoint,
+    azure_endpoint,
+    carries_azure_key,
+    is_azure,
+    keys_in,
+    refuse_run,
+    with_key_for,
+)
 from evalkit.capture.relay import (
     error_reply,
     model_protocol,
@@ -20,10 +30,10 @@ from evalkit.capture.relay import (
     relay_other_request,
     should_stream,
 )
+from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial
-from evalkit.capture.upstreams import destination, url_under
 from evalkit.llm import ModelError
-from evalkit.llm.endpoint import Endpoint
+from evalkit.llm.endpoint import NO_KEY, Endpoint
 from evalkit.llm.gateway import Sender
 from evalkit.llm.http import forwardable
 from evalkit.llm.request import HttpReply, HttpRequest, ModelRequest
@@ -79,7 +89,7 @@ class Proxy:
         content = await request.content.read()
         token, _, path = request.rel_url.raw_path[1:].partition("/")
         route = self._routes.get(token)
-        url = url_under(route.upstream, f"/{path}", request.rel_url.raw_query_string) if route else None
+        url = _upstream_url(route.upstream, f"/{path}", request.rel_url.raw_query_string) if route else None
         if route is None or url is None:
             return web.Response(status=404, text="evalkit: this is not the base URL of a running trial")
         task = asyncio.current_task()
@@ -95,7 +105,7 @@ class Proxy:
 
 async def _relay(route: _Route, url: str, incoming: web.BaseRequest, content: bytes) -> web.StreamResponse:
     trial = route.trial
-    url, headers = destination(route.upstream, url, forwardable(incoming.headers), trial.session)
+    url, headers = _destination(route.upstream, url, forwardable(incoming.headers), trial.session)
     request = HttpRequest(url, headers, content, incoming.method)
     is_set = route.upstream.is_set or bool(keys_in(headers))
     if (protocol := model_protocol(request)) is None:
@@ -144,3 +154,50 @@ def _path_and_query(url: str) -> str:
 
 def _response(http: HttpReply) -> web.Response:
     return web.Response(status=http.status, headers=http.headers, body=http.body)
+
+
+def find_upstreams(session: Session) -> dict[str, Endpoint]:
+    """The variables that get a base URL of the proxy's, and the endpoint behind each."""
+    named = {
+        name: Endpoint(url.rstrip("/"), name, NO_KEY, is_set=True)
+        if (url := os.environ.get(name, "").strip())
+        else session.endpoint
+        for name in session.settings.command.base_url_env
+    }
+    usual = {"OPENAI_BASE_URL": session.endpoint, "ANTHROPIC_BASE_URL": anthropic_endpoint()}
+    return named | usual | ({AZURE_URL: azure} if (azure := azure_endpoint()) else {})
+
+
+def _upstream_url(upstream: Endpoint, path: str, query: str) -> str | None:
+    """The upstream's URL for this path, or None if the path is not under its base URL."""
+    base = urlsplit(upstream.base_url)
+    climbs = ".." in path.lower().replace("%2e", ".").split("/")
+    if climbs or not f"{path}/".startswith(f"{base.path.rstrip('/')}/"):
+        return None
+    # Anthropic's own clients add /v1 to the base URL, and the AI SDK expects to find it there.
+    if upstream.key_variable == "ANTHROPIC_API_KEY" and not base.path and not path.startswith("/v1/"):
+        path = f"/v1{path}"
+    return base._replace(path=path, query=query).geturl()
+
+
+def _destination(
+    upstream: Endpoint, url: str, headers: Mapping[str, str], session: Session
+) -> tuple[str, Mapping[str, str]]:
+    """The URL and the headers to send. Raises ModelError for a call to Azure that has nowhere to go."""
+    if upstream is not session.endpoint:
+        return url, headers
+    address, base, azure = urlsplit(url), urlsplit(upstream.base_url), azure_endpoint()
+    # Node's `AzureOpenAI` prefers OPENAI_BASE_URL to its own variable.
+    is_azures_client = "api-version=" in address.query
+    path = address.path.removeprefix(base.path).removeprefix("/openai")
+    if azure and is_azures_client and (path.startswith("/deployments/") or not is_azure(upstream)):
+        return f"{azure.base_url.rstrip('/')}/openai{path}?{address.query}", headers
+    has_other_key = bool(keys_in(headers) - {upstream.key})
+    is_for_azure = (is_azures_client and has_other_key) or carries_azure_key(headers, upstream)
+    if is_for_azure and not is_azure(upstream) and session.settings.mode != "replay":
+        problem = (
+            f"the program made a call for Azure through the base URL of {base.hostname}, and its key is "
+            f"not sent there. Set {AZURE_URL}, and have the program take its address from that"
+        )
+        raise ModelError(str(refuse_run(session, problem)))
+    return url, with_key_for(upstream, headers)

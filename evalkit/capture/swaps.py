@@ -24,7 +24,7 @@ def model_of(protocol: Protocol, url: str, body: dict[str, Any]) -> str | None:
 
 
 def fields_in_url(protocol: Protocol, url: str) -> dict[str, Any]:
-    """What Gemini and Bedrock say in the URL, and the other APIs in the body."""
+    """The `model` and `stream` that Gemini and Bedrock put in the URL, and other APIs in the body."""
     if protocol not in _MODEL_IN_URL:
         return {}
     return {"model": model_of(protocol, url, {}), "stream": bool(_STREAM_IN_URL.match(url))}

@@ -25,7 +25,7 @@ class Prices:
         self._own = own
 
     def priced(self, usage: Usage, *models: str | None, endpoint: str = "") -> Usage:
-        """`models` are names of one model, such as the one asked for and the one that the reply gives."""
+        """Return the usage with its cost. `models` are names of one model, in order of preference."""
         names = [model for model in models if model]
         own = next((self._own[name] for name in names if name in self._own), None)
         if own is not None:
@@ -38,7 +38,7 @@ class Prices:
         return usage if cost is None else usage.model_copy(update={"cost": cost})
 
     def priced_trace(self, trace: Trace) -> Trace:
-        """Reply by reply where that is known, since sub-agents may run on other models."""
+        """Return the trace with its cost: reply by reply if possible, since the models may differ."""
         if trace.usage is None:
             return trace
         replies = [step.message for step in trace.steps if not step.message.by_code]
@@ -71,7 +71,7 @@ def _listed_cost(usage: Usage, model: str, endpoint: str) -> float | None:
 
 @lru_cache(maxsize=64)
 def _listing(model: str, endpoint: str, _minute: int) -> "Price | ModelPrice | None":
-    """A `Price` where one will do: genai-prices takes longer over a reply than all else that reads it."""
+    """The listed price. Where possible it is a plain `Price`, since genai-prices is slow to calculate."""
     if (listed := _look_up(model, endpoint)) is None:
         return None
     rates = {
@@ -87,7 +87,7 @@ def _listing(model: str, endpoint: str, _minute: int) -> "Price | ModelPrice | N
 
 
 def _look_up(model: str, endpoint: str) -> "ModelPrice | None":
-    """In the list of the provider at the endpoint, or else in that of the model's maker."""
+    """Find the model in the price list of the endpoint's provider, or else in its maker's."""
     import genai_prices
 
     look_up = partial(genai_prices.calc_price, genai_prices.Usage())

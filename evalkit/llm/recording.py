@@ -1,4 +1,4 @@
-"""One line of a recordings file, and how its secrets are kept out of it."""
+"""One line of a recordings file: a model's reply, and what finds it again."""
 
 import json
 from collections.abc import Mapping
@@ -10,13 +10,12 @@ from evalkit.core.secrets import Redactor, numbers_in, restore
 from evalkit.core.secrets.origins import Origin, find_origins, task_of
 from evalkit.core.secrets.placeholders import leaves_of
 from evalkit.core.words import shorten
-from evalkit.llm.masked_replies import Reply, mask_reply, whole_texts
-from evalkit.llm.masked_requests import MaskedRequest, find_gaps
+from evalkit.llm.masking import MaskedRequest, Reply, find_gaps, mask_reply, whole_texts
 from evalkit.llm.request import HttpReply, ModelRequest
 
 VERSION = 2
 # The roles whose replies decide how a trial goes on.
-ACTORS = ("agent", "user")
+CONVERSATION_ROLES = ("agent", "user")
 
 
 class Recording(Model):
@@ -31,7 +30,6 @@ class Recording(Model):
     asked: str
     seconds: float
     status: int = 200
-    # The reply's JSON, or the text of its event stream.
     reply: Reply
     # Only for a request that held secrets.
     request: MaskedRequest | None = None
@@ -41,7 +39,7 @@ class Recording(Model):
 
     @property
     def name(self) -> str:
-        """Differs between two samples of one request."""
+        """Identifies the recording. Two replies to one request have different names."""
         return digest([self.key, self.reply])
 
     @property
@@ -52,6 +50,7 @@ class Recording(Model):
 
 
 def parse_reply(text: str) -> Reply:
+    """A JSON object is parsed, and any other text stays as it is."""
     try:
         value = json.loads(text)
     except ValueError:
@@ -62,12 +61,12 @@ def parse_reply(text: str) -> Reply:
 def mask_recording(
     request: ModelRequest, real: Recording, redactor: Redactor, secrets: Mapping[int, str]
 ) -> tuple[Recording, bool]:
-    """The recording as it is written, and whether its reply loses a secret that the request does not hold."""
+    """Mask a recording for storing. Also tell whether its reply loses a secret that the request lacks."""
     said, case = whole_texts(real.reply), request.case
     # The body, since a secret may be among the volatile text that the identity lacks.
     values = request.identity, said, case and case.model_dump(mode="json"), request.body
     masks = redactor.scan(*values, numbered=secrets)
-    fields: dict[str, Any] = {"asked": shorten(as_text(masks.apply(_last_words(request.body))), 80)}
+    fields: dict[str, Any] = {"asked": shorten(as_text(masks.apply(_last_message(request.body))), 80)}
     if not masks:
         return real.model_copy(update=fields), False
     leaves = list(leaves_of(request.identity))
@@ -75,7 +74,7 @@ def mask_recording(
     origins = find_origins(masks.numbers, case) if case else {}
     supplied: dict[int, str] = {}
     if gaps:
-        in_case = tuple(sorted(_asked_by_case(request, origins) & {gap.number for gap in gaps}))
+        in_case = tuple(sorted(_secrets_from_case(request, origins) & {gap.number for gap in gaps}))
         masked = MaskedRequest(case=request.case_id, leaves=len(leaves), gaps=gaps, in_case=in_case)
         identity, supplied = masked.read(leaves) or ("", {})
         fields |= {"request": masked, "key": key_of(request, identity)}
@@ -85,17 +84,19 @@ def mask_recording(
     return real.model_copy(update=fields), bool(numbers & numbers_in(restore(reply, supplied)))
 
 
-def _asked_by_case(request: ModelRequest, origins: dict[int, Origin]) -> set[int]:
-    """The secrets that the case itself puts into such a request. Only a judge is told what it expects."""
+def _secrets_from_case(request: ModelRequest, origins: dict[int, Origin]) -> set[int]:
+    """The secrets that the case itself puts into the request. Only a judge is sent what a case expects."""
     task = request.case and digest(task_of(request.case))
-    return {n for n, origin in origins.items() if origin.part == task or request.role not in ACTORS}
+    return {
+        n for n, origin in origins.items() if origin.part == task or request.role not in CONVERSATION_ROLES
+    }
 
 
 def key_of(request: ModelRequest, identity: Any) -> str:
     return digest([request.protocol, identity, request.trial])
 
 
-def _last_words(body: dict[str, Any]) -> Any:
+def _last_message(body: dict[str, Any]) -> Any:
     said = body.get("messages") or body.get("input") or body.get("contents") or ""
     last = said[-1] if isinstance(said, list) else said
     return last.get("content") or last if isinstance(last, dict) else last

@@ -39,7 +39,7 @@ class RecordingFiles(Recordings):
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Not by `glob`, to which a folder that cannot be read is empty."""
+    """`glob` would take a folder that cannot be read for an empty one."""
     try:
         return sorted(path for path in folder.iterdir() if path.suffix == ".jsonl")
     except (FileNotFoundError, NotADirectoryError):

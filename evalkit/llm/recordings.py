@@ -13,8 +13,8 @@ from evalkit.core.secrets import Redactor, numbers_in, restore
 from evalkit.core.secrets.origins import read_origins
 from evalkit.core.secrets.placeholders import leaves_of
 from evalkit.llm.errors import ModelError
-from evalkit.llm.masked_replies import change_reply
-from evalkit.llm.recording import ACTORS, VERSION, Recording, key_of, mask_recording, parse_reply
+from evalkit.llm.masking import change_reply
+from evalkit.llm.recording import CONVERSATION_ROLES, VERSION, Recording, key_of, mask_recording, parse_reply
 from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.llm.volatile import StableRequest
 
@@ -23,6 +23,8 @@ _Trial = tuple[str | None, int]
 
 
 class Replay(NamedTuple):
+    """A recording that answers a request."""
+
     recording: Recording
     # With every secret that could be put back.
     http: HttpReply
@@ -40,9 +42,9 @@ class Written(NamedTuple):
 
 
 class Recordings(ABC):
-    """Safe to use from several threads.
+    """A run's recordings, earlier and new. A subclass says where they are stored. Thread-safe.
 
-    A trial's replies are written when it ends, since only then are all its secrets known.
+    A trial's new recordings are stored when it ends, since only then are all its secrets known.
     """
 
     def __init__(self, earlier: Sequence[Recording], redactor: Redactor) -> None:
@@ -56,6 +58,7 @@ class Recordings(ABC):
         self._unwritten: defaultdict[_Trial, list[tuple[ModelRequest, Recording]]] = defaultdict(list)
         self._written: set[str] = set()
         self._by_key: defaultdict[str, list[Recording]] = defaultdict(list)
+        # Recordings of requests that held secrets, by case, trial and the request's number of leaves.
         self._masked: defaultdict[tuple[str | None, int, int], list[Recording]] = defaultdict(list)
         # Which request each of those has answered, since several may differ in nothing but their secrets.
         self._answered: dict[int, str] = {}
@@ -70,29 +73,29 @@ class Recordings(ABC):
                 self._by_key[recording.key].append(recording)
 
     def with_key(self, key: str) -> Sequence[Recording]:
-        """Those of earlier runs."""
+        """The earlier runs' recordings with this key."""
         return self._by_key.get(key, ())
 
     def find(
         self, request: ModelRequest, volatile: Sequence[str] = (), *, any_endpoint: bool = False
     ) -> Replay | None:
-        """`volatile` are patterns for text that makes no difference."""
+        """Find a reply to the request. `volatile` are patterns for text to be ignored in it."""
         stable = StableRequest(request, volatile)
-        for form in self._forms(request, stable):
+        for form in self._candidates(request, stable):
             if found := self._find_earlier(form, stable, any_endpoint=any_endpoint):
                 return found
-        request = self._as_recorded(request, stable)
+        request = self._without_volatile(request, stable)
         if new := self._new.get((request.endpoint, key_of(request, request.identity))):
-            self._hold(request, new)
+            self._write_later(request, new)
             return Replay(new, new.http, is_new=True)
         return None
 
     def add(
         self, request: ModelRequest, http: HttpReply, seconds: float, volatile: Sequence[str] = ()
     ) -> tuple[Recording, HttpReply]:
-        """Also gives the real reply: this one, or the first where two cases ask alike."""
+        """Record a reply. If two cases made the same request, both are given the first reply."""
         stable = StableRequest(request, volatile)
-        request = self._as_recorded(request, stable)
+        request = self._without_volatile(request, stable)
         reply = parse_reply(http.body.decode(errors="replace"))
         recording = Recording(
             version=VERSION,
@@ -110,22 +113,22 @@ class Recordings(ABC):
             if place not in self._new:
                 self._new[place] = self.first(recording)
         kept = self._new[place]
-        self._hold(request, kept)
+        self._write_later(request, kept)
         return kept, http if kept.reply == reply else kept.http
 
     def write_trial(self, trial: _Trial, secrets: Mapping[int, str]) -> Written:
-        """`secrets` are those that the rest of the trial has shown."""
+        """Mask and store a trial's new recordings. `secrets` are those found anywhere in the trial."""
         names, loses_secret = {}, False
         self._repeats.pop(trial, None)
         for request, real in self._unwritten.pop(trial, ()):
             recording, is_lossy = mask_recording(request, real, self._redactor, secrets)
             self.write(request.role, recording)
             names[real.name] = recording.name
-            loses_secret |= is_lossy and request.role in ACTORS
+            loses_secret |= is_lossy and request.role in CONVERSATION_ROLES
         return Written(names, loses_secret)
 
     def write_unfinished(self) -> None:
-        """Those of trials that were cut off."""
+        """Store the new recordings of trials that were cut off."""
         for trial in list(self._unwritten):
             self.write_trial(trial, {})
 
@@ -138,24 +141,26 @@ class Recordings(ABC):
                 self._written.add(line)
 
     def first(self, recording: Recording) -> Recording:
-        """The reply that stands for the request, where other processes of the run may have asked it too."""
+        """Return the run's first recording of this request. Another process may have made it."""
         return recording
 
     @abstractmethod
-    def store(self, role: str, recording: Recording) -> None: ...
+    def store(self, role: str, recording: Recording) -> None:
+        """Keep a masked recording for later runs."""
 
-    def _hold(self, request: ModelRequest, real: Recording) -> None:
+    def _write_later(self, request: ModelRequest, real: Recording) -> None:
+        """Write the recording when its trial ends, or now if it belongs to none."""
         if request.case is None:
             self.write(request.role, mask_recording(request, real, self._redactor, {})[0])
         else:
             # The bodies of a trial's requests share their messages. Their bytes do not.
             self._unwritten[request.case_id, request.trial].append((replace(request, content=b""), real))
 
-    def _as_recorded(self, request: ModelRequest, stable: StableRequest) -> ModelRequest:
+    def _without_volatile(self, request: ModelRequest, stable: StableRequest) -> ModelRequest:
         identity = self._identity(request, stable, stable.clock)
         return replace(request, identity=identity) if identity else request
 
-    def _forms(self, request: ModelRequest, stable: StableRequest) -> Iterator[ModelRequest]:
+    def _candidates(self, request: ModelRequest, stable: StableRequest) -> Iterator[ModelRequest]:
         """The request as it is, and then with each identity that a recording may have given it."""
         yield request
         for numbers in sorted(self._clocks, key=lambda each: each != tuple(stable.clock)):
@@ -163,6 +168,7 @@ class Recordings(ABC):
                 yield replace(request, identity=identity)
 
     def _identity(self, request: ModelRequest, stable: StableRequest, numbers: Collection[int]) -> Any:
+        """The identity without volatile text and these dates and times. None if it has neither."""
         if (rest := stable.without(numbers)) is None or request.role != "agent":
             return rest
         with self._lock:
@@ -190,7 +196,7 @@ class Recordings(ABC):
         return None
 
     def _find_masked(self, request: ModelRequest) -> Iterator[tuple[Recording, dict[int, str]]]:
-        """Those whose requests differ only in secrets, each with the secrets that this one has."""
+        """The recordings whose requests differ from this one only in secrets, and this one's secrets."""
         leaves = list(leaves_of(request.identity))
         for recording in self._masked.get((request.case_id, request.trial, len(leaves)), ()):
             found = recording.request and recording.request.read(leaves)
@@ -198,18 +204,18 @@ class Recordings(ABC):
                 yield recording, found[1]
 
     def _replay(self, request: ModelRequest, recording: Recording, secrets: dict[int, str]) -> Replay:
-        """`secrets` are those that are known beside the recording's own `origins`."""
+        """Put secrets back into the reply: these, and those that the recording locates in the case."""
         if not recording.masked:
             return Replay(recording, recording.http, is_new=False)
         secrets = (read_origins(recording.origins, request.case) if request.case else {}) | secrets
         reply = change_reply(recording.reply, partial(restore, secrets=secrets))
-        if request.role in ACTORS and numbers_in(reply) & set(recording.masked):
+        if request.role in CONVERSATION_ROLES and numbers_in(reply) & set(recording.masked):
             self.given_placeholders.add((request.case_id, request.trial))
         return Replay(recording, recording.model_copy(update={"reply": reply}).http, is_new=False)
 
 
 def _for_endpoint(recordings: list[Recording], endpoint: str, *, any_endpoint: bool) -> list[Recording]:
-    """The endpoint's own, or else those of version 1, which name none."""
+    """Choose the endpoint's own recordings, or else those of version 1, which name no endpoint."""
     for name in (endpoint, ""):
         if found := [each for each in recordings if each.endpoint == name]:
             return found

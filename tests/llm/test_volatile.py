@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit import UsageError
-from evalkit.llm.clock import find_current, find_mentions
+from evalkit.llm.volatile import find_current, find_mentions
 from tests.support.judging import verdicts
 from tests.support.project import case, outcomes
 

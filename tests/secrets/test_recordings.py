@@ -7,7 +7,7 @@ import pytest
 
 from evalkit import ToolLoop
 from evalkit.core.secrets import Redactor
-from evalkit.llm.masked_replies import mask_reply, whole_texts
+from evalkit.llm.masking import mask_reply, whole_texts
 from evalkit.traces import read_reply
 from tests.support.judging import verdicts
 from tests.support.model_server import call

@@ -5,8 +5,6 @@ import errno
 import hashlib
 import os
 import re
-import shlex
-import shutil
 from functools import partial
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -18,31 +16,45 @@ from evalkit.agents.command.answer import (
     ANSWER_FILE,
     find_answer,
     read_answer_file,
+    read_replies,
     trace_or_text,
 )
-from evalkit.agents.command.load_errors import load_error
-from evalkit.agents.command.process import MOST_OUTPUT, Finished, Output, fixture_variables, run_program
-from evalkit.agents.command.replies import read_replies
+from evalkit.agents.command.patterns import find_load_error
+from evalkit.agents.command.process import (
+    MAX_OUTPUT,
+    SCRIPT,
+    Output,
+    ProgramResult,
+    fixture_variables,
+    run_program,
+    split_command,
+)
 from evalkit.agents.endings import Ended, tells_of_an_outage
-from evalkit.capture.keys import placeholder_keys, refuse_if_about_a_key, refuse_run
+from evalkit.capture.keys import AZURE_URL, placeholder_keys, refuse_if_about_a_key, refuse_run
+from evalkit.capture.proxy import Proxy, find_upstreams
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial
-from evalkit.capture.upstreams import AZURE_CONFLICT, TWO_CLIENTS, upstreams, without_openai
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.secrets import secret_named_in, unnumber
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending
+from evalkit.llm.endpoint import USUAL_KEY
 
 _PLACEHOLDER = re.compile(r"\{(input|model)\}")
-_SCRIPT = re.compile(r"[^-{][^{]*\.(py|[cm]?[jt]s|sh|rb|php)")
 # By interpreter: the option whose value is run as code.
 _CODE_OPTIONS = {
     r"(ba|da|z|k|fi)?sh|python[\d.]*": r"-[a-zA-Z]*c",
     r"node|bun|ruby|perl": r"-[a-z]*e|-p|--eval|--print",
 }
 # EX_TEMPFAIL of sysexits.h.
-_NOT_MY_FAULT = 75
+_TEMPORARY_FAILURE = 75
+# Node's `AzureOpenAI` reads OPENAI_BASE_URL too, and says this if it is also given an endpoint.
+_AZURE_CONFLICT = "baseURL and endpoint are mutually exclusive"
+_TWO_CLIENTS = (
+    "AzureOpenAI refuses an `endpoint` beside OPENAI_BASE_URL, through which the program's other calls are "
+    f"seen. Leave `endpoint` out: the client finds it in {AZURE_URL}"
+)
 
 
 class CommandAgent(Agent):
@@ -103,25 +115,31 @@ class CommandAgent(Agent):
             raise Undecided('`answer` under [command] is "model", and no model was seen to give one')
         return replies.last
 
-    async def _run_proxied(self, text: str, trial: Trial, environment: dict[str, str]) -> Finished:
+    async def _run_proxied(self, text: str, trial: Trial, environment: dict[str, str]) -> ProgramResult:
         """A program whose Azure client refuses OPENAI_BASE_URL is started again without it."""
-        from evalkit.capture.proxy import Proxy
-
         proxy = await trial.session.opened(Proxy, Proxy)
         output, azure_only = Output(), self._is_azure_only
-        async with proxy.serving(trial, upstreams(trial.session), output.note_request) as base_urls:
-            proxied = without_openai(environment | base_urls) if azure_only else environment | base_urls
+        async with proxy.serving(trial, find_upstreams(trial.session), output.note_request) as base_urls:
+            proxied = environment | base_urls
+            if azure_only:
+                del proxied["OPENAI_BASE_URL"]
+                # Or an OpenAI client would make its calls unseen. dotenv would put back a key that is absent.
+                proxied[USUAL_KEY] = ""
             finished = await self._run(text, trial, proxied, output)
-        if not azure_only and AZURE_CONFLICT in (finished.complaint if finished.code else finished.stderr):
+        if not azure_only and _AZURE_CONFLICT in (
+            finished.error_output if finished.code else finished.stderr
+        ):
             if trial.model_calls.made:
-                raise refuse_run(trial.session, TWO_CLIENTS)
+                raise refuse_run(trial.session, _TWO_CLIENTS)
             self._is_azure_only = True
             return await self._run_proxied(text, trial, environment)
         if azure_only and re.search(r"\bOPENAI_(API_KEY|BASE_URL)", finished.stderr):
-            raise refuse_run(trial.session, TWO_CLIENTS)
+            raise refuse_run(trial.session, _TWO_CLIENTS)
         return finished
 
-    async def _run(self, text: str, trial: Trial, environment: dict[str, str], output: Output) -> Finished:
+    async def _run(
+        self, text: str, trial: Trial, environment: dict[str, str], output: Output
+    ) -> ProgramResult:
         variable = self._settings.command.input_env
         environment = environment | ({variable: text} if variable else {})
         stdin = b"" if self._takes_argument or variable else text.encode()
@@ -140,18 +158,18 @@ class CommandAgent(Agent):
         )
 
     async def _refuse_if_it_cannot_start(
-        self, finished: Finished, text: str, trial: Trial, environment: dict[str, str]
+        self, finished: ProgramResult, text: str, trial: Trial, environment: dict[str, str]
     ) -> None:
-        """A load error that another input does not bring is a crash on this one."""
-        if self._has_started or not (error := load_error(finished)):
+        """End the run if a load error comes with another input too. If not, it is a crash on this one."""
+        if self._has_started or not (error := find_load_error(finished)):
             return
         # With its model out of reach, and an input that is valid as text, as JSON and as code.
-        no_model = dict.fromkeys(upstreams(trial.session), "evalkit://no-model")
+        no_model = dict.fromkeys(find_upstreams(trial.session), "evalkit://no-model")
         other = environment | no_model | {"EVALKIT_CASE_ID": "", "EVALKIT_TRIAL": "0"}
         again = await self._run("1" if text == "0" else "0", trial, other, Output())
-        self._has_started |= load_error(again) != error
+        self._has_started |= find_load_error(again) != error
         if not self._has_started:
-            raise refuse_run(trial.session, f"the program cannot start: {_last_words(finished, trial)}")
+            raise refuse_run(trial.session, f"the program cannot start: {_error_tail(finished, trial)}")
 
     def _arguments(self, text: str, trial: Trial) -> list[str]:
         def value(placeholder: re.Match[str]) -> str:
@@ -175,16 +193,16 @@ class CommandAgent(Agent):
             "EVALKIT_HISTORY": to_json(trial.history),
         }
 
-    def _failure(self, finished: Finished, text: str, trial: Trial) -> Exception:
+    def _failure(self, finished: ProgramResult, text: str, trial: Trial) -> Exception:
         if finished.code is None:
-            return Ended(Ending.CRASH, f"the program printed more than {MOST_OUTPUT >> 20} MB, and was ended")
+            return Ended(Ending.CRASH, f"the program printed more than {MAX_OUTPUT >> 20} MB, and was ended")
         how = f"exited with code {finished.code}" if finished.code > 0 else f"died of signal {-finished.code}"
-        last_words = _last_words(finished, trial)
-        said = f"the program {how}: {last_words}".removesuffix(": ")
+        error_tail = _error_tail(finished, trial)
+        said = f"the program {how}: {error_tail}".removesuffix(": ")
         calls = trial.model_calls.made
         if calls and (error := calls[-1].error) and error.overflow:
             return Ended(Ending.CONTEXT_OVERFLOW, error.message)
-        if finished.code == _NOT_MY_FAULT or tells_of_an_outage(last_words.rpartition("\n")[2]):
+        if finished.code == _TEMPORARY_FAILURE or tells_of_an_outage(error_tail.rpartition("\n")[2]):
             return Undecided(said)
         if text.startswith("-") and "{input}" in self._words and "--" not in self._words and not calls:
             return Undecided(
@@ -194,7 +212,7 @@ class CommandAgent(Agent):
 
     def _would_run_the_input(self) -> bool:
         # What follows a script or a module is its own options.
-        words = list(takewhile(lambda word: word != "-m" and not _SCRIPT.fullmatch(word), self._words))
+        words = list(takewhile(lambda word: word != "-m" and not SCRIPT.fullmatch(word), self._words))
         for interpreter, option in _CODE_OPTIONS.items():
             code = next((word for flag, word in pairwise(words) if re.fullmatch(option, flag)), "")
             if "{input}" in code and any(re.fullmatch(interpreter, Path(word).name) for word in words):
@@ -202,25 +220,11 @@ class CommandAgent(Agent):
         return False
 
 
-def _last_words(finished: Finished, trial: Trial) -> str:
-    masked = _mask(trial, finished.complaint)
+def _error_tail(finished: ProgramResult, trial: Trial) -> str:
+    masked = _mask(trial, finished.error_output)
     return "…" * (len(masked) > 600) + masked[-600:]
 
 
 def _mask(trial: Trial, text: str) -> str:
-    """For text that is about to be cut, since half a key is no longer recognised."""
+    """Mask a text before it is cut, since half a key is no longer recognised."""
     return unnumber(trial.session.gateway.redactor.text(text))
-
-
-def split_command(command: str, root: Path) -> list[str]:
-    """The words, quoted as in a shell. Raises ValueError unless the program is there to be run in `root`."""
-    # On Windows a backslash is part of a path.
-    words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
-    if not words:
-        raise ValueError("no program is named")
-    program = words[0] if Path(words[0]).name == words[0] else str(root.absolute() / words[0])
-    if (found := shutil.which(program)) is None:
-        raise ValueError(f"{words[0]} is not a program that can be run: look at its path and permissions")
-    if words[1:] and _SCRIPT.fullmatch(words[1]) and not (root / words[1]).exists():
-        raise ValueError(f"{root / words[1]} does not exist")
-    return [found, *words[1:]]

@@ -1,8 +1,10 @@
-"""Runs a program in a process group of its own, and leaves none of that group behind."""
+"""Runs a program in a process group of its own, and ends the whole group afterwards."""
 
 import asyncio
 import os
 import re
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,15 +13,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-MOST_OUTPUT = 16 * 2**20
+MAX_OUTPUT = 16 * 2**20
+SCRIPT = re.compile(r"[^-{][^{]*\.(py|[cm]?[jt]s|sh|rb|php)")
 _STDERR_KEPT = 8192
 # For output that is still on its way when the program exits. A child may hold the pipes for good.
 _DRAIN_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Finished:
-    # Negative for a signal. None: it was ended for printing more than `MOST_OUTPUT`.
+class ProgramResult:
+    # Negative for a signal. None: it was ended for printing more than `MAX_OUTPUT`.
     code: int | None
     stdout: str
     # Only the end.
@@ -28,16 +31,16 @@ class Finished:
     before_last_request: int
 
     @property
-    def complaint(self) -> str:
-        """Where a program that failed says why, without the frames of Node's own that would bury it."""
+    def error_output(self) -> str:
+        """What a failed program printed about it, without the stack frames of Node's internals."""
         printed = self.stderr.strip() or self.stdout[-_STDERR_KEPT:].strip()
         return re.sub(r"\n +at .*\bnode:internal/.*", "", printed)
 
 
 async def run_program(
     arguments: Sequence[str], stdin: bytes, folder: Path, environment: Mapping[str, str], output: "Output"
-) -> Finished:
-    """Raises OSError if it cannot start. Cancelling ends the whole group."""
+) -> ProgramResult:
+    """Run the program to its end. Raises OSError if it cannot start. Cancelling ends the whole group."""
     transport, _ = await asyncio.get_running_loop().subprocess_exec(
         lambda: output, *arguments, cwd=folder, env=environment, start_new_session=True
     )
@@ -56,7 +59,7 @@ async def run_program(
             await asyncio.wait([output.exited], timeout=_DRAIN_SECONDS)
         finally:
             transport.close()
-    return Finished(
+    return ProgramResult(
         None if output.flooded.done() else transport.get_returncode(),
         output.stdout.decode("utf-8-sig", "replace"),
         output.stderr.decode("utf-8", "replace"),
@@ -81,7 +84,7 @@ class Output(asyncio.SubprocessProtocol):
             self.stderr = (self.stderr + data)[-_STDERR_KEPT:]
         elif not self.flooded.done():
             self.stdout += data
-            if len(self.stdout) > MOST_OUTPUT:
+            if len(self.stdout) > MAX_OUTPUT:
                 self.flooded.set_result(None)
 
     def process_exited(self) -> None:
@@ -100,6 +103,20 @@ def _end_group(leader: int) -> None:
 
 
 def fixture_variables(world: object) -> dict[str, str]:
-    """The `env` of a trial's world: how a fixture tells another process where that world is."""
+    """The `env` of a fixture's world: the variables that tell another process where to find it."""
     variables = world.get("env") if isinstance(world, dict) else getattr(world, "env", None)
     return {name: str(value) for name, value in variables.items()} if isinstance(variables, Mapping) else {}
+
+
+def split_command(command: str, root: Path) -> list[str]:
+    """Split a command as a shell does. Raises ValueError unless the program can be run in `root`."""
+    # On Windows a backslash is part of a path.
+    words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+    if not words:
+        raise ValueError("no program is named")
+    program = words[0] if Path(words[0]).name == words[0] else str(root.absolute() / words[0])
+    if (found := shutil.which(program)) is None:
+        raise ValueError(f"{words[0]} is not a program that can be run: look at its path and permissions")
+    if words[1:] and SCRIPT.fullmatch(words[1]) and not (root / words[1]).exists():
+        raise ValueError(f"{root / words[1]} does not exist")
+    return [found, *words[1:]]

@@ -1,14 +1,13 @@
 """The built-in agent, for people who have only a prompt and tools."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from evalkit.agents.base import Agent
 from evalkit.agents.endings import Ended, ending_of
-from evalkit.agents.loop.dialects import Chat, Dialect, Responses, sendable
-from evalkit.agents.loop.typed_tools import FunctionTool, Tool
+from evalkit.agents.loop.dialects import Chat, Responses, repair_call
+from evalkit.agents.loop.tools import FunctionTool, Tool, list_mcp_tools
 from evalkit.capture.context import Context, context_of
 from evalkit.capture.hooks import watch
 from evalkit.capture.mocks import mocked_result
@@ -24,7 +23,7 @@ from evalkit.core.trace import Ending
 from evalkit.core.usage import total_usage
 from evalkit.llm.request import Answer
 
-_DIALECTS: dict[str, Dialect] = {"chat": Chat(), "responses": Responses()}
+_DIALECTS: dict[str, Chat | Responses] = {"chat": Chat(), "responses": Responses()}
 
 
 class ToolLoop:
@@ -55,7 +54,7 @@ class ToolLoop:
             raise ValueError(f"api is 'chat' or 'responses', not {api!r}")
         self._tools = _by_name([FunctionTool(tool) for tool in tools])
         self._servers = [mcp] if isinstance(mcp, str) else list(mcp)
-        self._manner = _Manner(Path(prompt), max_steps, max_tokens, api, stream)
+        self._options = _Options(Path(prompt), max_steps, max_tokens, api, stream)
 
     async def __call__(self, input: Any, ctx: Context) -> str:
         session = ctx._trial.session
@@ -63,19 +62,14 @@ class ToolLoop:
         return await agent.converse(input, ctx._trial)
 
     def _agent_in(self, root: Path) -> "LoopAgent":
-        tools = list(self._tools.values())
-        if self._servers:
-            from evalkit.agents.loop.mcp_tools import mcp_tools
-
-            tools += [tool for command in self._servers for tool in mcp_tools(command, root)]
+        served = [tool for command in self._servers for tool in list_mcp_tools(command, root)]
         try:
-            return LoopAgent(_by_name(tools), self._manner)
+            return LoopAgent(_by_name([*self._tools.values(), *served]), self._options)
         except ValueError as error:
             raise UsageError(f"the loop's MCP servers: {error}") from None
 
 
-@dataclass(frozen=True)
-class _Manner:
+class _Options(NamedTuple):
     prompt_file: Path
     max_steps: int
     max_tokens: int | None
@@ -84,10 +78,12 @@ class _Manner:
 
 
 class LoopAgent(Agent):
-    def __init__(self, tools: Mapping[str, Tool], manner: _Manner) -> None:
+    """A `ToolLoop` within one run."""
+
+    def __init__(self, tools: Mapping[str, Tool], options: _Options) -> None:
         self._tools = tools
-        self._manner = manner
-        self._dialect = _DIALECTS[manner.api]
+        self._options = options
+        self._dialect = _DIALECTS[options.api]
 
     @property
     def tools(self) -> list[dict[str, Any]]:
@@ -102,8 +98,8 @@ class LoopAgent(Agent):
         return ("aiohttp", "genai_prices")
 
     def identity(self, session: Session) -> Any:
-        manner = self._manner
-        return [self._prompt(session), self.tools, manner.max_steps, manner.max_tokens, manner.api]
+        options = self._options
+        return [self._prompt(session), self.tools, options.max_steps, options.max_tokens, options.api]
 
     def problems(self, session: Session) -> list[str]:
         problems = [] if session.settings.model else ["the built-in loop needs a model: give --model"]
@@ -116,28 +112,30 @@ class LoopAgent(Agent):
         return await self.converse(input, trial)
 
     async def converse(self, input: Any, trial: Trial) -> str:
-        dialect, max_steps = self._dialect, self._manner.max_steps
+        dialect, max_steps = self._dialect, self._options.max_steps
         conversation = trial.memory.setdefault(self, [])
-        conversation += dialect.asked(input)
+        conversation += dialect.input_entries(input)
         for _ in range(max_steps):
             self._check_tokens(trial)
             answer = await self._ask(conversation, trial)
             reply = answer.message
             calls = [
-                sendable(call, len(conversation) + 1, place) for place, call in enumerate(reply.tool_calls)
+                repair_call(call, len(conversation) + 1, place) for place, call in enumerate(reply.tool_calls)
             ]
-            conversation += dialect.replied(answer.http.body, reply, calls)
+            conversation += dialect.reply_entries(answer.http.body, reply, calls)
             if not calls:
                 return _final_text(reply)
             for call, sent in zip(reply.tool_calls, calls, strict=True):
-                conversation.append(dialect.result(sent["id"], await self._run_tool(call, trial)))
+                conversation.append(dialect.result_entry(sent["id"], await self._run_tool(call, trial)))
         raise Ended(Ending.MAX_STEPS, f"the loop reached its cap of {max_steps} steps with no answer")
 
     def _prompt(self, session: Session) -> str:
-        return session.once(self, lambda: read_text(session.settings.root / self._manner.prompt_file).strip())
+        return session.once(
+            self, lambda: read_text(session.settings.root / self._options.prompt_file).strip()
+        )
 
     def _check_tokens(self, trial: Trial) -> None:
-        if (cap := self._manner.max_tokens) is None:
+        if (cap := self._options.max_tokens) is None:
             return
         usage = total_usage(answer.message.usage for answer in trial.model_calls.answers)
         if usage and usage.total_tokens > cap:
@@ -146,13 +144,13 @@ class LoopAgent(Agent):
             )
 
     async def _ask(self, conversation: list[Any], trial: Trial) -> Answer:
-        """Not by the openai client, whose types would drop the fields that only one provider knows."""
-        session, context, manner = trial.session, context_of(trial), self._manner
+        """Ask the model. The openai client is not used, since it drops fields that it does not know."""
+        session, context, options = trial.session, context_of(trial), self._options
         session.require_endpoint()
-        asked = self._dialect.body(self._prompt(session), conversation, self.tools, manner.stream)
-        body = to_json({"model": context.model, **asked, **context.params}).encode()
+        asked = self._dialect.request_body(self._prompt(session), conversation, self.tools, options.stream)
+        body = to_json({"model": context.model, **asked, **session.settings.params}).encode()
         url, headers = session.endpoint.base_url + self._dialect.path, session.endpoint.headers
-        return await session.on_runners_loop(trial.model_calls.send(manner.api, url, headers, body))
+        return await session.on_runners_loop(trial.model_calls.send(options.api, url, headers, body))
 
     async def _run_tool(self, call: ToolCall, trial: Trial) -> str:
         name, args = call.function.name, parse_arguments(call.function.arguments or "")
@@ -168,7 +166,7 @@ class LoopAgent(Agent):
                     mocked_result(mock) if mock else await self._tools[name].run(checked, trial)
                 )
         except Exception as error:
-            # A tool's own failure goes back to the model. An outage inside it is not the model's to mend.
+            # A tool's own failure goes back to the model. An outage inside it ends the trial.
             if trial.model_calls.closed or ending_of(error)[0] is Ending.ERROR:
                 raise
         return run.result or ""

@@ -1,8 +1,8 @@
-"""How the built-in loop spells a conversation in each API that it speaks."""
+"""Builds the built-in loop's requests, for Chat Completions and for Responses."""
 
 import json
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from evalkit.agents.inputs import Json, as_chat, as_items, call_item, result_item
 from evalkit.core.message import Message, ToolCall
@@ -11,36 +11,25 @@ from evalkit.traces.wire import responses
 from evalkit.traces.wire.event_stream import read_events
 
 
-class Dialect(Protocol):
-    path: str
-
-    def asked(self, input: Any) -> list[Any]:
-        """A case's input as entries of the conversation."""
-
-    def body(self, prompt: str, conversation: list[Any], tools: Sequence[Json], stream: bool) -> Json: ...
-
-    def replied(self, content: bytes, reply: Message, calls: Sequence[Json]) -> list[Any]:
-        """The reply as it goes back to the model. `calls` are its calls as `sendable` gives them."""
-
-    def result(self, call_id: str, text: str) -> Json: ...
-
-
 class Chat:
     path = "/chat/completions"
 
-    def asked(self, input: Any) -> list[Any]:
+    def input_entries(self, input: Any) -> list[Any]:
         return as_chat(input)
 
-    def body(self, prompt: str, conversation: list[Any], tools: Sequence[Json], stream: bool) -> Json:
+    def request_body(self, prompt: str, conversation: list[Any], tools: Sequence[Json], stream: bool) -> Json:
         body: Json = {"messages": [{"role": "system", "content": prompt}, *conversation]}
         if tools:
             body["tools"] = list(tools)
         return body | {"stream": True, "stream_options": {"include_usage": True}} if stream else body
 
-    def replied(self, content: bytes, reply: Message, calls: Sequence[Json]) -> list[Any]:
-        """Unknown fields go back too: DeepSeek needs its `reasoning_content`, and Gemini its signatures."""
+    def reply_entries(self, content: bytes, reply: Message, calls: Sequence[Json]) -> list[Any]:
+        """The reply as it goes back to the model, with `calls` from `repair_call`.
+
+        Unknown fields go back too: DeepSeek needs its `reasoning_content`, and Gemini its signatures.
+        """
         chunks = _events(content)
-        received = _joined(chunks, reply) if chunks else json.loads(content)["choices"][0]["message"]
+        received = _join_chunks(chunks, reply) if chunks else json.loads(content)["choices"][0]["message"]
         message = {
             key: value for key, value in received.items() if key not in ("tool_calls", "function_call")
         }
@@ -51,7 +40,7 @@ class Chat:
             ]
         return [message | {"role": "assistant"}]
 
-    def result(self, call_id: str, text: str) -> Json:
+    def result_entry(self, call_id: str, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call_id, "content": text}
 
 
@@ -60,29 +49,30 @@ class Responses:
 
     path = "/responses"
 
-    def asked(self, input: Any) -> list[Any]:
+    def input_entries(self, input: Any) -> list[Any]:
         return as_items(input)
 
-    def body(self, prompt: str, conversation: list[Any], tools: Sequence[Json], stream: bool) -> Json:
+    def request_body(self, prompt: str, conversation: list[Any], tools: Sequence[Json], stream: bool) -> Json:
         body: Json = {"instructions": prompt, "input": conversation}
         if tools:
             # Strict is this API's default, and would make every optional argument required.
             body["tools"] = [{"type": "function", **tool["function"], "strict": False} for tool in tools]
         return body | {"stream": True} if stream else body
 
-    def replied(self, content: bytes, reply: Message, calls: Sequence[Json]) -> list[Any]:
-        events, mended = _events(content), iter(calls)
+    def reply_entries(self, content: bytes, reply: Message, calls: Sequence[Json]) -> list[Any]:
+        events, repaired = _events(content), iter(calls)
         output = (responses.assemble(events) if events else json.loads(content))["output"]
         return [
-            item | call_item(next(mended)) if item.get("type") == "function_call" else item for item in output
+            item | call_item(next(repaired)) if item.get("type") == "function_call" else item
+            for item in output
         ]
 
-    def result(self, call_id: str, text: str) -> Json:
+    def result_entry(self, call_id: str, text: str) -> Json:
         return result_item(call_id, text)
 
 
-def sendable(call: ToolCall, step: int, place: int) -> Json:
-    """Servers omit ids, and some refuse a history that holds arguments which they cannot parse."""
+def repair_call(call: ToolCall, step: int, place: int) -> Json:
+    """Give a tool call an id and valid arguments, without which a server may refuse it as history."""
     arguments = call.function.arguments
     return {
         "id": call.id or f"call_{step}_{place}",
@@ -95,11 +85,13 @@ def sendable(call: ToolCall, step: int, place: int) -> Json:
 
 
 def _events(content: bytes) -> list[Json]:
-    """None at all for a reply that is not a stream."""
+    """A stream's events, or none for a reply that is not a stream."""
+    if content.startswith(b"{"):
+        return []
     return [json.loads(data) for _, data in read_events(content.decode("utf-8-sig", "replace")) if data]
 
 
-def _joined(chunks: Sequence[Json], reply: Message) -> Json:
+def _join_chunks(chunks: Sequence[Json], reply: Message) -> Json:
     """The message that a stream stands for, with the fields that only its provider knows."""
     message: Json = {}
     extras: dict[str | None, Json] = {}

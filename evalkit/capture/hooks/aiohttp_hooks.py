@@ -1,8 +1,8 @@
 """The hook for aiohttp: a client middleware that comes after the session's own."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from http.client import responses
+from inspect import signature
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -32,10 +32,10 @@ def _hook_request(request: Callable[..., Any]) -> Callable[..., Any]:
 
 
 async def _middleware(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
-    async def send_outgoing(outgoing: HttpRequest) -> OpenResponse:
-        request.url = request.original_url = URL(outgoing.url, encoded=True)
-        request.headers = CIMultiDict({"host": request.url.host_port_subcomponent or "", **outgoing.headers})
-        await request.update_body(outgoing.content)
+    async def open_response(sent: HttpRequest) -> OpenResponse:
+        request.url = request.original_url = URL(sent.url, encoded=True)
+        request.headers = CIMultiDict({"host": request.url.host_port_subcomponent or "", **sent.headers})
+        await request.update_body(sent.content)
         response = await send(request)
         return OpenResponse(
             response.status, response.headers, response.content.iter_any(), response.wait_for_close
@@ -43,28 +43,26 @@ async def _middleware(request: ClientRequest, send: ClientHandlerType) -> Client
 
     if not (request.body and may_be_model_call(request.method, request.url.raw_path)):
         return await send(request)
-    outgoing = HttpRequest(str(request.url), request.headers, await request.body.as_bytes())
-    reply = await intercept_async(outgoing, send_outgoing)
+    asked = HttpRequest(str(request.url), request.headers, await request.body.as_bytes())
+    reply = await intercept_async(asked, open_response)
     return await send(request) if reply is None else _response(request, reply)
 
 
 def _response(request: ClientRequest, reply: Reply) -> ClientResponse:
     # The constructor's parameters differ between releases.
-    known = {"method": "POST", "url": request.url, "request_info": request.request_info, "traces": []}
-    known |= {
+    known = {
+        "method": "POST",
+        "url": request.url,
+        "request_info": request.request_info,
+        "traces": [],
         "loop": request.loop,
         "session": request.session,
         "stream_writer": SimpleNamespace(output_size=0),
     }
-    arguments: dict[str, Any] = {
-        name: known.get(name) for name in inspect.signature(ClientResponse).parameters
-    }
+    arguments: dict[str, Any] = {name: known.get(name) for name in signature(ClientResponse).parameters}
     response = request.response_class(**arguments)
-    response.version, response.status, response.reason = (
-        HttpVersion11,
-        reply.status,
-        responses.get(reply.status, ""),
-    )
+    response.version, response.status = HttpVersion11, reply.status
+    response.reason = responses.get(reply.status, "")
     response._headers = CIMultiDictProxy(CIMultiDict(reply.headers))
     response._raw_headers = tuple(
         (name.encode(), value.encode(errors="replace")) for name, value in reply.headers.items()

@@ -16,7 +16,7 @@ from evalkit.capture.trial import outside_trials, possible_trials
 from evalkit.llm.request import HttpRequest
 from evalkit.traces import protocol_of
 
-# Where a connection keeps the response, or the fault, that `getresponse` is to give.
+# Where a connection keeps the response, or the exception, that `getresponse` is to give.
 _OUTCOME = "_evalkit_outcome"
 
 
@@ -68,29 +68,27 @@ def _hook_request(request: Callable[..., None]) -> Callable[..., None]:
         headers = headers or {}
         if not may_be_model_call(method, url):
             return request(connection, method, url, body, headers, **options)
-        origin, has_left = _origin(connection), False
+        origin, was_sent = _origin(connection), False
 
-        def send(outgoing: HttpRequest) -> OpenResponse:
-            nonlocal has_left
-            own, target = _route(connection, origin, url, outgoing.url)
-            request(own, "POST", target, outgoing.content, outgoing.headers)
-            has_left = True
+        def send(sent: HttpRequest) -> OpenResponse:
+            nonlocal was_sent
+            own, target = _route(connection, origin, url, sent.url)
+            request(own, "POST", target, sent.content, sent.headers)
+            was_sent = True
             response = own.getresponse()
             return OpenResponse(response.status, response.headers, _read_chunks(response), response.close)
 
-        outgoing = build_request(
-            origin, url, headers, body.encode("latin-1") if isinstance(body, str) else body
-        )
+        asked = build_request(origin, url, headers, body.encode("latin-1") if isinstance(body, str) else body)
         try:
-            reply = intercept(outgoing, send)
+            reply = intercept(asked, send)
         except Exception as error:
-            if not has_left:
+            if not was_sent:
                 raise
             return setattr(connection, _OUTCOME, error)
         if reply is not None:
             return setattr(connection, _OUTCOME, build_response(reply))
         with outside_trials():
-            return request(connection, method, url, outgoing.content, headers, **options)
+            return request(connection, method, url, asked.content, headers, **options)
 
     return request_or_intercept
 
@@ -108,7 +106,7 @@ def _hook_getresponse(getresponse: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _hook_putrequest(putrequest: Callable[..., None]) -> Callable[..., None]:
-    """A request that is written piece by piece has begun to leave before its body is known."""
+    """A request that is written piece by piece cannot be intercepted, so note it as unreadable."""
 
     def note_and_put(connection: Any, method: str, url: str, *args: Any, **options: Any) -> None:
         is_plain = type(connection).__module__ == client.__name__

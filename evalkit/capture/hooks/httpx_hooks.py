@@ -23,7 +23,7 @@ def hooks(httpx: ModuleType) -> Iterator[Hook]:
 
 
 async def close_connections(session: Session) -> None:
-    """A client made at import time outlives the run, with idle connections that are tied to its loop."""
+    """Close idle async connections. Their client may outlive the run, but their event loop does not."""
     closing = [
         asyncio.wrap_future(asyncio.run_coroutine_threadsafe(transport.aclose(), loop))
         for transport, loop in _used_transports(session).items()
@@ -42,9 +42,11 @@ def _hook_standard_async(httpx: ModuleType, send: Callable[..., Any]) -> Callabl
 
 
 def _hook_custom(httpx: ModuleType, choose: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a custom transport, which the hooks on the standard ones would miss."""
+
     def choose_transport(client: Any, url: Any) -> Any:
         transport = choose(client, url)
-        if not may_be_model_call("POST", url.path) or _is_seen_further_on(httpx, transport):
+        if not may_be_model_call("POST", url.path) or _is_seen_downstream(httpx, transport):
             return transport
         return SimpleNamespace(
             handle_request=lambda request: _handle(httpx, transport.handle_request, request),
@@ -56,7 +58,7 @@ def _hook_custom(httpx: ModuleType, choose: Callable[..., Any]) -> Callable[...,
     return choose_transport
 
 
-def _is_seen_further_on(httpx: ModuleType, transport: Any, depth: int = 4) -> bool:
+def _is_seen_downstream(httpx: ModuleType, transport: Any, depth: int = 4) -> bool:
     """Whether the transport is a standard one, an app in this process or `ctx.client`'s, or wraps such a one.
 
     A wrapper may change the request, and an app makes model calls of its own.
@@ -67,32 +69,31 @@ def _is_seen_further_on(httpx: ModuleType, transport: Any, depth: int = 4) -> bo
         return True
     held = getattr(transport, "__dict__", {}).values() if depth else ()
     inner = (each for each in held if isinstance(each, httpx.BaseTransport | httpx.AsyncBaseTransport))
-    return any(_is_seen_further_on(httpx, each, depth - 1) for each in inner)
+    return any(_is_seen_downstream(httpx, each, depth - 1) for each in inner)
 
 
 def _handle(httpx: ModuleType, send: Callable[..., Any], request: Any) -> Any:
-    def send_outgoing(outgoing: HttpRequest) -> OpenResponse:
-        response = send(_request(httpx, outgoing, request))
+    def open_response(sent: HttpRequest) -> OpenResponse:
+        response = send(_request(httpx, sent, request))
         return OpenResponse(response.status_code, response.headers, response.iter_bytes(), response.close)
 
     if not may_be_model_call(request.method, request.url.path):
         return send(request)
-    reply = intercept(HttpRequest(str(request.url), request.headers, request.read()), send_outgoing)
+    reply = intercept(HttpRequest(str(request.url), request.headers, request.read()), open_response)
     return send(request) if reply is None else _response(httpx, reply)
 
 
 async def _handle_async(httpx: ModuleType, send: Callable[..., Any], request: Any, pool: Any = None) -> Any:
     """`pool` is the transport, if its connections are to be closed with the run."""
 
-    async def send_outgoing(outgoing: HttpRequest) -> OpenResponse:
-        response = await send(_request(httpx, outgoing, request))
+    async def open_response(sent: HttpRequest) -> OpenResponse:
+        response = await send(_request(httpx, sent, request))
         return OpenResponse(response.status_code, response.headers, response.aiter_bytes(), response.aclose)
 
     if not may_be_model_call(request.method, request.url.path):
         return await send(request)
-    reply = await intercept_async(
-        HttpRequest(str(request.url), request.headers, await request.aread()), send_outgoing
-    )
+    asked = HttpRequest(str(request.url), request.headers, await request.aread())
+    reply = await intercept_async(asked, open_response)
     if reply is None:
         return await send(request)
     for trial in possible_trials() if pool else ():
@@ -100,13 +101,9 @@ async def _handle_async(httpx: ModuleType, send: Callable[..., Any], request: An
     return _response(httpx, reply)
 
 
-def _request(httpx: ModuleType, outgoing: HttpRequest, original: Any) -> Any:
+def _request(httpx: ModuleType, sent: HttpRequest, original: Any) -> Any:
     return httpx.Request(
-        "POST",
-        outgoing.url,
-        headers=outgoing.headers,
-        content=outgoing.content,
-        extensions=original.extensions,
+        "POST", sent.url, headers=sent.headers, content=sent.content, extensions=original.extensions
     )
 
 

@@ -101,9 +101,10 @@ class _AgentsClient:
         try:
             # So that a library beneath the client's does not count the call again.
             with outside_trials():
-                response = await self._send(request.http) if self._loop else self._send(request.http)
+                opening = self._send(request.http)
+                response: OpenResponse = await opening if self._loop else opening
                 if not should_stream(self._trial, request, response.status):
-                    return await OpenResponse.read(response, is_async=self._loop is not None)
+                    return await response.read(is_async=self._loop is not None)
         except Exception as error:  # noqa: BLE001 - each library has exceptions of its own
             self.error = error
             raise _connection_error(request.url, error) from None

@@ -1,4 +1,4 @@
-"""Changes to other people's classes that last as long as any run needs them, and no longer."""
+"""Temporary patches to other libraries' classes, also to libraries that are not imported yet."""
 
 import sys
 import threading
@@ -19,7 +19,7 @@ _originals: dict[tuple[type, str], Any] = {}
 
 @contextmanager
 def patched(owner: type, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    """Runs that overlap share one patch, so `wrap` must not depend on the run."""
+    """Replace a method inside the block. Overlapping runs share the patch, so `wrap` must suit any run."""
     key = owner, name
     with _lock:
         if not _users[key]:
@@ -37,7 +37,7 @@ def patched(owner: type, name: str, wrap: Callable[[Any], Any]) -> Iterator[None
 
 @contextmanager
 def when_imported(names: Sequence[str], then: Callable[[ModuleType], None]) -> Iterator[None]:
-    """Calls `then` with each module: now if it is loaded, or else if and when someone imports it."""
+    """Call `then` with each module: now if it is loaded, or else when it is imported inside the block."""
     finder = _ImportWatcher(names, then)
     sys.meta_path.insert(0, finder)
     try:
@@ -62,10 +62,10 @@ class _ImportWatcher:
         if spec and spec.loader:
             load = spec.loader.exec_module
 
-            def load_and_tell(module: ModuleType) -> None:
+            def load_and_notify(module: ModuleType) -> None:
                 load(module)
                 if module.__name__ == name and self in sys.meta_path:
                     self._then(module)
 
-            spec.loader.exec_module = load_and_tell  # type: ignore[method-assign]
+            spec.loader.exec_module = load_and_notify  # type: ignore[method-assign]
         return spec

@@ -29,11 +29,11 @@ def _hook_urlopen(urllib3: ModuleType, urlopen: Callable[..., Any]) -> Callable[
             return urlopen(pool, method, url, *args, **options)
         options |= zip(names, args, strict=False)
         origin = origin_of(pool.scheme, pool.host, pool.port)
-        outgoing = build_request(origin, url, options.get("headers") or pool.headers, options.get("body"))
-        reply = intercept(outgoing, partial(_send, urllib3, urlopen, pool, origin, url, options))
+        asked = build_request(origin, url, options.get("headers") or pool.headers, options.get("body"))
+        reply = intercept(asked, partial(_send, urllib3, urlopen, pool, origin, url, options))
         if reply is None:
             with outside_trials():
-                return urlopen(pool, method, url, **options | {"body": outgoing.content})
+                return urlopen(pool, method, url, **options | {"body": asked.content})
         response = build_response(reply)
         return urllib3.HTTPResponse(
             response,
@@ -57,14 +57,14 @@ def _send(
     origin: str,
     target: str,
     options: dict[str, Any],
-    outgoing: HttpRequest,
+    sent: HttpRequest,
 ) -> OpenResponse:
-    is_for_proxy = not target.startswith("/") and outgoing.url.startswith("http:")
-    if not (is_for_proxy or outgoing.url.startswith(f"{origin}/")):
+    is_for_proxy = not target.startswith("/") and sent.url.startswith("http:")
+    if not (is_for_proxy or sent.url.startswith(f"{origin}/")):
         # The run has moved the request to another server.
-        pool = urllib3.connection_from_url(outgoing.url)
-    target = outgoing.url if is_for_proxy else urllib3.util.parse_url(outgoing.url).request_uri
-    own = {"body": outgoing.content, "headers": outgoing.headers, "chunked": False}
+        pool = urllib3.connection_from_url(sent.url)
+    target = sent.url if is_for_proxy else urllib3.util.parse_url(sent.url).request_uri
+    own = {"body": sent.content, "headers": sent.headers, "chunked": False}
     response = urlopen(
         pool, "POST", target, **options | own | {"preload_content": False, "release_conn": False}
     )

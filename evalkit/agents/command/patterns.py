@@ -1,6 +1,8 @@
-"""What the look of a line says: that a logger or a launcher wrote it, or that one may have."""
+"""Recognises a program's output by its look: lines of a log, and errors from loading its code."""
 
 import re
+
+from evalkit.agents.command.process import ProgramResult
 
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])|[^\n]?\x08")
 _NPM_BANNER = re.compile(r"\A(\n> .+\n> (?s:.+?)\n\n)+")
@@ -33,15 +35,32 @@ _LIKE_A_LOG = (
 )
 _IS_LOG, _MAY_BE_LOG = (re.compile("|".join(shapes)) for shapes in (_LOG_FORMATS, _LIKE_A_LOG))
 
+# What interpreters and launchers say of code that they cannot find, parse or import.
+_LOAD_ERRORS = {
+    "python": r"\b(ModuleNotFound|Import|Syntax|Indentation|Tab)Error\b|No module named|can't (open|find) ",
+    "node": r"Cannot find (module|package)|\bERR_(MODULE_NOT_FOUND|UNKNOWN_FILE_EXTENSION|REQUIRE_ESM)"
+    r"|\bERR_(PACKAGE_PATH_NOT_EXPORTED|UNSUPPORTED_DIR_IMPORT)|not defined in ES module scope|: bad option",
+    "typescript": r"Transform failed|\berror TS\d+|Module not found",
+    "launchers": r"Missing script|Could not read package\.json|could not determine executable"
+    r"|Failed to spawn|No rule to make target",
+    "sh": r"[Ss]yntax error|unexpected EOF while|: (cannot|Can't) open ",
+    "go, rust": r"^# command-line-arguments|no required module provides|could not compile",
+    "java": r"Could not find or load main class|Unable to access jarfile|NoClassDefFoundError",
+    "ruby, perl, php": r"\(LoadError\)|Can't locate |Could not open input file",
+}
+_LOAD_ERROR = re.compile("|".join(_LOAD_ERRORS.values()), re.MULTILINE)
+# A shell's codes for a command that cannot be run, and for one that is not found.
+_SHELL_CODES = (126, 127)
 
-def as_shown(output: str) -> str:
+
+def strip_terminal_codes(output: str) -> str:
     """What a terminal would be left showing: no colours, and nothing that was written over."""
     lines = _ESCAPE.sub("", output).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 def without_npm_banner(output: str) -> str:
-    """It repeats the command, and so the input."""
+    """npm's banner repeats the command, and with it the input."""
     return _NPM_BANNER.sub("", output)
 
 
@@ -50,5 +69,15 @@ def is_log(line: str) -> bool:
 
 
 def may_be_log(line: str) -> bool:
-    """An answer can look like this too."""
+    """Whether the line looks like a log in a way that an answer can too."""
     return _MAY_BE_LOG.match(line.strip()) is not None
+
+
+def find_load_error(finished: ProgramResult) -> str | None:
+    """The output from a load error onwards, if there is one, without numbers such as process ids."""
+    if not finished.code:
+        return None
+    printed = strip_terminal_codes(finished.error_output)
+    if found := _LOAD_ERROR.search(printed):
+        return re.sub(r"\d+", "", printed[found.start() :])
+    return printed.rpartition("\n")[2] if finished.code in _SHELL_CODES else None
