@@ -1,1 +1,1 @@
-"""Render a run as HTML, Markdown, JUnit, CSV or terminal text."""
+"""Reports: `view` has the figures, `sections` lays them out as `blocks`, and each format renders those."""

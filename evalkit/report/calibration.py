@@ -8,8 +8,8 @@ from rich.console import Console
 
 from evalkit.core.words import percent, plural, shorten
 from evalkit.judge.calibration import Calibration, Floors, Opinion, compare_judges, overall_standing
+from evalkit.report.formatting import amount
 from evalkit.report.terminal.printer import STYLES, print_line, print_table
-from evalkit.report.wording import amount
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "agreement": ("Agreement", percent),

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from evalkit.core.check import DIMENSIONS, Status
+from evalkit.core.check import DIMENSIONS, FailureKind, Status
 from evalkit.core.result import MEASURES, CaseResults, Tally
 from evalkit.stats.intervals import Estimate, pass_at_k, pass_hat_k, rate_interval
+
+# How each trial of one case went.
+Statuses = tuple[Status, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,28 +24,33 @@ class Score:
     counts: Counter[Status]
 
     @classmethod
-    def of(cls, statuses_by_case: Iterable[list[Status]]) -> "Score":
-        shares = []
-        everything: list[Status] = []
-        for statuses in statuses_by_case:
-            shares.append((statuses.count("pass") + statuses.count("warn")) / len(statuses))
-            everything += statuses
-        return cls(rate_interval(shares), len(shares), Counter(everything))
+    def of(cls, cases: Counter[Statuses]) -> "Score":
+        """From how many cases went each way. Most cases of a large run went alike."""
+        shares: list[float] = []
+        counts: Counter[Status] = Counter()
+        for statuses, alike in cases.items():
+            shares += [(statuses.count("pass") + statuses.count("warn")) / len(statuses)] * alike
+            for status in statuses:
+                counts[status] += alike
+        return cls(rate_interval(shares), len(shares), counts)
 
 
 class Figures:
+    """Rates and averages over some cases, each worked out when it is first asked for."""
+
     def __init__(self, cases: Iterable[CaseResults]) -> None:
         self._cases = [(case, samples) for case in cases if (samples := case.samples)]
         self.samples = [result for _, samples in self._cases for result in samples]
 
     @cached_property
     def tally(self) -> Tally:
-        return Tally.of(self.samples)
+        counts = self.overall.counts if self.overall else Counter()
+        return Tally(counts["pass"], counts["fail"], counts["error"])
 
     @cached_property
     def overall(self) -> Score | None:
         """None where no trial ran."""
-        return Score.of(self._outcomes) if self._cases else None
+        return Score.of(Counter(self._outcomes)) if self._cases else None
 
     @property
     def pass_rate(self) -> float | None:
@@ -51,19 +59,21 @@ class Figures:
     @cached_property
     def dimensions(self) -> dict[str, Score]:
         """Each over the trials in which it was checked."""
-        found: dict[str, dict[str, list[Status]]] = defaultdict(lambda: defaultdict(list))
-        for result in self.samples:
-            for dimension, status in result.dimensions.items():
-                found[dimension][result.case].append(status)
-        return {name: Score.of(found[name].values()) for name in in_order(found)}
+        cases = Counter(tuple([tuple(r.dimensions.items()) for r in samples]) for _, samples in self._cases)
+        found: dict[str, Counter[Statuses]] = defaultdict(Counter)
+        for trials, alike in cases.items():
+            checked = [pair for trial in trials for pair in trial]
+            for name in dict(checked):
+                found[name][tuple(status for dimension, status in checked if dimension == name)] += alike
+        return {name: Score.of(found[name]) for name in in_order(found)}
 
     @cached_property
     def tags(self) -> dict[str, Score]:
         """The lowest rate first."""
-        found: dict[str, list[list[Status]]] = defaultdict(list)
+        found: dict[str, Counter[Statuses]] = defaultdict(Counter)
         for (case, _), outcomes in zip(self._cases, self._outcomes, strict=True):
             for tag in set(case.tags):
-                found[tag].append(outcomes)
+                found[tag][outcomes] += 1
         scores = {tag: Score.of(outcomes) for tag, outcomes in found.items()}
         return dict(sorted(scores.items(), key=lambda item: (item[1].rate.value, item[0])))
 
@@ -76,9 +86,9 @@ class Figures:
         return {k: pass_at_k(self._counts, k) for k in self._ks}
 
     @cached_property
-    def failure_kinds(self) -> list[tuple[str, int]]:
+    def failure_kinds(self) -> list[tuple[FailureKind, int]]:
         kinds = (result.diagnosis.kind for result in self.samples if result.diagnosis)
-        return Counter[str](kinds).most_common()
+        return Counter(kinds).most_common()
 
     @cached_property
     def failure_tools(self) -> list[tuple[str, int]]:
@@ -102,8 +112,8 @@ class Figures:
         }
 
     @cached_property
-    def _outcomes(self) -> list[list[Status]]:
-        return [[result.outcome for result in samples] for _, samples in self._cases]
+    def _outcomes(self) -> list[Statuses]:
+        return [tuple([result.outcome for result in samples]) for _, samples in self._cases]
 
     @cached_property
     def _counts(self) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""The cases that waver from run to run."""
+"""Past runs, for `evalkit history`: their scores, what changed before each, and which cases are flaky."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Flakiness:
         for (case_id, *_), runs in self._passes.items():
             passes = [passed for run in runs for passed in run]
             flips = sum(first != second for first, second in pairwise(passes))
-            # One flip between runs is a case that broke or was mended.
+            # One flip between runs is a case that broke or was fixed.
             if flips > 1 or any(len(set(run)) > 1 for run in runs):
                 so_far = found.get(case_id, FlakyCase(case_id, 0, 0, 0))
                 found[case_id] = FlakyCase(

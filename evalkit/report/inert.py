@@ -1,4 +1,4 @@
-"""Text from users and agents, made to stay text in each place that it is written to."""
+"""Escapes text from users and agents, so that no terminal, CI log, Markdown or spreadsheet acts on it."""
 
 import re
 
@@ -14,14 +14,14 @@ _FORMULA = re.compile(r"[\t\n]|\s*[-=+@－＝＋＠]")
 _WORD_JOINER = "\u2060"
 
 
-def printable(text: str) -> str:
-    """With characters that act rather than show spelled out, as in `\\x1b`."""
+def escape_controls(text: str) -> str:
+    """Spell out control characters, as in `\\x1b`."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def for_log(text: str) -> str:
-    """For a terminal, or the log of a CI job."""
-    return _LOG_COMMAND.sub(lambda found: found[0] + "\\", printable(text))
+    """Escape text for a terminal, or for the log of a CI job."""
+    return _LOG_COMMAND.sub(lambda found: found[0] + "\\", escape_controls(text))
 
 
 def json_for_log(line: str) -> str:
@@ -30,15 +30,17 @@ def json_for_log(line: str) -> str:
     return line.replace("##", "#\\u0023")
 
 
-def for_markdown(text: str) -> str:
-    """As part of one line of prose, or as one cell of a table."""
-    line = _MARKDOWN_LINK.sub(lambda found: found[0] + _WORD_JOINER, printable(re.sub(r"\s+", " ", text)))
+def escape_markdown(text: str) -> str:
+    """Escape text for one line of prose, or for one cell of a table."""
+    line = _MARKDOWN_LINK.sub(
+        lambda found: found[0] + _WORD_JOINER, escape_controls(re.sub(r"\s+", " ", text))
+    )
     return _MARKDOWN_SYNTAX.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", line).translate(_ENTITIES)
 
 
 def markdown_code(text: str) -> str:
     """A code span that nothing in the text can end. Not for tables, whose bars bind more tightly."""
-    line = printable(" ".join(text.split()))
+    line = escape_controls(" ".join(text.split()))
     fence = _fence(line, 1)
     return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
 
@@ -48,9 +50,9 @@ def markdown_block(text: str, language: str) -> str:
     return f"{fence}{language}\n{for_log(text)}\n{fence}"
 
 
-def for_cell(text: str) -> str:
-    """For a spreadsheet, which runs what looks like a formula."""
-    text = printable(text)
+def escape_cell(text: str) -> str:
+    """Escape text for a spreadsheet, which runs what looks like a formula."""
+    text = escape_controls(text)
     return "'" + text if _FORMULA.match(text) else text
 
 

@@ -3,13 +3,14 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalkit.core.words import shorten
-from evalkit.report.inert import printable
+from evalkit.report.inert import escape_controls
 from evalkit.report.view import CaseView, RunView
 
 _MOST_LINES = 30
 
 
 def as_junit(view: RunView) -> str:
+    """One test for each case, with failures and errors apart."""
     verdict = view.decision.verdict
     suite = Element("testsuite", name="evalkit")
     for case in view.cases:
@@ -36,7 +37,9 @@ def as_junit(view: RunView) -> str:
 
 def _add_case(suite: Element, case: CaseView, view: RunView) -> None:
     seconds = sum(result.seconds or 0 for result in case.record.results)
-    test = SubElement(suite, "testcase", classname="evalkit", name=printable(case.id), time=f"{seconds:.3f}")
+    test = SubElement(
+        suite, "testcase", classname="evalkit", name=escape_controls(case.id), time=f"{seconds:.3f}"
+    )
     if case.outcome == "pass" and not case.decision.blocking:
         return
     message = case.reason or case.decision.sentence or case.outcome
@@ -56,7 +59,7 @@ def _add_case(suite: Element, case: CaseView, view: RunView) -> None:
 
 
 def _add_finding(test: Element, tag: str, kind: str, message: str, lines: list[str]) -> None:
-    finding = SubElement(test, tag, type=kind, message=printable(shorten(message, 500)))
+    finding = SubElement(test, tag, type=kind, message=escape_controls(shorten(message, 500)))
     kept = [line[:2000] + "…" * (len(line) > 2000) for line in lines[:_MOST_LINES] if line]
     rest = [f"… and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
-    finding.text = printable("\n".join(kept + rest))
+    finding.text = escape_controls("\n".join(kept + rest))

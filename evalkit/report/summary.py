@@ -1,10 +1,11 @@
-"""A run for programs: the object that `--json` prints, and the few figures kept for trends."""
+"""A run for programs: as JSON, as a table of trials for CSV and pandas, and as JUnit XML."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from evalkit.core.check import Status
 from evalkit.core.files import shown
-from evalkit.core.result import MEASURES
+from evalkit.core.result import MEASURES, CaseResults
 from evalkit.core.run import Run
 from evalkit.core.usage import Usage, total_usage
 from evalkit.report.figures import Figures
@@ -12,7 +13,7 @@ from evalkit.report.view import RunView
 
 
 def as_json(view: RunView) -> dict[str, Any]:
-    """What is unknown is null."""
+    """What `--json` prints. What is unknown is null."""
     figures, results = view.figures, view.run.results
     return {
         "verdict": view.decision.verdict,
@@ -25,11 +26,7 @@ def as_json(view: RunView) -> dict[str, Any]:
         "pass_at_k": {str(k): chance for k, chance in figures.pass_at_k.items()},
         "trials": len(results),
         "replayed": sum(result.replayed for result in results),
-        "usage": {
-            "agent": _usage([result.usage for result in results]),
-            "judge": _usage([result.judge_usage for result in results if result.judge_usage]),
-            "simulated_user": _usage([r.simulated_user_usage for r in results if r.simulated_user_usage]),
-        },
+        "usage": {who: _usage(parts) for who, parts in view.usage.items()},
         "cases": [
             {
                 "id": case.id,
@@ -37,7 +34,7 @@ def as_json(view: RunView) -> dict[str, Any]:
                 "failed": case.tally.failed,
                 "errors": case.tally.errors,
                 "change": case.decision.change,
-                "dimensions": case.record.dimensions,
+                "dimensions": _dimensions(case.record),
             }
             for case in view.cases
         ],
@@ -53,6 +50,11 @@ def headline(run: Run) -> dict[str, Any]:
         "scores": {name: score.rate.value for name, score in figures.dimensions.items()},
         "means": {measure: figures.mean(measure) for measure in MEASURES},
     }
+
+
+def _dimensions(case: CaseResults) -> dict[str, Status]:
+    """Most cases of a large run have one trial, and so nothing to merge."""
+    return dict(case.results[0].dimensions) if len(case.results) == 1 else case.dimensions
 
 
 def _usage(parts: Sequence[Usage | None]) -> dict[str, Any] | None:

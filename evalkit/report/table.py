@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from evalkit.core.result import MEASURES
 from evalkit.core.words import shorten
 from evalkit.report.figures import in_order
-from evalkit.report.inert import for_cell
+from evalkit.report.inert import escape_cell
 from evalkit.report.view import RunView
 
 if TYPE_CHECKING:
@@ -35,12 +35,12 @@ _LONGEST_REASON = 4_000
 
 
 def as_csv(view: RunView) -> str:
-    """Begins with the byte-order mark without which Excel misreads UTF-8."""
+    """One row for each trial, after the byte-order mark without which Excel misreads UTF-8."""
     columns, rows = _table(view)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
-    writer.writerows([for_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    writer.writerows([escape_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return "\ufeff" + text.getvalue()
 
 

@@ -1,8 +1,10 @@
-"""A trace as a reader follows it: one entry after another, each call with its result."""
+"""A trace laid out for reading: one entry after another, with faults marked and long texts cut."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 from evalkit.core.check import Check
@@ -12,9 +14,14 @@ from evalkit.core.result import Result
 from evalkit.core.steps import Call, Step
 from evalkit.core.trace import UNREAD, Ending, Trace
 from evalkit.core.words import plural, shorten
-from evalkit.report.passage import Passage, Span, passage
-from evalkit.report.wording import amount, money
+from evalkit.report.formatting import amount, money
 
+# A text in pieces. It is split here and not in the browser, which counts offsets in UTF-16 units.
+Excerpt = list[tuple[Literal["text", "mark", "cut"], str]]
+Range = tuple[int, int]
+
+_AROUND_A_MARK = 80
+_MOST_MARKS = 50
 _ENDINGS = {
     Ending.MAX_STEPS: "Stopped at the cap on steps",
     Ending.MAX_TOKENS: "Stopped at the cap on tokens",
@@ -29,9 +36,9 @@ _SHORTEST_TEXT = 300
 @dataclass(slots=True)
 class CallEntry:
     name: str
-    arguments: Passage
+    arguments: Excerpt
     # None: no result was seen.
-    result: Passage | None
+    result: Excerpt | None
     failed: bool
 
 
@@ -39,24 +46,24 @@ class CallEntry:
 class Entry:
     kind: Literal["prompt", "user", "step", "aside", "ending", "cut"]
     title: str
-    text: Passage = field(default_factory=list)
+    text: Excerpt = field(default_factory=list)
     # Tokens, time and the like.
     detail: str = ""
     step: int | None = None
-    reasoning: Passage = field(default_factory=list)
+    reasoning: Excerpt = field(default_factory=list)
     calls: list[CallEntry] = field(default_factory=list)
 
 
 def transcript(trace: Trace, checks: Sequence[Check] = (), room: int | None = None) -> list[Entry]:
-    """With the words marked that `checks` point at, in about `room` characters."""
+    """The trace in about `room` characters, with the words marked that `checks` point at."""
     limit = None if room is None else _longest_text(trace, room)
-    marks: dict[int | None, list[Span]] = defaultdict(list)
+    marks: dict[int | None, list[Range]] = defaultdict(list)
     for check in checks:
         if check.span and check.status != "pass":
             marks[check.step or (trace.answer_step.number if trace.answer_step else None)].append(check.span)
     entries = [*_operations(trace, 0, limit), *_conversation(trace, marks, limit)]
     if room is not None:
-        entries = _thinned(entries, max(room // _SHORTEST_TEXT, 12), {check.step for check in checks})
+        entries = _cut_entries(entries, max(room // _SHORTEST_TEXT, 12), {check.step for check in checks})
     if trace.unread:
         entries.append(
             Entry("aside", f"Not read, and could hold a tool call: {shorten('; '.join(trace.unread))}")
@@ -64,9 +71,9 @@ def transcript(trace: Trace, checks: Sequence[Check] = (), room: int | None = No
     elif not trace.calls_captured:
         entries.append(Entry("aside", "Only the answer was captured, so any tool calls were not seen"))
     if trace.ending != Ending.COMPLETED:
-        entries.append(Entry("ending", _ENDINGS[trace.ending], passage(trace.ending_detail, limit)))
+        entries.append(Entry("ending", _ENDINGS[trace.ending], excerpt(trace.ending_detail, limit)))
     if trace.state is not None:
-        entries.append(Entry("aside", "End state", passage(as_text(trace.state), limit)))
+        entries.append(Entry("aside", "End state", excerpt(as_text(trace.state), limit)))
     return entries
 
 
@@ -85,7 +92,7 @@ def trial_detail(result: Result) -> str:
     return " · ".join(part for part in parts if isinstance(part, str))
 
 
-def _conversation(trace: Trace, marks: dict[int | None, list[Span]], limit: int | None) -> Iterator[Entry]:
+def _conversation(trace: Trace, marks: dict[int | None, list[Range]], limit: int | None) -> Iterator[Entry]:
     steps = {step.index: step for step in trace.steps}
     shown_with_call = {id(call.result) for call in trace.calls}
     for index, message in enumerate(trace.messages):
@@ -93,25 +100,25 @@ def _conversation(trace: Trace, marks: dict[int | None, list[Span]], limit: int 
             yield _step_entry(step, step is trace.answer_step, marks[step.number], limit)
             yield from _operations(trace, step.number, limit)
         elif message.role == "system":
-            yield Entry("prompt", "System prompt", passage(message.text, limit))
+            yield Entry("prompt", "System prompt", excerpt(message.text, limit))
         elif message.role == "user":
-            yield Entry("user", "User, earlier" if message.given else "User", passage(message.text, limit))
+            yield Entry("user", "User, earlier" if message.given else "User", excerpt(message.text, limit))
         elif id(message) not in shown_with_call:
             calls = [f"{call.function.name}({call.function.arguments or ''})" for call in message.tool_calls]
             title = "Tool result" if message.role == "tool" else "Agent"
             text = "\n".join([message.text, *calls]).strip()
-            yield Entry("aside", f"{title}, earlier" if message.given else title, passage(text, limit))
+            yield Entry("aside", f"{title}, earlier" if message.given else title, excerpt(text, limit))
 
 
-def _step_entry(step: Step, is_answer: bool, marks: list[Span], limit: int | None) -> Entry:
+def _step_entry(step: Step, is_answer: bool, marks: list[Range], limit: int | None) -> Entry:
     message = step.message
     return Entry(
         "step",
         f"Agent, step {step.number}" + (": the answer" if is_answer else ""),
-        passage(message.text, limit, marks),
+        excerpt(message.text, limit, marks),
         _step_detail(message),
         step.number,
-        passage(message.reasoning or "", limit),
+        excerpt(message.reasoning or "", limit),
         [_call_entry(call, limit) for call in step.calls],
     )
 
@@ -134,9 +141,9 @@ def _call_entry(call: Call, limit: int | None) -> CallEntry:
         arguments = "…" if call.raw_args is None else call.raw_args
     else:
         arguments = ", ".join(f"{key}={to_json(value)}" for key, value in call.args.items())
-    result = passage(call.result.text or "(empty)", limit) if call.result else None
+    result = excerpt(call.result.text or "(empty)", limit) if call.result else None
     failed = bool(call.result and call.result.is_error)
-    return CallEntry(shorten(call.name, 200), passage(arguments, limit), result, failed)
+    return CallEntry(shorten(call.name, 200), excerpt(arguments, limit), result, failed)
 
 
 def _operations(trace: Trace, after_step: int, limit: int | None) -> Iterator[Entry]:
@@ -144,7 +151,7 @@ def _operations(trace: Trace, after_step: int, limit: int | None) -> Iterator[En
         if operation.after_step == after_step and operation.kind != UNREAD:
             seconds = "" if operation.seconds is None else amount("latency", operation.seconds)
             title = shorten(f"{operation.kind or 'Operation'}: {operation.name}")
-            yield Entry("aside", title, passage(operation.output or "", limit), seconds)
+            yield Entry("aside", title, excerpt(operation.output or "", limit), seconds)
 
 
 def _longest_text(trace: Trace, room: int) -> int:
@@ -158,7 +165,7 @@ def _longest_text(trace: Trace, room: int) -> int:
     return max(room, *sizes, _SHORTEST_TEXT)
 
 
-def _thinned(entries: list[Entry], most: int, named_steps: set[int | None]) -> list[Entry]:
+def _cut_entries(entries: list[Entry], most: int, named_steps: set[int | None]) -> list[Entry]:
     """Of too many entries, keep the first, the last, and the steps that checks name."""
     if len(entries) <= most:
         return entries
@@ -170,3 +177,40 @@ def _thinned(entries: list[Entry], most: int, named_steps: set[int | None]) -> l
             kept.append(Entry("cut", f"{plural(left_out, 'message')} cut"))
         kept.append(entries[place])
     return kept
+
+
+def excerpt(text: str, limit: int | None = None, marks: Sequence[Range] = ()) -> Excerpt:
+    """Past about `limit` characters, keep the start, the end, and the words around each mark."""
+    size = len(text)
+    if not marks and (limit is None or size <= limit):
+        return [("text", text)] if text else []
+    marks = sorted({(start, min(end, size)) for start, end in marks if 0 <= start < min(end, size)})[
+        :_MOST_MARKS
+    ]
+    kept = [(0, size)]
+    if limit is not None and size > limit + _AROUND_A_MARK:
+        kept = [(0, limit * 3 // 4), (size - limit // 4, size)]
+        kept += [
+            (max(start - _AROUND_A_MARK, 0), min(end + _AROUND_A_MARK, start + limit, size))
+            for start, end in marks
+        ]
+    pieces: Excerpt = []
+    for start, end in pairwise(sorted({edge for span in (*kept, *marks) for edge in span})):
+        if not _within(start, kept):
+            pieces.append(("cut", f"{end - start:,} characters cut"))
+        else:
+            pieces.append(("mark" if _within(start, marks) else "text", text[start:end]))
+    return pieces
+
+
+def call_excerpt(call: str, path: str | None, limit: int | None = None) -> Excerpt:
+    """A call spelled `name(key=value, …)`, with the argument marked in which `path` lies."""
+    key = re.split(r"[.\[]", path or "")[0]
+    argument = key and re.search(
+        rf"(?:(?<=\()|(?<=, )){re.escape(key)}=.*?(?=, [\w$-]+=|\)$)", call, re.DOTALL
+    )
+    return excerpt(call, limit, [argument.span()] if argument else [])
+
+
+def _within(offset: int, spans: list[Range]) -> bool:
+    return any(start <= offset < end for start, end in spans)

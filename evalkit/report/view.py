@@ -1,4 +1,4 @@
-"""What every report says about a run, worked out once."""
+"""A run with its verdict and baseline, and what the reports need of them, each worked out once."""
 
 import shlex
 from collections import Counter
@@ -7,16 +7,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from evalkit.core.decision import CaseDecision, Change, Decision
+from evalkit.core.decision import CaseDecision, Change, Decision, Verdict
 from evalkit.core.files import shown
 from evalkit.core.result import CaseResults, Outcome, Result, Tally
 from evalkit.core.run import Run
+from evalkit.core.usage import Usage
 from evalkit.report.figures import Figures, Score, in_order
-from evalkit.report.wording import VERDICTS, dimension_name
+from evalkit.report.formatting import dimension_name
 from evalkit.store import StoredRun
 
 CaseOutcome = Outcome | Literal["not run"]
 
+_ADVICE: dict[Verdict, str] = {
+    "pass": "OK to merge",
+    "fail": "Do not merge",
+    "inconclusive": "This run cannot tell whether to merge",
+}
 # Listed even where no case checks them, so that "not checked" cannot be taken for a pass.
 _ALWAYS_SHOWN = ("tools", "completion", "hallucination", "steps", "tokens")
 _CHANGES_BY_WEIGHT: tuple[Change | None, ...] = (
@@ -28,6 +34,8 @@ _OUTCOMES_BY_WEIGHT: tuple[CaseOutcome, ...] = ("fail", "error", "not run", "pas
 
 @dataclass(slots=True)
 class CaseView:
+    """A case's trials, and what the gate decided about it."""
+
     id: str
     # A removed case has no results.
     record: CaseResults
@@ -44,7 +52,7 @@ class CaseView:
         outcome: CaseOutcome = (
             "fail" if tally.failed else "error" if tally.errors else "pass" if tally.passed else "not run"
         )
-        warned = any("warn" in result.dimensions.values() for result in record.results)
+        warned = "warn" in [status for result in record.results for status in result.dimensions.values()]
         return cls(record.id, record, decision, tally, outcome, warned)
 
     @property
@@ -67,6 +75,13 @@ class CaseView:
         if (self.outcome == "pass" and not self.warned) or (result := self.telling) is None:
             return ""
         return result.reason or next((check.reason for check in result.checks if check.status == "warn"), "")
+
+    @property
+    def passes(self) -> str:
+        """Such as "passed 0 of 10, was 5 of 5"."""
+        now, before = self.tally, self.decision.before
+        text = f"passed {now.passed} of {now.trials}" if now.trials else "not run"
+        return f"{text}, was {before.passed} of {before.trials}" if before else text
 
     @property
     def label(self) -> str:
@@ -111,7 +126,7 @@ class RunView:
             return "The checks that need no case found no fault"
         if passed and self.run.snapshot.partial:
             return "These cases pass, but the whole suite did not run"
-        return VERDICTS[self.decision.verdict]
+        return _ADVICE[self.decision.verdict]
 
     @cached_property
     def figures(self) -> Figures:
@@ -119,12 +134,22 @@ class RunView:
 
     @cached_property
     def baseline_figures(self) -> Figures | None:
-        """Over the cases of this run and by their tags now, so that like is set beside like."""
+        """Over the cases of this run and by their tags now, so that the two can be compared."""
         if self.baseline is None:
             return None
         cases = self.run.cases
         shared = (case for case in self.baseline.run.cases.values() if case.id in cases)
         return Figures(replace(case, tags=cases[case.id].tags) for case in shared)
+
+    @cached_property
+    def usage(self) -> dict[str, list[Usage | None]]:
+        """Of each trial, reruns included. For the judge and the simulated user, only where they took part."""
+        results = self.run.results
+        return {
+            "agent": [result.usage for result in results],
+            "judge": [result.judge_usage for result in results if result.judge_usage],
+            "simulated_user": [r.simulated_user_usage for r in results if r.simulated_user_usage],
+        }
 
     @cached_property
     def compared(self) -> bool:

@@ -87,7 +87,7 @@ def test_the_failure_library_has_a_page(visit, regressed):
     page.get_by_role("link", name="Failure library").click()
 
     row = page.locator("#library tr", has=page.locator("a.id"))
-    expect(row.locator("td")).to_contain_text(["open", "Seen in production.", "loop", "10 days", "fail"])
+    expect(row.locator("th, td")).to_contain_text(["open", "Seen in production.", "loop", "10 days", "fail"])
     expect(page.get_by_text("a week to a month")).to_be_visible()
     row.get_by_role("link").click()
     expect(page.locator("#case h1")).to_have_text("known")

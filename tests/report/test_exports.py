@@ -10,7 +10,7 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from evalkit.core.decision import CaseDecision, Decision, Explanation, SnapshotChange
-from evalkit.report.inert import for_markdown, markdown_code
+from evalkit.report.inert import escape_markdown, markdown_code
 from evalkit.report.junit import as_junit
 from evalkit.report.markdown import as_markdown
 from evalkit.report.table import as_csv, as_dataframe
@@ -83,7 +83,9 @@ def test_markdown_makes_no_link_image_mention_or_table_cell(tmp_path):
 @given(st.text("ab1 _*`~[]()<>&;#|\\!$-+=.:@\n杭"))
 def test_any_text_comes_out_of_markdown_as_it_went_in(text):
     line = " ".join(text.split())
-    *_, prose = [token for token in MARKDOWN.parse(f"- x {for_markdown(text)} x") if token.type == "inline"]
+    *_, prose = [
+        token for token in MARKDOWN.parse(f"- x {escape_markdown(text)} x") if token.type == "inline"
+    ]
     (code,) = MARKDOWN.parseInline(markdown_code(text))[0].children
 
     assert {token.type for token in prose.children} == {"text"}

@@ -13,9 +13,7 @@ from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.trace import Trace
 from evalkit.report.html.run import write_html
-from evalkit.report.html.trend import trend
-from evalkit.report.passage import call_passage, passage
-from evalkit.report.transcript import transcript
+from evalkit.report.transcript import call_excerpt, excerpt, transcript
 from evalkit.report.view import RunView
 from evalkit.store import StoredRun
 from tests.report.runs import result, store, trace, trials
@@ -89,7 +87,6 @@ def test_steps_tokens_and_the_trend_are_charted(tmp_path):
     )
     store(tmp_path, trials("a", "f"))
 
-    assert [rate for _, rate in trend(view)] == [0.5, 1]
     descriptions = " ".join(re.findall(r'role="img" aria-label="([^"]*)"', page_of(view)))
     for words in ("steps, from 1 to 2", "tokens, from 100 to 1,000", "oldest first: 50%, 100%"):
         assert words in descriptions
@@ -104,10 +101,10 @@ def test_a_lone_surrogate_and_a_run_without_trials_are_reported(tmp_path):
     st.text("ab😀杭", max_size=600),
     st.lists(st.tuples(st.integers(-5, 700), st.integers(-5, 700)), max_size=4),
 )
-def test_a_passage_accounts_for_every_character(text, marks):
-    whole = passage(text, None, marks)
+def test_an_excerpt_accounts_for_every_character(text, marks):
+    whole = excerpt(text, None, marks)
     marked = {at for start, end in marks if start >= 0 for at in range(start, min(end, len(text)))}
-    pieces = passage(text, 40, marks)
+    pieces = excerpt(text, 40, marks)
 
     assert "".join(piece for _, piece in whole) == text
     assert "".join(piece for kind, piece in whole if kind == "mark") == "".join(
@@ -129,8 +126,8 @@ def test_a_mark_survives_the_cutting_of_a_long_answer():
 def test_the_argument_in_which_a_path_lies_is_marked():
     call = 'order(all_lines=1, lines=[{"sku": "a", "n": 2}], note="b")'
 
-    assert ("mark", 'lines=[{"sku": "a", "n": 2}]') in call_passage(call, "lines[0].sku")
-    assert call_passage(call, "absent") == [("text", call)]
+    assert ("mark", 'lines=[{"sku": "a", "n": 2}]') in call_excerpt(call, "lines[0].sku")
+    assert call_excerpt(call, "absent") == [("text", call)]
 
 
 def test_of_very_many_steps_those_at_fault_are_kept():

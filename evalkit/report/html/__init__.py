@@ -1,1 +1,1 @@
-"""Pages: each one file, with its charts, styles and scripts inside."""
+"""The HTML report: its page, the data for its scripts, and its charts."""

@@ -3,10 +3,13 @@
 Every case has a row. The room that is left goes to trials in full, the failures first.
 """
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
+
+from markupsafe import Markup
 
 from evalkit.core.check import CallPair, Check
 from evalkit.core.files import shown
@@ -15,11 +18,9 @@ from evalkit.core.result import MEASURES, Result
 from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
 from evalkit.core.words import shorten
-from evalkit.report.html.page import embedded_json
-from evalkit.report.passage import Passage, call_passage, passage
-from evalkit.report.transcript import Entry, transcript, trial_detail
+from evalkit.report.formatting import kind_name
+from evalkit.report.transcript import Entry, Excerpt, call_excerpt, excerpt, transcript, trial_detail
 from evalkit.report.view import CaseView, RunView, case_option
-from evalkit.report.wording import kind_name
 from evalkit.store.records import plain
 
 # In bytes.
@@ -72,10 +73,10 @@ class Trial:
 @dataclass(slots=True)
 class Detail:
     id: str
-    # The gate's own words on it.
+    # What the gate said of it.
     sentence: str
     # What the case expects, as it was written.
-    expect: Passage
+    expect: Excerpt
     first: int
     trials: list[Trial]
     divergence: dict[str, Any] | None
@@ -88,19 +89,20 @@ class _Wanted(NamedTuple):
     of_baseline: bool = False
 
 
-def case_data(view: RunView) -> dict[str, Any]:
-    rows = [_row(case) for case in view.ranked]
-    details = _Details(view, max(_ROOM - _size(rows), _LEAST_ROOM))
+def case_data(view: RunView) -> Markup:
+    """JSON for the page's scripts."""
+    rows = _to_json([_row(case) for case in view.ranked])
+    details = _Details(view, max(_ROOM - len(rows.encode(errors="replace")), _LEAST_ROOM))
     for wanted in _wanted_by_priority(view):
         details.add(wanted)
-    return {
+    rest = {
         "columns": Row._fields,
-        "rows": rows,
         "details": list(details.by_case.values()),
         "rerun": view.rerun_start,
         "show": view.show_start,
         "folder": shown(view.stored.folder),
     }
+    return Markup(f'{{"rows":{rows},{_to_json(rest)[1:]}')
 
 
 def _row(case: CaseView) -> Row:
@@ -124,6 +126,8 @@ def _row(case: CaseView) -> Row:
 
 
 def _mean(samples: list[Result], measure: str) -> float | None:
+    if len(samples) == 1:
+        return MEASURES[measure](samples[0])
     values = [value for value in map(MEASURES[measure], samples) if value is not None]
     if len(values) > 1:
         return round(sum(values) / len(values), 1)
@@ -159,6 +163,8 @@ def _other_trials(case: CaseView) -> Iterator[_Wanted]:
 
 
 class _Details:
+    """Collects trials in full until the room is used up."""
+
     def __init__(self, view: RunView, room: int) -> None:
         self._view = view
         self._redactor = Redactor()
@@ -192,7 +198,7 @@ class _Details:
         detail = Detail(
             case.id,
             shorten(case.decision.sentence, 600),
-            passage(self._expectations(case), 1500),
+            excerpt(self._expectations(case), 1500),
             first.trial,
             [Trial(result.trial, result.outcome, trial_detail(result)) for result in listed],
             divergence.model_dump() if divergence else None,
@@ -241,14 +247,14 @@ def _check(check: Check, limit: int) -> dict[str, Any]:
         "name": shorten(check.name),
         "dimension": shorten(check.dimension),
         "status": check.status,
-        "reason": passage(check.reason, limit),
+        "reason": excerpt(check.reason, limit),
         "step": check.step,
         "turn": check.turn,
         "judged": check.judged,
         "scores": ", ".join(f"{kind_name(name)} {score:.2f}" for name, score in (check.scores or {}).items()),
         "pairs": [_pair(pair, limit) for pair in pairs[:_MOST_PAIRS]],
         "pairs_cut": max(len(pairs) - _MOST_PAIRS, 0),
-        "raw_reply": passage(check.raw_reply or "", limit),
+        "raw_reply": excerpt(check.raw_reply or "", limit),
     }
     return {name: value for name, value in data.items() if value}
 
@@ -256,8 +262,8 @@ def _check(check: Check, limit: int) -> dict[str, Any]:
 def _pair(pair: CallPair, limit: int) -> dict[str, Any]:
     data = {
         "outcome": kind_name(pair.outcome),
-        "expected": call_passage(pair.expected or "", pair.path, limit),
-        "actual": call_passage(pair.actual or "", pair.path, limit),
+        "expected": call_excerpt(pair.expected or "", pair.path, limit),
+        "actual": call_excerpt(pair.actual or "", pair.path, limit),
         "step": pair.step,
         "path": shorten(pair.path or "", limit),
         "wanted": shorten(pair.wanted or "", limit),
@@ -267,4 +273,16 @@ def _pair(pair: CallPair, limit: int) -> dict[str, Any]:
 
 
 def _size(value: Any) -> int:
-    return len(embedded_json(value).encode(errors="replace"))
+    return len(_to_json(value).encode(errors="replace"))
+
+
+def _to_json(value: Any) -> str:
+    """JSON for a script element, which no text in it can close. Slotted dataclasses lose empty fields."""
+    text = json.dumps(
+        value, ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_filled_fields
+    )
+    return text.replace("<", "\\u003c")
+
+
+def _filled_fields(record: Any) -> dict[str, Any]:
+    return {name: value for name in record.__slots__ if (value := getattr(record, name)) or value == 0}

@@ -1,83 +1,93 @@
-"""A run as one HTML file."""
+"""Sections as one HTML file that loads nothing, and in which only its own styles and scripts apply."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.files import shown, write_atomically
-from evalkit.report.facts import facts, replay_text, size_text
-from evalkit.report.html.chart_process import Orders, drawn
-from evalkit.report.html.library import library_counts, library_entries
-from evalkit.report.html.trend import trend
-from evalkit.report.score_table import caveats, measure_rows, reliability_rows
-from evalkit.report.view import RunView, ScoreRow
-from evalkit.report.wording import KIND_MEANINGS
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
-_MOST_CHARTED_RATES = 12
+from evalkit.core.files import shown, write_atomically
+from evalkit.core.jsontext import well_formed
+from evalkit.core.words import percent, plural, shorten
+from evalkit.report.blocks import Block, Chart, Section, Subject, build_sections
+from evalkit.report.formatting import points
+from evalkit.report.html.case_data import case_data
+from evalkit.report.html.chart_process import draw_chart
+from evalkit.report.sections import SECTIONS
+from evalkit.report.view import RunView
+
+_HERE = Path(__file__).parent
 
 
 def write_html(view: RunView, path: Path) -> None:
-    with _collector_paused():
-        write_atomically(path, _page(view))
-
-
-def _page(view: RunView) -> str:
-    from evalkit.report.html.case_data import case_data
-    from evalkit.report.html.page import render_page
-
-    library = library_entries(view)
-    return render_page(
-        "run.html",
+    page = render_sections(
+        SECTIONS,
+        view,
         styles=["run.css", "case.css"],
         scripts=["dom.js", "table.js", "trial.js", "case.js", "run.js"],
-        view=view,
-        folder=shown(view.stored.folder),
-        size=size_text(view),
-        replayed=replay_text(view),
-        facts=facts(view),
-        caveats=caveats,
-        kind_meanings=KIND_MEANINGS,
-        measures=measure_rows(view),
-        reliability=reliability_rows(view),
-        charts=_charts(view),
-        charted=_MOST_CHARTED_RATES,
-        library=library,
-        library_counts=library_counts(library),
+        title=f"{view.decision.verdict.capitalize()} · {view.stored.folder.name}",
+        folders=[("The full record of this run is in", shown(view.stored.folder))],
+        verdict=view.decision.verdict,
         data=case_data(view),
+    )
+    write_atomically(path, page)
+
+
+def render_sections(sections: Iterable[Section[Subject]], subject: Subject, **context: Any) -> str:
+    """`context` holds what `render_page` and sections.html take."""
+    return render_page("sections.html", sections=build_sections(sections, subject, "html"), **context)
+
+
+def render_page(template: str, *, styles: Sequence[str], scripts: Sequence[str] = (), **context: Any) -> str:
+    """`template` extends page.html. `styles` and `scripts` name files in assets/, beside the shared ones."""
+    style, script = _read_assets(["page.css", *styles]), _read_assets(["theme.js", *scripts])
+    policy = (
+        f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    page = _environment().get_template(template)
+    text: str = well_formed(page.render(context, policy=policy, style=Markup(style), script=Markup(script)))
+    return text
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (percent, points, plural, shorten, _prose, _kind, _draw)
+    environment.filters |= {function.__name__.lstrip("_"): function for function in filters}
+    return environment
+
+
+def _prose(sentence: str) -> Markup:
+    """Words in backticks become code."""
+    parts = re.split(r"`([^`]+)`", shorten(sentence, 600))
+    return Markup().join(
+        Markup("<code>%s</code>") % part if odd % 2 else part for odd, part in enumerate(parts)
     )
 
 
-def _charts(view: RunView) -> dict[str, Any]:
-    """Those for which the run has data."""
-    charts: Orders = {}
-    for name, rows in (("scores", view.scores), ("tags", view.tags)):
-        if rates := _rates(rows):
-            charts[name] = "rates_chart", (rates, name.capitalize())
-    for measure in ("steps", "tokens"):
-        now = view.figures.values(measure)
-        before = view.baseline_figures.values(measure) if view.baseline_figures else []
-        # Where every trial used the same, the table of averages says it all.
-        if now and len({*now, *before}) > 1:
-            charts[measure] = "distribution_chart", (now, before, measure)
-    if len(points := trend(view)) > 1:
-        charts["trend"] = "trend_chart", (points,)
-    return drawn(charts)
+def _kind(block: Block) -> str:
+    return type(block).__name__
 
 
-def _rates(rows: list[ScoreRow]) -> list[Any]:
-    rates = [(row.name, row.now.rate, row.before and row.before.rate) for row in rows if row.now]
-    return rates[:_MOST_CHARTED_RATES]
+def _draw(chart: Chart) -> Markup:
+    return Markup(draw_chart(chart.function, chart.arguments))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Importing matplotlib and building the rows would have it walk a large run's results many times over."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _read_assets(names: Sequence[str]) -> str:
+    return "\n".join((_HERE / "assets" / name).read_text(encoding="utf-8") for name in names)
+
+
+def _hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

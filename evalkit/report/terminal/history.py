@@ -1,4 +1,4 @@
-"""Runs one after another: what changed before each, what that did to the scores, and which cases waver."""
+"""Past runs in the terminal."""
 
 from dataclasses import dataclass, field
 
@@ -8,8 +8,8 @@ from evalkit.core.decision import SnapshotChange, Verdict
 from evalkit.core.words import percent, shorten
 from evalkit.report.figures import in_order
 from evalkit.report.flakiness import FlakyCase
+from evalkit.report.formatting import points
 from evalkit.report.terminal.printer import print_line, print_table
-from evalkit.report.wording import points
 
 
 @dataclass(frozen=True, slots=True)

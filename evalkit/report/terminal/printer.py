@@ -1,16 +1,17 @@
-"""The one way from a report to the terminal, so that no text is read as markup, an escape or a command."""
+"""Lines, tables and sections in the terminal. No text is read as markup, an escape or a command."""
 
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from evalkit.report.inert import for_log, printable
+from evalkit.report.inert import escape_controls, for_log
 
 STYLES = {
-    **dict.fromkeys(("pass", "improved"), "green"),
-    **dict.fromkeys(("fail", "regressed"), "red"),
-    **dict.fromkeys(("error", "inconclusive", "warn", "suspect", "flaky"), "yellow"),
+    **dict.fromkeys(("pass", "improved", "better", "needed"), "green"),
+    **dict.fromkeys(("fail", "regressed", "worse", "harmful"), "red"),
+    **dict.fromkeys(("error", "inconclusive", "warn", "suspect", "flaky", "unclear"), "yellow"),
+    "replayed": "cyan",
 }
 
 
@@ -39,7 +40,7 @@ def print_table(
     right = set(figures)
     table = tabulate(
         cells,
-        [printable(header) for header in headers],
+        [escape_controls(header) for header in headers],
         tablefmt="simple" if headers else "plain",
         disable_numparse=True,
         colalign=["right" if column in right else "left" for column in range(len(cells[0]))],

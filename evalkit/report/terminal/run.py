@@ -1,81 +1,99 @@
-"""The summary at the end of a run. Its last lines give the verdict, the cases to look at and the report."""
+"""Sections in the terminal."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich.console import Console
 
 from evalkit.core.files import shown
-from evalkit.core.words import shorten
-from evalkit.report.facts import facts, replay_text, size_text
-from evalkit.report.score_table import reliability_rows, score_table
+from evalkit.core.words import plural, shorten
+from evalkit.report import blocks
+from evalkit.report.sections import SECTIONS
 from evalkit.report.terminal.printer import STYLES, print_line, print_table
-from evalkit.report.view import RunView
-from evalkit.report.wording import counted, kind_name
+from evalkit.report.view import CaseView, RunView
 
+# A terminal is read from its last line up, so the most pressing kinds of block come last.
+_ORDER = (
+    *(blocks.Fields, blocks.Table, blocks.Paragraph, blocks.Counts, blocks.Changes, blocks.Patterns),
+    *(blocks.Notes, blocks.Findings, blocks.Verdict, blocks.Cases),
+)
 _MOST_CASES = 10
+_MOST_ROWS = 15
 _MOST_SENTENCES = 20
 
 
 def print_summary(view: RunView, console: Console) -> None:
-    for section in (_print_facts, _print_scores, _print_findings, _print_verdict):
-        print_line(console)
-        section(view, console)
+    print_sections(SECTIONS, view, view.report_path, console)
 
 
-def _print_facts(view: RunView, console: Console) -> None:
-    print_table(console, facts(view).items())
+def print_sections(
+    sections: Iterable[blocks.Section[blocks.Subject]],
+    subject: blocks.Subject,
+    report_path: Path | None,
+    console: Console,
+) -> None:
+    built = [
+        block for _, content in blocks.build_sections(sections, subject, "terminal") for block in content
+    ]
+    for block in sorted(built, key=lambda block: _ORDER.index(type(block))):
+        if isinstance(block, blocks.Fields | blocks.Table | blocks.Paragraph | blocks.Verdict):
+            print_line(console)
+        _print_block(block, console)
+    if report_path:
+        print_line(console, ("Report: ", "bold"), shown(report_path))
 
 
-def _print_scores(view: RunView, console: Console) -> None:
-    headers, rows = score_table(view)
-    print_table(console, rows, headers, figures=(1, 3, 4) if view.baseline else (1,))
-    if reliability := reliability_rows(view):
-        ks, every, some = zip(*reliability, strict=True)
-        print_line(console)
-        print_table(
-            console,
-            [["pass^k (all k trials pass)", *every], ["pass@k (at least one does)", *some]],
-            ["Reliability", *(f"k={k}" for k in ks)],
-            figures=range(1, len(ks) + 1),
-        )
+def _print_block(block: blocks.Block, console: Console) -> None:  # noqa: C901 - one branch for each kind
+    match block:
+        case blocks.Fields(values):
+            print_table(console, values.items())
+        case blocks.Table():
+            _print_table_block(block, console)
+        case blocks.Paragraph(sentences) | blocks.Findings(sentences):
+            weight = "bold " * isinstance(block, blocks.Findings)
+            for state, sentence in sentences:
+                print_line(console, (sentence, weight + STYLES.get(state, "")))
+        case blocks.Counts():
+            print_line(console, f"{block.title}: {block.as_text()}")
+        case blocks.Changes(changes):
+            _print_list(console, "Changed: ", [f"{change.subject}: {change.summary}" for change in changes])
+        case blocks.Patterns(patterns):
+            _print_list(console, "Pattern: ", patterns)
+        case blocks.Notes(notes):
+            _print_list(console, "Note: ", notes)
+        case blocks.Verdict(decision, advice):
+            verdict = (decision.verdict.upper(), f"bold {STYLES[decision.verdict]}")
+            print_line(console, verdict, (f": {advice}", "bold"))
+            _print_list(console, "  ", decision.reasons)
+        case blocks.Cases(cases):
+            _print_cases(cases, console)
 
 
-def _print_findings(view: RunView, console: Console) -> None:
-    print_line(console, size_text(view))
-    if replayed := replay_text(view):
-        print_line(console, (replayed, "cyan"))
-    lists = {
-        "Failures by kind": [(kind_name(kind), count) for kind, count in view.figures.failure_kinds],
-        "Failures by tool": [(shorten(tool, 40), count) for tool, count in view.figures.failure_tools],
-        "Cases against the baseline": view.changes,
-    }
-    for label, counts in lists.items():
-        if counts:
-            print_line(console, f"{label}: {counted(counts, 8)}")
-    explanation = view.decision.explanation
-    _print_list(console, "Changed: ", [f"{c.subject}: {c.summary}" for c in explanation.changes])
-    _print_list(console, "Pattern: ", [cause.sentence for cause in explanation.causes])
-    _print_list(console, "Note: ", list(view.decision.notes))
+def _print_table_block(table: blocks.Table, console: Console) -> None:
+    columns, rows = table.as_text()
+    headers = [shorten(column.title, 40) for column in columns]
+    if table.caption is not None:
+        headers[0] = table.caption
+    kept = [[shorten(cell, 60) for cell in row] for row in (rows[:_MOST_ROWS] if table.noun else rows)]
+    print_table(console, kept, headers, figures=[at for at, c in enumerate(columns) if "figure" in c.style])
+    if more := len(rows) - len(kept) + table.more:
+        print_line(console, f"and {plural(more, f'more {table.noun}')}")
 
 
-def _print_verdict(view: RunView, console: Console) -> None:
-    verdict = view.decision.verdict
-    print_line(console, (verdict.upper(), f"bold {STYLES[verdict]}"), (f": {view.advice}", "bold"))
-    _print_list(console, "  ", list(view.decision.reasons))
-    if cases := view.to_look_at:
-        print_line(console, ("Look at", "bold"), (" (evalkit show CASE prints a trace):", "dim"))
-        width = max(len(case.label) for case in cases[:_MOST_CASES])
-        above = None
-        for case in cases[:_MOST_CASES]:
-            said = shorten(case.reason or case.decision.sentence, 200) if case.outcome != "not run" else ""
-            reason, above = "likewise" if said and said == above else said, said
-            label = (case.label.ljust(width), STYLES.get(case.label, ""))
-            print_line(console, "  ", label, "  ", (shorten(case.id, 200), "bold"), reason and f": {reason}")
-        if len(cases) > _MOST_CASES:
-            print_line(console, f"  and {len(cases) - _MOST_CASES:,} more")
-    if view.report_path:
-        print_line(console, ("Report: ", "bold"), shown(view.report_path))
+def _print_cases(cases: Sequence[CaseView], console: Console) -> None:
+    print_line(console, ("Look at", "bold"), (" (evalkit show CASE prints a trace):", "dim"))
+    width = max(len(case.label) for case in cases[:_MOST_CASES])
+    above = None
+    for case in cases[:_MOST_CASES]:
+        said = shorten(case.reason or case.decision.sentence, 200) if case.outcome != "not run" else ""
+        reason, above = "likewise" if said and said == above else said, said
+        label = (case.label.ljust(width), STYLES.get(case.label, ""))
+        print_line(console, "  ", label, "  ", (shorten(case.id, 200), "bold"), reason and f": {reason}")
+    if len(cases) > _MOST_CASES:
+        print_line(console, f"  and {len(cases) - _MOST_CASES:,} more")
 
 
-def _print_list(console: Console, prefix: str, sentences: list[str]) -> None:
+def _print_list(console: Console, prefix: str, sentences: Sequence[str]) -> None:
     for sentence in sentences[:_MOST_SENTENCES]:
         print_line(console, prefix + shorten(sentence, 600))
     if len(sentences) > _MOST_SENTENCES:

@@ -1,4 +1,4 @@
-"""One trial in the terminal: what happened, step by step, and then what the checks made of it."""
+"""One trial in the terminal: what happened, step by step, and then its checks."""
 
 from rich.console import Console
 
@@ -6,10 +6,9 @@ from evalkit.core.check import CallPair, Check
 from evalkit.core.result import Result
 from evalkit.core.trace import Trace
 from evalkit.core.words import shorten
-from evalkit.report.passage import Passage
+from evalkit.report.formatting import kind_name
 from evalkit.report.terminal.printer import STYLES, print_line
-from evalkit.report.transcript import Entry, transcript, trial_detail
-from evalkit.report.wording import kind_name
+from evalkit.report.transcript import Entry, Excerpt, transcript, trial_detail
 
 _ROOM = 12_000
 
@@ -38,15 +37,15 @@ def print_trial(result: Result, trace: Trace | None, console: Console, *, full: 
 
 def _print_entry(entry: Entry, console: Console) -> None:
     print_line(console, (f"\n{entry.title}", "bold"), (entry.detail and f"  {entry.detail}", "dim"))
-    _print_passage(console, "  thinks: ", entry.reasoning, "dim")
-    _print_passage(console, "  │ ", entry.text, "dim" if entry.kind == "prompt" else "")
+    _print_excerpt(console, "  thinks: ", entry.reasoning, "dim")
+    _print_excerpt(console, "  │ ", entry.text, "dim" if entry.kind == "prompt" else "")
     for call in entry.calls:
-        _print_passage(console, "  → ", [("text", f"{call.name}("), *call.arguments, ("text", ")")], "cyan")
+        _print_excerpt(console, "  → ", [("text", f"{call.name}("), *call.arguments, ("text", ")")], "cyan")
         prefix = "  ← error: " if call.failed else "  ← "
-        _print_passage(console, prefix, call.result or [("text", "(no result seen)")], "dim")
+        _print_excerpt(console, prefix, call.result or [("text", "(no result seen)")], "dim")
 
 
-def _print_passage(console: Console, prefix: str, pieces: Passage, style: str) -> None:
+def _print_excerpt(console: Console, prefix: str, pieces: Excerpt, style: str) -> None:
     if not pieces:
         return
     shapes = {

@@ -1,4 +1,4 @@
-"""What every report says about an ablation, worked out once."""
+"""An ablation: what leaving out each rule of a prompt did, as JSON, in the terminal and as a page."""
 
 from collections import Counter
 from collections.abc import Sequence

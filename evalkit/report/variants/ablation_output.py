@@ -4,11 +4,11 @@ from rich.console import Console
 
 from evalkit.core.files import shown
 from evalkit.core.words import plural, shorten
-from evalkit.report.terminal.printer import print_line
+from evalkit.report.html.run import render_page
+from evalkit.report.terminal.printer import STYLES, print_line
 from evalkit.report.variants.ablation import Ablation, RuleView
 from evalkit.report.variants.variant import passes_text
 
-_STYLES = {"needed": "green", "harmful": "red", "unclear": "yellow", "inconclusive": "yellow"}
 _MOST_PRINTED = 8
 _MOST_ON_THE_PAGE = 50
 
@@ -24,8 +24,6 @@ def print_ablation(ablation: Ablation, console: Console) -> None:
 
 
 def ablation_page(ablation: Ablation) -> str:
-    from evalkit.report.html.page import render_page
-
     return render_page(
         "ablation.html",
         styles=["variants.css"],
@@ -39,7 +37,7 @@ def _print_rule(view: RuleView, ablation: Ablation, console: Console) -> None:
     rule, effect = view.rule, view.effect
     cost = "tokens unknown" if rule.tokens is None else f"{plural(rule.tokens, 'token')} a request"
     print_line(console)
-    finding = (effect.finding.upper(), f"bold {_STYLES.get(effect.finding, '')}")
+    finding = (effect.finding.upper(), f"bold {STYLES.get(effect.finding, '')}")
     print_line(console, finding, (f"  line {rule.line}, {cost}", "dim"))
     print_line(console, (f"  {shorten(rule.text, 200)}", "bold"))
     print_line(console, f"  {view.sentence}")

@@ -1,4 +1,4 @@
-"""What every report says about a comparison, worked out once. Each variant is set against the first."""
+"""A comparison's figures and findings. Each variant is set against the first."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

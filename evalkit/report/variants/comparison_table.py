@@ -1,4 +1,4 @@
-"""The figures of a comparison: a row for each measure and a column for each variant."""
+"""A comparison as JSON, and as sections for the terminal and the page."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -7,15 +7,15 @@ from evalkit.core.files import shown
 from evalkit.core.result import MEASURES
 from evalkit.core.words import percent
 from evalkit.report.figures import in_order
+from evalkit.report.formatting import MEASURE_NAMES, amount, dimension_name, interval, points
 from evalkit.report.variants.comparison import Column, Comparison
-from evalkit.report.wording import MEASURE_NAMES, amount, dimension_name, interval, points
 
 if TYPE_CHECKING:
     import pandas
 
 
 def comparison_table(comparison: Comparison) -> "pandas.DataFrame":
-    """As text. A rate that no variant has is dropped, and an amount that is unknown says so."""
+    """A row of text for each measure, and a column for each variant. A rate that none has is dropped."""
     import pandas
 
     columns = comparison.columns

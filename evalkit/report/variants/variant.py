@@ -8,7 +8,7 @@ from urllib.parse import quote
 from evalkit.core.files import shown
 from evalkit.core.result import Result, Tally
 from evalkit.core.words import plural, shorten
-from evalkit.report.wording import points
+from evalkit.report.formatting import points
 from evalkit.stats.intervals import Estimate
 from evalkit.store import StoredRun
 

@@ -27,7 +27,7 @@ const badge = (state, words = state) => el(`span.badge.${state.replaceAll(" ", "
 const tagLinks = (item) => item.tags.map((tag) => [" ", el("a.tag", { href: link("cases", { tag }) }, tag)]);
 const cutNote = (words) => el("span.cut", { title: `The full record is in ${data.folder}` }, `✂ ${words}`);
 
-/** The pieces that passage.py made. */
-function passage(pieces = []) {
+/** The pieces that transcript.py made. */
+function excerpt(pieces = []) {
   return pieces.map(([kind, text]) => (kind === "mark" ? el("mark", text) : kind === "cut" ? cutNote(text) : text));
 }

@@ -3,7 +3,7 @@
 function route() {
   const [, name, search] = /^#?([^?]*)\??(.*)/.exec(location.hash);
   const query = new URLSearchParams(search);
-  const page = ["case", "library"].includes(name) && byId(name) ? name : "overview";
+  const page = byId(name)?.matches("main > article") ? name : "overview";
   const wasHidden = byId(page).hidden;
   for (const part of document.querySelectorAll("main > *")) part.hidden = part.id !== page;
 

@@ -12,7 +12,7 @@ function checksCard(trial, expect) {
     el("h2", { pass: "Checks", fail: "Why it failed", error: "Why it could not be decided" }[trial.outcome]),
     el("div", others.map(checkView)),
     passed.length && el("details", { open: others.length === 0 }, el("summary", summary), passed.map(checkView)),
-    expect && el("details", el("summary", "What the case expects"), el("pre", passage(expect))),
+    expect && el("details", el("summary", "What the case expects"), el("pre", excerpt(expect))),
     trial.checks_cut && el("p", cutNote(`${trial.checks_cut} more checks cut`)),
     checks.length === 0 && el("p.muted", "The checks of this trial were not kept."),
   );
@@ -31,10 +31,10 @@ function checkView(check) {
       check.step && jumpButton(check.step),
       check.scores && el("span.hint.apart", check.scores),
     ),
-    el("p.text", passage(check.reason)),
+    el("p.text", excerpt(check.reason)),
     check.pairs && pairsTable(check.pairs),
     check.pairs_cut && el("p", cutNote(`${check.pairs_cut} more calls cut`)),
-    check.raw_reply && el("details", el("summary", "The judge's reply"), el("pre", passage(check.raw_reply))),
+    check.raw_reply && el("details", el("summary", "The judge's reply"), el("pre", excerpt(check.raw_reply))),
   );
 }
 
@@ -45,7 +45,7 @@ function jumpButton(step) {
 
 function pairsTable(pairs) {
   const side = (label, call) =>
-    el("td", { "data-label": `${label} ` }, call ? el("pre", passage(call)) : el("span.muted", "none"));
+    el("td", { "data-label": `${label} ` }, call ? el("pre", excerpt(call)) : el("span.muted", "none"));
   const difference = ({ path, wanted, got }) =>
     el("td.difference", { colspan: 2 }, path && [el("code", path), ": "], "expected ", el("code", wanted), ", got ", el("code", got));
   const rows = pairs.map((pair) => [
@@ -69,15 +69,15 @@ function traceCard(title, trial, notes) {
 
 function entryView(entry, notes) {
   if (entry.kind === "prompt") {
-    return el("li.entry.prompt", el("details", el("summary", entry.title), el("p.text", passage(entry.text))));
+    return el("li.entry.prompt", el("details", el("summary", entry.title), el("p.text", excerpt(entry.text))));
   }
   const flagged = notes.some((note) => note.matches(".fail")) ? ".flagged" : "";
   return el(
     `li.entry.${entry.kind}${flagged}`,
     { "data-step": entry.step ?? false, tabindex: -1 },
     el("div.row", el("h3", entry.title), notes, el("span.muted.apart", entry.detail)),
-    entry.reasoning && el("details.muted", el("summary", "Reasoning"), el("p.text", passage(entry.reasoning))),
-    entry.text && el("p.text", passage(entry.text)),
+    entry.reasoning && el("details.muted", el("summary", "Reasoning"), el("p.text", excerpt(entry.reasoning))),
+    entry.text && el("p.text", excerpt(entry.text)),
     entry.calls?.map(callView),
   );
 }
@@ -87,7 +87,7 @@ function callView(call) {
   const arrow = ["← ", call.failed && [badge("warn", "tool error"), " "]];
   const result =
     text.length > LONG_RESULT
-      ? el("details", el("summary", arrow, el("span", text.slice(0, LONG_RESULT))), el("pre", { tabindex: 0 }, passage(call.result)))
-      : el("pre", arrow, call.result ? passage(call.result) : "no result was seen");
-  return el("div.call", el("pre", el("strong", call.name), "(", passage(call.arguments), ")"), result);
+      ? el("details", el("summary", arrow, el("span", text.slice(0, LONG_RESULT))), el("pre", { tabindex: 0 }, excerpt(call.result)))
+      : el("pre", arrow, call.result ? excerpt(call.result) : "no result was seen");
+  return el("div.call", el("pre", el("strong", call.name), "(", excerpt(call.arguments), ")"), result);
 }

@@ -1,0 +1,75 @@
+"""The section on the failure library's cases: by status, kind and age."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+from urllib.parse import quote
+
+from evalkit.core.case import MOST_PRESSING_FIRST, FailureRecord
+from evalkit.core.words import plural, shorten
+from evalkit.report.blocks import Block, Column, Counts, Span, Table, hint
+from evalkit.report.formatting import kind_name
+from evalkit.report.view import CaseView, RunView
+
+_AGES = {7: "under a week", 30: "a week to a month", 90: "one to three months"}
+_OLDER, _UNDATED = "over three months", "no date"
+_MOST_ROWS = 500
+
+
+class _Entry(NamedTuple):
+    case: CaseView
+    record: FailureRecord
+    kind: str
+    # From when it was first seen to this run.
+    days: int | None
+
+
+def failure_library(view: RunView) -> Iterator[Block]:
+    entries = sorted(
+        _entries(view), key=lambda e: (MOST_PRESSING_FIRST.index(e.record.status), -(e.days or 0))
+    )
+    if not entries:
+        return
+    yield hint(
+        "Failures that were seen once and kept as cases. An open one runs but cannot fail the run. Once it "
+        "passes reliably, `evalkit failures sync` marks it fixed; if it breaks again it is reopened. "
+        "Both of those are gated."
+    )
+    ages = Counter(_age(entry.days) for entry in entries)
+    groups = {
+        "status": list(Counter[str](entry.record.status for entry in entries).items()),
+        "kind": Counter(entry.kind for entry in entries).most_common(),
+        "age": [(age, ages[age]) for age in (*_AGES.values(), _OLDER, _UNDATED) if ages[age]],
+    }
+    for by, counts in groups.items():
+        yield Counts(f"by-{by}", f"By {by}", [(Span(shorten(name, 60)), count) for name, count in counts])
+    columns = [Column("Status"), Column("Case"), Column("Kind", "wide-only"), Column("Age", "figure")]
+    yield Table([*columns, Column("This run")], [_row(entry) for entry in entries[:_MOST_ROWS]])
+    if len(entries) > _MOST_ROWS:
+        yield hint(f"The first {_MOST_ROWS} are shown; `evalkit failures list` gives them all.")
+
+
+def _entries(view: RunView) -> Iterator[_Entry]:
+    today = (view.run.snapshot.started or datetime.now(UTC)).date()
+    for case in view.cases:
+        if status := case.record.failure_status:
+            written = view.stored.cases.get(case.id)
+            record = (written and written.failure) or FailureRecord(status=status)
+            days = None if record.first_seen is None else max((today - record.first_seen).days, 0)
+            yield _Entry(case, record, kind_name(record.kind or "not given"), days)
+
+
+def _age(days: int | None) -> str:
+    return _UNDATED if days is None else next((name for most, name in _AGES.items() if days < most), _OLDER)
+
+
+def _row(entry: _Entry) -> list[Span]:
+    case, record = entry.case, entry.record
+    return [
+        Span(record.status, f"badge {record.status}"),
+        Span(shorten(case.id, 200), "id", f"#case?id={quote(case.id)}", shorten(record.note, 240)),
+        Span(shorten(entry.kind, 40)),
+        Span("" if entry.days is None else plural(entry.days, "day"), note=str(record.first_seen or "")),
+        Span(case.outcome, f"badge {case.outcome.replace(' ', '-')}"),
+    ]
