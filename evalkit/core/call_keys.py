@@ -1,5 +1,6 @@
-"""The keys under which providers and frameworks keep the pieces of a tool call, the usual ones first."""
+"""Finds tool calls that a model wrote as text: in its chat template's markup, or as a ReAct action."""
 
+# The keys under which providers and frameworks keep the parts of a call, the usual ones first.
 NAME_KEYS = ("name", "toolName", "tool_name", "function_name", "functionName", "tool", "function")
 ARGUMENT_KEYS = (
     "arguments",

@@ -1,4 +1,4 @@
-"""A check: what a scorer found out about one aspect of a trace."""
+"""A scorer's checks, the result of one trial, and the results of all trials of one case."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a case expects of the agent. The agent never sees it."""
+"""A test case: what the agent is given, and what is expected of it."""
 
 import sys
 from typing import Annotated, Any, Literal

@@ -1,4 +1,4 @@
-"""A run or a baseline in memory: what was tested, and how each case went. Traces stay on disk."""
+"""A run or a baseline in memory, and the gate's decision on it. Traces stay on disk."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -12,7 +12,7 @@ from evalkit.core.message import Message
 from evalkit.core.model import Model
 from evalkit.core.steps import Call, Step, read_steps, signs_of_lost_calls, unread_places
 from evalkit.core.usage import Usage
-from evalkit.matching.characters import is_blank
+from evalkit.matching.plain import is_blank
 
 
 class Ending(StrEnum):

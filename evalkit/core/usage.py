@@ -1,4 +1,4 @@
-"""Tokens and their cost. Unknown is `None`, never zero."""
+"""One message of a conversation in OpenAI's chat form, and the tokens that it used."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ class Usage(Model):
     cached_tokens: NonNegativeInt = 0
     cache_write_tokens: NonNegativeInt = 0
     reasoning_tokens: NonNegativeInt = 0
-    cost: NonNegativeFloat | None = None  # US dollars
+    cost: NonNegativeFloat | None = None  # US dollars. None: unknown.
 
     @property
     def total_tokens(self) -> int:

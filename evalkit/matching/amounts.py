@@ -5,8 +5,6 @@ import unicodedata
 from decimal import Context, Decimal
 from math import gcd
 
-from evalkit.matching.characters import drop_invisible
-from evalkit.matching.markdown import strip_markdown
 from evalkit.matching.non_amounts import (
     BLANK,
     blank_citations,
@@ -15,6 +13,7 @@ from evalkit.matching.non_amounts import (
     blank_list_markers,
 )
 from evalkit.matching.numbers import narrow, numbers_in
+from evalkit.matching.plain import drop_invisible, strip_markdown
 from evalkit.text.regexes import lazy_regex
 
 # An em dash is left alone: before a number it is a pause, and not a minus sign.

@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from evalkit.matching.characters import (
+from evalkit.matching.patterns import finds
+from evalkit.matching.plain import (
     CHINESE,
     close_up_chinese,
     drop_invisible,
     fold,
     normalize,
     single_spaces,
+    strip_emphasis,
+    strip_markdown,
     unify_characters,
 )
-from evalkit.matching.markdown import strip_emphasis, strip_markdown
-from evalkit.matching.patterns import finds
 from evalkit.text.regexes import lazy_regex
 
 _CODE = r"\\(?:[nrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"

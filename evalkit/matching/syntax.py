@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from evalkit.matching.characters import fold
 from evalkit.matching.errors import Undecidable
 from evalkit.matching.patterns import compile_pattern
+from evalkit.matching.plain import fold
 from evalkit.matching.schemas import schema_fault
 from evalkit.matching.values import Path, at_path, format_value, is_number
 from evalkit.text.words import clip

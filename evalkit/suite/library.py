@@ -1,4 +1,4 @@
-"""Reads and edits the failure library. An edit is atomic, and leaves all other lines unchanged."""
+"""The failure library: drafts a case from a trace, and edits its file without touching other lines."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -46,6 +47,7 @@ EXPECTS = {
 }
 CASES = [case(name, expect=expect) for name, (expect, _) in EXPECTS.items()]
 OUTCOMES = {name: outcome for name, (_, outcome) in EXPECTS.items()}
+TIMES = re.compile(r'"(seconds|latency)": (\[.*?\]|[\d.]+)')
 
 
 @pytest.fixture(autouse=True)
@@ -68,9 +70,11 @@ def test_a_baseline_has_the_same_bytes_anywhere_and_when_scored_again(project, s
     assert "[redacted:1" in first
     shutil.rmtree(project.root / "reports")
     project.baseline(shop, CASES[::-1], trials=2)
-    assert written("reports/baseline") == first
+    second = written("reports/baseline")
+    # A busy machine may make a trial slow enough for its time to be kept.
+    assert TIMES.sub("", second) == TIMES.sub("", first)
     rescore_baseline(str(folder), project.request(None, CASES))
-    assert written("reports/baseline") == first
+    assert written("reports/baseline") == second
     assert outcomes(score(CASES, folder)) == {name: 2 * each for name, each in OUTCOMES.items()}
 
 

@@ -1,9 +1,9 @@
 """Finds secrets, and replaces them with numbered placeholders in all that evalkit writes or prints."""
 
 from evalkit.core.secrets.masks import Masks
+from evalkit.core.secrets.names import secret_named_in
 from evalkit.core.secrets.placeholders import MASK, holds_placeholder, numbers_in, restore, unnumber
 from evalkit.core.secrets.redactor import Redactor
-from evalkit.core.secrets.variables import secret_named_in
 
 __all__ = [
     "MASK",

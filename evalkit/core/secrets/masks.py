@@ -8,10 +8,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from evalkit.core.jsontext import to_json
-from evalkit.core.secrets.fields import kind_of
+from evalkit.core.secrets.names import DEFAULT_PASSWORDS, secret_kind
 from evalkit.core.secrets.placeholders import NUMBER, PART, placeholder, placeholder_offsets
 from evalkit.core.secrets.spellings import spellings_of
-from evalkit.core.secrets.variables import DEFAULT_PASSWORDS
 from evalkit.text.regexes import lazy_regex
 
 _JSON_TOKEN = lazy_regex(r'"(?:[^"\\]|\\.)*+"?|(-?\d[\d.eE+-]*)')
@@ -160,7 +159,7 @@ def _json_numbers(text: str) -> list[tuple[int, int]]:
 
 
 def _names_a_secret(key: Any) -> bool:
-    return isinstance(key, str) and kind_of(key) is not None
+    return isinstance(key, str) and secret_kind(key) is not None
 
 
 def _is_keyword(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Where in a case each secret came from. Storing that place lets a masked secret be restored."""
+"""Traces and cases whose secrets are masked, with what is needed to restore and score them again."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ LIMITS = frozenset(("max_steps", "max_total_tokens", "max_cost", "max_seconds", 
 
 
 class Origin(NamedTuple):
+    """Where in its case a secret came from, so that it can be restored without being stored."""
+
     # A digest of the case's task or expectations. After an edit to them, the secret cannot be restored.
     part: str
     leaf: int

@@ -11,12 +11,11 @@ from urllib.parse import unquote
 
 from evalkit.core.errors import UsageError
 from evalkit.core.jsontext import to_json
-from evalkit.core.secrets.fields import find_fields, kind_of
 from evalkit.core.secrets.masks import Found, Masks
+from evalkit.core.secrets.names import DUMMY_KEY, find_by_name, is_secret_variable, secret_kind
 from evalkit.core.secrets.placeholders import PLACEHOLDER, placeholder_offsets
-from evalkit.core.secrets.shapes import Span, find_shapes, is_personal_number
+from evalkit.core.secrets.shapes import Span, find_by_shape, is_personal_number
 from evalkit.core.secrets.spellings import offsets_in, unescape
-from evalkit.core.secrets.variables import DUMMY_KEY, is_secret_variable
 from evalkit.matching.errors import Undecidable
 from evalkit.matching.patterns import compile_pattern
 
@@ -74,9 +73,9 @@ class Redactor:
 
     def json(self, line: str) -> str:
         """Mask JSON text so that it stays JSON."""
-        return self._mask_cached(line) if len(line) <= 5 * _LONGEST_CACHED else self._mask_json(line)
+        return self._mask_cached(line) if len(line) <= 5 * _LONGEST_CACHED else self._mask_line(line)
 
-    def _mask_json(self, line: str) -> str:
+    def _mask_line(self, line: str) -> str:
         value = json.loads(line)
         masked = self.value(value)
         return line if masked == value else to_json(masked)
@@ -84,7 +83,7 @@ class Redactor:
     def _drop_caches(self) -> None:
         # New caches and not cleared ones, into which another thread could still put an old result.
         self._finder = cache(self._make_finder)
-        self._mask_cached = lru_cache(8)(self._mask_json)
+        self._mask_cached = lru_cache(8)(self._mask_line)
 
     @cached_property
     def _environment(self) -> list[tuple[str, str]]:
@@ -136,11 +135,11 @@ class _Finder(dict[str, tuple[Found, ...]]):
 
     def _with_keys(self, fields: dict[Any, Any]) -> Iterator[Any]:
         """The keys and values. A key that names a secret comes with its value, as JSON text."""
-        if "value" in fields and isinstance(name := fields.get("name"), str) and kind_of(name):
+        if "value" in fields and isinstance(name := fields.get("name"), str) and secret_kind(name):
             yield {name: fields["value"]}
         for key, item in fields.items():
             if isinstance(key, str):
-                if kind_of(key):
+                if secret_kind(key):
                     yield json.dumps({key: item}, ensure_ascii=False, default=str)
                 elif self[key] or key == "value":
                     yield key
@@ -165,7 +164,7 @@ class _Finder(dict[str, tuple[Found, ...]]):
 
 def _find_by_pattern(text: str, levels: int = _ESCAPE_LEVELS) -> list[Found]:
     found: list[Found] = []
-    if spans := find_shapes(text) + find_fields(text):
+    if spans := find_by_shape(text) + find_by_name(text):
         for start, end in _unmasked(text, spans):
             spelled = text[start:end]
             found += (Found(0, 0, secret) for secret in _decodings(spelled, text[max(0, start - 6) : start]))

@@ -85,7 +85,7 @@ _CARD = lazy_regex(
 _RESIDENT_ID = lazy_regex(r"[1-8]\d{5}(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\d{3}[\dX]")
 
 
-def find_shapes(text: str) -> list[Span]:
+def find_by_shape(text: str) -> list[Span]:
     spans = list(_find_by_clue(text)) if _ANY_CLUE.search(text) else []
     if _MANY_DIGITS.search(text):
         spans += _find_personal_numbers(text.translate(_NARROW) if _WIDE_DIGIT.search(text) else text)

@@ -1,4 +1,7 @@
-"""The encodings in which a secret may appear, such as URL-quoted or Base64."""
+"""Placeholders for secrets: `[redacted:1]`, or `[redacted:1:url]` where the secret was encoded.
+
+Secrets are numbered in order of appearance, so a number says nothing about the value.
+"""
 
 import base64
 import html

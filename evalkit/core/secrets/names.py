@@ -1,8 +1,9 @@
-"""Finds secrets by the name before them, in JSON, a repr, a header, a URL, a table or a sentence."""
+"""Finds secrets by their names: in JSON, headers, URLs, tables, sentences, variables and options."""
 
+import os
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -91,9 +92,33 @@ _NO_VALUE = lazy_regex(
     re.IGNORECASE | re.ASCII,
 )
 
+_PASSWORD_VARIABLE = lazy_regex(r"(PASSW(OR)?D|PASSPHRASE|(^|_)(PASS|PIN)|._(PWD|PW)|(DB|PG)PASS)(_?\d+)?$")
+_CREDENTIAL_VARIABLE = lazy_regex(
+    r"(TOKEN|SECRET|CREDENTIAL|(^|_)(DSN|AUTH|PAT|COOKIE)|(API|ACCESS|SECRET|PRIVATE)_?KEY)S?(_?\d+)?$"
+)
+# Such as SIGNING_KEY and TOKEN_PROD, but also PARTITION_KEY and TOKEN_STORE.
+_POSSIBLE_VARIABLE = lazy_regex(r"_KEY(_?\d+)?$|(TOKEN|SECRET|PASSWORD|API_?KEY)_")
+# A word with a few digits, or a few digits alone, after another word.
+_NUMBERED = lazy_regex(r"(?<=[a-z_./-])\d{1,4}(?![A-Za-z\d])")
+# These say something about a secret, and are not one.
+_ABOUT_A_SECRET = lazy_regex(
+    r"_(FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|ENV|TYPE|MODE|METHOD|HEADER|PREFIX|SOCK"
+    r"|LENGTH|LIMIT|TTL|TIMEOUT|EXPIRY|ENABLED|POLICY|PROVIDER|REGION|ENCODING|ID)$|(^|_)(MAX|MIN|NUM|PUBLIC)_"
+)
+_SECRET_OPTION = lazy_regex(r"(--)?([\w-]*[-_])?(api[-_]?key|token|secret|password)", re.IGNORECASE)
+# Local servers take any key, so people set a word such as "ollama", which answers may well contain.
+DUMMY_KEY = lazy_regex(r".{0,7}|[A-Za-z]{0,11}")
+# Passwords that images and tutorials come with. They are not masked where a text merely repeats them.
+DEFAULT_PASSWORDS = frozenset(
+    (
+        *("admin", "root", "user", "guest", "test", "example", "default", "changeme"),
+        *("pass", "password", "secret", "postgres", "mysql", "redis", "true", "false", "none"),
+    )
+)
+
 
 @lru_cache(maxsize=4096)
-def kind_of(name: str) -> Kind | None:
+def secret_kind(name: str) -> Kind | None:
     """The kind of secret that a field of this name holds, if any."""
     if not _CLUE.search(name.lower()):
         return None
@@ -101,7 +126,7 @@ def kind_of(name: str) -> Kind | None:
     return next((kind for kind, pattern in _KINDS if re.search(pattern, snake)), None)
 
 
-def is_words(value: str) -> bool:
+def _is_words(value: str) -> bool:
     """Whether the value is plain words, such as `order_id`, `userId` or `not-yet-granted`."""
     return _WORDS.fullmatch(value) is not None
 
@@ -118,7 +143,7 @@ class _Label(NamedTuple):
     in_query: bool
 
 
-def find_fields(text: str) -> list[Span]:
+def find_by_name(text: str) -> list[Span]:
     # İ is the one letter whose lower case is longer, which would shift the offsets.
     lowered = text.replace("İ", "I").lower()
     return list(_find_named(text, lowered)) if _CLUE.search(lowered) else []
@@ -140,7 +165,7 @@ def _find_named(text: str, lowered: str) -> Iterator[Span]:
 def _in_markup(text: str) -> Iterator[Span]:
     for clue, pattern in _IN_MARKUP:
         for found in pattern.finditer(text) if clue in text else ():
-            kind = kind_of(found.groupdict().get("name") or "password")
+            kind = secret_kind(found.groupdict().get("name") or "password")
             if kind and _is_secret(found["value"], kind):
                 yield found.span("value")
 
@@ -160,7 +185,7 @@ def _in_tables(text: str) -> Iterator[Span]:
         if len(cells) != width:
             titles = [cell[0].strip(' "') for cell in cells] if len(cells) > 1 else []
             columns = [
-                n for n, title in enumerate(titles) if len(title) < 20 and kind_of(title) == "password"
+                n for n, title in enumerate(titles) if len(title) < 20 and secret_kind(title) == "password"
             ]
             width = len(cells) if columns else 0
             continue
@@ -176,7 +201,7 @@ def _label_at(text: str, found: re.Match[str]) -> _Label | None:
     name = before[len(lead) :] + text[found.start() : found.start("separator")]
     in_query = separator == "=" and lead.endswith(("?", "&"))
     is_signature = in_query and (name.lower() == "key" or name.lower().endswith(("sig", "signature")))
-    kind = "token" if is_signature else kind_of(name)
+    kind = "token" if is_signature else secret_kind(name)
     if kind is None or not lead.endswith(_OPENINGS.get(separator, "")):
         return None
     starts_line = not lead.rpartition("\n")[2].strip(" -")
@@ -186,7 +211,7 @@ def _label_at(text: str, found: re.Match[str]) -> _Label | None:
 def _value_spans(text: str, at: int, label: _Label) -> Iterator[Span]:
     kind, separator, is_assigned, starts_line, in_query = label
     if kind == "authorization":
-        if (found := _SCHEME.match(text, at) or _NO_SCHEME.match(text, at)) and not is_words(found[1]):
+        if (found := _SCHEME.match(text, at) or _NO_SCHEME.match(text, at)) and not _is_words(found[1]):
             yield found.span(1)
     elif kind == "cookie" and (found := _COOKIE_LINE.match(text, at) or _JAR.match(text, at)):
         cookies = (pattern.finditer(text, *found.span()) for pattern in (_COOKIE, _JAR_VALUE))
@@ -213,7 +238,7 @@ def _trim(value: str) -> str:
 
 
 def _is_unlike_prose(value: str, separator: str) -> bool:
-    if len(value) < 3 or is_words(value.rstrip("!")) or value.startswith(("http", "{", "[", "(")):
+    if len(value) < 3 or _is_words(value.rstrip("!")) or value.startswith(("http", "{", "[", "(")):
         return False
     if re.fullmatch(r"\d{1,2}[-+]\w*|\d{4}-\d\d-\d\d.*|\w+'\w+", value):
         return False
@@ -230,4 +255,33 @@ def _is_secret(value: str, kind: Kind) -> bool:
         return False
     if kind == "password" or " " in value:
         return kind == "password"
-    return len(value) >= (6 if kind == "key" else 8) and not (kind == "token" and is_words(value))
+    return len(value) >= (6 if kind == "key" else 8) and not (kind == "token" and _is_words(value))
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    name = name.upper()
+    if _ABOUT_A_SECRET.search(name) or value.lower() in DEFAULT_PASSWORDS or _is_path(value):
+        return False
+    if _PASSWORD_VARIABLE.search(name):
+        return len(value) >= 4
+    if DUMMY_KEY.fullmatch(value):
+        return False
+    if _CREDENTIAL_VARIABLE.search(name):
+        return True
+    return bool(_POSSIBLE_VARIABLE.search(name)) and not _is_words(_NUMBERED.sub("x", value))
+
+
+def secret_named_in(words: Sequence[str]) -> str | None:
+    """The first option or variable of a command that is given a secret, as in `--api-key VALUE`."""
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        name, equals, value = word.partition("=")
+        value = value if equals else following if name.startswith("--") else ""
+        if _SECRET_OPTION.fullmatch(name) and not (
+            DUMMY_KEY.fullmatch(value) or value.startswith(("-", "{"))
+        ):
+            return name
+    return None
+
+
+def _is_path(value: str) -> bool:
+    return "/" in value and (os.path.exists(value) or bool(re.fullmatch(r"[\w./~-]+\.[a-z]{3,4}", value)))  # noqa: PTH110
