@@ -1,11 +1,12 @@
 """Runs and baselines on disk."""
 
-from evalkit.store.baseline import in_the_way, write_baseline
+from evalkit.store.baseline.write import in_the_way, write_baseline
 from evalkit.store.layout import Setup, Shard
 from evalkit.store.replacing import restore_folder
-from evalkit.store.rescored import apply_rescored, baseline_digest, copy_rescored, rescored_results
 from evalkit.store.runs import (
-    Headline,
+    apply_rescored,
+    baseline_digest,
+    copy_rescored,
     delete_run,
     find_run,
     is_running,
@@ -13,12 +14,12 @@ from evalkit.store.runs import (
     lock_baseline,
     open_run,
     read_headline,
+    rescored_results,
 )
 from evalkit.store.stored import StoredRun
 from evalkit.store.writer import RunWriter
 
 __all__ = [
-    "Headline",
     "RunWriter",
     "Setup",
     "Shard",

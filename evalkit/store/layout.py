@@ -14,7 +14,7 @@ from evalkit.core.model import Model
 from evalkit.core.run import Snapshot
 from evalkit.core.secrets import Redactor
 from evalkit.core.versions import refuse_newer
-from evalkit.store.records import damage_at, masked, plain
+from evalkit.store.records import mask_record, plain, reading
 
 VERSION = 2
 
@@ -84,6 +84,8 @@ class Setup(Model):
 
 
 class Manifest(Model):
+    """The content of `run.json` or `baseline.json`."""
+
     format: Literal["evalkit-run", "evalkit-baseline"]
     version: int
     snapshot: Snapshot
@@ -109,19 +111,19 @@ def is_baseline(folder: Path) -> bool:
 
 
 def read_manifest(path: Path) -> Manifest:
-    with damage_at(path):
+    with reading(path):
         record = json.loads(read_text(path))
         refuse_newer(record, record["format"], VERSION, shown(path))
         return Manifest.model_validate(record)
 
 
 def write_manifest(path: Path, manifest: Manifest, redactor: Redactor) -> Manifest:
-    """Returns the manifest as it was written, with secrets masked."""
+    """Write a run's manifest, and return it as written, with secrets masked."""
     record = plain(manifest)
-    record["snapshot"] = masked(record["snapshot"], redactor, keep=("started", "commit"))
+    record["snapshot"] = mask_record(record["snapshot"], redactor, keep=("started", "commit"))
     if setup := manifest.setup.model_dump(exclude_unset=True):
-        record["setup"] = masked(setup, redactor)
+        record["setup"] = mask_record(setup, redactor)
     if manifest.headline:
-        record["headline"] = masked(record["headline"], redactor)
+        record["headline"] = mask_record(record["headline"], redactor)
     write_atomically(path, to_json(record, indent=2) + "\n")
     return Manifest.model_validate(record)

@@ -1,4 +1,4 @@
-"""Stored values as lines of JSON: encoded, masked, appended, and read back one at a time."""
+"""Converts typed values to and from JSON records, masks those, and keeps them as lines in files."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -61,8 +61,8 @@ def load_trial(data: bytes) -> tuple[Result, Trace]:
     return typed(Result, result), (MaskedTrace if is_masked else Trace).model_validate(trace)
 
 
-def masked_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> tuple[str, bool]:
-    """The record's line, and whether it held a secret. `keep` names keys that files are joined by."""
+def mask_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> tuple[str, bool]:
+    """Return the record as a masked line, and whether it held a secret. The keys in `keep` are not masked."""
     line = encoded(record)
     # Scanned as it will be read, since an object's text may hold a secret.
     rest = decode(line)
@@ -71,46 +71,46 @@ def masked_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) 
     return (line, False) if safe is rest or safe == rest else (encoded(kept | safe), True)
 
 
-def masked(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> Record:
-    safe: Record = decode(masked_line(record, redactor, keep)[0])
+def mask_record(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> Record:
+    safe: Record = decode(mask_line(record, redactor, keep)[0])
     return safe
 
 
 @contextmanager
-def damage_at(path: Path, line: int | None = None) -> Iterator[None]:
-    """Turns whatever a damaged file causes into a message that names it."""
+def reading(path: Path, line: int | None = None) -> Iterator[None]:
+    """Turn any error that a damaged file causes into a UsageError that names the file."""
     try:
         yield
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise UsageError(f"{shown(path)}{f':{line}' if line else ''}: {_damage(error)}") from None
+        raise UsageError(f"{shown(path)}{f':{line}' if line else ''}: {_describe_damage(error)}") from None
 
 
-def whole_lines(path: Path, *, appended: bool = False) -> Iterator[tuple[int, int, bytes]]:
+def read_lines(path: Path, *, appended: bool = False) -> Iterator[tuple[int, int, bytes]]:
     """Each line with its number and offset. In a file that is `appended` to, a torn last line is left out."""
     offset = 0
-    with damage_at(path), path.open("rb") as file:
+    with reading(path), path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if line.strip() and (line.endswith(b"\n") or not appended):
                 yield number, offset, line
             offset += len(line)
 
 
-def record_at(path: Path, offset: int) -> Any:
+def read_record(path: Path, offset: int) -> Any:
     with path.open("rb") as file:
         file.seek(offset)
         return decode(file.readline())
 
 
 class Appender:
-    """Appends whole lines, unbuffered, so that each outlives the process."""
+    """Appends whole lines, unbuffered, so that a kill loses none."""
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("ab", buffering=0)
-        self._size = max((at + len(line) for _, at, line in whole_lines(path, appended=True)), default=0)
+        self._size = max((at + len(line) for _, at, line in read_lines(path, appended=True)), default=0)
         self._file.truncate(self._size)
 
     def append(self, line: str) -> int:
-        """Returns the line's offset. If the disk fills, no part of the line stays."""
+        """Return the line's offset. If the disk fills, no part of the line stays."""
         data = (line + "\n").encode()
         start, written = self._size, 0
         try:
@@ -135,7 +135,7 @@ def _encode(value: Any, nan_as: Literal["null", "constants"]) -> bytes:
         return line.encode()
 
 
-def _damage(error: Exception) -> str:
+def _describe_damage(error: Exception) -> str:
     if isinstance(error, OSError):
         return f"cannot be read: {error.strerror}"
     if isinstance(error, json.JSONDecodeError) and "<<<<<<< " in error.doc:

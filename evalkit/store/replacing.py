@@ -13,7 +13,7 @@ _AT_FDCWD, _EXCHANGE = -100, 2
 
 @contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
-    """Give an empty folder to fill, which then takes the place of `folder`. One writer at a time."""
+    """Yield an empty folder to fill, which then takes the place of `folder`. One writer at a time."""
     folder = folder.resolve()
     work = _work_folder(folder)
     restore_folder(folder)
@@ -48,7 +48,7 @@ def _work_folder(folder: Path) -> Path:
 
 
 def _flush(folder: Path) -> None:
-    """Or a power cut could leave the new names with empty files. One call costs far less than one a file."""
+    """Force the files to disk, or a power cut could leave them empty. An fsync for each is far slower."""
     if sync := _system_call("syncfs"):
         descriptor = os.open(folder, os.O_RDONLY)
         sync(descriptor)
@@ -56,7 +56,11 @@ def _flush(folder: Path) -> None:
 
 
 def _exchange(one: Path, other: Path) -> bool:
-    """Swap two folders in one step, if the system and the file system can. `os` has no such call."""
+    """Swap two folders in one step, if the system can.
+
+    `os` has no such call. A kill between two renames leaves no folder until `restore_folder` runs, and
+    meanwhile git would take the baseline for deleted.
+    """
     paths = os.fsencode(one), os.fsencode(other)
     if linux := _system_call("renameat2"):
         return linux(_AT_FDCWD, paths[0], _AT_FDCWD, paths[1], _EXCHANGE) == 0

@@ -1,8 +1,10 @@
-"""Finds and opens the runs in a folder."""
+"""Finds, opens, locks and deletes runs."""
 
 import os
 import shutil
 from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,11 +17,12 @@ from evalkit.core.result import CaseResults, Result
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.trace import Trace
 from evalkit.store import layout
-from evalkit.store.baseline import open_baseline, read_snapshot
-from evalkit.store.records import damage_at, decode, typed, whole_lines
+from evalkit.store.baseline import files
+from evalkit.store.baseline.read import open_baseline
+from evalkit.store.records import decode, read_lines, reading, typed
 from evalkit.store.replacing import restore_folder
 from evalkit.store.stored import StoredCases, StoredRun
-from evalkit.store.traces import SharedValues, read_packed
+from evalkit.store.traces import SharedValues, read_trace
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -46,11 +49,11 @@ class RunTraces:
         offset = self.offsets.get((case_id, trial))
         if offset is None:
             return None
-        return read_packed(self._folder, offset, self.shared, case=case_id, trial=trial)
+        return read_trace(self._folder, offset, self.shared, case=case_id, trial=trial)
 
 
 def open_run(folder: Path) -> StoredRun:
-    """A run or a baseline."""
+    """Open a run or a baseline."""
     restore_folder(folder)
     if layout.is_baseline(folder):
         return open_baseline(folder)
@@ -60,8 +63,8 @@ def open_run(folder: Path) -> StoredRun:
 def read_run(folder: Path, traces: RunTraces) -> StoredRun:
     manifest = _run_manifest(folder)
     run = Run(manifest.snapshot, {})
-    for number, _, line in whole_lines(folder / layout.PLAN):
-        with damage_at(folder / layout.PLAN, number):
+    for number, _, line in read_lines(folder / layout.PLAN):
+        with reading(folder / layout.PLAN, number):
             case = typed(CaseResults, decode(line))
             run.cases[case.id] = case
     _read_results(folder, run, traces)
@@ -70,8 +73,8 @@ def read_run(folder: Path, traces: RunTraces) -> StoredRun:
     return StoredRun(folder, run, traces, cases, _read_decision(folder), baseline, setup=manifest.setup)
 
 
-def place(result: Result, results: list[Result]) -> None:
-    """Keeps `results` in order of trial. A later result for a trial replaces the earlier."""
+def insert_result(result: Result, results: list[Result]) -> None:
+    """Keep `results` in order of trial. A later result for a trial replaces the earlier."""
     at = bisect_left(results, result.trial, key=lambda known: known.trial)
     replaces = at < len(results) and results[at].trial == result.trial
     results[at : at + replaces] = [result]
@@ -80,13 +83,13 @@ def place(result: Result, results: list[Result]) -> None:
 def read_headline(folder: Path) -> Headline:
     """A run's snapshot and main figures, or a baseline's snapshot, without reading any result."""
     if layout.is_baseline(folder):
-        return Headline(read_snapshot(folder), None)
+        return Headline(files.read_manifest(folder).snapshot, None)
     manifest = _run_manifest(folder)
     return Headline(manifest.snapshot, manifest.headline if (folder / layout.DECISION).exists() else None)
 
 
 def list_runs(runs_folder: Path) -> list[Path]:
-    """Oldest first."""
+    """The runs' folders, oldest first."""
     return sorted(manifest.parent for manifest in runs_folder.glob(f"*/{layout.RUN_MANIFEST}"))
 
 
@@ -112,7 +115,7 @@ def lock_run(folder: Path) -> "BaseFileLock":
 
 
 def lock_baseline(folder: Path, runs_folder: Path) -> "BaseFileLock":
-    """The lock lies among the runs, which stay out of git."""
+    """Lock a baseline for renewal. The lock file is in the runs' folder, which stays out of git."""
     with writing(runs_folder):
         runs_folder.mkdir(parents=True, exist_ok=True)
         return _lock(
@@ -122,7 +125,7 @@ def lock_baseline(folder: Path, runs_folder: Path) -> "BaseFileLock":
 
 
 def _lock(path: Path, refusal: str) -> "BaseFileLock":
-    """The system lets go of a lock when its holder dies, so a kill leaves nothing locked."""
+    """The system releases a lock when its holder dies, so a kill leaves nothing locked."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(path, blocking=False, thread_local=False)
@@ -142,12 +145,46 @@ def is_running(folder: Path) -> bool:
 
 
 def delete_run(folder: Path) -> None:
-    """Refuses a folder that is not a run, and a run that is still going."""
+    """Raises UsageError for a folder that is not a run, and for a run that is still going."""
     _run_manifest(folder)
     lock = lock_run(folder)
     (folder / layout.RUN_MANIFEST).unlink()
     lock.release()
     shutil.rmtree(folder)
+
+
+def baseline_digest(baseline: StoredRun | None) -> str | None:
+    if baseline is None:
+        return None
+    cases = sorted(baseline.run.cases.values(), key=lambda case: case.id)
+    return digest([(c.id, c.task_digest, c.scoring_digest, [r.outcome for r in c.results]) for c in cases])
+
+
+def apply_rescored(baseline: StoredRun, run_folder: Path) -> StoredRun:
+    """The baseline with the results that a run got by scoring its traces again, in place of its own."""
+    old = baseline.run.cases
+    rescored: dict[str, CaseResults] = {}
+    for stored in map(open_run, list_runs(run_folder / layout.RESCORED)):
+        if stored.setup.baseline == baseline_digest(baseline):
+            cases = stored.run.cases.values()
+            rescored |= {case.id: case for case in cases if len(case.results) == len(old[case.id].samples)}
+    tallies = {case_id: old[case_id].tally for case_id in rescored}
+    return replace(baseline, run=replace(baseline.run, cases=old | rescored, rescored=tallies))
+
+
+def rescored_results(run_folder: Path) -> list[Result]:
+    """The results that a run got by scoring its baseline's traces again."""
+    return [
+        result
+        for folder in list_runs(run_folder / layout.RESCORED)
+        for result in open_run(folder).run.results
+    ]
+
+
+def copy_rescored(run_folders: Sequence[Path], target: Path) -> None:
+    for number, run_folder in enumerate(run_folders, 1):
+        for folder in list_runs(run_folder / layout.RESCORED):
+            shutil.copytree(folder, target / layout.RESCORED / f"{folder.name}-{number}")
 
 
 def _run_manifest(folder: Path) -> layout.Manifest:
@@ -161,12 +198,12 @@ def _read_results(folder: Path, run: Run, traces: RunTraces) -> None:
     path = folder / layout.RESULTS
     # People delete the traces to save room, and the results are still worth reading.
     has_traces = os.access(folder / layout.TRACES, os.R_OK)
-    for number, _, line in whole_lines(path, appended=True):
-        with damage_at(path, number):
+    for number, _, line in read_lines(path, appended=True):
+        with reading(path, number):
             record = decode(line)
             offset = record.pop("trace_at", None)
             result = typed(Result, record)
-            place(result, run.cases[result.case].results)
+            insert_result(result, run.cases[result.case].results)
         traces.offsets.pop((result.case, result.trial), None)
         if offset is not None and has_traces:
             traces.offsets[result.case, result.trial] = offset
@@ -174,5 +211,5 @@ def _read_results(folder: Path, run: Run, traces: RunTraces) -> None:
 
 def _read_decision(folder: Path) -> Decision | None:
     path = folder / layout.DECISION
-    with damage_at(path):
+    with reading(path):
         return Decision.model_validate_json(path.read_bytes()) if path.exists() else None

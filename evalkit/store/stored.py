@@ -13,7 +13,7 @@ from evalkit.core.run import Run, TraceLookup
 from evalkit.core.secrets.stored import MaskedCase
 from evalkit.core.trace import Trace
 from evalkit.store.layout import Setup
-from evalkit.store.records import damage_at, record_at, whole_lines
+from evalkit.store.records import read_lines, read_record, reading
 
 
 @dataclass
@@ -21,7 +21,7 @@ class StoredRun:
     folder: Path
     run: Run
     lookup: TraceLookup = field(repr=False)
-    # As they ran. A baseline keeps none.
+    # The cases as they ran. A baseline keeps none.
     cases: Mapping[str, Case] = field(default_factory=dict, repr=False)
     # None for a baseline, and for a run that has not finished.
     decision: Decision | None = None
@@ -35,24 +35,26 @@ class StoredRun:
 
 
 class StoredCases(Mapping[str, Case]):
+    """A run's cases by id, each read from the file when it is asked for."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
     @cached_property
     def _offsets(self) -> dict[str, int]:
-        with damage_at(self._path):
-            return {json.loads(line)["id"]: offset for _, offset, line in whole_lines(self._path)}
+        with reading(self._path):
+            return {json.loads(line)["id"]: offset for _, offset, line in read_lines(self._path)}
 
     def __getitem__(self, case_id: str) -> Case:
         offset = self._offsets[case_id]
-        with damage_at(self._path):
-            record = record_at(self._path, offset)
+        with reading(self._path):
+            record = read_record(self._path, offset)
             task_digest = record.pop("task_digest", None)
             return MaskedCase.of(record, task_digest) if task_digest else Case.model_validate(record)
 
     def replace(self, lines: Mapping[str, str]) -> None:
-        """Write these lines in place of their cases' own."""
-        old = (line.decode().rstrip() for _, _, line in whole_lines(self._path))
+        """Replace the lines of some cases, given by id."""
+        old = (line.decode().rstrip() for _, _, line in read_lines(self._path))
         write_atomically(self._path, "".join(lines.get(json.loads(line)["id"], line) + "\n" for line in old))
         vars(self).pop("_offsets", None)
 

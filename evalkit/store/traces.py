@@ -1,4 +1,4 @@
-"""Traces on disk. Each distinct prompt and tool list stands once in a shared file, and is cited by number."""
+"""Traces on disk. Each distinct prompt and tool list is stored once, and traces cite it by number."""
 
 import hashlib
 from collections import Counter
@@ -12,42 +12,43 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.secrets.stored import stored_trace
 from evalkit.core.trace import Trace
 from evalkit.store.layout import SHARED, TRACES
-from evalkit.store.records import Record, damage_at, encoded, plain, record_at, whole_lines
+from evalkit.store.records import Record, encoded, plain, read_lines, read_record, reading
 
 # An agent that puts the case's data in its prompt has as many prompts as cases.
 SNAPSHOT_PROMPTS = 20
 
 
 class SharedValues:
-    """The shared file, of which only offsets and hashes are held in memory."""
+    """The file of prompts and tool lists. Only offsets and hashes are held in memory."""
 
     def __init__(self, folder: Path, *, appended: bool) -> None:
         self._path = folder / SHARED
         self._offsets: list[int] = []
         self._numbers: dict[bytes, int] = {}
         # Most traces cite the same few.
-        self._read = lru_cache(maxsize=4)(partial(record_at, self._path))
-        for _, offset, line in whole_lines(self._path, appended=appended):
-            self._numbers[_hash(line.rstrip())] = len(self._offsets)
+        self._read = lru_cache(maxsize=4)(partial(read_record, self._path))
+        for _, offset, line in read_lines(self._path, appended=appended):
+            self._numbers[hash_line(line.rstrip())] = len(self._offsets)
             self._offsets.append(offset)
 
     def __getitem__(self, number: int) -> Any:
-        with damage_at(self._path, number + 1):
+        with reading(self._path, number + 1):
             return self._read(self._offsets[number])
 
     def number_of(self, line: str, append: Callable[[str], int]) -> int:
-        key = _hash(line.encode())
+        """The line's number. A new line is first written by `append`, which returns its offset."""
+        key = hash_line(line.encode())
         if key not in self._numbers:
             self._offsets.append(append(line))
             self._numbers[key] = len(self._offsets) - 1
         return self._numbers[key]
 
-    def in_fixed_order(self) -> dict[int, bytes]:
+    def ranks(self) -> dict[int, bytes]:
         """A sort key for each number that does not depend on which trial finished first."""
         return {number: key for key, number in self._numbers.items()}
 
 
-def packed(trace: Trace, cite: Callable[[str], int], redactor: Redactor) -> Record:
+def pack_trace(trace: Trace, cite: Callable[[str], int], redactor: Redactor) -> Record:
     """The trace with numbers in place of its prompts and tools. `cite` gives the number of a line of JSON."""
 
     def number_of(value: Any) -> int:
@@ -62,15 +63,15 @@ def packed(trace: Trace, cite: Callable[[str], int], redactor: Redactor) -> Reco
     return record
 
 
-def read_packed(folder: Path, offset: int, shared: SharedValues, **fields: Any) -> Trace:
-    with damage_at(folder / TRACES):
-        record = record_at(folder / TRACES, offset)
+def read_trace(folder: Path, offset: int, shared: SharedValues, **fields: Any) -> Trace:
+    with reading(folder / TRACES):
+        record = read_record(folder / TRACES, offset)
         if record["case"] != fields["case"]:
             raise ValueError("it changed while it was being read")
-        return unpacked(record, shared.__getitem__, **fields)
+        return unpack_trace(record, shared.__getitem__, **fields)
 
 
-def unpacked(record: Record, cited: Callable[[int], Any], **fields: Any) -> Trace:
+def unpack_trace(record: Record, cited: Callable[[int], Any], **fields: Any) -> Trace:
     for message in messages_in(record["messages"]):
         if isinstance(message.get("content"), int):
             message["content"] = cited(message["content"])
@@ -87,7 +88,7 @@ def messages_in(messages: Iterable[Record]) -> Iterator[Record]:
             yield from messages_in(message["request"])
 
 
-class Observations:
+class TraceCounts:
     """Counts the models, prompts and tool lists in packed traces."""
 
     def __init__(self) -> None:
@@ -106,7 +107,7 @@ class Observations:
             self._tool_lists[record["tools"]] += 1
 
     def snapshot_fields(self, shared: SharedValues) -> dict[str, Any]:
-        rank = shared.in_fixed_order()
+        rank = shared.ranks()
         prompts = sorted(self._prompts, key=lambda p: (-self._prompts[p], [rank[number] for number in p]))
         tool_lists = sorted(self._tool_lists, key=lambda number: (-self._tool_lists[number], rank[number]))
         tools = {encoded(tool): tool for number in tool_lists for tool in shared[number]}
@@ -119,7 +120,7 @@ class Observations:
 
 
 def _prompt_numbers(messages: Iterable[Record]) -> tuple[int, ...]:
-    """A system message that came with the case is not the agent's prompt."""
+    """The numbers of the system messages, without those that came with the case."""
     return tuple(
         message["content"]
         for message in messages
@@ -127,10 +128,6 @@ def _prompt_numbers(messages: Iterable[Record]) -> tuple[int, ...]:
     )
 
 
-def rank_of(line: str) -> bytes:
-    """Orders shared values that are used equally often."""
-    return _hash(line.encode())
-
-
-def _hash(line: bytes) -> bytes:
+def hash_line(line: bytes) -> bytes:
+    """Identifies a shared value, and orders those that are used equally often."""
     return hashlib.sha256(line).digest()

@@ -19,18 +19,30 @@ from evalkit.core.secrets.origins import read_origins
 from evalkit.core.secrets.stored import MaskedCase, MaskedTrace
 from evalkit.core.trace import Trace
 from evalkit.store import layout
-from evalkit.store.records import Appender, damage_at, encoded, masked, masked_line, plain, record_at, typed
-from evalkit.store.runs import RunTraces, lock_run, place, read_run
+from evalkit.store.records import (
+    Appender,
+    encoded,
+    mask_line,
+    mask_record,
+    plain,
+    read_record,
+    reading,
+    typed,
+)
+from evalkit.store.runs import RunTraces, insert_result, lock_run, read_run
 from evalkit.store.stored import StoredCases, StoredRun
-from evalkit.store.traces import Observations, packed
+from evalkit.store.traces import TraceCounts, pack_trace
 
 # Beyond this many trials, the checks of a clean pass are on disk only. They are half of a result's memory.
 _TRIALS_HELD_IN_FULL = 20_000
+# Files are joined by these, so they are never masked.
+_IDS = ("case", "recording")
 
 
 class RunWriter:
-    """`stored` holds what the disk holds, secrets masked, so that reports drawn from it show none.
+    """Appends trials to a run, and holds its lock.
 
+    `stored` mirrors the disk, with secrets masked, so reports made from it show none.
     A write that fails raises OSError and leaves the run readable and resumable.
     """
 
@@ -38,8 +50,8 @@ class RunWriter:
         self.stored = stored
         self._traces = traces
         self._redactor = redactor
-        self._observations = Observations()
-        # The cases in which a trial has shown a value to be a secret, with those values by number.
+        self._counts = TraceCounts()
+        # What `mask_in_case` has found: each case, with its secrets by number.
         self._secrets_in: dict[str, tuple[Case, dict[int, str]]] = {}
         self._shared_file, self._trace_file, self._result_file = (
             held.enter_context(closing(Appender(stored.folder / name)))
@@ -56,7 +68,7 @@ class RunWriter:
         redactor: Redactor,
         setup: layout.Setup | None = None,
     ) -> Self:
-        """Starts a run in a folder of its own. `run` is kept up to date in place."""
+        """Start a run in a folder of its own. `run` is kept up to date in place."""
         try:
             with ExitStack() as held:
                 folder = _new_folder(runs_folder)
@@ -83,7 +95,7 @@ class RunWriter:
 
     @classmethod
     def resume(cls, folder: Path, redactor: Redactor) -> Self:
-        """Opens a run to add to it. A finished run counts as unfinished again from its first new result."""
+        """Open a run to add to it. A finished run counts as unfinished again from its first new result."""
         if not layout.is_run(folder):
             raise UsageError(f"{shown(folder)}: is not a run, so it cannot be resumed")
         with ExitStack() as held:
@@ -94,9 +106,9 @@ class RunWriter:
             for result in writer.stored.run.results:
                 offset = traces.offsets.get((result.case, result.trial))
                 if offset is not None and result.purpose != "rerun":
-                    with damage_at(folder / layout.TRACES):
-                        writer._observations.count(record_at(folder / layout.TRACES, offset))
-            with damage_at(folder / layout.SHARED):
+                    with reading(folder / layout.TRACES):
+                        writer._counts.count(read_record(folder / layout.TRACES, offset))
+            with reading(folder / layout.SHARED):
                 writer.observed()
             held.pop_all()
             return writer
@@ -112,28 +124,27 @@ class RunWriter:
             self._rewrite_cases()
 
     def add(self, result: Result, trace: Trace | None) -> None:
-        """The trace goes first, so that a result on disk always has its trace."""
+        """Append a trial. The trace goes first, so that a result on disk always has its trace."""
         results = self.stored.run.cases[result.case].results
         if self.stored.decision is not None:
             (self.stored.folder / layout.DECISION).unlink()
             self.stored.decision = None
         offset = None if trace is None else self._add_trace(result, trace)
         record = plain(result)
-        keep = ("case", "recording")
-        line, held_secret = masked_line(record | {"trace_at": offset}, self._redactor, keep)
+        line, held_secret = mask_line(record | {"trace_at": offset}, self._redactor, _IDS)
         self._result_file.append(line)
         if held_secret:
-            result = typed(Result, masked(record, self._redactor, keep))
+            result = typed(Result, mask_record(record, self._redactor, _IDS))
         if len(self._traces.offsets) >= _TRIALS_HELD_IN_FULL and set(result.dimensions.values()) == {"pass"}:
             result = replace(result, checks=())
-        place(result, results)
+        insert_result(result, results)
         if offset is None:
             self._traces.offsets.pop((result.case, result.trial), None)
         else:
             self._traces.offsets[result.case, result.trial] = offset
 
     def mask_in_case(self, case: Case, trace: Trace) -> None:
-        """A value that stands bare in a case may be known as a secret only by what its trial did with it."""
+        """Mask, in the stored case, the values that only its trial showed to be secrets."""
         if isinstance(trace, MaskedTrace) and (found := read_origins(trace.origins, case)):
             _, known = self._secrets_in.setdefault(case.id, (case, {}))
             for number, secret in found.items():
@@ -142,21 +153,23 @@ class RunWriter:
 
     def observed(self) -> dict[str, Any]:
         """`models_seen`, `prompts` and `tools` for the snapshot, read off the traces."""
-        return self._observations.snapshot_fields(self._traces.shared)
+        return self._counts.snapshot_fields(self._traces.shared)
 
     def update(self, snapshot: Snapshot) -> None:
+        """Store this snapshot, and the setup as it is now."""
         self._rewrite_cases()
         self._write_manifest(snapshot)
 
     def finish(self, decision: Decision, baseline_folder: Path | None, headline: dict[str, Any]) -> None:
+        """Store the verdict, which marks the run as finished."""
         folder = self.stored.folder
         relative = baseline_folder and Path(os.path.relpath(baseline_folder.resolve(), folder.resolve()))
         self._write_manifest(
             self.stored.run.snapshot, baseline=relative and relative.as_posix(), headline=headline
         )
-        line, held_secret = masked_line(plain(decision), self._redactor)
+        line, held_secret = mask_line(plain(decision), self._redactor)
         if held_secret:
-            decision = _masked_decision(decision, self._redactor)
+            decision = _mask_decision(decision, self._redactor)
             line = encoded(plain(decision))
         write_atomically(folder / layout.DECISION, line + "\n")
         self.stored.decision, self.stored.baseline_folder = decision, baseline_folder
@@ -164,11 +177,11 @@ class RunWriter:
     def _add_trace(self, result: Result, trace: Trace) -> int:
         record = {"case": result.case, "trial": result.trial}
         cite = partial(self._traces.shared.number_of, append=self._shared_file.append)
-        record |= packed(trace, cite, self._redactor)
-        offset = self._trace_file.append(masked_line(record, self._redactor, ("case", "recording"))[0])
+        record |= pack_trace(trace, cite, self._redactor)
+        offset = self._trace_file.append(mask_line(record, self._redactor, _IDS)[0])
         # Reruns are chosen by failure, so they would make one case's prompt look like the usual one.
         if result.purpose != "rerun":
-            self._observations.count(record)
+            self._counts.count(record)
         return offset
 
     def _rewrite_cases(self) -> None:
@@ -185,7 +198,7 @@ class RunWriter:
 
 
 def _new_folder(runs_folder: Path) -> Path:
-    """Making a folder is what claims its name."""
+    """Make a folder with an id that no other run has."""
     runs_folder.mkdir(parents=True, exist_ok=True)
     while True:
         folder = runs_folder / layout.new_id()
@@ -207,8 +220,8 @@ def _case_line(case: Case, redactor: Redactor, secrets: Mapping[int, str] | None
     return encoded({"id": case.id} | record)
 
 
-def _masked_decision(decision: Decision, redactor: Redactor) -> Decision:
-    """Case ids are keys here, and must go on matching the results."""
+def _mask_decision(decision: Decision, redactor: Redactor) -> Decision:
+    """Mask all but the case ids, which must go on matching the results."""
     record = plain(decision)
-    cases = {case_id: masked(case, redactor) for case_id, case in record["cases"].items()}
-    return Decision.model_validate(masked(record, redactor) | {"cases": cases})
+    cases = {case_id: mask_record(case, redactor) for case_id, case in record["cases"].items()}
+    return Decision.model_validate(mask_record(record, redactor) | {"cases": cases})

@@ -1,4 +1,4 @@
-"""Whether new trials of a case differ from the stored ones only by chance, so that those can stay."""
+"""Tells whether a case's new trials differ from the stored ones only by chance, so its files can stay."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from statistics import fmean
 from evalkit.core.jsontext import to_json
 from evalkit.core.result import MEASURES, SHORTEST_SECONDS, CaseResults, Result
 from evalkit.core.settings import Measure
-from evalkit.store.baseline.case_traces import CaseTraces
+from evalkit.store.baseline.cases import CaseTraces
 
 # How far a case's mean may move, as a share of it, where no limit on growth depends on it.
 _NOISE: dict[Measure, float] = {"steps": 0, "tokens": 0.05, "cost": 0.05, "latency": 0.25}
@@ -30,12 +30,12 @@ def same_figures(new: CaseResults, old: CaseResults, max_growth: Mapping[Measure
 
 
 def same_traces(new: CaseTraces, old: CaseTraces, *, same_agent: bool) -> bool:
-    """An edited prompt alone changes no trace, since traces only cite it."""
+    """Traces cite their prompts by index, so an edited prompt alone makes no difference here."""
     if new.distinct == old.distinct:
         return True
-    # An agent that words each trial anew gives one more sample of the same, as long as it does the same.
+    # If the agent's wording varies anyway, new wording is noise as long as its calls and state are the same.
     varies = len(new.distinct) > 1 and len(old.distinct) > 1
-    return same_agent and varies and set(new.shared) == set(old.shared) and _paths(new) == _paths(old)
+    return same_agent and varies and set(new.shared) == set(old.shared) and _actions(new) == _actions(old)
 
 
 def _round_time(result: Result) -> float | None:
@@ -66,8 +66,8 @@ def _values(measure: Measure, case: CaseResults) -> list[float]:
     return [value for value in map(MEASURES[measure], case.results) if value is not None]
 
 
-def _paths(traces: CaseTraces) -> set[str]:
-    """What the trials did, apart from their words."""
+def _actions(traces: CaseTraces) -> set[str]:
+    """The models, calls and end state of each distinct trace."""
     return {
         to_json([record.get("state"), [(m.get("model"), m.get("tool_calls")) for m in record["messages"]]])
         for record in traces.distinct

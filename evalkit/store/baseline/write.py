@@ -1,7 +1,8 @@
 """Writes a baseline so that only the files of the cases that moved change."""
 
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,16 +15,13 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Measure
 from evalkit.core.words import plural, some_of
 from evalkit.store import layout
-from evalkit.store.baseline import files, noise, version_1
-from evalkit.store.baseline.case_traces import CaseTraces
-from evalkit.store.baseline.manifest import write_manifest
+from evalkit.store.baseline import files, noise
+from evalkit.store.baseline.cases import CaseTraces, figures_of, outcome_of
 from evalkit.store.baseline.read import CaseFiles
-from evalkit.store.baseline.shared import choose_names, write_shared
-from evalkit.store.baseline.summary import figures_of, outcome_of
-from evalkit.store.records import masked, plain
+from evalkit.store.records import mask_record, plain
 from evalkit.store.replacing import replacing_folder
 
-_OWN = {layout.BASELINE_MANIFEST, *files.FOLDERS, *version_1.FILES}
+_OWN = {layout.BASELINE_MANIFEST, *files.FOLDERS, *files.VERSION_1_FILES}
 # GitHub and GitLab fold these away in a review.
 _ATTRIBUTES = f"{files.TRIALS}/** linguist-generated gitlab-generated\n"
 
@@ -45,7 +43,7 @@ def write_baseline(
         only: The cases that were renewed, where the others are the old baseline's.
         max_growth: The gate's limits, which narrow what counts as noise.
     """
-    if problems := [*_unfit(run), *in_the_way(folder)]:
+    if problems := [*_run_problems(run), *in_the_way(folder)]:
         raise UsageError(*problems)
     try:
         with replacing_folder(folder) as new:
@@ -60,6 +58,7 @@ def write_baseline(
 
 
 def in_the_way(folder: Path) -> Iterator[str]:
+    """Why a baseline may not be written there, if it may not."""
     if not folder.exists() or layout.is_baseline(folder):
         return
     if not folder.is_dir() or any(entry.name != ".gitkeep" for entry in folder.iterdir()):
@@ -87,24 +86,24 @@ class _Draft:
             self._copy_trials(case.id)
             self._cited[case.id] = [self._old_shared[name] for name in entry.shared]
             for name in entry.shared:
-                if not (path := self._unnamed(self._old_shared[name])).exists():
+                if not (path := self._temporary_path(self._old_shared[name])).exists():
                     shutil.copyfile(files.shared_path(self._old.folder, name), path)
             return
         case, traces = noise.round_times(case), CaseTraces()
         for result in case.results:
             if trace := lookup(case.id, result.trial):
                 traces.add(result.trial, trace, self._redactor)
-        if standing := self._standing_traces(case, traces):
+        if unchanged := self._unchanged_traces(case, traces):
             self._copy_trials(case.id)
         else:
             lines = traces.to_lines(figures_of(case, self._redactor))
             files.write_trials(self._folder, files.name_of(case.id), lines)
             self._rewritten.add(case.id)
-        shared = (standing or traces).shared
+        shared = (unchanged or traces).shared
         self._cited[case.id] = [digest(value) for value in shared]
         for value, key in zip(shared, self._cited[case.id], strict=True):
-            if not self._unnamed(key).exists():
-                write_shared(self._folder, self._unnamed(key).stem, value)
+            if not self._temporary_path(key).exists():
+                files.write_shared(self._folder, self._temporary_path(key).stem, value)
 
     def finish(self, *, is_whole: bool) -> None:
         names = self._name_shared()
@@ -112,17 +111,17 @@ class _Draft:
             outcome = outcome_of(case)
             if cited := self._cited[case.id]:
                 outcome["shared"] = [names[key] for key in cited]
-            if case.code != self._run.snapshot.code or (not is_whole and self._stands_apart(case.id)):
+            if case.code != self._run.snapshot.code or (not is_whole and self._needs_own_code(case.id)):
                 outcome["code"] = case.code
             files.write_json(files.result_path(self._folder, files.name_of(case.id)), outcome)
         for accepted in self._run.accepted:
-            record = masked(plain(accepted), self._redactor, keep=("rates",))
+            record = mask_record(plain(accepted), self._redactor, keep=("rates",))
             files.write_json(self._folder / files.ACCEPTED / f"{digest(record)}.json", record)
         if code := self._run.snapshot.code:
             # Empty and named by the digest, so that two branches never conflict over it.
             (self._folder / files.CODE / code).touch()
         by_case = self._has_prompts_by_case()
-        write_manifest(self._folder, self._run.snapshot, self._redactor, prompts_by_case=by_case)
+        files.write_manifest(self._folder, self._run.snapshot, self._redactor, prompts_by_case=by_case)
         for name in files.FOLDERS:
             with suppress(OSError):
                 (self._folder / name).rmdir()  # Only if it is empty, as it would be missing from a clone.
@@ -130,9 +129,9 @@ class _Draft:
     def _name_shared(self) -> dict[str, str]:
         """Move each shared value to its name, and return the names by digest."""
         cited_before = {case_id: entry.shared for case_id, entry in self._old.entries.items()}
-        names = choose_names(self._cited, cited_before, self._old_shared)
+        names = _choose_names(self._cited, cited_before, self._old_shared)
         for key, name in names.items():
-            self._unnamed(key).rename(files.shared_path(self._folder, name))
+            self._temporary_path(key).rename(files.shared_path(self._folder, name))
         # Another branch may have gone on to cite what no case here does, so it stays for one more renewal.
         for name in {name for each in cited_before.values() for name in each} & self._old_shared.keys():
             if not (path := files.shared_path(self._folder, name)).exists():
@@ -140,14 +139,14 @@ class _Draft:
         return names
 
     def _has_prompts_by_case(self) -> bool:
-        """Such prompts stay out of the manifest, or every new case would change it."""
+        """Whether prompts differ by case. They then stay out of the manifest, or each new case edits it."""
         prompts = set(self._run.snapshot.prompts)
         return len(prompts) > 1 and (
             set(self._old.prompts()) == prompts or set(CaseFiles(self._folder).prompts()) == prompts
         )
 
-    def _standing_traces(self, case: CaseResults, traces: CaseTraces) -> CaseTraces | None:
-        """What the old file of trials says, with today's prompts, if it is still true of the case."""
+    def _unchanged_traces(self, case: CaseResults, traces: CaseTraces) -> CaseTraces | None:
+        """The old file's traces, with today's prompts, if the new trials differ only by chance."""
         before = self._old.cases.get(case.id)
         if before is None or not noise.same_figures(case, before, self._max_growth):
             return None
@@ -161,8 +160,8 @@ class _Draft:
                 return traces if traces.distinct == old.distinct else old
         return None
 
-    def _stands_apart(self, case_id: str) -> bool:
-        """Such a case names its code, which a merge with a whole renewal would otherwise misstate."""
+    def _needs_own_code(self, case_id: str) -> bool:
+        """Whether the case must name its code, which a git merge with a whole renewal would misstate."""
         return case_id in self._rewritten or self._old.entries[case_id].names_code
 
     def _copy_trials(self, case_id: str) -> None:
@@ -170,12 +169,44 @@ class _Draft:
         for number, part in enumerate(parts, 1):
             shutil.copyfile(part, files.trials_path(self._folder, files.name_of(case_id), number))
 
-    def _unnamed(self, key: str) -> Path:
-        """Where a shared value waits until all the cases that cite it are known."""
+    def _temporary_path(self, key: str) -> Path:
+        """Where a shared value is kept until it can be named, which takes all the cases that cite it."""
         return files.shared_path(self._folder, f"new-{key}")
 
 
-def _unfit(run: Run) -> Iterator[str]:
+def _choose_names(
+    cited: Mapping[str, Sequence[str]], cited_before: Mapping[str, Sequence[str]], old: Mapping[str, str]
+) -> dict[str, str]:
+    """Choose a file name for each shared value, and return the names by digest.
+
+    An edited prompt keeps its name, or the files of every case that cites it would change.
+
+    Args:
+        cited: The digests of the values that each case cites.
+        cited_before: The names that each case cited in the old baseline.
+        old: The digest of each value of the old baseline, by name.
+    """
+    wanted = {value for values in cited.values() for value in values}
+    names = {value: name for name, value in old.items() if value in wanted}
+    taken = set(names.values())
+    # An edited value takes the name of the one that its cases cited in its place.
+    replacements = Counter(
+        pair
+        for case_id, values in cited.items()
+        for pair in zip(values, cited_before.get(case_id, ()), strict=False)
+    )
+    for (value, name), _ in replacements.most_common():
+        if value not in names and name not in taken:
+            names[value] = name
+            taken.add(name)
+    for value in sorted(wanted - names.keys()):
+        names[value] = value
+        while names[value] in taken:
+            names[value] = digest(names[value])
+    return names
+
+
+def _run_problems(run: Run) -> Iterator[str]:
     if not run.cases:
         yield "a baseline needs at least one case"
     errors = [case.id for case in run.cases.values() if case.tally.errors]
@@ -188,7 +219,7 @@ def _unfit(run: Run) -> Iterator[str]:
 
 
 def _shared_digests(old: CaseFiles) -> Iterator[tuple[str, str]]:
-    for path in files.files_in(old.folder / files.SHARED, "*.json"):
+    for path in files.list_files(old.folder / files.SHARED, "*.json"):
         with suppress(UsageError):
             yield path.stem, digest(old.shared(path.stem))
 
