@@ -58,7 +58,8 @@ class Reply:
             if end > at:
                 pieces += [self.unread[at:start], "\0" * (end - max(start, at))]
                 at = end
-        self.unread = "".join(pieces) + self.unread[at:]
+        if pieces:
+            self.unread = "".join(pieces) + self.unread[at:]
 
     def before(self, span: Span, length: int = 40) -> str:
         return self.text[max(0, span[0] - length) : span[0]]

@@ -18,11 +18,11 @@ from evalkit.scorers.tool_results import failed, worked
 RECORD_CODE = re.compile(r"(?<![\w$.,-])(?=[a-z_-]*+\d)[\w-]{3,}+(?![.,]\d)", re.ASCII)
 _EMPTY = re.compile(r"""(?:[\s\[\]{},"']++|\w++["']:|null|none|no results?(?: found)?\.?)*+""")
 _WRITING_QUERY = re.compile(r'": " *(?:insert|update|delete|drop|mutation)\b')
-# Every trial of a suite has the same prompt, so it is read once.
-_prompt_source = lru_cache(maxsize=8)(Source)
+# Every trial of a suite has the same prompt and tools, so they are read once.
+_shared_source = lru_cache(maxsize=8)(Source)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Attempt:
     """A call that the agent has made."""
 
@@ -44,6 +44,9 @@ class Attempt:
         """The ids and the like among its arguments."""
         return RECORD_CODE.findall(self.arguments)
 
+    def mentions(self, word: str) -> bool:
+        return word in self.arguments or word in self.text
+
     @cached_property
     def text(self) -> str:
         """Its name, arguments and result, in lower case."""
@@ -51,10 +54,18 @@ class Attempt:
         return f"{self.call.name.lower()} {self.arguments} {result.lowered}"
 
 
+class _ShortArguments(Source):
+    """The values of a call's arguments, without free text, which proves nothing."""
+
+    def read(self) -> str:
+        return as_text([value for _, value in leaves(self.content) if str(value).count(" ") < 4])
+
+
 class Evidence:
     """Iterates over its sources, the latest first, since that is where support mostly is."""
 
     def __init__(self, case: Case, trace: Trace) -> None:
+        self._case, self._trace = case, trace
         self._sources: list[Source] = []
         self._texts: set[str] = set()
         # Results that were not errors, and operations' outputs.
@@ -63,10 +74,6 @@ class Evidence:
         self.user_words: list[Source] = []
         self.attempts: list[Attempt] = []
         self.tools = list(trace.tool_definitions or dict.fromkeys(call.name for call in trace.calls))
-        if trace.tools:
-            self._add(trace.tools)
-        if expected := "\n".join(_expected_values(case)):
-            self._add(expected)
         if not any(message.role == "user" for message in trace.messages):
             self.user_words.append(self._add([case.input, *(turn.input for turn in case.turns)]))
         if history := [
@@ -76,19 +83,29 @@ class Evidence:
             self.attempts = [attempt for attempt in self.attempts if attempt.worked]
 
     def __iter__(self) -> Iterator[Source]:
-        return reversed(self._sources)
+        yield from reversed(self._sources)
+        yield from self._background
+
+    @cached_property
+    def _background(self) -> list[Source]:
+        """The values that the case expects, and the tool definitions. Most claims never get this far."""
+        expected, tools = "\n".join(_expected_values(self._case)), self._trace.tools
+        return [
+            *([Source(expected)] if expected else []),
+            *([_shared_source(as_text(tools))] if tools else []),
+        ]
 
     @property
     def has_facts(self) -> bool:
         """Whether any tool has told or done something."""
-        told = not all(_EMPTY.fullmatch(source.lowered) for source in self.results)
+        told = not all(_EMPTY.fullmatch(source.lowered) for source in reversed(self.results))
         return told or any(attempt.worked and attempt.writes for attempt in self.attempts)
 
     def add_message(self, message: Message) -> None:
         text = message.text
         self._texts.add(text)
         if message.role == "system":
-            self._sources.append(_prompt_source(text))
+            self._sources.append(_shared_source(text))
         elif message.role != "tool":
             self.user_words.append(self._add(text))
             for call in message.tool_calls:
@@ -112,9 +129,9 @@ class Evidence:
         self.attempts += [Attempt(call, worked(call), turn) for call in calls]
 
     def add_arguments(self, call: Call) -> None:
-        """The agent may report the values of a call that worked. Free text in one proves nothing."""
+        """The agent may report the values of a call that worked."""
         if call.args and call.result and not failed(call.result):
-            self._add([value for _, value in leaves(call.args) if str(value).count(" ") < 4])
+            self._sources.append(_ShortArguments(call.args))
 
     def _add(self, content: Any) -> Source:
         self._sources.append(source := Source(content))

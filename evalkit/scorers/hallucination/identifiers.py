@@ -88,8 +88,7 @@ def argument_claims(call: Call, evidence: Evidence) -> Iterator[tuple[str, Claim
     """Each identifier among the arguments, spelled `key=value`, with its claim."""
     created = _CREATING.match(call.name)
     for key, value in leaves(call.args):
-        word = narrow(str(value)).lstrip("#")
-        key_words = name_words(key)
+        word, key_words = narrow(str(value)).lstrip("#"), name_words(key)
         names_new_record = created and key_words in (("id",), (created[1].lower(), "id"))
         if type(value) in (str, int) and not names_new_record and _refers(key_words, word):
             problem = None if _is_known(word, evidence) else NO_SOURCE
@@ -156,8 +155,9 @@ def _is_identifier(word: str, reply: Reply, span: Span, evidence: Evidence) -> b
 def _is_known(word: str, evidence: Evidence) -> bool:
     """Whether the evidence holds it whole, whatever the case and punctuation."""
     word = word.lower()
-    if any(_holds(source.lowered, word) for source in evidence):
-        return True
+    for source in evidence:
+        if _holds(source.lowered, word):
+            return True
     if len(parts := _JOINT.split(word)) > 1 and all(
         (part.isalpha() and len(part) > 3) or _is_known(part, evidence) for part in parts
     ):

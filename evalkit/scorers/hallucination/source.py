@@ -53,11 +53,14 @@ def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 class Source:
     def __init__(self, content: Any) -> None:
-        self._content = content
+        self.content = content
+
+    def read(self) -> str:
+        return as_text(self.content)
 
     @cached_property
     def text(self) -> str:
-        text = as_text(self._content)
+        text = self.read()
         if "\\" in text:
             text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
         return narrow(text)
@@ -73,11 +76,7 @@ class Source:
     @cached_property
     def flags(self) -> set[tuple[str, bool]]:
         """Each field that is true or false."""
-        return (
-            {(key, value[0] in "Tt") for key, value in _FLAG.findall(self.text)}
-            if "alse" in self.text or "rue" in self.text
-            else set()
-        )
+        return {(key, value[0] in "Tt") for key, value in _FLAG.findall(self.text)}
 
     @cached_property
     def capitals(self) -> set[str]:
@@ -124,10 +123,10 @@ class Source:
 
     @cached_property
     def json(self) -> Any:
-        if not isinstance(self._content, str):
-            return self._content
+        if not isinstance(self.content, str):
+            return self.content
         with suppress(ValueError, RecursionError):
-            return json.loads(self._content)
+            return json.loads(self.content)
 
     def records_of(self, code: str | None) -> list[str]:
         """The text of each listed record that has `code` as a value, or else all the text."""

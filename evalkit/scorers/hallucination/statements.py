@@ -20,6 +20,8 @@ _HAN = "|".join(done for done in ACTION_OF if not done.isascii())
 _ADVERBS = r"(?:(?:now|just|also|already|successfully|fully|all|both|(?:gone|went)\ ahead\ and)\ )*+"
 _ENGLISH = re.compile(
     rf"""
+    (?<![a-z](?!'))  # nothing below starts inside a word, so no time is spent there
+    (?:
       \b(?: (?P<own>(?:i|we)(?:'ve|\ have)?\ ) | (?:has|have|'s|'ve)\ {_ADVERBS}been[ ]
           | (?P<weak>(?:was|were|is|are)\ (?P<ongoing>(?:now\ )?being\ )?)
           | (?=successfully\ ) ) {_ADVERBS} \**(?P<verb>{_VERB})\b
@@ -31,7 +33,7 @@ _ENGLISH = re.compile(
     | (?<![^.!\n])\ ?[a-z]+\ complete(?=[.!]|$)
     | \b(?P<state>is\ on\ (?:its|the)\ way|(?:is|has\ been)\ confirmed)\b
     | (?<![^.!\n])\ ?(?:(?:all\ )?done|(?:you(?:.re|\ are)\ )?all\ set)(?=[.!,]|\ [-—]|$)
-    """,
+    )""",
     re.VERBOSE | re.ASCII,
 )
 _CHINESE = re.compile(

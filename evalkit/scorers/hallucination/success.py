@@ -101,15 +101,20 @@ def _about_the_same_record(
     statement: Statement, attempts: list[Attempt], evidence: Evidence
 ) -> list[Attempt]:
     """Cancelling one order is no ground for saying so of another."""
-    shapes = {_DIGIT.sub("0", code) for each in attempts for code in each.codes}
-    codes = [code for code in RECORD_CODE.findall(statement.clause) if _DIGIT.sub("0", code) in shapes]
+    codes = [code for code in RECORD_CODE.findall(statement.clause) if _is_like_their_codes(code, attempts)]
     if not codes:
         return [each for each in attempts if each.turn == len(evidence.user_words)] or attempts
     for code in codes:
-        about = [each for each in attempts if code in each.text]
+        about = [each for each in attempts if each.mentions(code)]
         if not any(each.worked for each in about) and (about or not code.isdecimal()):
             return about
     return attempts
+
+
+def _is_like_their_codes(code: str, attempts: list[Attempt]) -> bool:
+    """Whether one of the calls has a code that differs from this one in its digits at most."""
+    theirs = [other for each in attempts for other in each.codes]
+    return code in theirs or _DIGIT.sub("0", code) in {_DIGIT.sub("0", other) for other in theirs}
 
 
 def _tool_for(statement: Statement, tools: Sequence[str]) -> str | None:

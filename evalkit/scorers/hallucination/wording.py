@@ -81,7 +81,7 @@ def flag_claims(reply: Reply, evidence: Evidence) -> Iterator[Claim]:
 
     Only a false field that a plain sentence affirms counts: the reach of a negation is too hard to tell.
     """
-    if not any(source.flags for source in evidence.results):
+    if not any("false" in source.lowered for source in evidence.results):
         return
     fields = {field for source in evidence.results for field in source.flags}
     text = lowercase(reply.text)

@@ -70,7 +70,7 @@ class Alignment:
     @property
     def pairs(self) -> tuple[CallPair, ...]:
         """One for each expected call, in order, and then the extra calls."""
-        extras = (CallPair("extra", actual=str(call), step=call.step) for call in self.extras)
+        extras = [CallPair("extra", actual=str(call), step=call.step) for call in self.extras]
         return (*map(self._pair, range(len(self.expected))), *extras)
 
     def _pair(self, index: int) -> CallPair:
