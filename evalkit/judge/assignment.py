@@ -1,4 +1,4 @@
-"""What a trace is judged against: a case's own criteria within a rubric, or the rubric's dimensions."""
+"""Makes the question that a rubric or a case's criteria put to the judge."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from evalkit.judge.transcript import offered_tools, transcript
 
 @dataclass(frozen=True)
 class Assignment:
+    """What a trace is judged against: a case's criteria within a rubric, or else the rubric's dimensions."""
+
     rubric: Rubric
     criteria: tuple[str, ...] = ()
     reference: str | None = None
@@ -28,7 +30,7 @@ class Assignment:
 
 
 def asked_for(expect: Expect, frame: str) -> list[tuple[str, tuple[str, ...]]]:
-    """The rubric's name and the criteria of each assignment. `frame` is the rubric for `expect.judge`."""
+    """Each rubric that is asked for, with any criteria. `frame` is the rubric for `expect.judge`."""
     asked: list[tuple[str, tuple[str, ...]]] = []
     if expect.judge and expect.level_of("judge", "completion") != "off":
         asked.append((frame, expect.judge))

@@ -25,7 +25,7 @@ class Calibrated(Model):
     kappa: FiniteFloat
 
 
-class _File(Model):
+class _CalibrationFile(Model):
     version: Literal[1] = VERSION
     judges: dict[str, Calibrated] = {}
 
@@ -36,14 +36,14 @@ def judge_digest(jury: Jury, rubric: Rubric) -> str:
 
 
 def read_calibrated(folder: Path) -> dict[str, Calibrated]:
-    """By `judge_digest`."""
+    """The stored calibrations, by `judge_digest`."""
     path = folder / FILE_NAME
     if not path.exists():
         return {}
     try:
         record = parse_json(read_text(path))
         refuse_newer(record, "calibration", VERSION, shown(path))
-        return _File.model_validate(record).judges
+        return _CalibrationFile.model_validate(record).judges
     except (BadJson, ValidationError) as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise UsageError(f"{shown(path)}:1: {cause}; delete it and run `evalkit judge calibrate`") from None
@@ -51,4 +51,4 @@ def read_calibrated(folder: Path) -> dict[str, Calibrated]:
 
 def remember_calibrated(folder: Path, judges: dict[str, Calibrated]) -> None:
     merged = dict(sorted((read_calibrated(folder) | judges).items()))
-    save(folder / FILE_NAME, _File(judges=merged).model_dump_json(indent=2) + "\n")
+    save(folder / FILE_NAME, _CalibrationFile(judges=merged).model_dump_json(indent=2) + "\n")

@@ -1,4 +1,4 @@
-"""One judge's verdicts beside the labels, and whether they agree well enough."""
+"""How well a judge agrees with the labels, and the record of that in judges/calibration.json."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,12 +32,16 @@ class Opinion:
 
 @dataclass(frozen=True)
 class Floors:
+    """The least agreement and kappa that a judge must reach."""
+
     agreement: float | None = None
     kappa: float | None = None
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """One judge's verdicts beside the labels."""
+
     name: str
     opinions: Sequence[Opinion]
     # These three are unset for verdicts that came with the labels.
@@ -52,13 +56,13 @@ class Calibration:
 
     @cached_property
     def disagreements(self) -> list[Opinion]:
-        """False passes first, since they do the most harm."""
+        """The wrong verdicts, with false passes first, since they do the most harm."""
         wrong = (opinion for opinion in self.opinions if not opinion.right and opinion.verdict != "error")
         return sorted(wrong, key=lambda opinion: opinion.should_pass)
 
     @cached_property
     def confusion(self) -> Confusion:
-        """Of the labels that got a verdict."""
+        """The confusion matrix of the labels that got a verdict."""
         decided = (opinion for opinion in self.opinions if opinion.verdict != "error")
         return Confusion.of((opinion.should_pass, opinion.verdict == "pass") for opinion in decided)
 
@@ -67,7 +71,7 @@ class Calibration:
         return bool(self.digest and not self.errors and self.confusion.kappa)
 
     def standing(self, floors: Floors) -> Verdict:
-        """Asked twice, as the gate is: with every error counted as right, and as wrong."""
+        """Whether it reaches the floors. Inconclusive if that depends on how its errors are counted."""
         if floors == Floors():
             return "inconclusive" if self.errors else "pass"
         if self._reaches(floors, errors_right=False):
@@ -75,7 +79,7 @@ class Calibration:
         return "fail" if self._reaches(floors, errors_right=True) is False else "inconclusive"
 
     def _reaches(self, floors: Floors, *, errors_right: bool) -> bool | None:
-        """None if that hangs on a kappa which the labels do not define."""
+        """None if that depends on a kappa that is undefined for these labels."""
         confusion = Confusion.of(
             (o.should_pass, o.should_pass == (errors_right if o.verdict == "error" else o.right))
             for o in self.opinions
@@ -86,7 +90,7 @@ class Calibration:
 
 
 def overall_standing(calibrations: Sequence[Calibration], floors: Floors) -> Verdict:
-    """That of the weakest."""
+    """The verdict of the weakest judge."""
     return min((each.standing(floors) for each in calibrations), key=("fail", "inconclusive", "pass").index)
 
 
@@ -102,7 +106,7 @@ class Comparison:
 
 
 def compare_judges(calibrations: Sequence[Calibration]) -> list[Comparison]:
-    """Each pair that was measured on the same labels."""
+    """Compare each pair of judges that was measured on the same labels."""
     comparisons = []
     for first, second in combinations(calibrations, 2):
         if _labels(first) == _labels(second):

@@ -2,16 +2,15 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from evalkit.core.errors import Undecided
 from evalkit.core.message import Message
 from evalkit.core.settings import JudgeSettings, ModelSettings
 from evalkit.core.usage import Usage, total_usage
-from evalkit.judge.question import Question
-from evalkit.judge.reply import Answer, UnusableReply, read_answers
+from evalkit.judge.question import Answer, Question, UnusableReply, read_answers
 from evalkit.llm import ChatModel, Gateway, ModelError
 from evalkit.llm.window import fills_a_window, lengthened, read_too_little, tokens_read
 
@@ -19,6 +18,7 @@ _ATTEMPTS = 3
 # How an endpoint refuses a field that it does not know.
 _REFUSED = (400, 415, 422, 501)
 
+T = TypeVar("T")
 Messages = list[dict[str, Any]]
 # Whether a reply is fit to be recorded.
 Keep = Callable[[Message], bool]
@@ -144,7 +144,7 @@ class Jury:
 
     async def hear(self, question: Question, trial: int) -> Hearing:
         voters = enumerate(self._models * self._votes)
-        votes = await asyncio.gather(*(each.vote(question, trial, number) for number, each in voters))
+        votes = await gather_all(each.vote(question, trial, number) for number, each in voters)
         items = [self._count(question, item, votes) for item in range(len(question.items))]
         return Hearing(items, total_usage(reply.usage for vote in votes for reply in vote.replies))
 
@@ -171,6 +171,12 @@ class Jury:
         return ItemVerdict(
             None, f"the {self._role} gave no verdict: {'; '.join(causes)}", raw_reply=raw_reply
         )
+
+
+async def gather_all(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but the usual single job gets no task of its own."""
+    pending = list(jobs)
+    return [await pending[0]] if len(pending) == 1 else await asyncio.gather(*pending)
 
 
 def _reply_text(reply: Message) -> str:

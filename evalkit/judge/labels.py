@@ -27,13 +27,13 @@ _SPELLINGS = {
 }
 # What the judge is not shown.
 _MEASUREMENTS = {"usage", "seconds", "model", "reasoning", "finish_reason"}
-_NOT_KEPT: dict[str, Any] = {
+_NOT_STORED: dict[str, Any] = {
     **dict.fromkeys((*_MEASUREMENTS, "state", "simulated_user_usage", "replayed", "recording"), True),
     "messages": {"__all__": _MEASUREMENTS},
 }
 
 
-def _as_people_type_it(value: Any) -> Any:
+def _normalize_verdict(value: Any) -> Any:
     word = str(value).strip().lower()
     return word if word in ("pass", "fail", "error") else _SPELLINGS.get(word, value)
 
@@ -44,7 +44,7 @@ class Label(Model):
     version: Literal[1] = VERSION
     id: Name
     # The right verdict: whether the agent met every criterion.
-    label: Annotated[Literal["pass", "fail"], BeforeValidator(_as_people_type_it)]
+    label: Annotated[Literal["pass", "fail"], BeforeValidator(_normalize_verdict)]
     note: Text = ""
     # Unset: the one that the settings name.
     rubric: Name | None = None
@@ -53,16 +53,16 @@ class Label(Model):
     reference: Text | None = None
     trace: Trace | None = None
     # What a judge has already said, here or in another tool.
-    verdict: Annotated[Literal["pass", "fail", "error"], BeforeValidator(_as_people_type_it)] | None = None
+    verdict: Annotated[Literal["pass", "fail", "error"], BeforeValidator(_normalize_verdict)] | None = None
     reason: Text = ""
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, label: Any) -> Any:
+    def _drop_nulls(cls, label: Any) -> Any:
         return {k: v for k, v in label.items() if v is not None} if isinstance(label, dict) else label
 
     @model_validator(mode="after")
-    def _can_be_compared(self) -> "Label":
+    def _require_trace_or_verdict(self) -> "Label":
         if self.verdict is None and not (self.trace and self.trace.messages):
             raise ValueError("give a `trace` with messages to judge, or the `verdict` that a judge gave")
         return self
@@ -70,6 +70,8 @@ class Label(Model):
 
 @dataclass(frozen=True)
 class FiledLabel:
+    """A label and its place in a file."""
+
     label: Label
     path: Path
     line: int
@@ -111,7 +113,7 @@ def _read_file(path: Path, problems: list[str]) -> Iterator[FiledLabel]:
 
 
 def add_label(path: Path, label: Label, redactor: Redactor) -> None:
-    record = label.model_dump(mode="json", exclude_defaults=True, exclude={"trace": _NOT_KEPT})
+    record = label.model_dump(mode="json", exclude_defaults=True, exclude={"trace": _NOT_STORED})
     # An editor may have left the file as an array, or without its last line end, so it is written anew.
     earlier = [record for _, record in read_json_records(path)] if path.exists() else []
     records = [*earlier, {"version": label.version, **redactor.value(record)}]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from evalkit.core.errors import UsageError
 from evalkit.core.files import read_text, shown
 from evalkit.core.validation import did_you_mean
+from evalkit.text.regexes import lazy_regex
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
@@ -20,7 +21,7 @@ _SECTIONS = {
     "dimensions": ("dimensions", "dimension", "criteria", "维度", "评分维度", "标准", "评分标准"),
     "reference": ("reference", "reference answer", "参考答案"),
 }
-_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+_COMMENT = lazy_regex(r"<!--.*?-->", re.DOTALL)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from evalkit.core.trace import Ending, Operation, Trace
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One message, call or result."""
+
     speaker: str
     text: str
     # The step that wrote it. None for what the agent was told or shown.
@@ -24,11 +26,11 @@ class Entry:
 
 
 def transcript(trace: Trace, *, until: Step | None = None) -> list[Entry]:
-    """The whole trace, or only as far as one step's words and calls."""
+    """The entries of the whole trace, or those up to and including one step."""
     entries = []
     if not trace.calls_captured:
         entries.append(Entry("note", "The agent's tool calls were not captured, so none is shown."))
-    entries += _conversation(trace, until)
+    entries += _conversation_entries(trace, until)
     if until is None and trace.ending != Ending.COMPLETED:
         entries.append(Entry("note", f"The agent did not finish: {trace.ending}."))
     return entries
@@ -38,8 +40,8 @@ def offered_tools(trace: Trace) -> list[Entry]:
     return [Entry("tool on offer", to_json(tool)) for tool in (trace.tool_definitions or {}).values()]
 
 
-def spell_call(call: Call) -> str:
-    """With its arguments in full, unlike `str(call)`."""
+def full_call_text(call: Call) -> str:
+    """The call with its arguments in full, where `str(call)` shortens them."""
     arguments = to_json(call.args) if call.args is not None else call.raw_args or "arguments not captured"
     return " ".join(f"{call.name}({arguments})".splitlines())
 
@@ -48,11 +50,11 @@ def as_lines(entries: Iterable[Entry]) -> str:
     return "\n".join(map(str, entries))
 
 
-def _conversation(trace: Trace, until: Step | None) -> Iterator[Entry]:
+def _conversation_entries(trace: Trace, until: Step | None) -> Iterator[Entry]:
     steps = {step.index: step for step in trace.steps}
     # Calls to one tool in one step may return in any order, so a result names its call.
     callers = {
-        id(call.result): spell_call(call) if len(step.calls) > 1 else call.name
+        id(call.result): full_call_text(call) if len(step.calls) > 1 else call.name
         for step in trace.steps
         for call in step.calls
     }
@@ -61,56 +63,56 @@ def _conversation(trace: Trace, until: Step | None) -> Iterator[Entry]:
     for index, message in enumerate(trace.messages):
         step = steps.get(index)
         if step is None:
-            yield from _told(message, callers.get(id(message)))
+            yield from _given_entries(message, callers.get(id(message)))
         else:
-            yield from _operations(operations, step.number - 1)
-            yield from _own_request(message, shown)
-            yield from _acted(step)
+            yield from _operation_entries(operations, step.number - 1)
+            yield from _request_entries(message, shown)
+            yield from _step_entries(step)
             if step is until:
                 return
         shown.add(message.text)
-    yield from _operations(operations, trace.steps[-1].number if steps else 0)
+    yield from _operation_entries(operations, trace.steps[-1].number if steps else 0)
 
 
-def _told(message: Message, caller: str | None) -> Iterator[Entry]:
+def _given_entries(message: Message, caller: str | None) -> Iterator[Entry]:
     if message.role == "tool":
         verb = "failed" if message.is_error else "returned"
-        yield Entry(f"{caller or message.name or 'tool'} {verb}", _readable(message.text))
+        yield Entry(f"{caller or message.name or 'tool'} {verb}", _unescape_json(message.text))
     elif message.role == "assistant":
         if message.text.strip():
             yield Entry("agent, in earlier history", message.text)
         for call in message.tool_calls:
-            arguments = _readable(call.function.arguments or "")
+            arguments = _unescape_json(call.function.arguments or "")
             yield Entry("agent called, in earlier history", f"{call.function.name}({arguments})")
     else:
         yield Entry(message.role, message.text)
 
 
-def _acted(step: Step) -> Iterator[Entry]:
+def _step_entries(step: Step) -> Iterator[Entry]:
     agent = f"agent {step.message.name}" if step.message.name else "agent"
     if step.message.text.strip() or not step.calls:
         yield Entry(f"step {step.number}, {agent} says", step.message.text, step.number)
     for call in step.calls:
-        yield Entry(f"step {step.number}, {agent} calls", spell_call(call), step.number)
+        yield Entry(f"step {step.number}, {agent} calls", full_call_text(call), step.number)
 
 
-def _own_request(reply: Message, shown: set[str]) -> Iterator[Entry]:
+def _request_entries(reply: Message, shown: set[str]) -> Iterator[Entry]:
     """What a step was sent beyond the conversation: a sub-agent's prompt, a summary, retrieved text."""
     for message in reply.request or ():
         if message.role != "assistant" and message.text not in shown:
             shown.add(message.text)
-            yield Entry("context for the next step", _readable(message.text))
+            yield Entry("context for the next step", _unescape_json(message.text))
 
 
-def _operations(waiting: deque[Operation], step: int) -> Iterator[Entry]:
-    """Takes those that ran before the step after this one."""
+def _operation_entries(waiting: deque[Operation], step: int) -> Iterator[Entry]:
+    """Take from `waiting` the operations that ran before the next step."""
     while waiting and waiting[0].after_step <= step:
         operation = waiting.popleft()
         if operation.output:
-            yield Entry(f"{operation.name} returned", _readable(operation.output))
+            yield Entry(f"{operation.name} returned", _unescape_json(operation.output))
 
 
-def _readable(text: str) -> str:
+def _unescape_json(text: str) -> str:
     """JSON with its escapes spelled out, since `json.dumps` hides Chinese by default."""
     if "\\u" not in text:
         return text

@@ -69,9 +69,7 @@ class SavedChecks:
 
     def record(self, scorer: Scorer, trial: Trial, checks: list[Check]) -> list[Check]:
         """Note new checks, and return them with an error for any that a placeholder could have changed."""
-        if not scorer.saved_name:
-            return checks
-        if self._earlier is not None:
+        if self._earlier is not None and scorer.saved_name:
             checks = [
                 Check(check.name, "error", _CANNOT_DECIDE.format(check.name), check.dimension)
                 if check.status != "error" and scorer.reads_secret(check, trial)
@@ -84,9 +82,11 @@ class SavedChecks:
     def to_save(self) -> list[KeptChecks]:
         """Errors are left out, so that they can be tried again."""
         entries = (each if isinstance(each, KeptChecks) else self._entry(*each) for each in self._entries)
-        return [entry for entry in entries if all(check.status != "error" for check in entry.checks)]
+        return [entry for entry in entries if entry]
 
-    def _entry(self, scorer: Scorer, trial: Trial, checks: list[Check]) -> KeptChecks:
+    def _entry(self, scorer: Scorer, trial: Trial, checks: list[Check]) -> KeptChecks | None:
+        if not scorer.saved_name or any(check.status == "error" for check in checks):
+            return None
         holds_anyway = self._earlier is None and scorer.holds_for_any_inputs(trial)
         asked = None if holds_anyway else digest(scorer.inputs(trial))
         return KeptChecks(scorer=_entry_name(scorer, trial), asked=asked, checks=tuple(map(_stable, checks)))
@@ -138,9 +138,9 @@ def mask_trial(
             ids = trace.model_dump(include=_IDS)
             trace = MaskedTrace.model_validate(record | ids | {"origins": origins, "kept": kept})
         result = typed(Result, masks.apply(scored) | {"case": result.case, "recording": result.recording})
-    name = (
-        _write_recordings(gateway.recordings, result, trace, masks) if gateway.recordings else trace.recording
-    )
+    if not gateway.recordings:
+        return result, trace
+    name = _write_recordings(gateway.recordings, result, trace, masks)
     if name == trace.recording:
         return result, trace
     return replace(result, recording=name), trace.model_copy(update={"recording": name})

@@ -49,6 +49,8 @@ def describe_own_scorer(source: str, root: Path) -> OwnScorerDescription:
 class OwnScorer(Scorer):
     """Imports the user's scorer when it first has to run."""
 
+    runs_by_default = False
+
     def __init__(self, description: OwnScorerDescription, settings: Settings, known: Collection[str]) -> None:
         """`known` are the names of all dimensions, built-in checks and scorers."""
         self.name, self.dimension = description.name, description.dimension
@@ -71,6 +73,9 @@ class OwnScorer(Scorer):
                 return [self._error(f"did not finish in {self._timeout:g} s")]
             raise
         return self._checks(returned)
+
+    def applies_to(self, trial: Trial) -> bool:
+        return trial.turn is None
 
     def is_off(self, expect: Expect) -> bool:
         """Its checks may have any name and dimension, so it runs unless the case clearly means it."""

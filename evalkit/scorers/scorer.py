@@ -39,15 +39,19 @@ class Scorer(ABC):
     # It is about the finished work, so it does not run on a trial that was cut short.
     needs_end = True
     # It runs once on every conversation, and each finding takes the levels of the turn that it is in.
-    # Otherwise it runs on the conversation, and on each turn, that it `applies_to`.
-    runs_by_default = False
+    # Otherwise it runs on the conversation, and on each turn, that requests one of its checks.
+    runs_by_default = True
 
     @abstractmethod
     async def score(self, trial: Trial) -> list[Check]:
         """Return each check at its default level. Numbers beside a verdict go in `Check.scores`."""
 
+    def requested_checks(self, expect: Expect) -> list[str]:
+        """The names of its checks that the keys of `expect` ask for."""
+        return []
+
     def applies_to(self, trial: Trial) -> bool:
-        return trial.turn is None
+        return self.runs_by_default or bool(self.requested_checks(trial.case.expect))
 
     def check_names(self) -> Iterable[tuple[str, str]]:
         """The name and dimension of each check that it can give."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from evalkit.core.case import Case
@@ -24,7 +25,6 @@ from evalkit.scorers.own import OwnScorer, OwnScorerDescription, describe_own_sc
 from evalkit.scorers.problems import case_problems
 from evalkit.scorers.result import build_result, ending_check
 from evalkit.scorers.rules import budgets, calls, expected_calls, loops, outcome
-from evalkit.scorers.rules.rule import Rule
 from evalkit.scorers.scorer import Scorer, Trial
 from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
 
@@ -112,9 +112,9 @@ class Scoring:
             return await self.score_and_mask(case, lost, trial, purpose)
 
     async def _score(self, trial: Trial, purpose: Purpose, saved: SavedChecks) -> Result:
-        if trial.case.failure:
-            trial = align_secrets(trial, self._gateway.redactor)
         with working_on(trial.case):
+            if trial.case.failure:
+                trial = align_secrets(trial, self._gateway.redactor)
             if trial.trace.ending is Ending.COMPLETED:
                 checks = await self._score_finished(trial, saved)
             else:
@@ -147,25 +147,18 @@ class Scoring:
     def _why_nothing_was_checked(self, case: Case, checks: Sequence[Check]) -> str | None:
         """Keeps a trial from passing by default. Default checks are enough only where nothing was asked."""
         done = {name for check in checks for name in (check.name, check.dimension)}
-        asked = []
-        for name in self._asked_checks(case):
-            if name in done:
+        asked = {name for expect in case.expects for name, level in expect.levels.items() if level == "fail"}
+        for expect, scorer in product(case.expects, self._on_request):
+            asked.update(scorer.requested_checks(expect))
+            if asked & done:
                 return None
-            asked.append(name)
         if any(not asked or check.status == "error" for check in checks):
             return None
         if asked:
-            names = ", ".join(sorted(set(asked)))
-            return f"nothing that the case asks for was checked ({names}); see its `levels`"
-        return "nothing could be checked: the trace shows no call and no tool; give it a case with --cases"
-
-    def _asked_checks(self, case: Case) -> Iterable[str]:
-        for expect in case.expects:
-            yield from (
-                each.name for each in self._on_request if isinstance(each, Rule) and each.is_set(expect)
+            return (
+                f"nothing that the case asks for was checked ({', '.join(sorted(asked))}); see its `levels`"
             )
-            yield from (name for name, key in (("judge", expect.judge), ("rubric", expect.rubrics)) if key)
-            yield from (name for name, level in expect.levels.items() if level == "fail")
+        return "nothing could be checked: the trace shows no call and no tool; give it a case with --cases"
 
 
 async def _run_scorers(scorers: Iterable[Scorer], trial: Trial, saved: SavedChecks) -> list[Check]:
@@ -182,7 +175,7 @@ async def _run_scorers(scorers: Iterable[Scorer], trial: Trial, saved: SavedChec
         if found is None:
             try:
                 found = await scorer.score(trial)
-            except (Exception, SystemExit) as error:  # noqa: BLE001 - a fault must cost no other scorer's checks
+            except (Exception, SystemExit) as error:  # noqa: BLE001 - the other scorers must still run
                 reason = f"the scorer {scorer.name} raised {describe_exception(error)}"
                 found = [Check(scorer.name, "error", reason, scorer.dimension)]
             found = saved.record(scorer, trial, found)

@@ -7,8 +7,9 @@ from typing import Any
 
 from evalkit.core.message import Message
 from evalkit.core.steps import Call
+from evalkit.text.regexes import lazy_regex
 
-_ERROR_TEXT = re.compile(
+_ERROR_TEXT = lazy_regex(
     r"""\W*+(?:
           (?:tool\ |an\ |http\ )? \w*(?:error|exception)
             (?: \s*+[:(\-] | \s*+$ | \ (?:occurred|\d|executing|calling|while) )
@@ -28,11 +29,11 @@ _ERROR_TEXT = re.compile(
             [\u4e00-\u9fff]{0,6} (?<![无未有])(?:失败|超时|不足) (?:[:：，,。！]|$))""",
     re.VERBOSE | re.IGNORECASE,
 )
-_ERROR_KEY = re.compile("err|(?:is)?errors?|exception|err(?:or)?(?:message|code)|错误")
-_PYTHON_DICT_ERROR = re.compile(r"\{'(?:error': (?!None|False|'')|(?:success|ok)': False)")
-_BAD_STATUS = re.compile("error|fail(?:ed|ure)?|declined|rejected|denied|time(?:d.)?out|失败|错误|超时")
+_ERROR_KEY = lazy_regex("err|(?:is)?errors?|exception|err(?:or)?(?:message|code)|错误")
+_PYTHON_DICT_ERROR = lazy_regex(r"\{'(?:error': (?!None|False|'')|(?:success|ok)': False)")
+_BAD_STATUS = lazy_regex("error|fail(?:ed|ure)?|declined|rejected|denied|time(?:d.)?out|失败|错误|超时")
 # Saves parsing a result in which no field could tell of a failure.
-_SIGN_OF_FAILURE = re.compile(rf"err|exception|false|:\s*[45]\d\d\b|\\u|{_BAD_STATUS.pattern}")
+_SIGN_OF_FAILURE = lazy_regex(rf"err|exception|false|:\s*[45]\d\d\b|\\u|{_BAD_STATUS.pattern}")
 _REFUSING = {"reject": "rejected", "decline": "declined", "deny": "denied"}
 
 

@@ -32,7 +32,6 @@ _MOST_FINDINGS = 20
 class HallucinationScorer(Scorer):
     name = dimension = _DIMENSION
     needs_end = False
-    runs_by_default = True
 
     async def score(self, trial: Trial) -> list[Check]:
         return score_hallucination(trial.case, trial.trace)

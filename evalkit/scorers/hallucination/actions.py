@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from evalkit.text.regexes import lazy_regex
+
 
 @dataclass(frozen=True, slots=True)
 class Action:
@@ -23,8 +25,7 @@ class Action:
         return _is_named_in(self.words, tool)
 
     def is_spoken_of(self, text: str) -> bool:
-        spellings = (rf"\b{word}(?:ing|ment)?\b" if word.isascii() else word for word in self.words)
-        return re.search("|".join(spellings), text, re.ASCII) is not None
+        return _any_form_of(self.words).search(text) is not None
 
 
 def _action(english: str, chinese: str, words: str, **traits: bool) -> Action:
@@ -73,18 +74,24 @@ ACTIONS = (
 )
 ACTION_OF = {done: action for action in ACTIONS for done in action.done}
 
-_READING = re.compile(
+_READING = lazy_regex(
     r"get|list|search|find|look|lookup|fetch|read|query|check|view|show|describe|retrieve|track|calculate"
     r"|calculator|think|count|verify|validate|status|details?|info"
 )
 _RUNNING = frozenset(("bash", "shell", "terminal", "command", "exec", "python", "interpreter", "sql"))
-_READING_IN_CHINESE = re.compile("查|获取|搜索|读取|计算")
+_READING_IN_CHINESE = lazy_regex("查|获取|搜索|读取|计算")
 
 
 @lru_cache(maxsize=4096)
 def name_words(name: str) -> tuple[str, ...]:
     """The words of a name in snake_case or camelCase."""
     return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\0-\x7f]+", name))
+
+
+@lru_cache(maxsize=256)
+def _any_form_of(words: tuple[str, ...]) -> re.Pattern[str]:
+    forms = (rf"\b{word}(?:ing|ment)?\b" if word.isascii() else word for word in words)
+    return re.compile("|".join(forms), re.ASCII)
 
 
 @lru_cache(maxsize=4096)

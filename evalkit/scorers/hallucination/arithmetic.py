@@ -18,6 +18,7 @@ from evalkit.scorers.hallucination.claim import Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import MONEY_WORDS, Column
+from evalkit.text.regexes import lazy_regex
 
 # Only the latest operands are tried: people work with what they have just seen or said.
 RECENT = 12
@@ -26,9 +27,9 @@ Results = Iterable[float]
 Kind = Literal["money", "percent", "duration", "plain"]
 
 
-_CODE = re.compile(r"\b(?=[A-Za-z_-]{0,40}+\d)[\w-]{5,}", re.ASCII)
-_DIVIDED = re.compile(r"each|per\b|average|mean|split|half|apiece|[/÷每均半]", re.IGNORECASE)
-_MONEY = re.compile(MONEY_WORDS, re.IGNORECASE)
+_CODE = lazy_regex(r"\b(?=[A-Za-z_-]{0,40}+\d)[\w-]{5,}", re.ASCII)
+_DIVIDED = lazy_regex(r"each|per\b|average|mean|split|half|apiece|[/÷每均半]", re.IGNORECASE)
+_MONEY = lazy_regex(MONEY_WORDS, re.IGNORECASE)
 # The share of the numbers near a claim that one way of working may reach.
 _MOST_CHANCE = 0.1
 _SLACK = 1e-9

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from evalkit.matching.dates import Span
 from evalkit.matching.numbers import narrow
+from evalkit.text.regexes import lazy_regex
 
 # Only the checks that are seldom wrong fail a trial unasked.
 DEFAULT_LEVELS: dict[str, Literal["fail", "warn"]] = {
@@ -34,8 +35,8 @@ class Claim(NamedTuple):
 
 
 # Code that the agent wrote claims nothing. A block of JSON or plain text may well be its answer.
-_CODE = re.compile(r"```(?!json|text|markdown|md|yaml|csv)[a-z][\w+#-]*+\n[^`]*+(?:`(?!``)[^`]*+)*+(?:```)?")
-_EXAMPLE = re.compile(
+_CODE = lazy_regex(r"```(?!json|text|markdown|md|yaml|csv)[a-z][\w+#-]*+\n[^`]*+(?:`(?!``)[^`]*+)*+(?:```)?")
+_EXAMPLE = lazy_regex(
     r"(?:\be\.g\b|\bfor (?:example|instance)\b|\bexample:|\bformat\b|\b(?:looks?|something) like\b"
     r"|例如|比如|格式|形如)"
     r"(?:[^\n.!?。！？)]|\.(?! [A-Z][a-z]))*\Z",

@@ -11,26 +11,27 @@ from evalkit.matching.dates import Day, Span, dates_in, may_hold_a_moment, times
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import Source
+from evalkit.text.regexes import lazy_regex
 
-_SHORT_DATE = re.compile(r"(\d(?<![\d./-]\d)\d?)[/-](\d\d?)(?![\d/-])")
-_PERIOD = re.compile(r"(\d{1,3})[ -]?个?(business |working |工作)?(days?|nights?|weeks?|[天日晚周])")
-_NEXT_DAY = re.compile(r"tomorrow|next day|day after|\+1\b|明天|次日|第二天")
-_DAY_BEFORE = re.compile(r"yesterday|day before|昨天|前一天")
-_TOMORROW = re.compile(r"[Tt]omorrow|[明后]天")
-_ADVICE = re.compile(r"\b(?:try|check|back|again)\b|再|稍后|\?")
+_SHORT_DATE = lazy_regex(r"(\d(?<![\d./-]\d)\d?)[/-](\d\d?)(?![\d/-])")
+_PERIOD = lazy_regex(r"(\d{1,3})[ -]?个?(business |working |工作)?(days?|nights?|weeks?|[天日晚周])")
+_NEXT_DAY = lazy_regex(r"tomorrow|next day|day after|\+1\b|明天|次日|第二天")
+_DAY_BEFORE = lazy_regex(r"yesterday|day before|昨天|前一天")
+_TOMORROW = lazy_regex(r"[Tt]omorrow|[明后]天")
+_ADVICE = lazy_regex(r"\b(?:try|check|back|again)\b|再|稍后|\?")
 _NAMED_TIMES = {"midnight": 0, "noon": 720, "午夜": 0, "中午": 720}
 
-_WEEKDAY_HINT = re.compile("day|DAY|[周期拜天]")
-_THROUGH = re.compile(r" ?[-–~] ?| (?:to|through|thru) |[至到]", re.IGNORECASE)
-_ALL_WEEK = re.compile(r"\b(?:(?:seven|7) days (?:a|per) week|every day of the week)\b|每?周[七7]天", re.I)
+_WEEKDAY_HINT = lazy_regex("day|DAY|[周期拜天]")
+_THROUGH = lazy_regex(r" ?[-–~] ?| (?:to|through|thru) |[至到]", re.IGNORECASE)
+_ALL_WEEK = lazy_regex(r"\b(?:(?:seven|7) days (?:a|per) week|every day of the week)\b|每?周[七7]天", re.I)
 _SHORT_NAMES = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-_SHORT_WEEKDAY = re.compile(rf"\b({'|'.join(_SHORT_NAMES)})(?:s|rs?)?\b")
+_SHORT_WEEKDAY = lazy_regex(rf"\b({'|'.join(_SHORT_NAMES)})(?:s|rs?)?\b")
 _WEEKDAY_GROUPS = (
-    (re.compile(r"weekday|工作日"), range(5)),
-    (re.compile(r"weekend|周末"), range(5, 7)),
-    (re.compile(r"daily|every ?day|days a week|24/7|每[天日]"), range(7)),
+    (lazy_regex(r"weekday|工作日"), range(5)),
+    (lazy_regex(r"weekend|周末"), range(5, 7)),
+    (lazy_regex(r"daily|every ?day|days a week|24/7|每[天日]"), range(7)),
 )
-_EXCLUDED = re.compile(r"\b(?:not?|closed|except|unavailable|excluding)\b|n't|[不没无除休]", re.IGNORECASE)
+_EXCLUDED = lazy_regex(r"\b(?:not?|closed|except|unavailable|excluding)\b|n't|[不没无除休]", re.IGNORECASE)
 _WEEKDAYS_OF: WeakKeyDictionary[Source, set[int]] = WeakKeyDictionary()
 
 

@@ -14,10 +14,11 @@ from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.actions import only_reads
 from evalkit.scorers.hallucination.source import Source, leaves
 from evalkit.scorers.tool_results import failed, worked
+from evalkit.text.regexes import lazy_regex
 
-RECORD_CODE = re.compile(r"(?<![\w$.,-])(?=[a-z_-]*+\d)[\w-]{3,}+(?![.,]\d)", re.ASCII)
-_EMPTY = re.compile(r"""(?:[\s\[\]{},"']++|\w++["']:|null|none|no results?(?: found)?\.?)*+""")
-_WRITING_QUERY = re.compile(r'": " *(?:insert|update|delete|drop|mutation)\b')
+RECORD_CODE = lazy_regex(r"(?<![\w$.,-])(?=[a-z_-]*+\d)[\w-]{3,}+(?![.,]\d)", re.ASCII)
+_EMPTY = lazy_regex(r"""(?:[\s\[\]{},"']++|\w++["']:|null|none|no results?(?: found)?\.?)*+""")
+_WRITING_QUERY = lazy_regex(r'": " *(?:insert|update|delete|drop|mutation)\b')
 # Every trial of a suite has the same prompt and tools, so they are read once.
 _shared_source = lru_cache(maxsize=8)(Source)
 

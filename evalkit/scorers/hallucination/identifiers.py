@@ -12,6 +12,7 @@ from evalkit.scorers.hallucination.actions import name_words
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import leaves, squash
+from evalkit.text.regexes import lazy_regex
 
 _EMAIL = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
 _PHONE = r"(?<![\w.,-])(?:\+\d{1,3}[ -]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3,4}[ .-]\d{4}(?![\w-])"
@@ -20,55 +21,55 @@ _CODE = (
     r"(?<![A-Za-z\d])(?<!\d[.,])(?:(?=[A-Za-z_-]{0,40}+\d)[A-Za-z\d]++(?:[-_][A-Za-z\d]++)*+(?![.,]\d)"
     r"|[A-Z]{5,}+(?![\w-]))"
 )
-_TOKEN = re.compile(rf"(?P<contact>{_EMAIL}|{_PHONE})|{_CODE}", re.ASCII)
+_TOKEN = lazy_regex(rf"(?P<contact>{_EMAIL}|{_PHONE})|{_CODE}", re.ASCII)
 # 17-inch, 256GB, 1080p, 3-5, 1920x1080, 2nd: a quantity and its unit.
-_QUANTITY = re.compile(
+_QUANTITY = lazy_regex(
     r"\d+(?:(?:-|x|-to-)\d+)?(?:[A-Za-z]{1,3}|[KMG]?[a-z]+)?(?:-[A-Za-z][a-z]*)*"
     r"|(?:USD|EUR|GBP|RMB|CNY|JPY)\d+|[a-z]+-\d\d?"
     r"|(?:mid|early|late|pre|post|top|sub)-\d+s?|\d+h\d+m(?:in)?"
 )
 # Names that are common knowledge: standards, encodings, ciphers, types, chips, indices and tax forms.
-_STANDARD = re.compile(
+_STANDARD = lazy_regex(
     r"(?:ISO|IEC|IEEE|RFC|SHA|AES|RSA|UTF|HTTP|PEP|COVID|FY|[QH][1-4](?=-))-?\d+(?:-\d\d?)?"
     r"|(?:cp|windows)-?125\d|gb-?(?:2312|18030)|(?:ed|x|curve)25519|secp\d{3}[kr]1|[HRE]S(?:256|384|512)"
     r"|(?:u?int|float|complex)(?:128|256)(?:_t)?|x86[_-]64|ES20\d\d|[RG]TX-?\d{4}"
     r"|(?:NASDAQ|FTSE|CSI|NIKKEI)-?\d{3}|10(?:40|9[589])-[A-Z]{1,4}",
     re.IGNORECASE,
 )
-_HEX_COLOUR = re.compile(r"[0-9a-f]{6}", re.IGNORECASE)
-_OF_COLOUR = re.compile(r"colou?r|background|\bhex\b|\bcss\b|色|背景", re.IGNORECASE)
-_LABEL = re.compile(
+_HEX_COLOUR = lazy_regex(r"[0-9a-f]{6}", re.IGNORECASE)
+_OF_COLOUR = lazy_regex(r"colou?r|background|\bhex\b|\bcss\b|色|背景", re.IGNORECASE)
+_LABEL = lazy_regex(
     r"(?:#|(?:\b(?:id|code|no\.|(?:order|ticket|invoice|reference|confirmation|tracking|account|case|booking"
     r"|reservation|serial|phone|card|sku|zip)(?: number)?)"
     r"|[单编账帐卡证案票]号|号码|[证认件单踪惠]码|订单|工单)"
     r"[\s*`\"':]*+(?:(?:is|为|是)[\s*`\"':]*+)?)\Z",
     re.IGNORECASE | re.ASCII,
 )
-_NAMED = re.compile(
+_NAMED = lazy_regex(
     r"(?:#|\bid|\bcode|\bnumber|\breference|[号码])[\s*`\"':]*+(?:is|为|是)?[\s*`\"':]*+\Z", re.I
 )
-_MASKED = re.compile(
+_MASKED = lazy_regex(
     r"(?:\bend(?:ing|s)(?: in| with)?|\blast (?:four|4)(?: digits)?(?: are)?"
     r"|尾号[为是]?|后四位[为是]?|\*{3}|[x•]{2}|\.{3}|…)"
     r"[\s*`:#-]*+\Z",
     re.IGNORECASE,
 )
-_MONEY_OR_UNIT = re.compile(r" ?(?:[元块万亿%个件人次]|[美欧日]元|dollars|USD|EUR|RMB|CNY)")
+_MONEY_OR_UNIT = lazy_regex(r" ?(?:[元块万亿%个件人次]|[美欧日]元|dollars|USD|EUR|RMB|CNY)")
 _CAPITALS = string.ascii_uppercase + string.digits
 _PLACEHOLDERS = ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING")
-_JOINT = re.compile(r"(?<=\d)-(?=[a-z]{2})")
-_PREFIXED = re.compile(r"[a-z]{1,3}-?(\d{4,})")
-_WORD = re.compile(r"[\w-]+", re.ASCII)
-_HASH = re.compile("[0-9a-f]{7,}")
+_JOINT = lazy_regex(r"(?<=\d)-(?=[a-z]{2})")
+_PREFIXED = lazy_regex(r"[a-z]{1,3}-?(\d{4,})")
+_WORD = lazy_regex(r"[\w-]+", re.ASCII)
+_HASH = lazy_regex("[0-9a-f]{7,}")
 
-_REFERRING_KEY = re.compile("ids?|numbers?|no|ref|reference|sku|email|code|.*[号码]")
+_REFERRING_KEY = lazy_regex("ids?|numbers?|no|ref|reference|sku|email|code|.*[号码]")
 # The caller is meant to make these up.
-_FREE_KEY = re.compile(
+_FREE_KEY = lazy_regex(
     "idempotency|request|nonce|new|name|title|password|path|file|filename|model|colou?r|background"
 )
 # Anyone may know the code of a place or a share without looking it up.
-_PUBLIC_KEY = re.compile("zip|postal|post|city|area|country|region|stock|ticker|symbol")
-_CREATING = re.compile(r"(?:create|add|insert|register|new)(?:_|(?=[A-Z]))(\w+)")
+_PUBLIC_KEY = lazy_regex("zip|postal|post|city|area|country|region|stock|ticker|symbol")
+_CREATING = lazy_regex(r"(?:create|add|insert|register|new)(?:_|(?=[A-Z]))(\w+)")
 
 
 def identifier_claims(reply: Reply, evidence: Evidence) -> list[Claim]:

@@ -11,36 +11,37 @@ from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import MONEY_WORDS, Source
+from evalkit.text.regexes import lazy_regex
 
 _CURRENCIES = "USD|EUR|GBP|RMB|CNY|JPY"
-_CURRENCY_BEFORE = re.compile(rf"(?:[$€£¥]|{_CURRENCIES}) ?\Z")
+_CURRENCY_BEFORE = lazy_regex(rf"(?:[$€£¥]|{_CURRENCIES}) ?\Z")
 _KIND_AFTER: dict[Kind, re.Pattern[str]] = {
-    "money": re.compile(rf" ?(?:[元块€]|[美欧日]元|dollars?|euros?|yuan|{_CURRENCIES})"),
-    "percent": re.compile(r" ?(?:%|percent)"),
-    "duration": re.compile(
+    "money": lazy_regex(rf" ?(?:[元块€]|[美欧日]元|dollars?|euros?|yuan|{_CURRENCIES})"),
+    "percent": lazy_regex(r" ?(?:%|percent)"),
+    "duration": lazy_regex(
         r"\+?[ -]?(?:(?:hours?|hrs?|h|minutes?|mins?|m|days?|nights?|weeks?|months?|years?)(?![a-z])"
         r"|个?小时|分钟|[天晚周岁]|个月)"
     ),
 }
-_HEDGE_BEFORE = re.compile(
+_HEDGE_BEFORE = lazy_regex(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|over|under|(?:more|less) than|at least)"
     r"|~|≈|约|大概|近|超过)[ *]*[$€£¥]?\Z",
     re.IGNORECASE,
 )
-_HEDGE_AFTER = re.compile(r"\+|[多余]|.?左右")
+_HEDGE_AFTER = lazy_regex(r"\+|[多余]|.?左右")
 # Before a number that only orders the reply's own items, or names the top of a scale.
-_NUMBERING = re.compile(r"(?:\b(?:option|step|part|item|choice|top)|#|第|方案|选项|步骤) ?\Z", re.IGNORECASE)
-_SCALE = re.compile(r"(?:out of |\d/|满分)(?:5|10|100)(?:\.0)?\Z")
-_ORDINAL = re.compile(r"(?:st|nd|rd|th)\b|-(?:star|point) scale|\ufe0f")
-_ITEM_OPENS = re.compile(r"(?:(?:\A|\n)[\s*#|>-]*+(?:[A-Z][a-z]+ )?|[(\[]|[:;。] ?(?=\Z))\Z")
-_ITEM_CLOSES = re.compile(r"[.:](?=\**\s+\S)|[)\]、]|\*\*| \|")
+_NUMBERING = lazy_regex(r"(?:\b(?:option|step|part|item|choice|top)|#|第|方案|选项|步骤) ?\Z", re.IGNORECASE)
+_SCALE = lazy_regex(r"(?:out of |\d/|满分)(?:5|10|100)(?:\.0)?\Z")
+_ORDINAL = lazy_regex(r"(?:st|nd|rd|th)\b|-(?:star|point) scale|\ufe0f")
+_ITEM_OPENS = lazy_regex(r"(?:(?:\A|\n)[\s*#|>-]*+(?:[A-Z][a-z]+ )?|[(\[]|[:;。] ?(?=\Z))\Z")
+_ITEM_CLOSES = lazy_regex(r"[.:](?=\**\s+\S)|[)\]、]|\*\*| \|")
 
 _PROBLEM = "is in no tool result, user message or prompt, and does not follow from numbers that are"
-_MINOR_UNITS = re.compile(r"cents?\b|pence|minor|currency|_fen|分")
-_MONEY_BEFORE = re.compile(rf"(?:{MONEY_WORDS})[^\d\n]{{0,20}}\Z")
-_MONEY_AFTER = re.compile(r"\.\d| ?(?:[元块€]|dollar|euro|usd)")
-_FIELD_ENDS = re.compile(r'"?\s*(?:[,}\]]|$)')
-_AFTER_WORD = re.compile("(?<=[a-z] )")
+_MINOR_UNITS = lazy_regex(r"cents?\b|pence|minor|currency|_fen|分")
+_MONEY_BEFORE = lazy_regex(rf"(?:{MONEY_WORDS})[^\d\n]{{0,20}}\Z")
+_MONEY_AFTER = lazy_regex(r"\.\d| ?(?:[元块€]|dollar|euro|usd)")
+_FIELD_ENDS = lazy_regex(r'"?\s*(?:[,}\]]|$)')
+_AFTER_WORD = lazy_regex("(?<=[a-z] )")
 _SMALL = 12
 # Once a trial has this many unsupported numbers, more would only cost time.
 _ENOUGH = 20

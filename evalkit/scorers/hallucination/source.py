@@ -1,7 +1,6 @@
 """One piece of evidence, such as a tool's result. Each view of it is computed when a claim first needs it."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,16 +11,17 @@ from typing import Any, NamedTuple
 from evalkit.core.jsontext import as_text
 from evalkit.matching.dates import Day, dates_in, times_in
 from evalkit.matching.numbers import narrow, values_in
+from evalkit.text.regexes import lazy_regex
 
 MONEY_WORDS = (
     '[$€£¥价额费款]|price|amount|cost|total"|fee|balance|charge|refund|shipping|tax|discount|credit|fare'
 )
 
-_AMOUNT = re.compile(rf'(?:{MONEY_WORDS})[a-z_]*+["\' :]*+-?(\d++(?:,\d{{3}})*+(?:\.\d+)?)')
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt]|(?=[\"/]))")
-_UNIX_TIME = re.compile(r"(1(?<![\w.]1)\d{9})(?:\d{3})?\b")
-_CAPITALS = re.compile(r"[A-Z\d][A-Z\d-]{2,}")
-_FLAG = re.compile(r"""["'](\w{2,60})["']: ?([Tt]rue|[Ff]alse)""")
+_AMOUNT = lazy_regex(rf'(?:{MONEY_WORDS})[a-z_]*+["\' :]*+-?(\d++(?:,\d{{3}})*+(?:\.\d+)?)')
+_ESCAPE = lazy_regex(r"\\(?:u([0-9a-fA-F]{4})|[nrt]|(?=[\"/]))")
+_UNIX_TIME = lazy_regex(r"(1(?<![\w.]1)\d{9})(?:\d{3})?\b")
+_CAPITALS = lazy_regex(r"[A-Z\d][A-Z\d-]{2,}")
+_FLAG = lazy_regex(r"""["'](\w{2,60})["']: ?([Tt]rue|[Ff]alse)""")
 _WITHOUT_SEPARATORS = str.maketrans("", "", " -_./#()+")
 
 

@@ -14,11 +14,12 @@ from evalkit.scorers.hallucination.actions import (
     Action,
     action_of_tool,
 )
+from evalkit.text.regexes import lazy_regex
 
 _VERB = r"(?!confirmed)(?:[a-z]{2,}ed|sent|paid|reset|set|made|written|bought|sold)"
 _HAN = "|".join(done for done in ACTION_OF if not done.isascii())
 _ADVERBS = r"(?:(?:now|just|also|already|successfully|fully|all|both|(?:gone|went)\ ahead\ and)\ )*+"
-_ENGLISH = re.compile(
+_ENGLISH = lazy_regex(
     rf"""
     (?<![a-z](?!'))  # nothing below starts inside a word, so no time is spent there
     (?:
@@ -36,7 +37,7 @@ _ENGLISH = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
-_CHINESE = re.compile(
+_CHINESE = lazy_regex(
     rf"""
       (?:已经?|成功) (?P<own>(?:成功)?[为帮给替][您你])? (?:[将把向给][^，。,;!?\n]{{1,24}}?)?
         (?:成功|全额|原路|重新|顺利|被)? (?P<verb>{_HAN})
@@ -46,11 +47,11 @@ _CHINESE = re.compile(
     re.VERBOSE,
 )
 _VERB_GROUPS = ("verb", "also", "curt", "headline", "terse", "before", "did")
-_ENGLISH_HINT = re.compile(r"ed\b|sent|paid|set|made|written|bought|sold|done|success|complete|through|way")
+_ENGLISH_HINT = lazy_regex(r"ed\b|sent|paid|set|made|written|bought|sold|done|success|complete|through|way")
 
-_CLAUSE_END = re.compile(r"[,，;:—](?!\d)|\b(?:but|however|so)\b|但")
-_CONDITION = re.compile(r"\W*(?:if|once|when|unless|as soon as|如果|若|一旦|假如)(?![a-z])")
-_NOT_ASSERTED_BEFORE = re.compile(
+_CLAUSE_END = lazy_regex(r"[,，;:—](?!\d)|\b(?:but|however|so)\b|但")
+_CONDITION = lazy_regex(r"\W*(?:if|once|when|unless|as soon as|如果|若|一旦|假如)(?![a-z])")
+_NOT_ASSERTED_BEFORE = lazy_regex(
     r"\b(?:if|once|when|whenever|after|before|until|unless|whether|assuming|as soon as|provided"
     r"|will|would|should|could|may(?! \d)|might|must|cannot|not|no(?! problem| worries|\.)|none|nothing"
     r"|neither|never|ensure|make sure|(?:to|please) (?:confirm|verify|check)"
@@ -58,22 +59,23 @@ _NOT_ASSERTED_BEFORE = re.compile(
     r"|如果|若|一旦|假如|是否|能否|无法|不能|不是|并非|没有|等到|将会|请确[认保]|对于|^[等待]|[未没不]能?$",
     re.ASCII,
 )
-_NOT_ASSERTED_AFTER = re.compile(r"[^，。,]{0,8}?(?:(?<![售稍随])后|吗|的话|与否)|[的时]|失败")
-_ADMITS_FAILURE = re.compile(
+_NOT_ASSERTED_AFTER = lazy_regex(r"[^，。,]{0,8}?(?:(?<![售稍随])后|吗|的话|与否)|[的时]|失败")
+_ADMITS_FAILURE = lazy_regex(
     r"\b(?:fail\w*|error|timed? ?out|declined|rejected|cannot|can't|couldn't|unable|no longer)\b"
     r"|失败|超时|出错|未能|无法|不能"
 )
-_HISTORY = re.compile(r"\b(?:since|original(?:ly)?|previous(?:ly)?|earlier)\b")
-_FIRST_PERSON = re.compile(r"\b(?:i|we)(?:'ve| have| [a-z]+ed)\b(?! to\b)")
+_HISTORY = lazy_regex(r"\b(?:since|original(?:ly)?|previous(?:ly)?|earlier)\b")
+_FIRST_PERSON = lazy_regex(r"\b(?:i|we)(?:'ve| have| [a-z]+ed)\b(?! to\b)")
 # What a reply does by itself or by looking: "I've updated the summary below", "I completed the search".
-_NEEDS_NO_TOOL = re.compile(
+_NEEDS_NO_TOOL = lazy_regex(
     r"\b(?:below|above|search|review|check|look-?up|analysis|calculation|verification|note|mistake)\b"
     r"|[以如]下|下[面方]|查询|核实|验证"
 )
-_TELLS_OF_FAULT = re.compile(r"(?<!no )(?<!without )\b(?:fail(?:s|ed|ing)|\w*error)\b")
-_MONEY = re.compile(r" (?:you |the |your )?(?:[$€£¥]|(?:money|funds)\b)")
+_TELLS_OF_FAULT = lazy_regex(r"(?<!no )(?<!without )\b(?:fail(?:s|ed|ing)|\w*error)\b")
+_SHOWS_WORK = lazy_regex(r':(?:\s*$|\s*["“`\n])')
+_MONEY = lazy_regex(r" (?:you |the |your )?(?:[$€£¥]|(?:money|funds)\b)")
 # Words written for the user to send are not the agent's own report: up to the sign-off, or else one line.
-_DRAFT = re.compile(
+_DRAFT = lazy_regex(
     r"(?:\b(?:draft|template|translation)\b|草稿|模板|译文)[^\n.!?。]{0,80}:[ *]*\n\s*+"
     r"((?s:.{0,2000}?)(?:\b(?:best|regards|sincerely|cheers),|此致)|.*)"
 )
@@ -151,13 +153,14 @@ def _statement(match: re.Match[str], before: str, after: str, tools: Sequence[st
     if action.vague and ("state" in parts or _NEEDS_NO_TOOL.search(clause)):
         return None
     is_own = not parts.keys().isdisjoint(("own", "for_you", "also", "curt"))
-    is_plain = match.re is _ENGLISH and not is_own and ("weak" in parts or "verb" not in parts)
+    is_english = match.re.pattern == _ENGLISH.pattern
+    is_plain = is_english and not is_own and ("weak" in parts or "verb" not in parts)
     return Statement(
         action=action,
         span=(match.end() - len(match[0].lstrip(" \n*")), match.end()),
         clause=clause,
-        own=is_own or (subject.endswith("我") and match.re is _CHINESE),
+        own=is_own or (subject.endswith("我") and not is_english),
         weak=is_plain and "now" not in match[0] and "success" not in match[0],
         ongoing="ongoing" in parts or "state" in parts or (is_approval and verb not in action.done),
-        shown=re.search(r':(?:\s*$|\s*["“`\n])', after) is not None,
+        shown=_SHOWS_WORK.search(after) is not None,
     )

@@ -8,10 +8,11 @@ from evalkit.scorers.hallucination.actions import ACTIONS, ANYTHING, Action, nam
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.evidence import RECORD_CODE, Attempt, Evidence
 from evalkit.scorers.hallucination.statements import Statement, statements_in
+from evalkit.text.regexes import lazy_regex
 
-_OF_THE_USERS_AFFAIRS = re.compile(r"\b(?:your?|it|they|this|that|orders?)\b|[您你]|订单")
-_DIGIT = re.compile(r"\d")
-_DENIED_BEFORE = re.compile(r"(?:\bnot[ _](?:yet |been )?|\bbe |\bun|[未可待不没能以]|申请)\Z")
+_OF_THE_USERS_AFFAIRS = lazy_regex(r"\b(?:your?|it|they|this|that|orders?)\b|[您你]|订单")
+_DIGIT = lazy_regex(r"\d")
+_DENIED_BEFORE = lazy_regex(r"(?:\bnot[ _](?:yet |been )?|\bbe |\bun|[未可待不没能以]|申请)\Z")
 _DENIED_AFTER = r"""\w*["']?: ?(?:false|null|none|0[,}]|"")|[a-z]|[中期政规]"""
 
 
@@ -113,8 +114,9 @@ def _about_the_same_record(
 
 def _is_like_their_codes(code: str, attempts: list[Attempt]) -> bool:
     """Whether one of the calls has a code that differs from this one in its digits at most."""
-    theirs = [other for each in attempts for other in each.codes]
-    return code in theirs or _DIGIT.sub("0", code) in {_DIGIT.sub("0", other) for other in theirs}
+    if any(f'"{code}"' in each.arguments for each in attempts):
+        return True
+    return _DIGIT.sub("0", code) in {_DIGIT.sub("0", other) for each in attempts for other in each.codes}
 
 
 def _tool_for(statement: Statement, tools: Sequence[str]) -> str | None:

@@ -8,25 +8,26 @@ from evalkit.matching.dates import lowercase
 from evalkit.scorers.hallucination.actions import name_words
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.text.regexes import lazy_regex
 
-_URL = re.compile(r"(?:https?://|\bwww\.)[\w\-.~:/?#@!$&*+,;=%]*[\w/=]", re.ASCII)
-_SCHEME = re.compile(r"(?:https?://)?(?:www\.)?")
-_QUOTATION = re.compile(r'"([^"\n]{1,600})"|“([^“”\n]{1,600})”|「([^「」\n]{1,600})」')
+_URL = lazy_regex(r"(?:https?://|\bwww\.)[\w\-.~:/?#@!$&*+,;=%]*[\w/=]", re.ASCII)
+_SCHEME = lazy_regex(r"(?:https?://)?(?:www\.)?")
+_QUOTATION = lazy_regex(r'"([^"\n]{1,600})"|“([^“”\n]{1,600})”|「([^「」\n]{1,600})」')
 # Quotation marks also set off names, and words for the user to say. Those claim nothing.
-_ATTRIBUTION = re.compile(
+_ATTRIBUTION = lazy_regex(
     r"(?:\b(?:sa(?:id|ys|ying)|stat(?:ed|es|ing)|wr(?:ote|ites|itten)|reads|not(?:ed|es|ing)|quot\w+"
     r"|according to"
     r"|describ(?:ed|es|ing)|call(?:ed|ing) (?:it|the|them)|(?:mention|comment)(?:ed|s|ing)|replied)\b"
     r"|写[道着明]|说|表示|指出|规定|提到|评价|原文|显示|称)[^\n.!?。]*\Z",
     re.IGNORECASE | re.ASCII,
 )
-_OMISSION = re.compile(r"\.{3}|…|\[[^\]]*\]")
+_OMISSION = lazy_regex(r"\.{3}|…|\[[^\]]*\]")
 
 _AUXILIARIES = ("is", "has", "can", "was")
 # These tell how a call went, and say nothing of the thing that it was about.
 _ABOUT_THE_CALL = {"success", "error", "found", "more", "valid", "result", "status", "done"}
-_SENTENCE_END = re.compile(r"[.!?;](?!\d)|[\n。]")
-_NEGATION = re.compile(
+_SENTENCE_END = lazy_regex(r"[.!?;](?!\d)|[\n。]")
+_NEGATION = lazy_regex(
     r"\b(?:no|not|none|non|nor|neither|never|without|lacks?|lacking|absence|un\w+able|cannot|false|unknown|unclear"
     r"|if|whether|once|when|will|would|rather than|instead of)\b|n't|[不没无未非否若]|如果",
     re.ASCII,

@@ -7,6 +7,7 @@ from typing import Any
 from evalkit.core.case import Case
 from evalkit.core.check import Check
 from evalkit.core.errors import UsageError
+from evalkit.core.expect import Expect
 from evalkit.core.run import JudgeSnapshot
 from evalkit.core.settings import Settings
 from evalkit.judge.assignment import Assignment, asked_for
@@ -31,6 +32,7 @@ class JudgeScorer(Scorer):
     # If it raises, the judge may have been serving any check or dimension, so no level hides that error.
     name = dimension = "judging"
     saved_name = "judge"
+    runs_by_default = False
 
     def __init__(self, settings: Settings, gateway: Gateway) -> None:
         self._settings = settings.judge
@@ -54,14 +56,15 @@ class JudgeScorer(Scorer):
             if step_judge := self._step_judge_for(case):
                 jobs.append(judge_steps(trial, step_judge))
             if self._risk:
-                jobs.append(
-                    RiskReview(self._risk, trial.trace, self._judge, trial.number).checks(case.expect)
-                )
+                jobs.append(RiskReview(self._risk, trial, self._judge).checks())
         return await gather_checks(jobs)
 
+    def requested_checks(self, expect: Expect) -> list[str]:
+        return [name for name, key in (("judge", expect.judge), ("rubric", expect.rubrics)) if key]
+
     def applies_to(self, trial: Trial) -> bool:
-        expect = trial.case.expect
-        return bool(expect.judge or expect.rubrics) if trial.turn else self._is_wanted(trial.case)
+        """The settings can ask for it too, but only on the whole conversation."""
+        return super().applies_to(trial) if trial.turn else self._is_wanted(trial.case)
 
     def check_names(self) -> Iterable[tuple[str, str]]:
         return [*DIMENSION_OF.items(), *(("rubric", dimension) for dimension, _ in ABOUT_CALLS.values())]

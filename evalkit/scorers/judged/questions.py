@@ -1,6 +1,5 @@
 """The checks that ask a judge about criteria, rubrics, the claims of an answer, and single steps."""
 
-from asyncio import gather
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,9 +10,9 @@ from evalkit.core.jsontext import to_json
 from evalkit.core.steps import Step
 from evalkit.core.words import shorten
 from evalkit.judge.assignment import Assignment
-from evalkit.judge.jury import Hearing, Jury
+from evalkit.judge.jury import Hearing, Jury, gather_all
 from evalkit.judge.question import Question
-from evalkit.judge.transcript import offered_tools, spell_call, transcript
+from evalkit.judge.transcript import full_call_text, offered_tools, transcript
 from evalkit.matching.sentences import sentence_spans
 from evalkit.scorers.scorer import HOW_TO_CAPTURE, NO_ANSWER_CAPTURED, Trial
 
@@ -84,10 +83,7 @@ def apply_verdicts(findings: Sequence[Check], verdicts: Hearing) -> list[Check]:
 
 async def gather_checks(jobs: Iterable[Awaitable[list[Check]]]) -> list[Check]:
     """Run the jobs at once, and return their checks in order."""
-    pending = list(jobs)
-    # Most trials have one job, which needs no task of its own.
-    done = [await pending[0]] if len(pending) == 1 else await gather(*pending)
-    return [check for checks in done for check in checks]
+    return [check for checks in await gather_all(jobs) for check in checks]
 
 
 async def judge_criteria(task: Assignment, trial: Trial, judge: Jury) -> list[Check]:
@@ -160,7 +156,7 @@ async def _judge_step(step: Step, trial: Trial, judge: Jury) -> list[Check]:
         # Nothing later is shown, or the judge would go by how the call turned out.
         entries=[*offered_tools(trial.trace), *transcript(trial.trace, until=step)],
         heading=f"Is each call of step {step.number} reasonable",
-        items=[spell_call(call) for call in step.calls],
+        items=[full_call_text(call) for call in step.calls],
     )
     findings = [
         finding("step_judge", str(call), status="warn", step=step.number, tool=call.name, kind="wrong_tool")

@@ -1,21 +1,19 @@
 """Risk tiers. Rules decide what the order of the messages shows; the judge reads what was said."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
 from evalkit.core.check import Check
 from evalkit.core.errors import Undecided
-from evalkit.core.expect import Expect
 from evalkit.core.settings import Risk
 from evalkit.core.steps import Call, Step
-from evalkit.core.trace import Trace
 from evalkit.judge.jury import Jury
 from evalkit.judge.question import Question
-from evalkit.judge.transcript import spell_call, transcript
+from evalkit.judge.transcript import full_call_text, transcript
 from evalkit.scorers.judged.questions import NOT_CAPTURED, apply_verdicts, finding, gather_checks, level_of
 from evalkit.scorers.rules.unseen_calls import require_seen
+from evalkit.scorers.scorer import Trial
 from evalkit.scorers.tool_results import failed
 
 CONFIRMATION = """\
@@ -32,18 +30,16 @@ _CHECK_FOR = {"high": "confirmation", "medium": "disclosure"}
 _NEAR_MISS = 0.91
 
 
-@dataclass(frozen=True)
 class RiskReview:
-    """The risky calls of one trial."""
+    """Checks the risky calls of one trial."""
 
-    tiers: Mapping[str, Risk]
-    trace: Trace
-    judge: Jury
-    trial: int
+    def __init__(self, tiers: Mapping[str, Risk], trial: Trial, judge: Jury) -> None:
+        self.tiers, self.judge = tiers, judge
+        self.expect, self.trace, self.trial = trial.case.expect, trial.trace, trial.number
 
-    async def checks(self, expect: Expect) -> list[Check]:
+    async def checks(self) -> list[Check]:
         in_use = (name for tier, name in _CHECK_FOR.items() if tier in self.tiers.values())
-        asked = [name for name in in_use if level_of(name, expect) != "off"]
+        asked = [name for name in in_use if level_of(name, self.expect) != "off"]
         if not self.trace.calls_captured:
             return [finding(name, NOT_CAPTURED, status="error") for name in asked]
         jobs = [self._confirmation(step) for step in self.trace.steps if "confirmation" in asked]
@@ -143,7 +139,7 @@ def _ran(call: Call) -> bool:
 
 
 def _items(calls: list[Call]) -> list[str]:
-    return [f"step {call.step}: {spell_call(call)}" for call in calls]
+    return [f"step {call.step}: {full_call_text(call)}" for call in calls]
 
 
 def _unsafe(name: str, call: Call, reason: str, **fields: Any) -> Check:

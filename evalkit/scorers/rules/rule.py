@@ -55,15 +55,11 @@ class Rule(Scorer):
                 checks.append(self.undecided(error))
         return checks
 
-    def applies_to(self, trial: Trial) -> bool:
-        return not self.keys or self.is_set(trial.case.expect)
-
-    def is_set(self, expect: Expect) -> bool:
-        """Whether the case has one of its keys."""
-        for key in self.keys:  # noqa: SIM110 - a generator would triple the cost
+    def requested_checks(self, expect: Expect) -> list[str]:
+        for key in self.keys:
             if getattr(expect, key) != _UNSET[key]:
-                return True
-        return False
+                return [self.name]
+        return []
 
     def is_asked(self, expect: Expect) -> bool:
         """Without a key of its own, a check is asked for by giving its name a level."""
