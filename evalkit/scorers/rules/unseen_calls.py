@@ -113,7 +113,8 @@ def _with_attempts(trace: Trace, leaks: Iterable[Leak]) -> Trace:
             step, raw = steps[leak.step.number], leak.call.arguments
             call = Call(step.number, len(step.calls), name, parse_arguments(raw), raw, None)
             steps[step.number] = replace(step, calls=(*step.calls, call))
-    attempted = trace.model_copy()
+    # Setting the messages drops all that was derived from the old steps.
+    attempted = trace.model_copy(update={"messages": trace.messages})
     vars(attempted)["steps"] = tuple(steps.values())
     return attempted
 
