@@ -17,9 +17,9 @@ import pytest
 import requests
 
 from evalkit import ToolLoop
-from tests.adapters.senders import SENDERS, by_requests, by_urllib, post
+from tests.adapters.senders import SENDERS, by_aiohttp, by_requests, by_urllib, post
 from tests.adapters.wires import KEY, USAGE_CHUNK, chunk, dripping, trace, traces, written
-from tests.support.model_server import RESET, ModelServer, Raw, failure, say
+from tests.support.model_server import RESET, STALL, ModelServer, Raw, failure, say
 
 every_library = pytest.mark.parametrize("send", SENDERS)
 
@@ -80,6 +80,29 @@ def test_a_stream_comes_piece_by_piece_and_is_read_to_its_end(project, send, end
         assert seen.ending == "error"
     else:
         assert (seen.ending, seen.step_count, seen.usage.total_tokens) == ("completed", 1, 9)
+
+
+@pytest.mark.parametrize("send", [by_urllib, by_aiohttp])
+def test_a_call_waits_for_the_rate_limit_and_a_halt_frees_it(project, model, send):
+    model.answer([failure(401)])
+    seen = traces(project, chat_agent(send, model.url), "a", "b", requests_per_minute=0.01)
+    assert ([each.ending for each in seen], len(model.requests)) == (["error", "error"], 1)
+
+
+def test_an_async_call_that_is_given_up_is_an_error(project, model):
+    async def agent(input):
+        async with httpx.AsyncClient() as client:
+            asking_model = asyncio.create_task(
+                client.post(f"{model.url}/chat/completions", json=asking(input))
+            )
+            while not model.requests:
+                await asyncio.sleep(0.01)
+            asking_model.cancel()
+            await asyncio.wait([asking_model])
+        return "Sorry"
+
+    model.answer([STALL])
+    assert "stopped waiting for its model" in trace(project, agent).ending_detail
 
 
 @every_library

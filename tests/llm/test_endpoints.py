@@ -110,6 +110,8 @@ def test_a_socks_proxy_stops_the_run_unless_it_is_not_needed(run, model, monkeyp
     monkeypatch.setenv("ALL_PROXY", "socks5://me:hunter2@127.0.0.1:1")
     said = run(base_url=FAR).trace("a").ending_detail
     assert "set HTTP_PROXY" in said and "hunter2" not in said
+    stopped = run(cases=[case(name) for name in "abc"], base_url=FAR, concurrency=1)
+    assert list(outcomes(stopped).values()) == ["E", "", ""]
     assert run()
     monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{model.server_port}")
     assert run(base_url=FAR)

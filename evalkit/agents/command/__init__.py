@@ -1,1 +1,1 @@
-"""An agent that is any program, and the proxy through which its model calls are seen."""
+"""An agent that is any program: running it, and finding its answer in its output."""

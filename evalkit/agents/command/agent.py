@@ -126,9 +126,8 @@ class CommandAgent(Agent):
                 # Or an OpenAI client would make its calls unseen. dotenv would put back a key that is absent.
                 proxied[USUAL_KEY] = ""
             finished = await self._run(text, trial, proxied, output)
-        if not azure_only and _AZURE_CONFLICT in (
-            finished.error_output if finished.code else finished.stderr
-        ):
+        said = finished.error_output if finished.code else finished.stderr
+        if not azure_only and _AZURE_CONFLICT in said:
             if trial.model_calls.made:
                 raise refuse_run(trial.session, _TWO_CLIENTS)
             self._is_azure_only = True

@@ -70,7 +70,7 @@ class ToolLoop:
 
 
 class _Options(NamedTuple):
-    prompt_file: Path
+    prompt: Path
     max_steps: int
     max_tokens: int | None
     api: Literal["chat", "responses"]
@@ -130,9 +130,7 @@ class LoopAgent(Agent):
         raise Ended(Ending.MAX_STEPS, f"the loop reached its cap of {max_steps} steps with no answer")
 
     def _prompt(self, session: Session) -> str:
-        return session.once(
-            self, lambda: read_text(session.settings.root / self._options.prompt_file).strip()
-        )
+        return session.once(self, lambda: read_text(session.settings.root / self._options.prompt).strip())
 
     def _check_tokens(self, trial: Trial) -> None:
         if (cap := self._options.max_tokens) is None:
