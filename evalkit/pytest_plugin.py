@@ -30,11 +30,11 @@ def pytest_configure(config: pytest.Config) -> None:
         tests = CaseTests(config.rootpath)
     except (UsageError, OSError) as error:
         raise pytest.UsageError(CaseTests.describe(error)) from None
-    config.pluginmanager.register(Suite(config, tests), "evalkit-suite")
+    config.pluginmanager.register(SuitePlugin(config, tests), "evalkit-suite")
 
 
 def _is_selected(file: Path, root: Path, config: pytest.Config) -> bool:
-    """Whether the command's paths take in the whole file. Those in pytest's settings are for other tests."""
+    """Whether the paths on the command line include the file. Those in `addopts` are for other tests."""
     configured = {word.rpartition("=")[2] for word in config.getini("addopts")}
 
     def paths(names: list[str] | None) -> list[Path]:
@@ -50,7 +50,7 @@ def _is_selected(file: Path, root: Path, config: pytest.Config) -> bool:
     return not named or root.resolve() in named or not places.isdisjoint(named)
 
 
-class Suite:
+class SuitePlugin:
     """The hooks of a session that asked for the cases."""
 
     def __init__(self, config: pytest.Config, tests: "CaseTests") -> None:
@@ -111,7 +111,7 @@ class Suite:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, Any, Any]:
-        """A floor, a fall of the whole suite or a doubt can make a run red in which no one case is."""
+        """Add a failing test for the verdict if it is not a pass and yet no case failed, as by a floor."""
         done = yield
         summary, is_worker = self._summary, hasattr(self._config, "workerinput")
         if summary and summary["verdict"] != "pass" and not self._a_case_is_red and not is_worker:
@@ -140,7 +140,7 @@ class Suite:
 
 
 class CaseFile(pytest.File):
-    def __init__(self, *, suite: Suite, ids: list[str], **node: Any) -> None:
+    def __init__(self, *, suite: SuitePlugin, ids: list[str], **node: Any) -> None:
         super().__init__(**node)
         self._suite = suite
         self._ids = ids
@@ -150,13 +150,13 @@ class CaseFile(pytest.File):
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, suite: Suite, **node: Any) -> None:
+    def __init__(self, *, suite: SuitePlugin, **node: Any) -> None:
         super().__init__(**node)
         self._suite = suite
         self.extra_keyword_matches.update(suite.tests.cases[self.name].tags)
 
     def setup(self) -> None:
-        """What fails in here is an error to pytest, as it is to evalkit."""
+        """A failure in setup is an error to pytest, which is what an undecided case is to evalkit."""
         self._outcome = self._suite.outcomes(self.session).cases[self.name]
         if self._outcome.status == "error":
             pytest.fail(self._outcome.text, pytrace=False)

@@ -1,1 +1,1 @@
-"""One file for each use case, and so for each command."""
+"""One file for each use case. `pipeline/` holds the stages that they share."""

@@ -52,11 +52,11 @@ def assert_trace(
     if problems := scoring.model_problems([case]):
         raise UsageError(*problems)
 
-    async def scored() -> tuple[Result, Trace]:
+    async def score() -> tuple[Result, Trace]:
         async with gateway:
             return await scoring.score_and_mask(case, gateway.prices.priced_trace(read), 0)
 
-    result, masked = run_to_the_end(scored(), threading.Event())
+    result, masked = run_to_the_end(score(), threading.Event())
     if result.outcome != "pass":
         lead = "could not be decided: " if result.outcome == "error" else ""
         message = f"{lead}{for_log(result.reason)}\n\n{format_trial(result, masked)}"
@@ -64,7 +64,7 @@ def assert_trace(
 
 
 def format_trial(result: Result, trace: Trace | None) -> str:
-    """As `evalkit show` prints it, without colour."""
+    """The trial as `evalkit show` prints it, without colour."""
     text = io.StringIO()
     print_trial(result, trace, Console(file=text, color_system=None, force_jupyter=False))
     return text.getvalue().rstrip()

@@ -25,13 +25,13 @@ DEFAULT_TRIALS = 5
 def make_baseline(
     request: Request, *, add: bool = False, keep_traces: bool = True, accept: str | None = None
 ) -> RunView:
-    """`add` pools the new trials with the baseline's own. `accept` is the reason to let worse ones in."""
+    """`add` pools the new trials with the baseline's own. `accept` is a reason to store worse ones."""
     command = _command(add)
     plan, resumed = plan_run(request, command)
     settings, trials = plan.settings, plan.settings.trials or DEFAULT_TRIALS
     with lock_baseline(settings.baseline_folder, settings.runs_folder):
         renewal = Renewal(plan, add=add, accept=accept)
-        first_trials = _trials_to_follow(plan, renewal.old, trials) if add else None
+        first_trials = _first_new_trials(plan, renewal.old, trials) if add else None
         with open_writer(plan, command, trials, resumed, no_traces=not keep_traces) as writer:
             if first_trials and any(r.trial < first_trials.get(r.case, 0) for r in writer.stored.run.results):
                 raise UsageError("the baseline has changed since that run, so its trials cannot be added")
@@ -48,6 +48,7 @@ def forecast_baseline(request: Request, *, add: bool = False) -> Forecast:
 def rescore_baseline(
     source: str, request: Request, *, keep_traces: bool = True, accept: str | None = None
 ) -> RunView:
+    """`--from`: make the baseline from the traces of a stored run, and run no agent."""
     settings = load_settings(request.root, **request.options)
     with lock_baseline(settings.baseline_folder, settings.runs_folder):
         rescoring = plan_to_score([source], request, reuse_results=True)
@@ -75,8 +76,8 @@ def _left_out_note(ids: list[str]) -> Iterator[str]:
         )
 
 
-def _trials_to_follow(plan: Plan, old: StoredRun | None, trials: int) -> dict[str, int]:
-    """New trial numbers, so that a recording of an old trial is not replayed and counted twice."""
+def _first_new_trials(plan: Plan, old: StoredRun | None, trials: int) -> dict[str, int]:
+    """The number of each case's first added trial. An old number would replay an old recording."""
     if old is None:
         raise UsageError(
             f"--add needs a baseline to add to, and {shown(plan.settings.baseline_folder)} has none"
@@ -84,13 +85,13 @@ def _trials_to_follow(plan: Plan, old: StoredRun | None, trials: int) -> dict[st
     run = plan.new_run(trials)
     seen = {name: getattr(old.run.snapshot, name) for name in ("models_seen", "prompts", "tools")}
     run.snapshot = run.snapshot.model_copy(update=seen)
-    if differences := list(_differences(old.run, run)) or list(_other_code(old.run, run)):
+    if differences := list(_differences(old.run, run)) or list(_code_differences(old.run, run)):
         raise UsageError(*differences)
     return {case.id: case.results[-1].trial + 1 for case in old.run.cases.values()}
 
 
 def _differences(old: Run, new: Run) -> Iterator[str]:
-    """Why the two are not samples of one thing."""
+    """Why trials of the two runs cannot be pooled."""
     before, now = old.snapshot, new.snapshot
     if now.filtered:
         # Part of a suite may meet only some of its prompts, tools, models and rubrics.
@@ -106,7 +107,7 @@ def _differences(old: Run, new: Run) -> Iterator[str]:
             yield f"--add cannot pool the edited case {case.id!r}; renew it with `evalkit baseline --case`"
 
 
-def _other_code(old: Run, new: Run) -> Iterator[str]:
+def _code_differences(old: Run, new: Run) -> Iterator[str]:
     others = [case for case in old.cases.values() if case.id in new.cases and case.code != new.snapshot.code]
     if others:
         cause = "the agent's code, prompt, tools or settings have changed since it sampled"

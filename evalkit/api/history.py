@@ -1,15 +1,31 @@
-"""List past runs, and delete old ones."""
+"""`evalkit history` and `show`: look at past runs and their trials, and delete old runs."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
+from evalkit.core.decision import CaseDecision
 from evalkit.core.errors import UsageError
+from evalkit.core.files import shown
+from evalkit.core.result import Result
 from evalkit.core.run import Snapshot
 from evalkit.core.settings import Settings
+from evalkit.core.trace import Trace
+from evalkit.core.validation import did_you_mean
 from evalkit.gate import snapshot_changes
 from evalkit.report.figures import Figures
 from evalkit.report.flakiness import Flakiness
 from evalkit.report.terminal.history import History, PastRun
-from evalkit.store import StoredRun, delete_run, is_running, list_runs, open_run
+from evalkit.report.view import CaseView
+from evalkit.store import StoredRun, delete_run, find_run, is_running, list_runs, open_run
+
+_RUNS_SEARCHED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class FoundTrial:
+    stored: StoredRun
+    result: Result
+    trace: Trace | None
 
 
 def read_history(settings: Settings, last: int) -> History:
@@ -44,6 +60,23 @@ def prune_runs(settings: Settings, keep: int) -> list[Path]:
     return deleted
 
 
+def find_trial(
+    settings: Settings, case_id: str, run: str | None = None, trial: int | None = None
+) -> FoundTrial:
+    """By default, take the latest run that has the case, and the case's first trial that went wrong."""
+    stored = _find_run_with(case_id, settings, run)
+    case = stored.run.cases[case_id]
+    if not case.results:
+        raise UsageError(f"{shown(stored.folder)}: case {case_id!r} did not run")
+    numbered = {result.trial: result for result in case.results}
+    result = CaseView.of(case, CaseDecision()).telling if trial is None else numbered.get(trial)
+    if result is None:
+        raise UsageError(
+            f"case {case_id!r} has no trial {trial}; its trials are {', '.join(map(str, numbered))}"
+        )
+    return FoundTrial(stored, result, stored.trace(case_id, result.trial))
+
+
 def _past_run(stored: StoredRun, previous: tuple[PastRun, Snapshot] | None) -> PastRun:
     snapshot, figures = stored.run.snapshot, Figures(stored.run.cases.values())
     scores = {"pass rate": figures.overall, **figures.dimensions}
@@ -59,4 +92,17 @@ def _past_run(stored: StoredRun, previous: tuple[PastRun, Snapshot] | None) -> P
         scores=rates,
         changes=snapshot_changes(previous[1], snapshot) if previous and stored.decision else (),
         effects={name: rate - before[name] for name, rate in rates.items() if name in before},
+    )
+
+
+def _find_run_with(case_id: str, settings: Settings, name: str | None) -> StoredRun:
+    first = open_run(find_run(settings.runs_folder, name))
+    if case_id in first.run.cases:
+        return first
+    # After a rerun of one case, people go on to look at the others.
+    for folder in [] if name else list_runs(settings.runs_folder)[-2 : -_RUNS_SEARCHED - 1 : -1]:
+        if case_id in (stored := open_run(folder)).run.cases:
+            return stored
+    raise UsageError(
+        f"{shown(first.folder)}: has no case {case_id!r}{did_you_mean(case_id, first.run.cases)}"
     )

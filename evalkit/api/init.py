@@ -1,4 +1,4 @@
-"""`evalkit init`: copies the starter project, and overwrites nothing."""
+"""`evalkit init`: copy the starter project, and overwrite nothing."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ _BASELINE = Path("reports/baseline")
 
 
 @dataclass(frozen=True)
-class Started:
+class NewProject:
     written: list[Path]
     # These were there already.
     kept: list[Path]
@@ -21,7 +21,7 @@ class Started:
     was_set_up: bool
 
 
-def start_project(folder: Path, *, github: bool = False) -> Started:
+def start_project(folder: Path, *, github: bool = False) -> NewProject:
     was_set_up = has_settings(folder)
     files = [path.relative_to(_STARTER) for path in sorted(_STARTER.rglob("*")) if path.is_file()]
     starter = [file for file in files if file != _WORKFLOW and "__pycache__" not in file.parts]
@@ -31,7 +31,7 @@ def start_project(folder: Path, *, github: bool = False) -> Started:
     for file in written:
         # Whole or not at all, since a second try would keep half a file.
         save(folder / file, (_STARTER / file).read_bytes().decode())
-    return Started(written, kept, was_set_up)
+    return NewProject(written, kept, was_set_up)
 
 
 def _is_taken(path: Path) -> bool:

@@ -33,12 +33,14 @@ from evalkit.store import (
     open_run,
 )
 
+_NOT_A_SHARD = "is not a shard; only runs made with `evalkit run --shard` can be merged"
+
 
 def merge_runs(names: Sequence[str], request: Request) -> RunView:
-    """The shards' own options stand where `request` gives none."""
+    """Merge the named runs. The shards' own options apply where `request` gives none."""
     runs_folder = load_settings(request.root, **request.options).runs_folder
     shards = [open_run(find_run(runs_folder, name)) for name in names]
-    _require_whole(shards)
+    _check_shards(shards)
     first, record = shards[0].setup, _shard_of(shards[0])
     options = (first.options or {}) | given_options(record.gate) | given_options(request.options)
     setup = Setup.model_validate(
@@ -52,7 +54,7 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
             "that the shards ran against; merge in a checkout of their commit, or name it with --baseline"
         )
 
-    with _joined(shards, settings, setup) as writer:
+    with _join(shards, settings, setup) as writer:
         baseline = baseline and apply_rescored(baseline, writer.stored.folder)
         if not more_trials(writer.stored.run, baseline.run if baseline else None, settings):
             return finish_run(writer, gate_run(writer.stored, baseline, settings, can_rerun=True), baseline)
@@ -62,18 +64,18 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
         plan = plan_resumed_run(replace(request, options=request.options | {"max_cost": cap}), writer.stored)
         return run_plan(plan, writer.stored.folder)
     except UsageError as error:
-        return _left_open(writer.stored.folder, baseline, settings, error)
+        return _finish_undecided(writer.stored.folder, baseline, settings, error)
 
 
-def _joined(shards: Sequence[StoredRun], settings: Settings, setup: Setup) -> RunWriter:
-    """A new run with every shard's trials, in the order of the suite."""
+def _join(shards: Sequence[StoredRun], settings: Settings, setup: Setup) -> RunWriter:
+    """Start a run with every shard's trials, in the order of the suite."""
     by_place = {
         place: (shard, case)
         for shard in shards
         for place, case in zip(_shard_of(shard).places, shard.run.cases.values(), strict=True)
     }
     in_order = [by_place[place] for place in sorted(by_place)]
-    run = Run(_snapshot(shards), {case.id: replace(case, results=[]) for _, case in in_order})
+    run = Run(_join_snapshots(shards), {case.id: replace(case, results=[]) for _, case in in_order})
     cases = [shard.cases[case.id] for shard, case in in_order]
     writer = RunWriter.create(settings.runs_folder, run, cases, settings.redactor(), setup)
     try:
@@ -89,7 +91,7 @@ def _joined(shards: Sequence[StoredRun], settings: Settings, setup: Setup) -> Ru
     return writer
 
 
-def _snapshot(shards: Sequence[StoredRun]) -> Snapshot:
+def _join_snapshots(shards: Sequence[StoredRun]) -> Snapshot:
     snapshots = [shard.run.snapshot for shard in shards if shard.run.cases]
     first = snapshots[0]
     # Each shard knows only the judges and rubrics that its own cases use.
@@ -111,7 +113,9 @@ def _snapshot(shards: Sequence[StoredRun]) -> Snapshot:
     return first.model_copy(update=fields)
 
 
-def _left_open(folder: Path, baseline: StoredRun | None, settings: Settings, why: UsageError) -> RunView:
+def _finish_undecided(
+    folder: Path, baseline: StoredRun | None, settings: Settings, why: UsageError
+) -> RunView:
     reason = (
         f"The gate wants further trials, which cannot be run here: {why.problems[0]}. "
         "Go on with `evalkit run --resume`."
@@ -122,62 +126,66 @@ def _left_open(folder: Path, baseline: StoredRun | None, settings: Settings, why
         return finish_run(writer, withhold_pass(decision, reason), baseline)
 
 
-def _require_whole(shards: Sequence[StoredRun]) -> None:
+def _check_shards(shards: Sequence[StoredRun]) -> None:
     if not shards:
         raise UsageError("name the run of each shard, as in `evalkit merge shards/*/*`")
-    for find_problems in (_unfit, _mismatches, _other_prompts, _gaps):
+    for find_problems in (
+        _incomplete_shards,
+        _mismatched_shards,
+        _mismatched_prompts,
+        _missing_or_repeated_shards,
+    ):
         if problems := list(find_problems(shards)):
             raise UsageError(*problems)
 
 
 def _shard_of(stored: StoredRun) -> Shard:
     if stored.setup.shard is None:
-        raise UsageError(
-            f"{shown(stored.folder)}: is not a shard; only runs made with `evalkit run --shard` can be merged"
-        )
+        raise UsageError(f"{shown(stored.folder)}: {_NOT_A_SHARD}")
     return stored.setup.shard
 
 
-def _unfit(shards: Sequence[StoredRun]) -> Iterator[str]:
+def _incomplete_shards(shards: Sequence[StoredRun]) -> Iterator[str]:
     for shard in shards:
         where, run = shown(shard.folder), shard.run
         short = any(len(case.results) < run.snapshot.trials for case in run.cases.values())
         if run.snapshot.shard is None:
-            yield f"{where}: is not a shard; only runs made with `evalkit run --shard` can be merged"
+            yield f"{where}: {_NOT_A_SHARD}"
         elif shard.decision is None or shard.setup.stopped or short:
             yield f"{where}: this shard did not finish; go on with `evalkit run --resume`, or run it again"
         elif len(run.cases) != len(_shard_of(shard).places):
             yield f"{where}: cases are missing from this shard; copy its folder again"
 
 
-def _mismatches(shards: Sequence[StoredRun]) -> Iterator[str]:
+def _mismatched_shards(shards: Sequence[StoredRun]) -> Iterator[str]:
     first, *others = shards
-    wanted = _common_to_all(first)
+    wanted = _shared_facts(first)
     for shard in others:
-        differing = [name for name, value in _common_to_all(shard).items() if value != wanted[name]]
+        differing = [name for name, value in _shared_facts(shard).items() if value != wanted[name]]
         differing = differing or edited_sources(first.setup, shard.setup)
         if not differing and shard.run.snapshot.code != first.run.snapshot.code:
             differing = ["the agent's files"]
         if differing:
-            yield _not_of_one_run(shard, first, differing)
+            yield _describe_mismatch(shard, first, differing)
 
 
-def _other_prompts(shards: Sequence[StoredRun]) -> Iterator[str]:
+def _mismatched_prompts(shards: Sequence[StoredRun]) -> Iterator[str]:
     """A function's prompt shows only in its traces, and is known to be fixed only where cases shared it."""
     fixed = [shard for shard in shards if len(shard.run.cases) > 1 and len(shard.run.snapshot.prompts) == 1]
     for shard in fixed[1:]:
         if shard.run.snapshot.prompts != fixed[0].run.snapshot.prompts:
-            yield _not_of_one_run(shard, fixed[0], ["the prompt"])
+            yield _describe_mismatch(shard, fixed[0], ["the prompt"])
 
 
-def _not_of_one_run(shard: StoredRun, first: StoredRun, differing: Sequence[str]) -> str:
+def _describe_mismatch(shard: StoredRun, first: StoredRun, differing: Sequence[str]) -> str:
     return (
         f"{shown(shard.folder)}: is not of one run with {shown(first.folder)}; they differ in "
         f"{', '.join(differing)}. Run every shard on one commit, with the same options"
     )
 
 
-def _common_to_all(shard: StoredRun) -> dict[str, Any]:
+def _shared_facts(shard: StoredRun) -> dict[str, Any]:
+    """What all the shards of a run must agree on, by the name that a message gives it."""
     snapshot, record = shard.run.snapshot, _shard_of(shard)
     assert snapshot.shard
     return {
@@ -194,7 +202,7 @@ def _common_to_all(shard: StoredRun) -> dict[str, Any]:
     }
 
 
-def _gaps(shards: Sequence[StoredRun]) -> Iterator[str]:
+def _missing_or_repeated_shards(shards: Sequence[StoredRun]) -> Iterator[str]:
     given = Counter(shard.run.snapshot.shard for shard in shards if shard.run.snapshot.shard)
     for (index, count), times in given.items():
         if times > 1:

@@ -1,4 +1,4 @@
-"""Write a run's reports, when it ends or at any later time."""
+"""`evalkit report`: write a run's reports, when it ends or at any later time."""
 
 import os
 from contextlib import suppress
@@ -20,7 +20,7 @@ from evalkit.store import StoredRun, apply_rescored, find_run, open_run
 
 
 def report_run(view: RunView, **exports: Path | None) -> RunView:
-    """Write the reports. If one cannot be written, the verdict is still given, and says so."""
+    """Write the reports of a run that has just ended. If that fails, the verdict is no longer a pass."""
     try:
         write_reports(view, **exports)
     except UsageError as error:
@@ -32,7 +32,7 @@ def report_run(view: RunView, **exports: Path | None) -> RunView:
 def write_reports(
     view: RunView, *, markdown: Path | None = None, junit: Path | None = None, csv: Path | None = None
 ) -> None:
-    """The HTML, the exports that are named, and the summary of a GitHub Actions job."""
+    """Write the HTML, the exports that are named, and the summary of a GitHub Actions job."""
     if markdown and is_job_summary(markdown):
         markdown = None
     try:
@@ -53,7 +53,7 @@ def write_reports(
 
 
 def open_view(settings: Settings, name: str | None = None) -> RunView:
-    """A stored run, the latest unless named, with the verdict that it got at the time."""
+    """Open a stored run, the latest unless named, with the verdict that it got at the time."""
     stored = open_run(find_run(settings.runs_folder, name))
     if stored.is_baseline:
         raise UsageError(f"{shown(stored.folder)}: a baseline has no verdict to report; name a run")
@@ -74,7 +74,7 @@ def _unfinished(stored: StoredRun) -> Decision:
 
 
 def _baseline_as_compared(stored: StoredRun, decision: Decision) -> StoredRun | None:
-    """None if it is gone, or no longer holds the trials that the decision counted."""
+    """The run's baseline, or None if it is gone or no longer holds the trials that the decision counted."""
     if stored.baseline_folder is None:
         return None
     with suppress(UsageError):

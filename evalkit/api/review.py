@@ -1,4 +1,4 @@
-"""`evalkit judge review`: trials of a run for a person to label, with nothing of how they were scored."""
+"""`evalkit judge review`: choose trials of a run for a person to label, without their scores."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,21 +23,21 @@ from evalkit.store import find_run, open_run
 
 
 @dataclass(frozen=True)
-class Sample:
+class ReviewItem:
     trace: Trace
-    assignment: Assignment
+    task: Assignment
 
     @property
     def id(self) -> str:
         """The same for trials that went alike, and under any wording of the rubric."""
-        asked = self.assignment
+        asked = self.task
         content = [as_lines(transcript(self.trace)), asked.criteria or asked.rubric.name, asked.reference]
         return f"{self.trace.case}-{digest(content)[:8]}"
 
     @property
     def question(self) -> Question:
         """What the judge is asked, and so all that the person is shown."""
-        return self.assignment.question(self.trace)
+        return self.task.question(self.trace)
 
 
 class Review:
@@ -49,8 +49,8 @@ class Review:
         self._rubric = rubric
         self._redactor = settings.redactor()
 
-    def draw(self, count: int) -> list[Sample]:
-        """Up to `count` that have no label yet."""
+    def draw(self, count: int) -> list[ReviewItem]:
+        """Draw up to `count` items that have no label yet."""
         if next(self._samples(), None) is None:
             raise UsageError(
                 f"{shown(self._stored.folder)}: no trial has a trace and a case with `judge` or `rubrics`; "
@@ -58,13 +58,13 @@ class Review:
             )
         return list(islice(self._unlabelled(), count))
 
-    def save(self, sample: Sample, verdict: Literal["pass", "fail"], note: str = "") -> Path:
-        asked = sample.assignment
+    def save(self, sample: ReviewItem, verdict: Literal["pass", "fail"], note: str = "") -> Path:
+        asked = sample.task
         label = Label(
             id=sample.id,
             label=verdict,
             note=note,
-            # Criteria belong to whichever rubric frames them at the time.
+            # Criteria are judged under whichever rubric the settings name at the time.
             rubric=None if asked.criteria else asked.rubric.name,
             criteria=asked.criteria,
             reference=asked.reference,
@@ -74,14 +74,14 @@ class Review:
         add_label(path, label, self._redactor)
         return path
 
-    def _unlabelled(self) -> Iterator[Sample]:
+    def _unlabelled(self) -> Iterator[ReviewItem]:
         seen = {each.label.id for each in read_labels(label_files(self._settings.judges_folder))}
         for sample in self._samples():
             if sample.id not in seen:
                 seen.add(sample.id)
                 yield sample
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[ReviewItem]:
         """Shuffled without regard to outcome, and every case once before any comes again.
 
         Reruns are left out, since they are chosen by failure.
@@ -94,7 +94,7 @@ class Review:
                 numbered = trace.model_copy(update={"case": result.case, "trial": result.trial})
                 yield from self._samples_of(self._stored.cases.get(result.case), numbered)
 
-    def _samples_of(self, case: Case | None, trace: Trace) -> Iterator[Sample]:
+    def _samples_of(self, case: Case | None, trace: Trace) -> Iterator[ReviewItem]:
         parts: list[tuple[Expect, Trace | None]] = [(case.expect if case else Expect(), trace)]
         if case and not self._rubric:
             parts += ((turn.expect, turn_trace(trace, number)) for number, turn in turn_cases(case))
@@ -102,4 +102,4 @@ class Review:
             asked = [(self._rubric, ())] if self._rubric else asked_for(expect, self._settings.judge.rubric)
             for name, criteria in asked:
                 if part:
-                    yield Sample(part, Assignment(self._rubrics[name], criteria, expect.reference))
+                    yield ReviewItem(part, Assignment(self._rubrics[name], criteria, expect.reference))

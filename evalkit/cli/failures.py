@@ -4,9 +4,12 @@ from collections import Counter
 from typing import Any, Literal
 
 from cyclopts import App
+from rich.console import Console
 
 from evalkit.cli.options import Repeated
 from evalkit.core.errors import UsageError
+from evalkit.core.words import plural, shorten
+from evalkit.report.terminal.printer import print_line, print_table
 
 app = App(name="failures", help="Keep what went wrong as cases, and follow each to its fix.")
 
@@ -52,21 +55,16 @@ def add(
         tag: A tag for the new case.
         dry_run: Show the case, and write nothing.
     """
-    from rich.console import Console
 
-    from evalkit.api.failures.add import add_failure
-    from evalkit.api.failures.sightings import find_sighting
+    from evalkit.api.add_failure import add_failure, find_source
     from evalkit.api.settings import load_settings
     from evalkit.core.jsontext import to_json
-    from evalkit.report.terminal.printer import print_line
 
     settings = load_settings(judge_model=judge_model)
-    stated = _stated_expect(expect, forbid=forbid, judge=judge)
-    sighting = find_sighting(
-        settings, source, case=case, trial=trial, index=index, input=input, observed=observed
-    )
+    stated = _parse_expect(expect, forbid=forbid, judge=judge)
+    found = find_source(settings, source, case=case, trial=trial, index=index, input=input, observed=observed)
     added = add_failure(
-        settings, sighting, expect=stated, id=id, kind=kind, note=note, tags=tag, mocks=mocks, dry_run=dry_run
+        settings, found, expect=stated, id=id, kind=kind, note=note, tags=tag, mocks=mocks, dry_run=dry_run
     )
     console, record = Console(), added.record
     print_line(console, to_json(record) if dry_run else f"expect: {to_json(record.get('expect', {}))}")
@@ -99,14 +97,10 @@ def list_(
         kind: Only failures of this kind.
         json: Print a list of objects, and nothing else.
     """
-    from rich.console import Console
 
-    from evalkit.api.failures.sightings import today
-    from evalkit.api.failures.status import list_failures
+    from evalkit.api.failures import list_failures, today
     from evalkit.api.settings import load_settings
     from evalkit.core.jsontext import to_json
-    from evalkit.core.words import plural, shorten
-    from evalkit.report.terminal.printer import print_line, print_table
 
     entries = list_failures(load_settings(), status, kind)
     if json:
@@ -114,18 +108,9 @@ def list_(
         return 0
     rows = []
     for entry in entries:
-        failure = entry.failure
+        failure, note = entry.failure, shorten(entry.failure.note, 60)
         age = plural((today() - failure.first_seen).days, "day") if failure.first_seen else ""
-        rows.append(
-            (
-                entry.case.id,
-                failure.status,
-                failure.kind or "",
-                age,
-                str(failure.count),
-                shorten(failure.note, 60),
-            )
-        )
+        rows.append((entry.case.id, failure.status, failure.kind or "", age, str(failure.count), note))
     console = Console()
     print_table(console, rows, ("Case", "Status", "Kind", "Age", "Seen", "Note"), figures=(3, 4))
     statuses = Counter(entry.failure.status for entry in entries)
@@ -143,22 +128,15 @@ def sync(run: str | None = None, /, *, min_trials: int = 5, dry_run: bool = Fals
         min_trials: How many trials a failure must pass, with none failed, to count as fixed.
         dry_run: Show the changes, and write nothing.
     """
-    from rich.console import Console
 
-    from evalkit.api.failures.status import sync_failures
+    from evalkit.api.failures import sync_failures
     from evalkit.api.settings import load_settings
-    from evalkit.core.words import plural
-    from evalkit.report.terminal.printer import print_line, print_table
 
     synced = sync_failures(load_settings(), run, min_trials=min_trials, dry_run=dry_run)
-    rows = [
-        (
-            each.entry.case.id,
-            f"{each.entry.failure.status} -> {each.status}" if each.changed else each.status,
-            each.reason,
-        )
-        for each in synced
-    ]
+    rows = []
+    for each in synced:
+        status = f"{each.entry.failure.status} -> {each.status}" if each.changed else each.status
+        rows.append((each.entry.case.id, status, each.reason))
     console = Console()
     print_table(console, rows, ("Case", "Status", "Why"))
     changed = sum(each.changed for each in synced)
@@ -166,7 +144,7 @@ def sync(run: str | None = None, /, *, min_trials: int = 5, dry_run: bool = Fals
     return 0
 
 
-def _stated_expect(text: str | None, **lists: tuple[str, ...]) -> dict[str, Any]:
+def _parse_expect(text: str | None, **lists: tuple[str, ...]) -> dict[str, Any]:
     from evalkit.core.strictjson import BadJson, parse_json
 
     try:

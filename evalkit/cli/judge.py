@@ -9,7 +9,10 @@ from rich.console import Console
 
 from evalkit.cli.options import Repeated
 from evalkit.cli.output import EXIT_CODES, print_json
+from evalkit.core.files import shown
 from evalkit.core.settings import Mode
+from evalkit.core.words import plural
+from evalkit.report.terminal.printer import print_line
 
 if TYPE_CHECKING:
     from evalkit.judge.question import Question
@@ -43,9 +46,6 @@ def review(
     """
     from evalkit.api.review import Review
     from evalkit.api.settings import load_settings
-    from evalkit.core.files import shown
-    from evalkit.core.words import plural
-    from evalkit.report.terminal.printer import print_line
 
     console = Console()
     session = Review(load_settings(), run, rubric)
@@ -67,7 +67,6 @@ def review(
 
 
 def _print_question(question: "Question", console: Console) -> None:
-    from evalkit.report.terminal.printer import print_line
 
     print_line(console, (f"{question.instructions}\n", "dim"))
     for entry in question.entries:
@@ -80,7 +79,7 @@ def _print_question(question: "Question", console: Console) -> None:
 
 
 def _ask(console: Console) -> tuple[Literal["pass", "fail", "skip", "quit"], str]:
-    """The answer, and any note typed after it."""
+    """Ask for a label. Return the answer, and any note typed after it."""
     while True:
         try:
             typed = console.input("\nIs every criterion met? y, n, s(kip) or q(uit), then any note: ")

@@ -1,4 +1,4 @@
-"""What several commands print."""
+"""Output that several commands share: exit codes, standard output, verdicts and problems."""
 
 import os
 import sys
@@ -43,7 +43,7 @@ def guard_named_exports(arguments: Sequence[str]) -> AbstractContextManager[None
 
 
 def claim_stdout() -> TextIO:
-    """Standard output, for evalkit alone. What the agent and its children print goes to standard error."""
+    """Reserve standard output for evalkit. What agents and their children print goes to standard error."""
     sys.stdout.flush()
     own = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: SIM115, PTH123 - open until exit
     os.dup2(2, 1)

@@ -4,6 +4,13 @@ import shlex
 import sys
 from pathlib import Path
 
+from rich.console import Console
+
+from evalkit.cli.output import print_json
+from evalkit.core.files import shown
+from evalkit.core.words import plural
+from evalkit.report.terminal.printer import print_line
+
 
 def init(folder: Path = Path(), /, *, github: bool = False) -> None:
     """Write a starter project that runs at once, with no key. It overwrites nothing.
@@ -35,7 +42,6 @@ def check(*cases: Path, agent: str | None = None, schema: bool = False) -> int:
         schema: Print the JSON Schema of the case format, for editors, and check nothing.
     """
     from evalkit.core.jsontext import to_json
-    from evalkit.core.words import plural
 
     if schema:
         from evalkit.suite.schema import case_schema
@@ -73,11 +79,8 @@ def report(
     """
     import webbrowser
 
-    from rich.console import Console
-
     from evalkit.api.report import open_view, write_reports
     from evalkit.api.settings import load_settings
-    from evalkit.cli.output import print_json
     from evalkit.report.summary import as_json
     from evalkit.report.terminal.run import print_summary
 
@@ -100,12 +103,9 @@ def show(case: str, *, run: str | None = None, trial: int | None = None, full: b
         trial: Which trial, from 0. Unless named, the first that went wrong.
         full: Cut nothing, however long.
     """
-    from rich.console import Console
 
+    from evalkit.api.history import find_trial
     from evalkit.api.settings import load_settings
-    from evalkit.api.show import find_trial
-    from evalkit.core.files import shown
-    from evalkit.report.terminal.printer import print_line
     from evalkit.report.terminal.trial import print_trial
 
     found, console = find_trial(load_settings(), case, run, trial), Console()
@@ -124,11 +124,9 @@ def history(*, last: int = 20, prune: int | None = None) -> None:
         last: How many of the latest runs to list.
         prune: In place of listing, delete all but this many of the latest runs.
     """
-    from rich.console import Console
 
     from evalkit.api.history import prune_runs, read_history
     from evalkit.api.settings import load_settings
-    from evalkit.core.words import plural
     from evalkit.report.terminal.history import print_history
 
     if prune is None:

@@ -6,18 +6,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 from cyclopts import Parameter
+from rich.console import Console
 
 from evalkit.cli.options import Calling, Cases, Choosing, Json, Playing, Repeated, request_of, settings_in
 from evalkit.cli.output import announce, claim_stdout, print_findings, print_json
 from evalkit.core.errors import UsageError
+from evalkit.core.words import shorten
+from evalkit.report.terminal.printer import print_line, print_table
 
 if TYPE_CHECKING:
-    from evalkit.api.variants.ablate import AblationPlan
+    from evalkit.api.ablate import AblationPlan
 
 
 @Parameter(name="*", group="Variants: repeat what is to vary, in the same order")
 @dataclass(kw_only=True)
-class Varying:
+class VariantOptions:
     model: Repeated = ()
     "The agent's model."
     base_url: Repeated = ()
@@ -32,7 +35,7 @@ class Varying:
 
 def compare(
     *runs: str,
-    varying: Varying | None = None,
+    varying: VariantOptions | None = None,
     cases: Cases = None,
     choosing: Choosing | None = None,
     trials: Annotated[int | None, Parameter(group="Cases")] = None,
@@ -47,15 +50,15 @@ def compare(
         trials: Trials of each case, for each variant (1).
         timeout: Seconds for one trial (300).
     """
+    from evalkit.api.compare import compare_runs, compare_variants
     from evalkit.api.settings import load_settings
-    from evalkit.api.variants.compare import compare_runs, compare_variants
     from evalkit.report.variants.comparison_output import print_comparison
     from evalkit.report.variants.comparison_table import comparison_json
 
     options = settings_in(calling) | {"trials": trials, "timeout": timeout}
     if varying or not runs:
         request = request_of(options | {"cases": [*map(Path, runs), *(cases or ())]}, choosing)
-        work = partial(compare_variants, request, vars(varying or Varying()), announce)
+        work = partial(compare_variants, request, vars(varying or VariantOptions()), announce)
     elif cases or choosing or any(value is not None for value in options.values()):
         raise UsageError("finished runs are compared as they are: only --json goes with them")
     else:
@@ -81,7 +84,7 @@ def ablate(
         files: Case files or folders (cases/).
         dry_run: List the rules, estimate trials, tokens and cost, and run nothing.
     """
-    from evalkit.api.variants import ablate as api
+    from evalkit.api import ablate as api
     from evalkit.report.variants.ablation import ablation_json
     from evalkit.report.variants.ablation_output import print_ablation
 
@@ -96,10 +99,6 @@ def ablate(
 
 
 def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
-    from rich.console import Console
-
-    from evalkit.core.words import shorten
-    from evalkit.report.terminal.printer import print_line, print_table
 
     forecast, rules = plan.forecast(), [(rule.line, plan.redactor.text(rule.text)) for rule in plan.rules]
     if json:

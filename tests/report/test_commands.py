@@ -2,9 +2,8 @@ import shlex
 
 import pytest
 
-from evalkit.api.history import prune_runs, read_history
+from evalkit.api.history import find_trial, prune_runs, read_history
 from evalkit.api.report import open_view, write_reports
-from evalkit.api.show import find_trial
 from evalkit.core.errors import UsageError
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings

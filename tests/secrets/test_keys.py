@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from evalkit import ToolLoop, UsageError
-from evalkit.api.variants.compare import compare_variants
+from evalkit.api.compare import compare_variants
 from tests.support.judging import verdicts
 from tests.support.model_server import ModelServer, failure
 from tests.support.project import case
@@ -31,8 +31,8 @@ def other(project, model, monkeypatch):
     """A second provider, beside the project's own."""
     os.environ.update(OPENAI_BASE_URL=model.url, OPENAI_API_KEY=FIRST, OPENAI_ORG_ID="org-1", B_KEY=SECOND)
     project.write("prompt.md", "Be brief.")
-    monkeypatch.setattr("evalkit.api.variants.series.write_html", lambda view, path: None)
-    monkeypatch.setattr("evalkit.api.variants.compare.comparison_page", lambda comparison: "")
+    monkeypatch.setattr("evalkit.api.pipeline.variants.write_html", lambda view, path: None)
+    monkeypatch.setattr("evalkit.api.compare.comparison_page", lambda comparison: "")
     with ModelServer() as server:
         yield server
 

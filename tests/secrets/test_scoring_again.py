@@ -7,9 +7,8 @@ import shutil
 
 import pytest
 
+from evalkit.api.add_failure import add_failure, find_source
 from evalkit.api.baseline import rescore_baseline
-from evalkit.api.failures.add import add_failure
-from evalkit.api.failures.sightings import find_sighting
 from evalkit.api.settings import load_settings
 from tests.support.judging import agent, prompt_of, used, user, verdicts
 from tests.support.model_server import failure
@@ -138,7 +137,7 @@ def test_a_failure_that_is_about_a_secret_is_still_caught(project, written, name
     project.cases(case("a", "Use 4012888888881881", expect=EXPECTS[name][0]))
     project.evaluate(shop)
     settings = load_settings(project.root)
-    add_failure(settings, find_sighting(settings, case="a"))
+    add_failure(settings, find_source(settings, case="a"))
     project.cases(case("a"))
     assert not [secret for secret in ("4012888", CARD, OTHER_CARD, PASSWORD) if secret in written("cases")]
     assert outcomes(project.evaluate(shop))["a-failure"] == "F"

@@ -4,9 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from evalkit.api.failures.add import add_failure
-from evalkit.api.failures.sightings import find_sighting, today
-from evalkit.api.failures.status import list_failures, sync_failures
+from evalkit.api.add_failure import add_failure, find_source
+from evalkit.api.failures import list_failures, sync_failures, today
 from evalkit.capture.mocks import Mocks
 from evalkit.core.case import Case
 from evalkit.core.decision import Decision
@@ -46,7 +45,7 @@ def settings(project):
 def add(project, settings):
     def add(recorded, **options):
         path = project.cases(recorded, name="production.jsonl")
-        return add_failure(settings, find_sighting(settings, str(path)), **options)
+        return add_failure(settings, find_source(settings, str(path)), **options)
 
     return add
 
@@ -150,7 +149,7 @@ def test_only_mocks_that_can_take_effect_are_kept(project, settings, add):
     project.write("plain_bot.py", AGENT)
     settings = settings.model_copy(update={"agent": "plain_bot.py:agent"})
     with pytest.raises(UsageError, match="no tool among get_order, invented that can be mocked"):
-        add_failure(settings, find_sighting(settings, str(project.root / "production.jsonl")), mocks=True)
+        add_failure(settings, find_source(settings, str(project.root / "production.jsonl")), mocks=True)
 
 
 def test_a_criterion_is_put_to_the_judge_before_it_is_kept(project, model):
@@ -175,7 +174,7 @@ def test_a_typed_input_needs_an_expectation_and_is_tried_on_what_was_observed(pr
     expect = {"answer": {"$contains": "30 days"}}
 
     def typed(observed=None, **options):
-        return add_failure(settings, find_sighting(settings, input="Returns?", observed=observed), **options)
+        return add_failure(settings, find_source(settings, input="Returns?", observed=observed), **options)
 
     with pytest.raises(UsageError, match="no trace to draft from"):
         typed()
@@ -190,13 +189,13 @@ def test_a_typed_input_needs_an_expectation_and_is_tried_on_what_was_observed(pr
 def test_one_trace_of_many_must_be_chosen(project, settings):
     path = str(project.cases(production(asked="one"), production(asked="two"), name="many.jsonl"))
     with pytest.raises(UsageError, match="choose one with --index"):
-        find_sighting(settings, path)
-    assert find_sighting(settings, path, index=2).case == {"input": "two"}
+        find_source(settings, path)
+    assert find_source(settings, path, index=2).case == {"input": "two"}
 
 
 def test_adding_at_once_loses_none(settings):
     def add(number):
-        add_failure(settings, find_sighting(settings, input=f"q{number}"), expect={"tools": []})
+        add_failure(settings, find_source(settings, input=f"q{number}"), expect={"tools": []})
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(add, range(6)))
@@ -232,8 +231,8 @@ def test_a_failed_trial_is_added_with_its_own_case(project, settings):
     )
     ran(settings, a="pf")
     with pytest.raises(UsageError, match="no failed trial numbered 0"):
-        find_sighting(settings, case="a", trial=0)
-    record = add_failure(settings, find_sighting(settings, case="a"), tags=["u"]).record
+        find_source(settings, case="a", trial=0)
+    record = add_failure(settings, find_source(settings, case="a"), tags=["u"]).record
     assert record.pop("failure")["observed"]["answer"] == "no"
     assert record == {
         "id": "a-failure",
@@ -284,7 +283,7 @@ def test_edits_leave_every_other_byte_alone(project, settings):
     project.write("cases/failures.jsonl", "").write_bytes((first + odd).encode())
     ran(settings, a="ppppp")
     sync_failures(settings)
-    add_failure(settings, find_sighting(settings, input="new"), expect={"tools": []})
+    add_failure(settings, find_source(settings, input="new"), expect={"tools": []})
     saved = library(project).read_bytes().decode()
     assert saved.startswith(first.replace("open", "fixed") + odd + '\r\n{"id": ') and saved.endswith("}\r\n")
 

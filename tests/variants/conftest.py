@@ -20,4 +20,4 @@ def shop(project, model, monkeypatch):
 @pytest.fixture
 def no_run_reports(monkeypatch):
     """Each variant's own report draws charts, which takes most of a test's time."""
-    monkeypatch.setattr("evalkit.api.variants.series.write_html", lambda view, path: None)
+    monkeypatch.setattr("evalkit.api.pipeline.variants.write_html", lambda view, path: None)

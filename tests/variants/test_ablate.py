@@ -3,9 +3,9 @@ import json
 import pytest
 
 from evalkit import UsageError
+from evalkit.api.ablate import ablate, plan_ablation
+from evalkit.api.pipeline.prompts import split_rules
 from evalkit.api.settings import load_settings
-from evalkit.api.variants.ablate import ablate, plan_ablation
-from evalkit.api.variants.prompt_rules import rules_in
 from evalkit.report.variants.ablation import ablation_json
 from evalkit.store import list_runs
 from tests.support.model_server import failure, say
@@ -48,7 +48,7 @@ def ablated(project, announce=lambda _: None, **options):
     ],
 )
 def test_a_prompt_is_split_into_its_rules(prompt, rules):
-    found = rules_in(prompt)
+    found = split_rules(prompt)
     assert [rule.text for rule in found] == rules
     for rule in found:
         assert rule.without.split() == prompt.replace(rule.text, "").split()

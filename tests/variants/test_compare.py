@@ -3,8 +3,8 @@ import json
 import pytest
 
 from evalkit import UsageError
+from evalkit.api.compare import compare_runs, compare_variants
 from evalkit.api.settings import load_settings
-from evalkit.api.variants.compare import compare_runs, compare_variants
 from evalkit.report.variants.comparison_table import comparison_json, comparison_table
 from evalkit.store import list_runs
 from tests.support.judging import verdicts

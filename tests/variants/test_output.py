@@ -2,8 +2,8 @@ import io
 
 from rich.console import Console
 
-from evalkit.api.variants.ablate import ablate, plan_ablation
-from evalkit.api.variants.compare import compare_variants
+from evalkit.api.ablate import ablate, plan_ablation
+from evalkit.api.compare import compare_variants
 from evalkit.report.variants.ablation_output import print_ablation
 from evalkit.report.variants.comparison_output import print_comparison
 from tests.support.project import case

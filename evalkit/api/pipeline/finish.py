@@ -1,4 +1,4 @@
-"""From results to a verdict with its explanation, on disk and in a report."""
+"""The last stages of a run: decide its verdict, and store it."""
 
 import shlex
 
@@ -19,6 +19,7 @@ def gate_run(
     can_rerun: bool,
     renewing: bool = False,
 ) -> Decision:
+    """Compare the run with its baseline, decide, and explain what changed."""
     if baseline is None:
         return decide(stored.run, None, settings, can_rerun=can_rerun)
     path = shlex.quote(shown(baseline.folder))
@@ -30,6 +31,7 @@ def gate_run(
 
 
 def finish_run(writer: RunWriter, decision: Decision, baseline: StoredRun | None = None) -> RunView:
+    """Store the verdict. If that fails, it is still given, but is no longer a pass."""
     stored = writer.stored
     figures = headline(stored.run) | ({"stopped": True} if stored.setup.stopped else {})
     try:
@@ -41,5 +43,6 @@ def finish_run(writer: RunWriter, decision: Decision, baseline: StoredRun | None
 
 
 def withhold_pass(decision: Decision, reason: str) -> Decision:
+    """Add a reason, and turn a pass into inconclusive."""
     verdict = "fail" if decision.verdict == "fail" else "inconclusive"
     return decision.model_copy(update={"verdict": verdict, "reasons": (reason, *decision.reasons)})

@@ -1,4 +1,4 @@
-"""Plays variants of one suite in turn, and keeps their runs apart from the project's own."""
+"""Runs variants of one suite in turn, and keeps their runs apart from the project's own."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -10,10 +10,10 @@ from typing import Any
 from evalkit.api.pipeline.execute import execute
 from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, plan_to_play
+from evalkit.api.pipeline.prompts import find_uses, make_swap, texts_sent, took_effect, unmask_lines
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.start import jobs_left
 from evalkit.api.settings import load_settings
-from evalkit.api.variants.prompt_swap import holders_of, swap_for, texts_sent, took_effect, unmask_lines
 from evalkit.core.errors import Undecided
 from evalkit.core.settings import ModelSettings, Settings
 from evalkit.llm.endpoint import Endpoint, is_same_endpoint
@@ -27,14 +27,14 @@ Announce = Callable[[str], None]
 
 
 def new_folder(settings: Settings, kind: str) -> Path:
-    """Two levels down, where nothing looks for runs."""
+    """A folder for a set of variants. It is two levels down, so they are not listed as runs."""
     return settings.runs_folder / kind / new_id()
 
 
-def pinned_helpers(first: Settings, project: Settings) -> dict[str, Any]:
-    """Options that fix the judges and the simulated user, which would else follow each variant."""
+def pin_other_models(first: Settings, project: Settings) -> dict[str, Any]:
+    """Options that keep the judges and the simulated user the same for every variant."""
 
-    def pinned(own: ModelSettings) -> dict[str, Any]:
+    def pin(own: ModelSettings) -> dict[str, Any]:
         # One with an address or a key of its own stays as the project has it.
         endpoint, firsts = Endpoint.of(project, own), Endpoint.of(first)
         has_no_key_there = not endpoint.key_variable and is_same_endpoint(endpoint.base_url, firsts.base_url)
@@ -45,73 +45,75 @@ def pinned_helpers(first: Settings, project: Settings) -> dict[str, Any]:
 
     judge = first.judge
     others = {
-        "panel": [member.model_dump() | pinned(member) for member in judge.panel],
-        "steps": judge.steps and pinned(judge.steps),
+        "panel": [member.model_dump() | pin(member) for member in judge.panel],
+        "steps": judge.steps and pin(judge.steps),
     }
-    return {"judge": pinned(judge) | others, "user": pinned(first.user)}
+    return {"judge": pin(judge) | others, "user": pin(first.user)}
 
 
-class Series:
-    """The first variant that is played is the one that the others are set against."""
+class VariantRunner:
+    """Runs variants, each with the first as its baseline."""
 
     def __init__(self, folder: Path, trials: int, announce: Announce) -> None:
-        self.played: list[Variant] = []
+        self.variants: list[Variant] = []
         self._folder = folder
         self._trials = trials
         self._announce = announce
 
-    def play(self, name: str, request: Request, *, checks_endpoint: bool = False) -> Variant:
+    def run(self, name: str, request: Request, *, checks_endpoint: bool = False) -> Variant:
         self._announce(f"Running {name}")
         if limit := load_settings(request.root, **request.options).max_cost:
-            earlier = (result for each in self.played for result in each.results)
+            earlier = (result for each in self.variants for result in each.results)
             if (left := limit - Spending(limit, earlier).spent) <= 0:
                 return self.skip(name, f"Not run: the variants before it used up --max-cost ${limit:g}.")
             request = replace(request, options=request.options | {"max_cost": left})
         plan = plan_to_play(request)
-        with self._writer(name, plan) as writer:
+        with self._open_writer(name, plan) as writer:
             execute(plan, writer, jobs_left(plan, writer.stored))
             doubts = [*_swap_doubts(plan, writer.stored)]
             if checks_endpoint:
                 doubts += _endpoint_doubts(plan.settings, plan.gateway.agent_urls)
-            return self._keep(self._concluded(name, plan, writer, doubts))
+            return self._keep(self._finish(name, plan, writer, doubts))
 
-    def play_reworded(self, name: str, request: Request, old: str, new: str, **checks: bool) -> Variant:
+    def run_with_prompt(
+        self, name: str, request: Request, old: str, new: str, *, checks_endpoint: bool = False
+    ) -> Variant:
         """`old` is the prompt that the agent sent in the first variant, and `new` the one to send instead."""
         try:
-            swap = swap_for(old, new, self.holders_of(old))
+            swap = make_swap(old, new, self.find_uses(old))
         except Undecided as error:
             return self.skip(name, str(error))
-        return self.play(name, replace(request, prompt_swap=swap), **checks)
+        return self.run(name, replace(request, prompt_swap=swap), checks_endpoint=checks_endpoint)
 
     def skip(self, name: str, why: str) -> Variant:
         return self._keep(Variant(name, None, (why,)))
 
-    def holders_of(self, prompt: str) -> list[str]:
-        """With the prompt's own secrets put back, since they are masked in what was stored."""
-        return holders_of(prompt, {unmask_lines(text, prompt) for text in self._sent_at_first})
+    def find_uses(self, prompt: str) -> list[str]:
+        """The texts that the first variant made from the prompt, with the prompt's secrets put back."""
+        return find_uses(prompt, {unmask_lines(text, prompt) for text in self._sent_at_first})
 
     @cached_property
     def _sent_at_first(self) -> set[str]:
-        return texts_sent(self.played[0].stored) if self.played[0].stored else set()
+        return texts_sent(self.variants[0].stored) if self.variants[0].stored else set()
 
     def _keep(self, variant: Variant) -> Variant:
-        self.played.append(variant)
+        self.variants.append(variant)
         return variant
 
-    def _writer(self, name: str, plan: Plan) -> RunWriter:
+    def _open_writer(self, name: str, plan: Plan) -> RunWriter:
         # A folder each, or a variant's report would draw the others as its trend.
-        folder = self._folder / str(len(self.played) + 1)
+        folder = self._folder / str(len(self.variants) + 1)
         setup = Setup(variant=name, cases=[str(path) for path in plan.request.options.get("cases") or ()])
         run = plan.new_run(self._trials)
         return RunWriter.create(folder, run, plan.suite.cases, plan.gateway.redactor, setup)
 
-    def _concluded(self, name: str, plan: Plan, writer: RunWriter, doubts: Sequence[str]) -> Variant:
-        stored, first = writer.stored, self.played[0].stored if self.played else None
+    def _finish(self, name: str, plan: Plan, writer: RunWriter, doubts: Sequence[str]) -> Variant:
+        stored, first = writer.stored, self.variants[0].stored if self.variants else None
         # A variant cannot be resumed.
         own = [doubt.removesuffix(" Go on with --resume.") for doubt in stored.run.snapshot.doubts]
         writer.update(stored.run.snapshot.model_copy(update={"doubts": (*own, *doubts)}))
         decision = gate_run(stored, first, plan.settings, can_rerun=False)
-        role = f"Its baseline is `{self.played[0].name}`." if first else "The others are set against it."
+        role = f"Its baseline is `{self.variants[0].name}`." if first else "The others are set against it."
         label = f"This is the variant `{name}`, and not a run of the project as it stands. {role}"
         # The gate's own notes would advise on a baseline that does not exist.
         note = "A command that runs a case again uses the project's own prompt and endpoint."

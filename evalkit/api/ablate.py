@@ -1,4 +1,4 @@
-"""`evalkit ablate`: the suite with the whole prompt, and again without each of its rules."""
+"""`evalkit ablate`: run the suite with the whole prompt, and again without each of its rules."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,10 +6,9 @@ from statistics import median_low
 
 from evalkit.api.dry_run import Forecast, forecast
 from evalkit.api.pipeline.plan import plan_to_play
+from evalkit.api.pipeline.prompts import UNSEEN, Rule, read_prompt, split_rules
 from evalkit.api.pipeline.request import Request
-from evalkit.api.variants.prompt_rules import Rule, rules_in
-from evalkit.api.variants.prompt_swap import UNSEEN, read_prompt
-from evalkit.api.variants.series import Announce, Series, new_folder
+from evalkit.api.pipeline.variants import Announce, VariantRunner, new_folder
 from evalkit.core.errors import UsageError
 from evalkit.core.files import save, shown
 from evalkit.core.secrets import Redactor
@@ -35,7 +34,7 @@ class AblationPlan:
 
     @property
     def trials(self) -> int:
-        """Of each case, in each run."""
+        """How many trials each case gets in each run."""
         return self.settings.trials or _TRIALS
 
     @property
@@ -54,7 +53,7 @@ class AblationPlan:
 
 def plan_ablation(path: Path, request: Request) -> AblationPlan:
     prompt = read_prompt(path)
-    if not (rules := rules_in(prompt)):
+    if not (rules := split_rules(prompt)):
         raise UsageError(f"{shown(path)}: holds only headings, and no rule or paragraph to leave out")
     plan = plan_to_play(request)
     return AblationPlan(
@@ -65,36 +64,36 @@ def plan_ablation(path: Path, request: Request) -> AblationPlan:
 def ablate(plan: AblationPlan, announce: Announce = lambda _: None) -> Ablation:
     announce(plan.size)
     folder = new_folder(plan.settings, "ablations")
-    series = Series(folder, plan.trials, announce)
-    whole = series.play("the whole prompt", plan.request)
-    obstacle = _obstacle(plan, whole, series)
-    tokens_with, left_out = _opening_tokens(whole), []
+    runner = VariantRunner(folder, plan.trials, announce)
+    whole = runner.run("the whole prompt", plan.request)
+    why_not = _reason_to_skip(plan, whole, runner)
+    tokens_with, left_out = _first_request_tokens(whole), []
     for number, rule in enumerate(plan.rules, 1):
         name = f"without rule {number} of {len(plan.rules)}"
-        if obstacle:
-            variant = series.skip(name, obstacle)
+        if why_not:
+            variant = runner.skip(name, why_not)
         else:
-            variant = series.play_reworded(name, plan.request, plan.prompt, rule.without)
+            variant = runner.run_with_prompt(name, plan.request, plan.prompt, rule.without)
         text = plan.redactor.text(rule.text)
-        left_out.append(LeftOut(rule.line, text, variant, _saved(tokens_with, variant)))
+        left_out.append(LeftOut(rule.line, text, variant, _tokens_saved(tokens_with, variant)))
     ablation = Ablation(shown(plan.path), whole, left_out, plan.settings, folder / "report.html")
     save(ablation.report_path, ablation_page(ablation))
     return ablation
 
 
-def _obstacle(plan: AblationPlan, whole: Variant, series: Series) -> str | None:
-    """Why the further trials would be paid for in vain."""
+def _reason_to_skip(plan: AblationPlan, whole: Variant, runner: VariantRunner) -> str | None:
+    """Why running without each rule would be a waste, if it would."""
     if whole.doubts:
         return f"Not run, since the run with the whole prompt is in doubt. {whole.doubts[0]}"
     if whole.stored and all(result.outcome == "error" for result in whole.stored.run.results):
         return f"Not run, since the whole prompt gave nothing to go by. {whole.errors_text}"
-    if not series.holders_of(plan.prompt):
+    if not runner.find_uses(plan.prompt):
         return f"Not run: the text of {shown(plan.path)} {UNSEEN}."
     return None
 
 
-def _opening_tokens(variant: Variant) -> dict[str, int]:
-    """Of each case's first request, as the model counted it. Later ones differ for other reasons too."""
+def _first_request_tokens(variant: Variant) -> dict[str, int]:
+    """The input tokens of each case's first request. Later requests differ for other reasons too."""
     stored, sizes = variant.stored, {}
     for case in stored.run.cases.values() if stored else ():
         trace = stored and case.results and stored.trace(case.id, case.results[0].trial)
@@ -104,9 +103,11 @@ def _opening_tokens(variant: Variant) -> dict[str, int]:
     return sizes
 
 
-def _saved(tokens_with: dict[str, int], without: Variant) -> int | None:
+def _tokens_saved(tokens_with: dict[str, int], without: Variant) -> int | None:
     saved = [
-        tokens_with[case] - size for case, size in _opening_tokens(without).items() if case in tokens_with
+        tokens_with[case] - size
+        for case, size in _first_request_tokens(without).items()
+        if case in tokens_with
     ]
     # No text is free: with no saving, the rule is in a later request, or the counts are not real.
     return tokens if saved and not without.doubts and (tokens := median_low(saved)) > 0 else None

@@ -1,6 +1,7 @@
-"""`evalkit failures list` and `sync`: the status of each failure, and bringing it in line with a run."""
+"""`evalkit failures list` and `sync`: list the known failures, and update their status from a run."""
 
 from dataclasses import dataclass
+from datetime import date, datetime
 
 from evalkit.core.case import MOST_PRESSING_FIRST, Case, FailureStatus
 from evalkit.core.errors import UsageError
@@ -16,7 +17,7 @@ from evalkit.suite.rules import with_defaults
 
 
 @dataclass(frozen=True)
-class Synced:
+class StatusUpdate:
     entry: Entry
     status: FailureStatus
     reason: str
@@ -24,6 +25,10 @@ class Synced:
     @property
     def changed(self) -> bool:
         return self.status != self.entry.failure.status
+
+
+def today() -> date:
+    return datetime.now().astimezone().date()
 
 
 def list_failures(
@@ -43,8 +48,8 @@ def list_failures(
 
 def sync_failures(
     settings: Settings, run: str | None = None, *, min_trials: int = 5, dry_run: bool = False
-) -> list[Synced]:
-    """Marks what passed `min_trials` trials, and failed none, as fixed, and what broke again as reopened."""
+) -> list[StatusUpdate]:
+    """Mark as fixed what passed `min_trials` trials and failed none, and as reopened what broke again."""
     if min_trials < 1:
         raise UsageError("--min-trials must be at least 1")
     stored = open_run(find_run(settings.runs_folder, run))
@@ -58,20 +63,20 @@ def sync_failures(
             case = with_defaults(entry.case, settings.defaults)
             status, ran = entry.failure.status, stored.run.cases.get(case.id)
             if ran is None or not ran.results:
-                synced.append(Synced(entry, status, "not in this run"))
-            elif ran.task_digest != case.task_digest or _asks_otherwise(
+                synced.append(StatusUpdate(entry, status, "not in this run"))
+            elif ran.task_digest != case.task_digest or _expects_differ(
                 case, stored.cases[case.id], redactor
             ):
-                synced.append(Synced(entry, status, "edited since this run"))
+                synced.append(StatusUpdate(entry, status, "edited since this run"))
             else:
-                synced.append(Synced(entry, *_status_after(status, ran, min_trials)))
+                synced.append(StatusUpdate(entry, *_status_after(status, ran, min_trials)))
         if not dry_run:
             edit_failures((each.entry, {"status": each.status}) for each in synced if each.changed)
     return synced
 
 
-def _asks_otherwise(case: Case, as_run: Case, redactor: Redactor) -> bool:
-    """The scoring digest will not do here: it also changes with a run's --judge-model."""
+def _expects_differ(case: Case, as_run: Case, redactor: Redactor) -> bool:
+    """Compared directly, since the scoring digest also changes with a run's --judge-model."""
     now, then = ([expect.model_dump(mode="json") for expect in each.expects] for each in (case, as_run))
     return digest(unnumber(redactor.value(now))) != digest(unnumber(redactor.value(then)))
 

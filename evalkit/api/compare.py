@@ -1,4 +1,4 @@
-"""`evalkit compare`: one suite on several models, endpoints, prompts or agents, or finished runs."""
+"""`evalkit compare`: run a suite on several models, endpoints, prompts or agents, or compare stored runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,10 +6,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from evalkit.api.pipeline.plan import Plan, plan_to_play
+from evalkit.api.pipeline.prompts import UNSEEN, read_prompt
 from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.variants import Announce, VariantRunner, new_folder, pin_other_models
 from evalkit.api.settings import load_settings
-from evalkit.api.variants.prompt_swap import UNSEEN, read_prompt
-from evalkit.api.variants.series import Announce, Series, new_folder, pinned_helpers
 from evalkit.core.errors import UsageError, noting
 from evalkit.core.files import save
 from evalkit.core.settings import ModelSettings, Settings
@@ -30,28 +30,29 @@ def compare_variants(
     """A key with one value holds for every variant. The values of the other keys go together in order."""
     choices = _choices(given)
     varied = [key for key, values in given.items() if len(set(values)) > 1]
+    urls_differ = "base_url" in varied
     names = _distinct([_name(choice, varied) for choice in choices])
     prompts = [read_prompt(Path(choice["prompt"])) for choice in choices if "prompt" in choice]
-    requests, settings, cases = _checked(request, choices, endpoints_differ="base_url" in varied)
+    requests, settings, cases = _plan_variants(request, choices, urls_differ=urls_differ)
     trials = settings.trials or 1
     announce(
         f"{plural(len(choices) * cases * trials, 'trial')}: {len(choices)} variants, "
         f"{plural(cases, 'case')}, {plural(trials, 'trial')} of each."
     )
     folder = new_folder(settings, "comparisons")
-    series, checks = Series(folder, trials, announce), {"checks_endpoint": "base_url" in varied}
+    runner = VariantRunner(folder, trials, announce)
     for place, (name, each) in enumerate(zip(names, requests, strict=True)):
         if not prompts or prompts[place].strip() == prompts[0].strip():
-            series.play(name, each, **checks)
-        elif series.holders_of(prompts[0]):
-            series.play_reworded(name, each, prompts[0], prompts[place], **checks)
+            runner.run(name, each, checks_endpoint=urls_differ)
+        elif runner.find_uses(prompts[0]):
+            runner.run_with_prompt(name, each, prompts[0], prompts[place], checks_endpoint=urls_differ)
         else:
-            series.skip(name, f"Not run: the first --prompt, {choices[0]['prompt']}, {UNSEEN}.")
-    return _written(Comparison(series.played, folder / "report.html"))
+            runner.skip(name, f"Not run: the first --prompt, {choices[0]['prompt']}, {UNSEEN}.")
+    return _write_report(Comparison(runner.variants, folder / "report.html"))
 
 
 def compare_runs(names: Sequence[str], settings: Settings) -> Comparison:
-    """Runs or baselines. None of their folders is written to."""
+    """Compare stored runs or baselines, without writing to their folders."""
     if len(names) < 2:
         raise UsageError("name two runs or more to compare; `evalkit history` lists them")
     runs = [open_run(find_run(settings.runs_folder, name)) for name in names]
@@ -63,7 +64,7 @@ def compare_runs(names: Sequence[str], settings: Settings) -> Comparison:
         raise UsageError(
             "these runs have no case in common that is asked and scored alike", *comparison.notes
         )
-    return _written(comparison)
+    return _write_report(comparison)
 
 
 def _choices(given: Mapping[str, Sequence[str]]) -> list[Choice]:
@@ -87,16 +88,16 @@ def _choices(given: Mapping[str, Sequence[str]]) -> list[Choice]:
     return [{key: values[place % len(values)] for key, values in given.items()} for place in range(count)]
 
 
-def _checked(
-    request: Request, choices: Sequence[Choice], *, endpoints_differ: bool
+def _plan_variants(
+    request: Request, choices: Sequence[Choice], *, urls_differ: bool
 ) -> tuple[list[Request], Settings, int]:
-    """Each variant's request, the first's settings and the number of cases, or all that is wrong with any."""
+    """Check every variant. Return their requests, the first one's settings, and the number of cases."""
     options = [request.options | {k: v for k, v in choice.items() if k != "prompt"} for choice in choices]
     project = load_settings(request.root, **request.options)
     options = [each | key for each, key in zip(options, _keys(project, choices), strict=True)]
-    everyones = [load_settings(request.root, **each) for each in options]
-    shared = pinned_helpers(everyones[0], project)
-    if endpoints_differ:
+    all_settings = [load_settings(request.root, **each) for each in options]
+    shared = pin_other_models(all_settings[0], project)
+    if urls_differ:
         # Only in this process can it be seen where the agent's requests go.
         shared["executor"] = "local"
     requests = [replace(request, options=each | shared) for each in options]
@@ -105,12 +106,12 @@ def _checked(
         with noting(problems):
             plan = plan_to_play(each)
             cases = len(plan.suite.cases)
-            problems += _unplaced_recordings(plan, everyones)
+            problems += _recording_problems(plan, all_settings)
             if not plan.settings.api_key_env:
                 problems += plan.gateway.problems(Endpoint.of(plan.settings))
     if problems:
         raise UsageError(*dict.fromkeys(problems))
-    return requests, everyones[0], cases
+    return requests, all_settings[0], cases
 
 
 def _keys(project: Settings, choices: Sequence[Choice]) -> list[Choice]:
@@ -123,7 +124,7 @@ def _keys(project: Settings, choices: Sequence[Choice]) -> list[Choice]:
     ]
 
 
-def _unplaced_recordings(plan: Plan, variants: Sequence[Settings]) -> list[str]:
+def _recording_problems(plan: Plan, variants: Sequence[Settings]) -> list[str]:
     """Recordings of version 1 would answer for both endpoints of one model."""
     endpoints = {Endpoint.of(each).base_url for each in variants if each.model == plan.settings.model}
     recordings = plan.gateway.recordings
@@ -136,7 +137,7 @@ def _unplaced_recordings(plan: Plan, variants: Sequence[Settings]) -> list[str]:
 
 
 def _name(choice: Choice, varied: Sequence[str]) -> str:
-    """By what sets it apart."""
+    """Name a variant by the values that set it apart."""
     spelled = dict(choice)
     if "base_url" in choice:
         # Without a password or a query, either of which may be a key.
@@ -147,7 +148,7 @@ def _name(choice: Choice, varied: Sequence[str]) -> str:
 
 
 def _run_names(runs: Sequence[StoredRun]) -> list[str]:
-    """By the first thing that tells them all apart."""
+    """Name runs by variant, model, agent or folder: the first of these that tells them all apart."""
     snapshots = [stored.run.snapshot for stored in runs]
     for names in (
         [stored.setup.variant for stored in runs],
@@ -168,6 +169,6 @@ def _doubts(stored: StoredRun) -> tuple[str, ...]:
     return (*stored.run.snapshot.doubts, *([] if is_finished else ["This run has not finished."]))
 
 
-def _written(comparison: Comparison) -> Comparison:
+def _write_report(comparison: Comparison) -> Comparison:
     save(comparison.report_path, comparison_page(comparison))
     return comparison

@@ -1,0 +1,290 @@
+"""`evalkit failures add`: turn a failure into a case, and prove that the case catches it."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from evalkit.agents import load_agent
+from evalkit.api.failures import today
+from evalkit.core.case import Case
+from evalkit.core.check import Check
+from evalkit.core.errors import UsageError
+from evalkit.core.expect import Expect
+from evalkit.core.files import shown
+from evalkit.core.jsontext import digest, to_json
+from evalkit.core.result import Result
+from evalkit.core.secrets import Masks, numbers_in, restore
+from evalkit.core.secrets.origins import read_origins
+from evalkit.core.secrets.stored import MaskedCase, MaskedTrace
+from evalkit.core.settings import Settings
+from evalkit.core.trace import Trace
+from evalkit.core.validation import did_you_mean
+from evalkit.core.words import plural
+from evalkit.llm import Gateway
+from evalkit.scorers import Scoring
+from evalkit.store import find_run, open_run
+from evalkit.store.records import plain, typed
+from evalkit.suite import load_suite, make_suite
+from evalkit.suite.draft import draft_expect, draft_mocks, draft_task, observed_in
+from evalkit.suite.library import append_case, edit_failures, editing, library_file, read_library
+from evalkit.suite.rules import with_defaults
+from evalkit.traces import read_traces, trace_from
+
+_SAY_WHAT = "say what should have happened with --forbid TOOL, --judge CRITERION or --expect JSON"
+
+
+@dataclass(frozen=True)
+class FailureSource:
+    """What a new failure is made from: a failed trial, a recorded trace, or a typed input."""
+
+    # The keys of a case that the source gives: the input at least.
+    case: dict[str, Any]
+    # None for an input that came with no record of what the agent did.
+    trace: Trace | None
+    seen: date = field(default_factory=today)
+    # The case whose trial failed.
+    origin: str | None = None
+
+
+@dataclass(frozen=True)
+class AddedFailure:
+    # The case's line, as it stands in the library.
+    record: dict[str, Any]
+    file: str
+    # The checks that the bad trace fails. Empty only if there was no trace.
+    caught_by: tuple[Check, ...]
+    duplicate: bool
+
+
+def find_source(
+    settings: Settings,
+    source: str | None = None,
+    *,
+    case: str | None = None,
+    trial: int | None = None,
+    index: int | None = None,
+    input: str | None = None,
+    observed: str | None = None,
+) -> FailureSource:
+    """`source` is a file of traces, or a run; with only `case`, it is the latest run."""
+    if observed is not None and (source or case):
+        raise UsageError("--observed goes with --input alone: a run or a trace says what the agent did")
+    if source and Path(source).suffix and not Path(source).is_dir():
+        trace = _choose_trace(Path(source), case, trial, index)
+        return FailureSource(draft_task(trace) if input is None else {"input": input}, trace)
+    if source or case:
+        if case is None or input is not None or index is not None:
+            raise UsageError(
+                "to add a failed trial of a run, give --case ID, and neither --input nor --index"
+            )
+        return _find_failed_trial(settings, find_run(settings.runs_folder, source), case, trial)
+    if input is None:
+        raise UsageError("name what failed: a file of traces, --case ID of the latest run, or --input TEXT")
+    return FailureSource({"input": input}, None if observed is None else trace_from(observed, input))
+
+
+def _choose_trace(path: Path, case: str | None, trial: int | None, index: int | None) -> Trace:
+    traces = read_traces(path)
+    chosen = [
+        trace
+        for position, trace in enumerate(traces, 1)
+        if case in (None, trace.case) and trial in (None, trace.trial) and index in (None, position)
+    ]
+    if len(chosen) != 1:
+        raise UsageError(
+            f"{shown(path)}: {len(chosen)} of its {plural(len(traces), 'trace')} chosen; "
+            "choose one with --index N (from 1), or with --case and --trial"
+        )
+    return chosen[0]
+
+
+def _find_failed_trial(settings: Settings, folder: Path, case_id: str, trial: int | None) -> FailureSource:
+    stored = open_run(folder)
+    if stored.is_baseline:
+        raise UsageError(f"{shown(folder)}: a baseline does not keep its cases; name a run")
+    if case_id not in stored.run.cases:
+        raise UsageError(f"{shown(folder)}: has no case {case_id!r}{did_you_mean(case_id, stored.run.cases)}")
+    results = stored.run.cases[case_id].results
+    failed = [
+        result.trial for result in results if result.outcome == "fail" and trial in (None, result.trial)
+    ]
+    trace = stored.trace(case_id, failed[0]) if failed else None
+    if trace is None:
+        which = "no failed trial" if trial is None else f"no failed trial numbered {trial}"
+        raise UsageError(f"{shown(folder)}: case {case_id!r} has {which} whose trace was kept")
+    case = stored.cases[case_id]
+    if isinstance(case, MaskedCase) and isinstance(trace, MaskedTrace):
+        case, trace = _restore_secrets(case, trace, settings)
+    record = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "critical", "failure"})
+    started = stored.run.snapshot.started
+    return FailureSource(record, trace, started.astimezone().date() if started else today(), origin=case_id)
+
+
+def _restore_secrets(case: MaskedCase, trace: MaskedTrace, settings: Settings) -> tuple[Case, Trace]:
+    """The project's own case, if it is still the same, so that it and its trace can be masked alike."""
+    with suppress(UsageError):
+        for own in load_suite(settings.case_paths, settings.defaults, lambda _: []).cases:
+            if own.id == case.id and own.task_digest == case.task_digest:
+                return own, MaskedTrace.model_validate(
+                    restore(plain(trace), read_origins(trace.origins, own))
+                )
+    return case, trace
+
+
+def add_failure(
+    settings: Settings,
+    source: FailureSource,
+    *,
+    expect: dict[str, Any] | None = None,
+    id: str | None = None,
+    kind: str | None = None,
+    note: str = "",
+    tags: Sequence[str] = (),
+    mocks: bool = False,
+    dry_run: bool = False,
+) -> AddedFailure:
+    """Add a case to the library. Without `expect`, use the failed case's own, or draft one."""
+    redactor = settings.redactor()
+    record = {"id": id or "new", **source.case} | ({"expect": expect} if expect else {})
+    if tags:
+        record["tags"] = list(dict.fromkeys([*record.get("tags", ()), *tags]))
+    if mocks and source.trace and (drafted := _usable_mocks(source.trace, settings)):
+        record["mocks"] = record.get("mocks", {}) | drafted
+    # Masked first, so that the case that is proven is the one that is stored.
+    masks = redactor.scan(record, source.trace and plain(source.trace), note)
+    record = masks.apply(record)
+    failure: dict[str, Any] = {"status": "open", "kind": kind, "observed": None, "note": note}
+    caught_by: tuple[Check, ...] = ()
+    if source.trace is None:
+        if mocks or not expect:
+            raise UsageError(
+                "--mocks needs a trace" if mocks else f"there is no trace to draft from; {_SAY_WHAT}"
+            )
+        _validate_case(record, settings, Scoring(settings, Gateway(settings)))
+    else:
+        trace = _mask_task_secrets(source.trace, record, masks)
+        record, found = asyncio.run(_prove(record, trace, settings, stated=bool(expect)))
+        caught_by = tuple(typed(Check, masks.apply(plain(check))) for check in found)
+        failure["kind"] = kind or next((check.kind for check in caught_by if check.kind), None)
+        failure["observed"] = observed_in(trace) | {"fault": caught_by[0].reason}
+    record["failure"] = masks.apply({key: value for key, value in failure.items() if value})
+    record["failure"]["first_seen"] = source.seen.isoformat()
+    stem = f"{source.origin}-failure" if source.origin else _default_id(record)
+    with editing(settings):
+        return _add_to_library(record, settings, id, stem, caught_by, dry_run)
+
+
+def _mask_task_secrets(trace: Trace, record: dict[str, Any], masks: Masks) -> Trace:
+    """The trace as a run of the case would give it: secrets of the task masked, and others not."""
+    expected = [record.get("expect"), [turn.get("expect") for turn in record.get("turns", ())]]
+    task = record | {"expect": None, "turns": [turn.get("input") for turn in record.get("turns", ())]}
+    said, given = masks.apply(plain(trace)), numbers_in(task)
+    if numbers_in(expected) - given:
+        # It expects a secret that it cannot keep, and so will be held against masked traces.
+        return Trace.model_validate(said)
+    others = {number: secret for secret, number in masks.numbers.items() if number not in given}
+    return type(trace).model_validate(restore(said, others) | {"origins": {}})
+
+
+async def _prove(
+    record: dict[str, Any], trace: Trace, settings: Settings, *, stated: bool
+) -> tuple[dict[str, Any], tuple[Check, ...]]:
+    """Return the record with its `expect`, and the checks that the trace fails. Raises if it fails none."""
+    async with Gateway(settings) as gateway:
+        scoring = Scoring(settings, gateway)
+        unasked = await scoring.score(Case(id=record["id"], input=""), trace, 0)
+        turns_expect = any("expect" in turn for turn in record.get("turns", ()))
+        if "expect" not in record and not turns_expect:
+            if not (drafted := draft_expect(unasked.checks)):
+                raise UsageError(f"no check finds a fault in this trace unasked; {_SAY_WHAT}")
+            record = record | {"expect": drafted}
+        case = _validate_case(record | {"failure": {}}, settings, scoring)
+        if problems := scoring.model_problems([case]):
+            raise UsageError(*problems)
+        result = await scoring.score(case, trace, 0)
+    failed = [check for check in result.checks if check.status == "fail"]
+    if stated:
+        failed = [check for check in failed if _is_asked_for(check, case.expect, unasked)]
+    if failed:
+        # The first gives the failure its kind, so a check that `expect` names goes first.
+        return record, tuple(sorted(failed, key=lambda check: check.name not in case.expect.levels))
+    if undecided := [check.reason for check in result.checks if check.status == "error"]:
+        raise UsageError(f"not added: whether this case catches the failure is undecided: {undecided[0]}")
+    raise UsageError(
+        f"not added: the bad trace passes {to_json(record.get('expect', {}))}, "
+        f"so the case would not have caught the failure; {_SAY_WHAT}"
+    )
+
+
+def _usable_mocks(trace: Trace, settings: Settings) -> dict[str, Any]:
+    """Mocks from the trace, without those that cannot take effect and would make a run refuse the suite."""
+    drafted = draft_mocks(trace)
+    mockable = load_agent(settings).watched_tools if settings.agent else trace.tool_definitions or drafted
+    usable = {tool: rules for tool, rules in drafted.items() if tool in mockable}
+    if drafted and not usable:
+        raise UsageError(
+            f"--mocks: the agent has no tool among {', '.join(drafted)} that can be mocked; "
+            "mark its tools with @evalkit.tool, or leave --mocks out"
+        )
+    return usable
+
+
+def _is_asked_for(check: Check, expect: Expect, unasked: Result) -> bool:
+    """Whether `expect` caused this failure. One that is found without it proves nothing about it."""
+    named = check.name in expect.levels or check.dimension in expect.levels
+    return named or not any(other.name == check.name and other.status == "fail" for other in unasked.checks)
+
+
+def _validate_case(record: dict[str, Any], settings: Settings, scoring: Scoring) -> Case:
+    try:
+        return make_suite([record], settings.defaults, scoring.problems).cases[0]
+    except UsageError as error:
+        prefix = f"cases[0]: case {record['id']!r}: "
+        raise UsageError(
+            *(f"not added: {problem.removeprefix(prefix)}" for problem in error.problems)
+        ) from None
+
+
+def _add_to_library(
+    record: dict[str, Any],
+    settings: Settings,
+    chosen_id: str | None,
+    stem: str,
+    caught_by: tuple[Check, ...],
+    dry_run: bool,
+) -> AddedFailure:
+    library = read_library(settings.case_paths)
+    identity = _identity(Case.model_validate(record), settings.defaults)
+    for entry in library.entries:
+        if _identity(entry.case, settings.defaults) == identity:
+            counted = {"count": entry.failure.count + 1}
+            if not dry_run:
+                edit_failures([(entry, counted)])
+            failure = {"status": entry.failure.status} | entry.record["failure"] | counted
+            return AddedFailure(
+                entry.record | {"failure": failure}, shown(entry.file), caught_by, duplicate=True
+            )
+    if chosen_id in library.ids:
+        raise UsageError(f"--id {chosen_id!r}: another case has this id")
+    free_ids = (name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in library.ids)
+    record = record | {"id": chosen_id or next(free_ids)}
+    file = library_file(settings.case_paths)
+    if not dry_run:
+        append_case(file, record)
+    return AddedFailure(record, shown(file), caught_by, duplicate=False)
+
+
+def _identity(case: Case, defaults: Expect) -> str:
+    """Two failures are the same if their input and `expect` are, whatever the tools returned."""
+    keys = {"input", "turns", "user", "setup", "expect"}
+    return digest(with_defaults(case, defaults).model_dump(mode="json", include=keys))
+
+
+def _default_id(record: dict[str, Any]) -> str:
+    kind = record["failure"].get("kind", "failure").replace("_", "-")
+    return f"{kind}-{digest([record.get('input'), record.get('turns')])[:6]}"

@@ -1,1 +1,0 @@
-"""The failure library's commands."""

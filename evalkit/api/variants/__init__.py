@@ -1,1 +1,0 @@
-"""The commands that play several variants of one suite."""
