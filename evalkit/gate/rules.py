@@ -101,7 +101,7 @@ class Scenario:
                 yield RunFinding("pass", f"Growth in {measure} was not judged, since there is no baseline.")
 
     def _check_gaps(self) -> Iterator[RunFinding]:
-        """Ways in which a run would pass only because there was nothing to fail it."""
+        """A run must not pass only because nothing was there to fail it."""
         planned = self.run.snapshot.trials
         if short := [item.case.id for item in self.counted if len(item.case.results) < planned]:
             sentence = f"Planned trials are missing for {plural(len(short), 'case')}: {some_of(short)}."
@@ -132,7 +132,7 @@ class Scenario:
 
 
 def _leave_to_merge(finding: RunFinding) -> RunFinding:
-    """The other shards may make up for it, and a second test of the suite would spend `alpha` twice."""
+    """One shard cannot fail the suite: others may make up for it, and `alpha` would be spent twice."""
     if finding.verdict == "pass":
         return finding
     sentence = f"{finding.sentence} This is one shard: `evalkit merge` decides for the whole."

@@ -111,7 +111,7 @@ def _describe_counts(case: str, before: Tally | None, now: Tally) -> str:
 
 
 def _change(best: CaseFinding, worst: CaseFinding, now: Tally) -> Change | None:
-    """An error is neither a regression nor an improvement."""
+    """How a case changed, given that an error is neither a regression nor an improvement."""
     if best.change == worst.change or best.change == "regressed":
         return best.change
     if now.failed and worst.change in ("regressed", "suspect"):

@@ -12,8 +12,8 @@ from evalkit.core.run import Snapshot
 from evalkit.core.words import shorten
 from evalkit.report.view import CaseView, ScoreRow
 
-Format = Literal["html", "markdown", "terminal"]
-Formats = tuple[Format, ...]
+ReportFormat = Literal["html", "markdown", "terminal"]
+Formats = tuple[ReportFormat, ...]
 ALL: Formats = ("html", "markdown", "terminal")
 HTML: Formats = ("html",)
 
@@ -23,7 +23,7 @@ Place = Literal["banner", "first", "wide", "half", "last", "separate"]
 Subject = TypeVar("Subject")
 
 
-class Span(NamedTuple):
+class Phrase(NamedTuple):
     """Text, and what the page adds to it: CSS classes, a link, and a small line below."""
 
     text: str
@@ -38,7 +38,9 @@ class Block:
 
 
 @dataclass
-class Verdict(Block):
+class Banner(Block):
+    """The verdict and its reasons."""
+
     decision: Decision
     advice: str
     # The page adds the run's time, commit and pass rate.
@@ -81,7 +83,7 @@ class Counts(Block):
 
     id: str
     title: str
-    counts: Sequence[tuple[Span, int]]
+    counts: Sequence[tuple[Phrase, int]]
     hint: str = ""
 
     def as_text(self, most: int = 8) -> str:
@@ -116,7 +118,7 @@ class Chart(Block):
 class PageText(Block):
     """Text that helps to read the page. Its parts are joined by spaces."""
 
-    parts: Sequence[str | Span]
+    parts: Sequence[str | Phrase]
     style: str = ""
     formats: Formats = field(default=HTML, kw_only=True)
 
@@ -140,7 +142,7 @@ class Column(NamedTuple):
 @dataclass
 class Table(Block):
     columns: Sequence[Column]
-    rows: Sequence[Sequence[Span]]
+    rows: Sequence[Sequence[Phrase]]
     # For a list that can be long, and so may be cut: what a row is, and how many are already left out.
     noun: str = ""
     more: int = 0
@@ -176,7 +178,7 @@ def hint(*sentences: str) -> PageText:
 
 
 def build_sections(
-    sections: Iterable[Section[Subject]], subject: Subject, format: Format
+    sections: Iterable[Section[Subject]], subject: Subject, format: ReportFormat
 ) -> list[tuple[Section[Subject], list[Block]]]:
     """Each section that has something to show in this format, with its blocks."""
     wanted = (section for section in sections if format in section.formats)

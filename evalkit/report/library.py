@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from evalkit.core.case import MOST_PRESSING_FIRST, FailureRecord
 from evalkit.core.words import plural, shorten
-from evalkit.report.blocks import Block, Column, Counts, Span, Table, hint
+from evalkit.report.blocks import Block, Column, Counts, Phrase, Table, hint
 from evalkit.report.formatting import kind_name
 from evalkit.report.view import CaseView, RunView
 
@@ -43,7 +43,7 @@ def failure_library(view: RunView) -> Iterator[Block]:
         "age": [(age, ages[age]) for age in (*_AGES.values(), _OLDER, _UNDATED) if ages[age]],
     }
     for by, counts in groups.items():
-        yield Counts(f"by-{by}", f"By {by}", [(Span(shorten(name, 60)), count) for name, count in counts])
+        yield Counts(f"by-{by}", f"By {by}", [(Phrase(shorten(name, 60)), count) for name, count in counts])
     columns = [Column("Status"), Column("Case"), Column("Kind", "wide-only"), Column("Age", "figure")]
     yield Table([*columns, Column("This run")], [_row(entry) for entry in entries[:_MOST_ROWS]])
     if len(entries) > _MOST_ROWS:
@@ -64,12 +64,12 @@ def _age(days: int | None) -> str:
     return _UNDATED if days is None else next((name for most, name in _AGES.items() if days < most), _OLDER)
 
 
-def _row(entry: _Entry) -> list[Span]:
+def _row(entry: _Entry) -> list[Phrase]:
     case, record = entry.case, entry.record
     return [
-        Span(record.status, f"badge {record.status}"),
-        Span(shorten(case.id, 200), "id", f"#case?id={quote(case.id)}", shorten(record.note, 240)),
-        Span(shorten(entry.kind, 40)),
-        Span("" if entry.days is None else plural(entry.days, "day"), note=str(record.first_seen or "")),
-        Span(case.outcome, f"badge {case.outcome.replace(' ', '-')}"),
+        Phrase(record.status, f"badge {record.status}"),
+        Phrase(shorten(case.id, 200), "id", f"#case?id={quote(case.id)}", shorten(record.note, 240)),
+        Phrase(shorten(entry.kind, 40)),
+        Phrase("" if entry.days is None else plural(entry.days, "day"), note=str(record.first_seen or "")),
+        Phrase(case.outcome, f"badge {case.outcome.replace(' ', '-')}"),
     ]

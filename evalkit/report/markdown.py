@@ -47,7 +47,7 @@ def _paragraphs(view: RunView) -> Iterator[str]:
 
 def _render(block: blocks.Block) -> Iterator[str]:  # noqa: C901 - one branch for each kind of block
     match block:
-        case blocks.Verdict(decision, advice):
+        case blocks.Banner(decision, advice):
             yield f"## {_SIGNS[decision.verdict]} evalkit {decision.verdict}: {advice}"
             yield from _bullets(decision.reasons)
         case blocks.Paragraph(sentences) | blocks.Findings(sentences):

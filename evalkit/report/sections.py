@@ -12,6 +12,7 @@ from evalkit.core.usage import Usage, total_usage
 from evalkit.core.words import percent, plural, shorten
 from evalkit.report.blocks import (
     HTML,
+    Banner,
     Block,
     CaseBrowser,
     Cases,
@@ -24,10 +25,9 @@ from evalkit.report.blocks import (
     PageText,
     Paragraph,
     Patterns,
+    Phrase,
     Section,
-    Span,
     Table,
-    Verdict,
     hint,
 )
 from evalkit.report.formatting import MEASURE_NAMES, amount, interval, kind_name, money, points
@@ -54,7 +54,7 @@ _KIND_MEANINGS: dict[FailureKind, str] = {
 
 
 def verdict(view: RunView) -> Iterator[Block]:
-    yield Verdict(view.decision, view.advice, view.run.snapshot, view.scores[0])
+    yield Banner(view.decision, view.advice, view.run.snapshot, view.scores[0])
     results = view.run.results
     sentences = [("", _describe_size(view))]
     if replayed := sum(result.replayed for result in results):
@@ -93,14 +93,14 @@ def scores(view: RunView) -> Iterator[Block]:
         if moved
         else "",
     )
-    rows = [_rate_row(Span(shorten(row.name, 40)), row) for row in view.scores]
+    rows = [_rate_row(Phrase(shorten(row.name, 40)), row) for row in view.scores]
     rows += [_measure_row(view, measure) for measure in MEASURES]
     yield Table(*_score_columns(view, "Score", rows), chart=_rates_chart(view.scores, "Scores"))
 
 
 def tags(view: RunView) -> Iterator[Block]:
     rows = [
-        _rate_row(Span(shorten(row.name, 60), link=f"#cases?tag={quote(row.name)}"), row)
+        _rate_row(Phrase(shorten(row.name, 60), link=f"#cases?tag={quote(row.name)}"), row)
         for row in view.tags[:_MOST_TAGS]
     ]
     if charted := rows[:_MOST_CHARTED_RATES]:
@@ -111,39 +111,39 @@ def tags(view: RunView) -> Iterator[Block]:
         )
 
 
-def _rate_row(name: Span, row: ScoreRow) -> dict[str, Span]:
-    cells = {"name": name, "now": Span("not checked", "muted wraps")}
+def _rate_row(name: Phrase, row: ScoreRow) -> dict[str, Phrase]:
+    cells = {"name": name, "now": Phrase("not checked", "muted wraps")}
     if now := row.now:
         caveats = {"error": now.counts["error"], "warning": now.counts["warn"]}
-        cells["cases"] = Span(f"{now.cases:,}", "muted")
-        cells["now"] = Span(percent(now.rate.value), "strong")
-        cells["interval"] = Span(interval(now.rate), "muted")
+        cells["cases"] = Phrase(f"{now.cases:,}", "muted")
+        cells["now"] = Phrase(percent(now.rate.value), "strong")
+        cells["interval"] = Phrase(interval(now.rate), "muted")
         cells["name"] = name._replace(note=", ".join(plural(n, noun) for noun, n in caveats.items() if n))
     if row.before:
-        cells["before"] = Span(percent(row.before.rate.value))
+        cells["before"] = Phrase(percent(row.before.rate.value))
     if row.difference is not None:
         moved = points(row.difference)
-        cells["change"] = Span(
+        cells["change"] = Phrase(
             f"{moved} pts", "muted" if moved == "0" else "up" if row.difference > 0 else "down"
         )
     return cells
 
 
-def _measure_row(view: RunView, measure: str) -> dict[str, Span]:
+def _measure_row(view: RunView, measure: str) -> dict[str, Phrase]:
     now = view.figures.mean(measure)
     before = view.baseline_figures.mean(measure) if view.baseline_figures else None
-    cells = {"name": Span(f"{MEASURE_NAMES[measure]} a trial"), "now": Span(amount(measure, now))}
+    cells = {"name": Phrase(f"{MEASURE_NAMES[measure]} a trial"), "now": Phrase(amount(measure, now))}
     if before is None:
         return cells
     if measure == "latency" and before < SHORTEST_SECONDS:
-        return cells | {"before": Span(f"under {SHORTEST_SECONDS} s")}
+        return cells | {"before": Phrase(f"under {SHORTEST_SECONDS} s")}
     growth = f"{points(now / before - 1)}%" if now is not None and before else ""
-    return cells | {"before": Span(amount(measure, before)), "change": Span(growth, "muted")}
+    return cells | {"before": Phrase(amount(measure, before)), "change": Phrase(growth, "muted")}
 
 
 def _score_columns(
-    view: RunView, heading: str, rows: list[dict[str, Span]]
-) -> tuple[list[Column], list[list[Span]]]:
+    view: RunView, heading: str, rows: list[dict[str, Phrase]]
+) -> tuple[list[Column], list[list[Phrase]]]:
     columns = {
         "name": Column(heading),
         "cases": Column("Cases", "figure html-only"),
@@ -152,7 +152,7 @@ def _score_columns(
     }
     if view.baseline:
         columns |= {"before": Column("Baseline", "figure"), "change": Column("Change", "figure wide-only")}
-    return list(columns.values()), [[row.get(key, Span("")) for key in columns] for row in rows]
+    return list(columns.values()), [[row.get(key, Phrase("")) for key in columns] for row in rows]
 
 
 def _rates_chart(rows: list[ScoreRow], title: str) -> Chart | None:
@@ -165,13 +165,13 @@ def reliability(view: RunView) -> Iterator[Block]:
     if len(every) < 2:
         return
     ks = [k for k in every if k <= 5 or k == len(every)]
-    rows = [[Span(str(k)), Span(f"{every[k]:.3f}"), Span(f"{some[k]:.3f}")] for k in ks]
+    rows = [[Phrase(str(k)), Phrase(f"{every[k]:.3f}"), Phrase(f"{some[k]:.3f}")] for k in ks]
     yield Table([Column("k"), Column("pass^k"), Column("pass@k", "literal")], rows, formats=("markdown",))
     _, *sideways = zip(*rows, strict=True)
     names = ("pass^k (all k trials pass)", "pass@k (at least one does)")
     yield Table(
         [Column(""), *(Column(f"k={k}", "figure") for k in ks)],
-        [[Span(name), *cells] for name, cells in zip(names, sideways, strict=True)],
+        [[Phrase(name), *cells] for name, cells in zip(names, sideways, strict=True)],
         caption="Reliability",
         formats=("html", "terminal"),
     )
@@ -183,7 +183,7 @@ def what_broke(view: RunView) -> Iterator[Block]:
     if cases := view.to_look_at:
         yield Cases(cases, view.rerun_command(cases[0].id))
     elif view.figures.tally.failed:
-        failing = Span("The cases that fail", link="#cases?outcome=fail")
+        failing = Phrase("The cases that fail", link="#cases?outcome=fail")
         yield PageText(["Nothing new.", failing, "were known to fail before this run."])
     elif view.decision.verdict == "pass":
         yield PageText(["Nothing. Every trial passed."])
@@ -205,16 +205,18 @@ def what_changed(view: RunView) -> Iterator[Block]:
         )
         yield PageText([advice])
     if view.changes:
-        badges = (Span(f"{n:,} {name}", f"badge {name}", f"#cases?change={name}") for name, n in view.changes)
-        yield PageText([Span("Cases:", "muted"), *badges], "tallies")
+        badges = (
+            Phrase(f"{n:,} {name}", f"badge {name}", f"#cases?change={name}") for name, n in view.changes
+        )
+        yield PageText([Phrase("Cases:", "muted"), *badges], "tallies")
 
 
 def about(view: RunView) -> Iterator[Block]:
-    if changes := [(Span(name), count) for name, count in view.changes]:
+    if changes := [(Phrase(name), count) for name, count in view.changes]:
         yield Counts("changes", "Cases against the baseline", changes, formats=("markdown", "terminal"))
     if kinds := [(_kind_link(kind), count) for kind, count in view.figures.failure_kinds]:
         yield Counts("kinds", "Failures by kind", kinds, "Failed trials, by the first thing that went wrong.")
-    if tools := [(Span(shorten(tool, 60)), count) for tool, count in view.figures.failure_tools]:
+    if tools := [(Phrase(shorten(tool, 60)), count) for tool, count in view.figures.failure_tools]:
         meaning = "Failed trials, by the tool at which they first went wrong."
         yield Counts("tools", "Failures by tool", tools, meaning, formats=("html", "terminal"))
     snapshot, usage = view.run.snapshot, view.usage
@@ -231,9 +233,9 @@ def about(view: RunView) -> Iterator[Block]:
     yield Fields({label: text for label, text in fields.items() if text})
 
 
-def _kind_link(kind: FailureKind) -> Span:
+def _kind_link(kind: FailureKind) -> Phrase:
     name = kind_name(kind)
-    return Span(name, link=f"#cases?kind={quote(name)}", note=_KIND_MEANINGS[kind])
+    return Phrase(name, link=f"#cases?kind={quote(name)}", note=_KIND_MEANINGS[kind])
 
 
 def _describe_usage(parts: Sequence[Usage | None]) -> str:

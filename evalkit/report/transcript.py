@@ -155,7 +155,7 @@ def _operations(trace: Trace, after_step: int, limit: int | None) -> Iterator[En
 
 
 def _longest_text(trace: Trace, room: int) -> int:
-    """Short texts stay whole, and the long ones share what room is left."""
+    """The length to cut texts to, so that short ones stay whole and long ones share the rest of the room."""
     sizes = [len(text or "") for message in trace.messages for text in (message.content, message.reasoning)]
     sizes += [len(call.raw_args or "") for call in trace.calls]
     for done, size in enumerate(sorted(sizes)):

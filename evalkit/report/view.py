@@ -157,7 +157,7 @@ class RunView:
 
     @cached_property
     def cases(self) -> list[CaseView]:
-        """In the suite's order, then the removed ones."""
+        """Every case, in the suite's order, and then the removed ones."""
         decided, undecided = self.decision.cases, CaseDecision()
         removed = [CaseResults(case_id, "", "") for case_id in decided if case_id not in self.run.cases]
         return [
@@ -180,7 +180,7 @@ class RunView:
 
     @cached_property
     def to_look_at(self) -> list[CaseView]:
-        """Not the cases that fail as they did in the baseline, unless nothing else explains the verdict."""
+        """The cases in trouble. Known failures are left out, unless nothing else explains the verdict."""
         troubled = [
             case for case in self.ranked if case.decision.blocking or case.outcome in ("fail", "error")
         ]

@@ -15,9 +15,9 @@ BLOCKS = [
     blocks.Notes([TEXT]),
     blocks.Patterns([TEXT]),
     blocks.Fields({"Label": TEXT}),
-    blocks.Counts("mine", "Counted", [(blocks.Span(TEXT), 3)]),
-    blocks.Table([blocks.Column(TEXT)], [[blocks.Span("cell")]]),
-    blocks.Table([blocks.Column("Title")], [[blocks.Span(TEXT)]]),
+    blocks.Counts("mine", "Counted", [(blocks.Phrase(TEXT), 3)]),
+    blocks.Table([blocks.Column(TEXT)], [[blocks.Phrase("cell")]]),
+    blocks.Table([blocks.Column("Title")], [[blocks.Phrase(TEXT)]]),
 ]
 
 

@@ -173,7 +173,7 @@ class _Details:
         self.by_case: dict[str, Detail] = {}
 
     def add(self, trials: list[_Wanted]) -> None:
-        """Give the trials like shares of the room, for as long as it lasts."""
+        """Give the trials equal shares of the room, for as long as it lasts."""
         trials = trials[: self._places]
         self._places -= len(trials)
         least, most = _TRIAL_ROOM

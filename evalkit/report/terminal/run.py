@@ -15,7 +15,7 @@ from evalkit.report.view import CaseView, RunView
 # A terminal is read from its last line up, so the most pressing kinds of block come last.
 _ORDER = (
     *(blocks.Fields, blocks.Table, blocks.Paragraph, blocks.Counts, blocks.Changes, blocks.Patterns),
-    *(blocks.Notes, blocks.Findings, blocks.Verdict, blocks.Cases),
+    *(blocks.Notes, blocks.Findings, blocks.Banner, blocks.Cases),
 )
 _MOST_CASES = 10
 _MOST_ROWS = 15
@@ -36,7 +36,7 @@ def print_sections(
         block for _, content in blocks.build_sections(sections, subject, "terminal") for block in content
     ]
     for block in sorted(built, key=lambda block: _ORDER.index(type(block))):
-        if isinstance(block, blocks.Fields | blocks.Table | blocks.Paragraph | blocks.Verdict):
+        if isinstance(block, blocks.Fields | blocks.Table | blocks.Paragraph | blocks.Banner):
             print_line(console)
         _print_block(block, console)
     if report_path:
@@ -61,7 +61,7 @@ def _print_block(block: blocks.Block, console: Console) -> None:  # noqa: C901 -
             _print_list(console, "Pattern: ", patterns)
         case blocks.Notes(notes):
             _print_list(console, "Note: ", notes)
-        case blocks.Verdict(decision, advice):
+        case blocks.Banner(decision, advice):
             verdict = (decision.verdict.upper(), f"bold {STYLES[decision.verdict]}")
             print_line(console, verdict, (f": {advice}", "bold"))
             _print_list(console, "  ", decision.reasons)

@@ -71,7 +71,7 @@ class Ablation:
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:
-        """With the whole prompt."""
+        """Each case's tally with the whole prompt."""
         return _tallies(self.whole)
 
     @cached_property
@@ -80,7 +80,7 @@ class Ablation:
 
     @cached_property
     def rules(self) -> list[RuleView]:
-        """In the prompt's order."""
+        """Each rule with its effect, in the prompt's order."""
         tallies = [_tallies(rule.variant) for rule in self.left_out]
         sound = [place for place, rule in enumerate(self.left_out) if not rule.variant.doubts]
         found = dict(

@@ -29,7 +29,7 @@ def ablation_page(ablation: Ablation) -> str:
         styles=["variants.css"],
         ablation=ablation,
         passes_text=passes_text,
-        shown=_MOST_ON_THE_PAGE,
+        most=_MOST_ON_THE_PAGE,
     )
 
 

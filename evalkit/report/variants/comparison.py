@@ -17,8 +17,8 @@ from evalkit.stats.paired import paired_growth
 
 
 @dataclass
-class Column:
-    """A variant over the cases that all the variants share."""
+class VariantView:
+    """A variant's figures, over the cases that all the variants share."""
 
     variant: Variant
     cases: dict[str, CaseResults]
@@ -41,7 +41,7 @@ class Column:
         return sum(filter(None, costs)) / passed if passed and None not in costs else None
 
     def typical(self, measure: str) -> float | None:
-        """Of a trial. Time is the median, since the first trials of a process also pay for its start."""
+        """The mean of a trial, or the median for time, since the first trials pay for the start-up."""
         values = self.figures.values(measure)
         return (median if measure == "latency" else fmean)(values) if values else None
 
@@ -74,11 +74,11 @@ class Comparison:
         return found
 
     @cached_property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[VariantView]:
         return [
-            Column(each, {c: run.cases[c] for c in self.case_ids}, tallies_of(run, self.case_ids))
+            VariantView(each, {c: run.cases[c] for c in self.case_ids}, tallies_of(run, self.case_ids))
             if (run := each.stored and each.stored.run)
-            else Column(each, {}, {})
+            else VariantView(each, {}, {})
             for each in self.variants
         ]
 
@@ -90,7 +90,7 @@ class Comparison:
 
     @cached_property
     def growth(self) -> list[dict[str, Estimate]]:
-        """For each column, how much more a case takes than in the first. Times, taken apart, do not pair."""
+        """How much more each variant uses than the first. Times are left out, since the runs were apart."""
         before = {measure: self.columns[0].means(measure) for measure in ("steps", "tokens", "cost")}
         return [{}, *(dict(_growth(before, column)) for column in self.columns[1:])]
 
@@ -147,7 +147,7 @@ class Comparison:
             names = [name for name, reason in self.left_out.items() if reason == why]
             yield f"Left out, as {why}: {plural(len(names), 'case')} ({some_of(names)}).{cures.get(why, '')}"
 
-    def _contrast(self, first: Column, other: Column) -> Contrast:
+    def _contrast(self, first: VariantView, other: VariantView) -> Contrast:
         if first.variant.doubts or other.variant.doubts or first.tallies.keys() != other.tallies.keys():
             return Contrast("inconclusive")
         return compare_tallies(first.tallies, other.tallies, among=len(self.variants) - 1)
@@ -173,7 +173,7 @@ def _sentence(first: Variant, other: Variant, found: Contrast) -> str:
     return f"{other.name} against {first.name} is inconclusive. {why}"
 
 
-def _growth(before: dict[str, dict[str, float]], column: Column) -> Iterator[tuple[str, Estimate]]:
+def _growth(before: dict[str, dict[str, float]], column: VariantView) -> Iterator[tuple[str, Estimate]]:
     for measure, means in before.items():
         pairs = [(means[name], mean) for name, mean in column.means(measure).items() if name in means]
         if len(pairs) > 1 and any(old for old, _ in pairs) and not column.variant.doubts:

@@ -7,7 +7,7 @@ from rich.console import Console
 from evalkit.core.result import Tally
 from evalkit.core.words import shorten
 from evalkit.report import blocks
-from evalkit.report.blocks import HTML, Block, Section, Span, hint
+from evalkit.report.blocks import HTML, Block, Phrase, Section, hint
 from evalkit.report.formatting import MEASURE_NAMES
 from evalkit.report.html.run import render_sections
 from evalkit.report.terminal.run import print_sections
@@ -57,7 +57,7 @@ def _findings(comparison: Comparison) -> Iterator[Block]:
 
 
 def _figures(comparison: Comparison) -> Iterator[Block]:
-    rows = [[Span(shorten(cell, 60)) for cell in row] for row in comparison_table(comparison).itertuples()]
+    rows = [[Phrase(shorten(cell, 60)) for cell in row] for row in comparison_table(comparison).itertuples()]
     yield blocks.Table(_headers(comparison, "Measure"), rows, caption="")
     yield hint(
         "A score is the share of trials that passed that kind of check. A percentage in brackets is a clear "
@@ -82,7 +82,7 @@ def _disagreements(comparison: Comparison) -> Iterator[Block]:
     page, columns = comparison.report_path, comparison.columns
     rows = [
         [
-            Span(shorten(name, 200), "id"),
+            Phrase(shorten(name, 200), "id"),
             *(_badge(c.tallies.get(name), c.variant.link(page, name)) for c in columns),
         ]
         for name in names[:_MOST_DISAGREEMENTS]
@@ -99,9 +99,9 @@ def _headers(comparison: Comparison, first: str) -> list[blocks.Column]:
     return [blocks.Column(first), *names]
 
 
-def _badge(tally: Tally | None, link: str | None) -> Span:
+def _badge(tally: Tally | None, link: str | None) -> Phrase:
     tone = {tally.failed: "fail", tally.passed: "pass"}.get(tally.trials, "flaky") if tally else "plain"
-    return Span(passes_text(tally), f"badge {tone}", link)
+    return Phrase(passes_text(tally), f"badge {tone}", link)
 
 
 def _price_points(comparison: Comparison) -> tuple[str, list[tuple[str, float, Estimate]]]:

@@ -8,7 +8,7 @@ from evalkit.core.result import MEASURES
 from evalkit.core.words import percent
 from evalkit.report.figures import in_order
 from evalkit.report.formatting import MEASURE_NAMES, amount, dimension_name, interval, points
-from evalkit.report.variants.comparison import Column, Comparison
+from evalkit.report.variants.comparison import Comparison, VariantView
 
 if TYPE_CHECKING:
     import pandas
@@ -98,5 +98,5 @@ def _variant_json(comparison: Comparison, place: int) -> dict[str, Any]:
     }
 
 
-def _tally_json(column: Column, case_id: str) -> dict[str, int] | None:
+def _tally_json(column: VariantView, case_id: str) -> dict[str, int] | None:
     return asdict(column.tallies[case_id]) if case_id in column.tallies else None

@@ -18,7 +18,7 @@ class Variant:
     name: str
     # None where it could not be run.
     stored: StoredRun | None
-    # Why it says nothing about what it was meant to test.
+    # Reasons not to trust its results, such as a model that reached no agent.
     doubts: tuple[str, ...] = ()
 
     @property
@@ -39,7 +39,7 @@ class Variant:
         return f"{share} ended in an error, the first: {shorten(errors[0].reason, 300)}"
 
     def link(self, page: Path, case_id: str | None = None) -> str | None:
-        """From that page to the run's own report, if it has one."""
+        """The address of the run's own report relative to `page`, if it has one."""
         if self.stored is None or not (report := self.stored.folder / "report.html").exists():
             return None
         try:
