@@ -60,7 +60,7 @@ class Conversation:
             fields["seconds"] = round(max(0, self._seconds - calls.lost_seconds) + calls.replayed_seconds, 4)
         if trial.missed_calls:
             fields |= {"usage": None, "calls_captured": False}
-        elif not calls.made:
+        elif not calls.made and turns and turns[-1].usage:
             fields["usage"] = total_usage(map(self._priced_usage, turns))
         return self._builder.build(**fields | known)
 

@@ -1,4 +1,4 @@
-"""An agent's own account of a turn, where its messages and its answer come apart."""
+"""Reads a turn that an adapter reports as messages and a separate answer."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from evalkit.traces import trace_from
 
 
 def told_trace(messages: list[Any], answer: Any) -> Trace:
-    """`answer` is text, any other JSON value, or None where the messages end with it."""
+    """Read messages and a separate answer: text, other JSON, or None where the messages end with it."""
     trace = trace_from({"messages": messages, "calls_captured": True}, None)
     answered = trace_from(answer, None)
     last = () if answered.answer in (None, trace.answer) else answered.messages

@@ -54,6 +54,7 @@ class Context:
 
 
 def context_of(trial: Trial) -> Context:
+    """The trial's one `Context`."""
     if Context not in trial.memory:
         trial.memory[Context] = Context(trial)
     context: Context = trial.memory[Context]

@@ -12,7 +12,7 @@ from evalkit.matching.matchers import Undecidable, matches
 
 
 class Mocks:
-    """Counts uses for one trial."""
+    """A case's mock rules, and how often one trial has used each."""
 
     def __init__(self, rules: Mapping[str, Sequence[MockRule]]) -> None:
         self.rules = rules
@@ -39,6 +39,7 @@ class Mocks:
 
 
 def mocked_result(rule: MockRule) -> Any:
+    """Return the rule's value, or raise its error."""
     if rule.error is None:
         return copy.deepcopy(rule.returns)
     raise TimeoutError(rule.error) if rule.error == "timeout" else RuntimeError(rule.error)

@@ -1,4 +1,4 @@
-"""The model calls of one trial, by whichever route they come: changed as the run asks, and logged."""
+"""The model calls of one trial, whichever client makes them: swapped as the run asks, and logged."""
 
 import asyncio
 import hashlib
@@ -45,7 +45,7 @@ class ModelCall:
 
     @property
     def exchange(self) -> Exchange:
-        return Exchange(self.event, self.answer and self.answer.message)
+        return Exchange(self.event, self.answer.message if self.answer else None)
 
 
 class ModelCalls:
@@ -76,7 +76,7 @@ class ModelCalls:
         """Inside, send `call.request` and set `call.answer`, or raise the `ModelError`."""
         if self.closed:
             raise ModelError("the trial is over")
-        url, body, content = self._as_the_run_asks(protocol, url, content)
+        url, body, content = self._apply_swaps(protocol, url, content)
         in_url = fields_in_url(protocol, url)
         digest = hashlib.sha256(content).digest(), *in_url.values()
         with self._lock:
@@ -122,12 +122,19 @@ class ModelCalls:
     def report(
         self, since: int, speaker: str | None, protocol: Protocol, body: dict[str, Any], reply: Message
     ) -> None:
-        """A framework tells of a reply to a request that it made when there were `since` calls."""
+        """Take a framework's report of a model call, which began when there were `since` calls.
+
+        If the call was captured, the report names its agent. Otherwise the report stands in for it.
+        """
         with self._lock:
-            seen = [call for call in self.made[since:] if call.speaker is None and not call.error]
-            if seen:
-                alike = (call for call in seen if call.answer and _gist(call.answer.message) == _gist(reply))
-                call = next(alike, seen[0])
+            captured = [call for call in self.made[since:] if call.speaker is None and not call.error]
+            if captured:
+                alike = (
+                    call
+                    for call in captured
+                    if call.answer and _text_and_calls(call.answer.message) == _text_and_calls(reply)
+                )
+                call = next(alike, captured[0])
             elif self.closed:
                 return
             else:
@@ -152,7 +159,7 @@ class ModelCalls:
 
     @property
     def outage(self) -> ModelError | None:
-        """A failure that the agent did not get past. What it did next says nothing about its quality."""
+        """A failed call that the agent did not recover from, so that the trial says nothing about it."""
         for index, call in enumerate(self.made):
             if call.error is None or call.error.is_about_the_input:
                 continue
@@ -170,7 +177,7 @@ class ModelCalls:
 
     @property
     def given_up(self) -> str | None:
-        """An outage that the agent did not wait out. To cancel the loser of a race is not that."""
+        """Why the agent stopped waiting for its model, if it did. Cancelling a race's loser is not that."""
         for call in (call for call in self.made if call.lost is None):
             if call.request.fault:
                 return f"the agent stopped waiting for its model: {call.request.fault}"
@@ -180,6 +187,7 @@ class ModelCalls:
 
     @property
     def lost_seconds(self) -> float:
+        """Seconds lost to the rate limit and to failed attempts."""
         return sum(call.request.delay if call.lost is None else call.lost for call in self.made)
 
     @property
@@ -188,7 +196,7 @@ class ModelCalls:
 
     @property
     def longest_wait(self) -> float:
-        """How long the model has kept the oldest unanswered request."""
+        """How long the oldest unanswered request has been with the model, in seconds."""
         sent = [call.request.sent for call in self.made if call.lost is None and call.request.sent]
         return time.monotonic() - min(sent) if sent else 0
 
@@ -199,10 +207,8 @@ class ModelCalls:
         elif call.error and call.error.filtered:
             self._log.append(RequestFiltered(call.event))
 
-    def _as_the_run_asks(
-        self, protocol: Protocol, url: str, content: bytes
-    ) -> tuple[str, dict[str, Any], bytes]:
-        """With the run's model and prompt. A request that needs no change keeps its bytes."""
+    def _apply_swaps(self, protocol: Protocol, url: str, content: bytes) -> tuple[str, dict[str, Any], bytes]:
+        """Put the run's model and prompt into a request. One that needs no change keeps its bytes."""
         try:
             body = json.loads(content)
         except ValueError:
@@ -227,5 +233,5 @@ def _read_leniently(protocol: Protocol, body: dict[str, Any], read: MessageReade
         return Request(messages=())
 
 
-def _gist(reply: Message) -> tuple[Any, ...]:
+def _text_and_calls(reply: Message) -> tuple[Any, ...]:
     return reply.text.strip(), [(call.id, call.function.name) for call in reply.tool_calls]

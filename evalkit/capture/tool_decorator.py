@@ -33,13 +33,13 @@ def tool(function: Function) -> Function:
 
     @functools.wraps(function)
     def watched(*args: Any, **kwargs: Any) -> Any:
-        with _watching(function, args, kwargs) as (run, mock):
-            return _noted(run, mocked_result(mock) if mock else function(*args, **kwargs))
+        with _log_run(function, args, kwargs) as (run, mock):
+            return _set_result(run, mocked_result(mock) if mock else function(*args, **kwargs))
 
     @functools.wraps(function)
     async def watched_async(*args: Any, **kwargs: Any) -> Any:
-        with _watching(function, args, kwargs) as (run, mock):
-            return _noted(run, mocked_result(mock) if mock else await function(*args, **kwargs))
+        with _log_run(function, args, kwargs) as (run, mock):
+            return _set_result(run, mocked_result(mock) if mock else await function(*args, **kwargs))
 
     wrapper = watched_async if inspect.iscoroutinefunction(function) else watched
     vars(wrapper)["_unwatched"] = (wrapper, function)
@@ -54,19 +54,20 @@ def unwatched(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def decorated_tools(*modules: str) -> set[str]:
     """The names of the tools that these modules, and those of the project that they import, decorate."""
-    seen: set[str] = set()
+    visited: set[str] = set()
     waiting = list(modules) if _names_by_module else []
     while waiting:
-        if (name := waiting.pop()) in seen or name not in sys.modules:
+        if (name := waiting.pop()) in visited or name not in sys.modules:
             continue
-        seen.add(name)
+        visited.add(name)
         path = getattr(sys.modules[name], "__file__", None)
         if name in modules or (path and not path.startswith(LIBRARY_FOLDERS)):
             waiting += _modules_used_by(name)
-    return {name for module in seen for name in _names_by_module.get(module, ())}
+    return {name for module in visited for name in _names_by_module.get(module, ())}
 
 
 def result_text(value: Any) -> str:
+    """A tool's return value as the text of its result."""
     return "" if value is None else well_formed(as_text(_jsonable(value)))
 
 
@@ -80,7 +81,7 @@ def _modules_used_by(module: str) -> Iterator[str]:
 
 
 @contextmanager
-def _watching(
+def _log_run(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Iterator[tuple[ToolReturned | None, MockRule | None]]:
     name, trials = function.__name__, possible_trials()
@@ -100,6 +101,7 @@ def _watching(
 
 
 def _arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments by name, as JSON, without `self` and the context."""
     signature = inspect.signature(function)
     given: dict[str, Any] = {}
     for name, value in signature.bind_partial(*args, **kwargs).arguments.items():
@@ -111,7 +113,7 @@ def _arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     return arguments
 
 
-def _noted(run: ToolReturned | None, result: Any) -> Any:
+def _set_result(run: ToolReturned | None, result: Any) -> Any:
     if run:
         # Reading an iterator here would leave the agent an empty one.
         run.result = repr(result) if isinstance(result, Iterator) else result_text(result)

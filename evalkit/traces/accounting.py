@@ -1,4 +1,4 @@
-"""The last stage of every import: calls that stand outside the replies, and whatever was not read."""
+"""Finds tool calls outside a reply's list of calls: written in its text, or listed beside the messages."""
 
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from evalkit.core.thinking import without_thinking
 from evalkit.core.trace import UNREAD, Operation, Trace
 from evalkit.core.unread import Unread, unread_keys
 from evalkit.core.written_calls import find_written_calls
-from evalkit.traces.calls import Made, pair_calls, read_listed
+from evalkit.traces.calls import ParsedCall, pair_calls, read_call_lists
 
 # How agents that call tools through text hand the results back, in a user message.
 _RESULT_START = re.compile(
@@ -23,12 +23,12 @@ _RESULT_START = re.compile(
 _RESULT_END = re.compile(r"</\w++>\Z|\[/TOOL_RESULTS\]\Z|<[|｜]tool[_▁]outputs?[_▁]end[|｜]>")
 
 
-def account_for_calls(trace: Trace, unread: Iterable[Unread] = ()) -> Trace:
-    """Reads the calls that were written as text and answered, and notes each place that may hold another.
+def resolve_calls(trace: Trace, unread: Iterable[Unread] = ()) -> Trace:
+    """Read the calls that were written as text and answered, and note each place that may hold another.
 
-    The places are kept as operations, which stay with a trace when it is joined to others.
+    The places become operations, which stay with a trace when it is joined to others.
     """
-    messages = _with_written_calls(trace)
+    messages = _read_written_calls(trace)
     unread = [*unread, *(each for message in messages if not message.given for each in message.unread)]
     if not unread:
         return trace if messages is trace.messages else trace.model_copy(update={"messages": messages})
@@ -44,39 +44,39 @@ def account_for_calls(trace: Trace, unread: Iterable[Unread] = ()) -> Trace:
 
 
 def read_other_keys(trace: Trace, record: Mapping[str, Any], read: Container[str]) -> Trace:
-    """Adds the calls that a record lists beside its messages, and accounts for the rest of its keys."""
+    """Add the calls that a record lists beside its messages. Note other keys that could hold one."""
     others = {key: value for key, value in record.items() if key not in read}
     if isinstance(choice := others.get("function_call"), dict) and choice.keys() == {"name"}:
         del others["function_call"]  # the request's setting, which `tool_choice` replaced
-    trace = account_for_calls(trace)
+    trace = resolve_calls(trace)
     if not others:
         return trace
-    listed = read_listed(others)
+    listed = read_call_lists(others)
     known = [call for step in trace.steps for call in step.message.tool_calls]
-    pairs = zip(listed.made, pair_calls(known, listed.made), strict=True)
+    pairs = zip(listed.calls, pair_calls(known, listed.calls), strict=True)
     unread = [*listed.unread, *unread_keys(others, listed.keys)]
-    if new := [made for made, index in pairs if index is None]:
+    if new := [parsed for parsed, index in pairs if index is None]:
         if sum(message.role == "user" and not message.given for message in trace.messages) > 1:
             unread.append(Unread(place=f"the key `{listed.keys[0]}`, whose calls could be of any turn,"))
-        trace = _with_calls_before_answer(trace, new)
-    return account_for_calls(trace, unread) if unread else trace
+        trace = _insert_before_answer(trace, new)
+    return resolve_calls(trace, unread) if unread else trace
 
 
-def _with_calls_before_answer(trace: Trace, calls: Sequence[Made]) -> Trace:
-    """Each call is a step, in the order of the list. How many replies of the model they took is not known."""
+def _insert_before_answer(trace: Trace, calls: Sequence[ParsedCall]) -> Trace:
+    """Add each call as a step, in the list's order. How many model replies they took is unknown."""
     added: list[Message] = []
-    for number, made in enumerate(calls, 1):
-        call = made.call.model_copy(update={"id": made.call.id or f"listed_{number}"})
+    for number, parsed in enumerate(calls, 1):
+        call = parsed.call.model_copy(update={"id": parsed.call.id or f"listed_{number}"})
         added.append(Message(role="assistant", tool_calls=(call,)))
-        added += [made.result.model_copy(update={"tool_call_id": call.id})] if made.result else []
+        added += [parsed.result.model_copy(update={"tool_call_id": call.id})] if parsed.result else []
     last = trace.steps[-1] if trace.steps else None
     at = last.index if last and not last.calls else len(trace.messages)
     messages = (*trace.messages[:at], *added, *trace.messages[at:])
     return trace.model_copy(update={"messages": messages, "steps_captured": False})
 
 
-def _with_written_calls(trace: Trace) -> Sequence[Message]:
-    """Only a result shows that a call in the text was run. One that has none stays text."""
+def _read_written_calls(trace: Trace) -> Sequence[Message]:
+    """Turn text into calls only where a result follows, which shows that they were run."""
     messages = trace.messages
     replaced: dict[int, Sequence[Message]] = {}
     for index, message in enumerate(messages[:-1]):

@@ -63,13 +63,15 @@ class TraceBuilder:
         if not turns:
             whole = build_turn(self._events) if self._events else Trace(messages=())
             return whole.model_copy(update=self._fields | known)
-        fields: dict[str, Any] = {"messages": tuple(self.messages)}
-        if tools := {tool["function"]["name"]: tool for turn in turns for tool in turn.tools or ()}:
+        fields: dict[str, Any] = {}
+        tools = {tool["function"]["name"]: tool for turn in turns for tool in turn.tools or ()}
+        if tools and (len(turns) > 1 or len(tools) < len(turns[0].tools or ())):
             fields["tools"] = tuple(tools.values())
         if len(turns) > 1 or self._has_replies:
             fields["turn_starts"] = tuple(self._turn_starts)
         if len(turns) > 1:
             fields |= {
+                "messages": tuple(self.messages),
                 "state": next((turn.state for turn in reversed(turns) if turn.state is not None), None),
                 "usage": total_usage(turn.usage for turn in turns),
                 "calls_captured": all(turn.calls_captured for turn in turns),

@@ -1,8 +1,8 @@
-"""A tool call and its result, however a provider or framework spells them."""
+"""Reads tool calls, their results and tool definitions, however a provider or framework spells them."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import is_same_call
 from evalkit.core.unread import Unread, snake, unread_keys
-from evalkit.traces.shapes import decoded, dig, first
+from evalkit.traces.shapes import decoded, dig, first, object_list
 
 # The keys, in snake_case, under which a message or a log lists the calls that were made.
 _CALL_LIST = re.compile(
@@ -38,9 +38,13 @@ _BOOKKEEPING = ("type", "id", "call_id", "status", "error")
 # What a call may hold beside its name: any data at all.
 CALL_KEYS = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, *ID_KEYS, *_ENVELOPES, *_OUTCOMES, "custom", "content"))
 
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+# The provider's own tools are offered as `web_search_preview_2025_03_11` and called as `web_search`.
+_TOOL_VERSION = re.compile(r"(_use)?(_preview)?(_\d+)*$")
+
 
 @dataclass(frozen=True, slots=True)
-class Made:
+class ParsedCall:
     """A call, and its result where the same entry holds that."""
 
     call: ToolCall
@@ -48,17 +52,17 @@ class Made:
 
 
 @dataclass(slots=True)
-class Listed:
+class CallList:
     """The calls that the keys of a message or a log list."""
 
-    made: list[Made] = field(default_factory=list)
+    calls: list[ParsedCall] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
 
 
-def read_listed(fields: Mapping[str, Any]) -> Listed:
-    """A call that stands under several keys is read once."""
-    listed = Listed()
+def read_call_lists(fields: Mapping[str, Any]) -> CallList:
+    """Read the calls under keys such as `tool_calls`. One that stands under several keys is read once."""
+    listed = CallList()
     for key in sorted(filter(_lists_calls, fields), key=lambda key: key != "tool_calls"):
         value = decoded(fields[key])
         if not value or isinstance(value, int | float) or value in ("auto", "none", "required"):
@@ -66,7 +70,7 @@ def read_listed(fields: Mapping[str, Any]) -> Listed:
         listed.keys.append(key)
         entries = value if isinstance(value, list | tuple) else [value]
         read = [read_call(entry) for entry in entries]
-        listed.made = merge_calls(listed.made, [made for made in read if made])
+        listed.calls = merge_calls(listed.calls, [parsed for parsed in read if parsed])
         if not all(read):
             listed.unread.append(Unread(place=f"the key `{key}`"))
         for entry in entries:
@@ -76,15 +80,15 @@ def read_listed(fields: Mapping[str, Any]) -> Listed:
     return listed
 
 
-def read_call(entry: Any) -> Made | None:
-    """None unless the entry names a tool."""
+def read_call(entry: Any) -> ParsedCall | None:
+    """Read one call. None unless the entry names a tool."""
     if isinstance(entry, str):
-        return Made(_tool_call(None, entry, None)) if _TOOL_NAME.fullmatch(entry) else None
+        return ParsedCall(_tool_call(None, entry, None)) if _TOOL_NAME.fullmatch(entry) else None
     if isinstance(entry, list | tuple) and len(entry) == 2 and _is_object(entry[0]):
-        entry = _unwrapped(entry[0]) | {"result": entry[1]}  # LangChain's action and observation
+        entry = _unwrap(entry[0]) | {"result": entry[1]}  # LangChain's action and observation
     if not isinstance(entry, dict):
         return None
-    fields = _unwrapped(entry)
+    fields = _unwrap(entry)
     name = next((fields[key] for key in NAME_KEYS if isinstance(fields.get(key), str)), None)
     if name is None:
         return None
@@ -93,11 +97,11 @@ def read_call(entry: Any) -> Made | None:
     if key in ("tool_input", "toolInput", "action_input") and not _is_object(decoded(arguments)):
         arguments = None  # a tool's only argument, without its name
     call = _tool_call(first(fields, *ID_KEYS), name, arguments)
-    return Made(call, _own_result(fields, call))
+    return ParsedCall(call, _own_result(fields, call))
 
 
 def read_builtin_call(item: dict[str, Any]) -> ToolCall:
-    """A `…_call` item of the Responses API, which mostly names its tool by its type."""
+    """Read a `…_call` item of the Responses API, which mostly names its tool by its type."""
     kind, id = item["type"], first(item, "call_id", "id")
     if kind == "mcp_call":
         return _tool_call(id, item.get("name"), item.get("arguments"))
@@ -111,7 +115,7 @@ def read_builtin_call(item: dict[str, Any]) -> ToolCall:
 
 
 def read_result(part: dict[str, Any]) -> Message:
-    """A part or an item that holds what a tool returned."""
+    """Read a part or an item that holds what a tool returned."""
     error = first(part, *_ERRORS) or None
     value = error or first(part, "content", *_OUTCOMES)
     kind = snake(part.get("type"))
@@ -143,10 +147,10 @@ def are_plain_parts(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(map(_is_plain, value))
 
 
-def merge_calls(known: Sequence[Made], others: Sequence[Made]) -> list[Made]:
-    """The calls of two accounts of the same work. One that both give stands once, with all that they tell."""
+def merge_calls(known: Sequence[ParsedCall], others: Sequence[ParsedCall]) -> list[ParsedCall]:
+    """Join two lists of calls. A call that is in both stands once, with the details of both."""
     merged = list(known)
-    for other, index in zip(others, pair_calls([made.call for made in known], others), strict=True):
+    for other, index in zip(others, pair_calls([parsed.call for parsed in known], others), strict=True):
         if index is None:
             merged.append(other)
             continue
@@ -155,11 +159,11 @@ def merge_calls(known: Sequence[Made], others: Sequence[Made]) -> list[Made]:
             call.function.arguments == "{}" and other.call.function.arguments
         ):
             call = call.model_copy(update={"function": other.call.function})
-        merged[index] = Made(call, result and result.model_copy(update={"tool_call_id": call.id}))
+        merged[index] = ParsedCall(call, result and result.model_copy(update={"tool_call_id": call.id}))
     return merged
 
 
-def pair_calls(known: Sequence[ToolCall], others: Sequence[Made]) -> Iterator[int | None]:
+def pair_calls(known: Sequence[ToolCall], others: Sequence[ParsedCall]) -> Iterator[int | None]:
     """For each of the others, the index of the known call that it repeats. No index comes twice."""
     free: dict[str, dict[int, ToolCall]] = defaultdict(dict)
     for index, call in enumerate(known):
@@ -186,11 +190,11 @@ def _is_plain(part: Any) -> bool:
     )
 
 
-def _unwrapped(entry: dict[str, Any]) -> dict[str, Any]:
+def _unwrap(entry: dict[str, Any]) -> dict[str, Any]:
     if "lc" in entry and _is_object(entry.get("kwargs")):
         return dict(entry["kwargs"])
     if _is_object(entry.get("action")) and "observation" in entry:  # LangChain.js
-        return _unwrapped(entry["action"]) | {"result": entry["observation"]}
+        return _unwrap(entry["action"]) | {"result": entry["observation"]}
     if isinstance(custom := entry.get("custom"), dict):
         return entry | {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
     inner: dict[str, Any] = next((entry[key] for key in _ENVELOPES if _is_object(entry.get(key))), {})
@@ -210,3 +214,41 @@ def _own_result(fields: dict[str, Any], call: ToolCall) -> Message | None:
     elif first(fields, *_OUTCOMES, *_ERRORS) is None and state not in ("result", "output-available"):
         return None
     return read_result(fields).model_copy(update={"tool_call_id": call.id, "name": call.function.name})
+
+
+def read_tools(definitions: Any) -> tuple[dict[str, Any], ...]:
+    return tuple(
+        {"type": "function", "function": function}
+        for function in _functions(object_list(definitions, "tool definitions"))
+    )
+
+
+def _functions(definitions: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
+    for tool in definitions:
+        if group := first(tool, "function_declarations", "functionDeclarations", "tools"):
+            yield from _functions(object_list(group, "tool definitions"))
+            continue
+        spec = first(tool, "function", "custom", "toolSpec") or tool
+        name = spec.get("name") or _TOOL_VERSION.sub("", tool.get("type") or next(iter(tool), ""), count=1)
+        if not isinstance(name, str) or not name or (name == "function" and "name" not in spec):
+            raise ValueError("a tool definition needs a `name`")
+        schema = decoded(first(spec, *_SCHEMA_KEYS))
+        schema = _json_schema(dig(schema, "json") or schema)
+        described = {
+            "description": spec.get("description"),
+            "parameters": schema,
+            "strict": spec.get("strict"),
+        }
+        yield {"name": name} | {key: value for key, value in described.items() if value is not None}
+
+
+def _json_schema(schema: Any) -> Any:
+    """Gemini writes types in capitals, which JSON Schema does not allow."""
+    if not (isinstance(schema, dict) and isinstance(kind := schema.get("type"), str) and kind.isupper()):
+        return schema
+    lowered = schema | {"type": [kind.lower(), "null"] if schema.get("nullable") else kind.lower()}
+    if "properties" in schema:
+        lowered["properties"] = {name: _json_schema(inner) for name, inner in schema["properties"].items()}
+    if "items" in schema:
+        lowered["items"] = _json_schema(schema["items"])
+    return lowered

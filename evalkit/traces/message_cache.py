@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from evalkit.core.message import Message
-from evalkit.traces.items import Items, read_items
 from evalkit.traces.messages import read_conversation, read_message
+from evalkit.traces.parts import Items, read_items
 
 # Later versions spell a value by how its objects are shared, so equal values would differ.
 _MARSHAL_VERSION = 2

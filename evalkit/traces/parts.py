@@ -1,13 +1,16 @@
-"""The parts of a message's content, as each provider and framework spells them."""
+"""Reads the parts of a message's content, and the Responses API's items, which are parts on their own."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from evalkit.core.jsontext import as_text
+from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
+from evalkit.core.thinking import split_thinking
+from evalkit.core.trace import Operation
 from evalkit.core.unread import Unread, snake, unread_keys, unread_part
-from evalkit.traces.calls import CALL_KEYS, Made, read_builtin_call, read_call, read_result
+from evalkit.traces.calls import CALL_KEYS, ParsedCall, read_builtin_call, read_call, read_result
 from evalkit.traces.shapes import dig, first
 
 # Kinds of part, in snake_case.
@@ -47,14 +50,30 @@ _KEYED = {"function_call", "tool_use", "function_response", "tool_result", "reas
 _KEYED |= {"executable_code", "code_execution_result"}
 _TEXT_KEYS = ("text", "content", "refusal", "json", "thinking", "reasoning", "summary")
 
+# LangChain and others give a message's role as its type.
+_ROLE_TYPES = (
+    "human",
+    "user",
+    "ai",
+    "assistant",
+    "AIMessageChunk",
+    "system",
+    "tool",
+    "function",
+    "constructor",
+)
+_MESSAGE_KEYS = frozenset(("type", "id", "role", "content", "status", "phase"))
+
 
 @dataclass(slots=True)
 class Content:
+    """A message's parts, sorted by kind."""
+
     texts: list[str] = field(default_factory=list)
     thoughts: list[str] = field(default_factory=list)
-    calls: list[Made] = field(default_factory=list)
+    calls: list[ParsedCall] = field(default_factory=list)
     # Calls that the provider ran itself, within the reply.
-    hosted: list[Made] = field(default_factory=list)
+    hosted: list[ParsedCall] = field(default_factory=list)
     results: list[Message] = field(default_factory=list)
     # The kinds of part that have no text, such as images.
     others: list[str] = field(default_factory=list)
@@ -79,8 +98,8 @@ def read_parts(parts: list[Any], *, by_agent: bool = True) -> Content:
         elif _is_result(kind, part):
             content.results.append(_result(kind, part))
             content.unread += unread_keys(part, CALL_KEYS)
-        elif made := _call(stated, part):
-            _add_call(content, kind, part, made)
+        elif parsed := _call(stated, part):
+            _add_call(content, kind, part, parsed)
         else:
             content.others.append(stated)
             content.unread += (
@@ -100,22 +119,22 @@ def unread_other(stated: str, part: dict[str, Any], what: str = "part") -> list[
 
 
 def split_steps(parts: list[Any]) -> list[list[Any]]:
-    """A UI message holds all the steps of a turn. One ends at a marker, or at words after a tool's result."""
+    """Split a UI message, which holds a whole turn, at step markers and at text after a tool's result."""
     steps: list[list[Any]] = [[]]
     called = answered = False
     number = None
     for raw in parts:
         stated, part = _kind_of(raw)
         kind = snake(stated)
-        made = None if kind in _TEXTS | _HOSTED_CALLS or _is_result(kind, part) else _call(stated, part)
-        before, number = number, dig(part, "toolInvocation", "step") if made else number
+        parsed = None if kind in _TEXTS | _HOSTED_CALLS or _is_result(kind, part) else _call(stated, part)
+        before, number = number, dig(part, "toolInvocation", "step") if parsed else number
         is_words = kind in _TEXTS | _THOUGHTS and any(part.get(key) for key in _TEXT_KEYS)
         if (called and (kind == "step_start" or before != number)) or (answered and is_words):
             steps.append([])
             called = answered = False
         steps[-1].append(raw)
-        if made and not _is_hosted(kind, part):
-            called, answered = True, answered or made.result is not None
+        if parsed and not _is_hosted(kind, part):
+            called, answered = True, answered or parsed.result is not None
         answered |= called and _is_result(kind, part)
     return steps
 
@@ -166,7 +185,7 @@ def _is_hosted(kind: str, part: dict[str, Any]) -> bool:
     return not part.get("call_id")
 
 
-def _call(stated: str, part: dict[str, Any]) -> Made | None:
+def _call(stated: str, part: dict[str, Any]) -> ParsedCall | None:
     kind = snake(stated)
     if _is_named_for_its_tool(stated, part):
         return read_call(part | {"name": stated.removeprefix("tool-")})
@@ -175,16 +194,16 @@ def _call(stated: str, part: dict[str, Any]) -> Made | None:
     if kind in _CALLS | _HOSTED_CALLS:
         return read_call(part)
     if stated.endswith("_call") and "type" in part:
-        return Made(read_builtin_call(part), None if part.get("call_id") else read_result(part))
+        return ParsedCall(read_builtin_call(part), None if part.get("call_id") else read_result(part))
     return None
 
 
-def _add_call(content: Content, kind: str, part: dict[str, Any], made: Made) -> None:
+def _add_call(content: Content, kind: str, part: dict[str, Any], parsed: ParsedCall) -> None:
     if _is_hosted(kind, part):
-        content.hosted.append(made)
+        content.hosted.append(parsed)
         content.texts += ["\n\n"] if content.texts and content.texts[-1] != "\n\n" else []
     else:
-        content.calls.append(made)
+        content.calls.append(parsed)
     if kind in _CALLS | _HOSTED_CALLS or not kind.endswith("_call"):
         content.unread += unread_keys(part, CALL_KEYS | {"partial_json", "argsText"})
 
@@ -192,3 +211,87 @@ def _add_call(content: Content, kind: str, part: dict[str, Any], made: Made) -> 
 def _result(kind: str, part: dict[str, Any]) -> Message:
     result = read_result(part)
     return result.model_copy(update={"is_error": True}) if kind in ("retry_prompt", "tool_error") else result
+
+
+def is_item(entry: dict[str, Any]) -> bool:
+    """Whether this is something the model wrote or a tool answered, in the Responses API's spelling."""
+    kind = entry.get("type")
+    if kind == "message":
+        # Anthropic's replies have this type too, and other keys.
+        parts = entry.get("content")
+        plain = isinstance(parts, list) and all(dig(p, "type") in ("output_text", "refusal") for p in parts)
+        return entry.get("role") == "assistant" and plain and _MESSAGE_KEYS.issuperset(_stated(entry))
+    return (
+        isinstance(kind, str)
+        and ("role" not in entry or kind == "additional_tools")
+        and kind not in _ROLE_TYPES
+    )
+
+
+class Items(NamedTuple):
+    messages: list[Message]
+    # The items of a kind that is not known.
+    unknown: list[Operation]
+    unread: list[Unread]
+
+
+def read_items(items: Iterable[dict[str, Any]]) -> Items:
+    messages: list[Message] = []
+    unknown: list[Operation] = []
+    unread: list[Unread] = []
+    reply = _ItemReply()
+    for item in items:
+        kind = item.get("type") or "message"
+        if kind in ("message", "reasoning"):
+            said = item.get("content") or item.get("summary") or []
+            content = read_parts(said if isinstance(said, list) else [said])
+            reply.texts += ["".join(content.texts)] if kind == "message" else []
+            reply.thoughts += content.texts if kind == "reasoning" else []
+            unread += [*content.unread, *unread_keys(item, (*_MESSAGE_KEYS, "summary"))]
+        elif (content := read_parts([item])).results:
+            messages += [*reply.messages(), *content.results]
+            reply = _ItemReply()
+        elif content.calls or content.hosted:
+            unread += content.unread
+        else:
+            unknown.append(Operation(name=kind, kind="item", output=to_json(item)))
+            unread += unread_other(kind, item, "item")
+        reply.calls += content.calls
+        reply.hosted += content.hosted
+    return Items(messages + reply.messages(), unknown, unread)
+
+
+def attach_unread(messages: list[Message], unread: list[Unread]) -> list[Message]:
+    """Put the unread places, which belong to no one message, on the last."""
+    if not unread:
+        return messages
+    *earlier, last = messages or [Message(role="assistant")]
+    return [*earlier, last.model_copy(update={"unread": (*last.unread, *unread)})]
+
+
+def _stated(entry: dict[str, Any]) -> list[str]:
+    return [key for key, value in entry.items() if value is not None or key == "stop_reason"]
+
+
+class _ItemReply:
+    """Collects the items that make up one reply."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self.thoughts: list[str] = []
+        self.calls: list[ParsedCall] = []
+        self.hosted: list[ParsedCall] = []
+
+    def messages(self) -> list[Message]:
+        messages = []
+        for parsed in self.hosted:
+            messages.append(Message(role="assistant", tool_calls=(parsed.call,), by_code=True))
+            messages += [parsed.result] if parsed.result else []
+        thought, text = split_thinking("\n\n".join(filter(None, self.texts)))
+        reasoning = "\n".join(filter(None, (*self.thoughts, thought))) or None
+        if self.texts or self.calls or reasoning:
+            calls = tuple(parsed.call for parsed in self.calls)
+            messages.append(
+                Message(role="assistant", content=text or None, reasoning=reasoning, tool_calls=calls)
+            )
+        return messages + [parsed.result for parsed in self.calls if parsed.result]

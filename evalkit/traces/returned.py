@@ -1,6 +1,7 @@
-"""A case's input as messages, and what a Python agent returned as a trace."""
+"""Reads a case's input as messages, and what an agent returned as a trace."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -11,9 +12,9 @@ from evalkit.core.message import Message
 from evalkit.core.strictjson import TOO_DEEP, is_too_deep
 from evalkit.core.thinking import split_thinking
 from evalkit.core.trace import Trace
-from evalkit.traces.accounting import read_other_keys
-from evalkit.traces.calls import read_listed
-from evalkit.traces.formats.logs import LOG_KEYS, read_known_keys
+from evalkit.traces.accounting import read_other_keys, resolve_calls
+from evalkit.traces.calls import read_call_lists
+from evalkit.traces.formats.logs import read_log
 from evalkit.traces.messages import is_conversation, is_message, read_message, read_messages
 from evalkit.traces.shapes import Misshapen, expecting_shape
 
@@ -30,12 +31,12 @@ def input_messages(input: Any) -> tuple[Message, ...]:
             pass  # an agent may take any JSON, even some that looks a little like messages
         else:
             asked_at = max((i for i, message in enumerate(messages) if message.role == "user"), default=None)
-            return tuple(m if i == asked_at else _given(m) for i, m in enumerate(messages))
+            return tuple(m if i == asked_at else _mark_given(m) for i, m in enumerate(messages))
     return (Message(role="user", content=as_text(input)),)
 
 
 def trace_from(returned: Any, input: Any) -> Trace:
-    """Raises Undecided for a value that is neither a readable conversation nor JSON."""
+    """Read what an agent returned. Raises Undecided if it is neither a readable conversation nor JSON."""
     return read_returned(returned, input_messages(input))
 
 
@@ -43,37 +44,35 @@ def read_returned(returned: Any, asked: Sequence[Message]) -> Trace:
     """As `trace_from`, for an input that has been read."""
     try:
         with expecting_shape():
-            trace, record = _as_trace(returned)
-            trace = trace.model_copy(update={"messages": _after(asked, trace.messages)})
-            return read_other_keys(trace, record, LOG_KEYS)
+            return _read_value(returned, asked)
     except Misshapen as error:
         raise Undecided(f"what the agent returned cannot be read: {error}") from error
 
 
-def _as_trace(returned: Any) -> tuple[Trace, dict[str, Any]]:
-    """The trace, and the record whose other keys may tell of more calls."""
+def _read_value(returned: Any, asked: Sequence[Message]) -> Trace:
     if isinstance(returned, Trace):
-        return returned, {}
+        return resolve_calls(
+            returned.model_copy(update={"messages": _prepend_input(asked, returned.messages)})
+        )
     if returned is None:
-        return Trace(messages=(), calls_captured=False), {}
+        return resolve_calls(Trace(messages=_prepend_input(asked, ()), calls_captured=False))
     if isinstance(returned, str):
         thought, text = split_thinking(returned)
         answer = Message(role="assistant", content=text, reasoning=thought or None)
-        return Trace(messages=(answer,), calls_captured=False), {}
+        return resolve_calls(Trace(messages=_prepend_input(asked, [answer]), calls_captured=False))
     value = _as_json(returned)
+    record = value if isinstance(value, dict) else {}
     # As a structured answer, a message's calls would go unseen.
     if is_conversation(value) or (is_message(value) and _may_call(value)):
-        return read_known_keys({"messages": [value] if isinstance(value, dict) else value}), {}
-    record = value if isinstance(value, dict) else {}
+        return read_log({"messages": [record] if record else value}, partial(_prepend_input, asked))
     if record.get("messages") == [] or is_conversation(record.get("messages")):
-        return read_known_keys(record), record
+        return read_log(record, partial(_prepend_input, asked))
     # LangChain's `AgentExecutor` lists its calls in its answer. Any other such list may be the model's claim.
     steps = {key: record[key] for key in ("intermediate_steps", "intermediateSteps") if key in record}
-    lists_calls = bool(read_listed(steps).made)
-    answer = Message(role="assistant", content=to_json(value))
-    return Trace(
-        messages=(answer,), calls_captured=lists_calls, structured=True
-    ), steps if lists_calls else {}
+    lists_calls = bool(read_call_lists(steps).calls)
+    messages = _prepend_input(asked, [Message(role="assistant", content=to_json(value))])
+    trace = Trace(messages=messages, calls_captured=lists_calls, structured=True)
+    return read_other_keys(trace, steps if lists_calls else {}, ())
 
 
 def _as_json(returned: Any) -> Any:
@@ -90,8 +89,10 @@ def _may_call(message: dict[str, Any]) -> bool:
     return any(each.tool_calls or each.unread for each in read_message(message))
 
 
-def _after(asked: Sequence[Message], messages: Sequence[Message]) -> tuple[Message, ...]:
-    """The input and then the agent's messages, which may repeat all of the input, its end, or none of it."""
+def _prepend_input(asked: Sequence[Message], messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Put the input before the agent's messages, which may repeat all of it, its end, or none of it."""
+    if len(asked) == 1 and asked[0].role == "user" and messages and messages[0].role == "assistant":
+        return (*asked, *messages)
     lead = next((i for i, message in enumerate(messages) if message.role != "system"), len(messages))
     own, rest = messages[:lead], messages[lead:]
     prompts = [*own, *(m for m in asked if m.role == "system" and all(m.text != o.text for o in own))]
@@ -102,7 +103,10 @@ def _after(asked: Sequence[Message], messages: Sequence[Message]) -> tuple[Messa
         echo, wanted = rest[: len(spoken) - skipped], spoken[skipped:]
         if len(echo) == len(wanted) and all(map(_repeats, echo, wanted)):
             # The agent's wording of the question stays: it may hold what was retrieved for it.
-            kept = [_given(seen) if ours.given else seen for seen, ours in zip(echo, wanted, strict=True)]
+            kept = [
+                _mark_given(own_copy) if ours.given else own_copy
+                for own_copy, ours in zip(echo, wanted, strict=True)
+            ]
             return (*prompts, *spoken[:skipped], *kept, *rest[len(echo) :])
     return (*prompts, *spoken, *rest)
 
@@ -116,5 +120,5 @@ def _repeats(message: Message, asked: Message) -> bool:
     )
 
 
-def _given(message: Message) -> Message:
+def _mark_given(message: Message) -> Message:
     return message.model_copy(update={"given": True})

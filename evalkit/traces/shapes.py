@@ -1,4 +1,4 @@
-"""Looking into JSON whose shape nobody has promised."""
+"""Helpers for reading JSON whose shape is not guaranteed."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -14,8 +14,11 @@ from evalkit.core.words import shorten
 
 
 def dig(value: Any, *keys: str) -> Any:
+    """The value at a path of keys, or None."""
     for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
@@ -28,26 +31,26 @@ def first(mapping: Mapping[str, Any], *keys: str) -> Any:
 
 
 def decoded(value: Any) -> Any:
-    """The object or list that a string spells; any other value as it is."""
+    """Parse a string that holds a JSON object or list. Any other value is returned as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
     return value
 
 
-def unquoted(value: Any) -> Any:
-    """The text that a JSON string spells, for exporters that write even text as JSON."""
+def unquote(value: Any) -> Any:
+    """Parse a JSON string, for exporters that write even text as JSON."""
     if isinstance(value, str) and value.startswith('"'):
         with suppress(ValueError):
             return json.loads(value)
     return value
 
 
-def objects(value: Any, what: str) -> list[dict[str, Any]]:
-    """A list of objects, which may be absent."""
+def object_list(value: Any, what: str) -> list[dict[str, Any]]:
+    """The value as a list of objects. None is an empty list, and anything else raises ValueError."""
     if value is None:
         return []
-    if not isinstance(value, list | tuple) or not all(isinstance(item, dict) for item in value):
+    if not isinstance(value, (list, tuple)) or not all(isinstance(item, dict) for item in value):
         raise ValueError(f"{what} must be a list of objects, not {shorten(as_text(value), 60)}")
     return list(value)
 
@@ -62,7 +65,7 @@ class Misshapen(ValueError):
 
 @contextmanager
 def expecting_shape() -> Iterator[None]:
-    """Readers index freely, and this is where a value of the wrong type becomes one error."""
+    """Turn the errors that a value of the wrong shape causes into one kind, so readers can index freely."""
     try:
         yield
     except ValidationError as error:

@@ -10,7 +10,7 @@ from evalkit.core.message import Message
 from evalkit.core.trace import Operation, Trace
 from evalkit.core.unread import Unread
 from evalkit.core.usage import total_usage
-from evalkit.traces.accounting import account_for_calls
+from evalkit.traces.accounting import resolve_calls
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.history import History, Match, Node, Slot
 
@@ -107,7 +107,7 @@ class Transcript:
             calls_captured=self.has_requests,
             operations=tuple(self._operations),
         )
-        return account_for_calls(trace, self.unread)
+        return resolve_calls(trace, self.unread)
 
     def _add_request(self, request: Request) -> Node:
         """Returns the message that the request's reply follows."""

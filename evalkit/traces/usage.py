@@ -1,4 +1,4 @@
-"""Token counts as each API reports them. The same key means different things in different APIs."""
+"""Reads token counts as each API reports them. The same key means different things in different APIs."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ def openai_usage(usage: dict[str, Any]) -> Usage | None:
     """Chat Completions, Responses and their imitators: the input count includes the cache."""
     inputs = first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
     outputs = first(usage, "completion_tokens_details", "output_tokens_details", "output_token_details")
-    read = counted(
+    read = make_usage(
         first(usage, "prompt_tokens", "input_tokens"),
         first(usage, "completion_tokens", "output_tokens"),
         cached_tokens=dig(inputs, "cached_tokens")
@@ -58,7 +58,7 @@ def anthropic_usage(usage: dict[str, Any]) -> Usage | None:
     fresh = usage.get("input_tokens")
     read = usage.get("cache_read_input_tokens") or 0
     written = usage.get("cache_creation_input_tokens") or 0
-    return counted(
+    return make_usage(
         None if fresh is None else int(fresh) + int(read) + int(written),
         usage.get("output_tokens"),
         cached_tokens=read,
@@ -71,7 +71,7 @@ def gemini_usage(usage: dict[str, Any]) -> Usage | None:
     """Gemini's output count leaves out the thoughts."""
     written = first(usage, "candidates_token_count", "candidatesTokenCount")
     thoughts = first(usage, "thoughts_token_count", "thoughtsTokenCount") or 0
-    return counted(
+    return make_usage(
         first(usage, "prompt_token_count", "promptTokenCount"),
         None if written is None else int(written) + int(thoughts),
         cached_tokens=first(usage, "cached_content_token_count", "cachedContentTokenCount"),
@@ -81,7 +81,7 @@ def gemini_usage(usage: dict[str, Any]) -> Usage | None:
 
 def span_usage(inputs: Any, outputs: Any, total: Any = None, **details: Any) -> Usage | None:
     """The conventions put the cache inside the input count, and some instrumentations copy Anthropic's."""
-    if (usage := counted(inputs, outputs, **details)) is None:
+    if (usage := make_usage(inputs, outputs, **details)) is None:
         return None
     cache = usage.cached_tokens + usage.cache_write_tokens
     if cache > usage.input_tokens:
@@ -102,8 +102,8 @@ def any_usage(usage: Any) -> Usage | None:
     return Usage.model_validate(read.model_dump() | {"cost": usage["cost"]})
 
 
-def counted(inputs: Any, outputs: Any, **details: Any) -> Usage | None:
-    """Unknown unless both counts are there."""
+def make_usage(inputs: Any, outputs: Any, **details: Any) -> Usage | None:
+    """None unless both counts are known."""
     if inputs is None or outputs is None:
         return None
     known = {name: count for name, count in details.items() if count}

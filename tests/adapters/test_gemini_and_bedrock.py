@@ -6,7 +6,7 @@ import pytest
 import requests
 
 from evalkit.traces import BadReply, read_reply
-from evalkit.traces.wire.aws_events import read_frames, write_frame
+from evalkit.traces.wire.bedrock import read_frames, write_frame
 from tests.adapters.wires import KEY, SSE, trace, written
 from tests.support.model_server import Raw
 

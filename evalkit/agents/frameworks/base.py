@@ -25,10 +25,10 @@ class FrameworkAgent(Agent):
 
     @abstractmethod
     async def take_turn(self, input: Any, trial: Trial) -> Any:
-        """Runs on the event loop of the user's code."""
+        """Run the agent on one input, on the event loop of the user's code."""
 
-    def listening(self) -> AbstractContextManager[Any]:
-        """Whatever lets evalkit hear of sub-agents' replies, for the length of a run."""
+    def patch_framework(self) -> AbstractContextManager[Any]:
+        """Patch the framework for the length of a run, so that it reports sub-agents' replies too."""
         return nullcontext()
 
     @cached_property
@@ -39,12 +39,12 @@ class FrameworkAgent(Agent):
         return [file.read_text(errors="replace") for file in sorted(self._own_files.values())]
 
     async def reply(self, input: Any, trial: Trial) -> Any:
-        await trial.session.opened(self, self._listening)
+        await trial.session.opened(self, self._patched)
         return await call_watched(trial, self.take_turn, copy.deepcopy(input), trial)
 
     @asynccontextmanager
-    async def _listening(self) -> AsyncIterator[None]:
-        with self.listening():
+    async def _patched(self) -> AsyncIterator[None]:
+        with self.patch_framework():
             yield
 
     @cached_property
@@ -62,12 +62,12 @@ class FrameworkAgent(Agent):
 
 
 def _modules_of_functions_in(agent: Any) -> set[str]:
-    """Each framework hides a tool's function in wrappers of its own, so references are followed blindly."""
-    modules, seen, waiting = set(), set(), [agent]
+    """The modules of all functions that the agent refers to, through whatever wrappers its framework has."""
+    modules, visited, waiting = set(), set(), [agent]
     while waiting:
-        if id(each := waiting.pop()) in seen or issubclass(type(each), type | ModuleType | FrameType):
+        if id(each := waiting.pop()) in visited or issubclass(type(each), type | ModuleType | FrameType):
             continue
-        seen.add(id(each))
+        visited.add(id(each))
         if type(each) is FunctionType:
             modules.add(each.__module__)
             waiting += each.__closure__ or ()

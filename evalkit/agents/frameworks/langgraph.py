@@ -36,10 +36,10 @@ class Adapter(FrameworkAgent):
         else:
             output = await trial.lane.call(self._graph.invoke, start, config, **context)
         trial.memory[self] = thread, output if isinstance(output, dict) else {}
-        return _told(output, known) if isinstance(output, dict) else output
+        return _read_output(output, known) if isinstance(output, dict) else output
 
     def _start(self, input: Any, before: dict[str, Any]) -> tuple[Any, list[Any]]:
-        """What the graph is invoked with, and the messages that are not of this turn's making."""
+        """The value to invoke the graph with, and the messages that exist before this turn."""
         earlier = _messages_in(before)
         if before.get("__interrupt__"):
             return Command(resume=input), earlier
@@ -53,9 +53,9 @@ class Adapter(FrameworkAgent):
         for message in asked:
             message.id = message.id or str(uuid.uuid4())
         # A checkpointer carries the state from turn to turn. Without one, it is handed back in.
-        carried = {} if self._graph.checkpointer else before
-        messages = {"messages": [*_messages_in(carried), *asked]} if asked else {}
-        return carried | input | messages, [*earlier, *asked]
+        state = {} if self._graph.checkpointer else before
+        messages = {"messages": [*_messages_in(state), *asked]} if asked else {}
+        return state | input | messages, [*earlier, *asked]
 
     async def _can_run_async(self, config: dict[str, Any]) -> bool:
         try:
@@ -71,7 +71,7 @@ def _messages_in(state: dict[str, Any]) -> list[Any]:
     return convert_to_messages(messages if isinstance(messages, list) else [messages])
 
 
-def _told(output: dict[str, Any], known: list[Any]) -> Any:
+def _read_output(output: dict[str, Any], known: list[Any]) -> Any:
     state = to_jsonable_python(
         {k: v for k, v in output.items() if k not in ("messages", "__interrupt__")}, fallback=repr
     )

@@ -33,7 +33,7 @@ class Adapter(FrameworkAgent):
         return told_trace([item.to_input_item() for item in result.new_items], result.final_output)
 
     @contextmanager
-    def listening(self) -> Iterator[None]:
+    def patch_framework(self) -> Iterator[None]:
         """An agent that is another's tool gets a run of its own, which inherits no hooks."""
         with patched(Runner, "run", _with_hooks), patched(Runner, "run_streamed", _with_hooks):
             yield

@@ -45,7 +45,7 @@ class Adapter(FrameworkAgent):
         ]
         return told_trace(done, result.output)
 
-    def listening(self) -> AbstractContextManager[None]:
+    def patch_framework(self) -> AbstractContextManager[None]:
         """An agent that a tool delegates to gets a run of its own, which inherits no capability."""
         return patched(Agent, "iter", _with_listener)
 

@@ -1,14 +1,109 @@
-"""The file formats that hold traces. A new one is a file here and a line below; the first to fit reads."""
+"""Reads files of traces, and finds out the format of each record."""
 
-from evalkit.traces.formats import exchanges, jaeger, langfuse, logs, otlp, span_dumps
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
+from evalkit.core.errors import UsageError, noting
+from evalkit.core.files import shown
+from evalkit.core.json_records import read_json_records
+from evalkit.core.trace import Trace
+from evalkit.core.words import plural, shorten
+from evalkit.traces.formats import exchanges, jaeger, langfuse, logs, otel
+from evalkit.traces.formats.format import Format
+from evalkit.traces.shapes import Misshapen, expecting_shape
+
+# A new format is a file here and a line below. The first that holds a record reads it.
 FORMATS = (
     exchanges.EXCHANGES,
     logs.RECORDED,
     logs.MESSAGE_LISTS,
-    otlp.OTLP,
+    otel.OTLP,
     jaeger.JAEGER,
     langfuse.LANGFUSE,
-    span_dumps.SPAN_DUMPS,
+    otel.SPAN_DUMPS,
     logs.LOOSE_MESSAGES,
 )
+
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_MOST_PROBLEMS = 20
+
+
+def read_traces(path: Path | str) -> list[Trace]:
+    """The traces in a file, or in all the JSON files under a folder. Raises UsageError with every problem."""
+    traces: list[Trace] = []
+    problems: list[str] = []
+    for file in _files(Path(path)):
+        reading = _FileReader(file)
+        traces += reading.traces()
+        problems += reading.problems[:_MOST_PROBLEMS]
+        if unlisted := len(reading.problems[_MOST_PROBLEMS:]):
+            problems.append(f"{shown(file)}: and {plural(unlisted, 'more problem')}")
+    if problems:
+        raise UsageError(*problems)
+    return traces
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = (file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES and file.is_file())
+    if files := sorted(
+        f for f in found if not any(part.startswith(".") for part in f.relative_to(path).parts)
+    ):
+        return files
+    raise UsageError(f"{shown(path)}: holds no file of traces ({', '.join(_SUFFIXES)})")
+
+
+class _FileReader:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.problems: list[str] = []
+
+    def traces(self) -> list[Trace]:
+        # Formats that are joined in the same way go together: the spans of one run may come in several.
+        pieces: dict[Callable[[list[Any]], list[Trace]], list[Any]] = defaultdict(list)
+        for line, record, format in self._records():
+            try:
+                with expecting_shape():
+                    pieces[format.join] += format.read(record)
+            except Misshapen as error:
+                self.problems.append(f"{shown(self.file)}:{line}: {error} (read as {format.name})")
+        if self.problems:
+            return []
+        try:
+            with expecting_shape():
+                traces = [trace for join, read in pieces.items() for trace in join(read)]
+        except Misshapen as error:
+            self.problems.append(f"{shown(self.file)}: {error}")
+            return []
+        if not traces:
+            why = "no span in it is a model call or a tool call" if any(pieces.values()) else "it is empty"
+            self.problems.append(f"{shown(self.file)}: holds no agent run: {why}")
+        return traces
+
+    def _records(self) -> Iterator[tuple[int, Any, Format]]:
+        with noting(self.problems):
+            for line, value in read_json_records(self.file):
+                whole = not isinstance(value, list) or not value or _format_of(value)
+                for record in [value] if whole else value:
+                    if format := _format_of(record):
+                        yield line, record, format
+                    else:
+                        self.problems.append(f"{shown(self.file)}:{line}: {_unknown(record)}")
+
+
+def _format_of(record: Any) -> Format | None:
+    return next((format for format in FORMATS if format.holds(record)), None)
+
+
+def _unknown(record: Any) -> str:
+    keys = (
+        f"has the keys {shorten(', '.join(record), 80)}"
+        if isinstance(record, dict) and record
+        else "has no keys"
+    )
+    tried = ", ".join(dict.fromkeys(format.name for format in FORMATS))
+    return f'not a trace in a known format: it {keys}, and a recorded trace needs "messages". Tried: {tried}'

@@ -31,7 +31,7 @@ _RECORD_KEYS = (
 
 
 @dataclass(frozen=True)
-class _Logged:
+class _LoggedCall:
     exchange: Exchange
     failure: str
     case: Any
@@ -52,7 +52,7 @@ def _body(message: Any) -> Any:
     return decoded(message["body"] if has(message, "body") else message)
 
 
-def _read(record: dict[str, Any]) -> list[_Logged]:
+def _read(record: dict[str, Any]) -> list[_LoggedCall]:
     sent = _body(record.get("request", record))
     bare_reply = {key: record.get(key) for key in ("id", "model", "choices", "usage", "error")}
     response = bare_reply if "choices" in record else record.get("response")
@@ -68,7 +68,7 @@ def _read(record: dict[str, Any]) -> list[_Logged]:
     exchange = Exchange(read_request(protocol, sent), reply)
     named = first(record, "conversation_id", "session_id", "trace_id")
     others = {key: value for key, value in record.items() if key not in _RECORD_KEYS}
-    return [_Logged(exchange, failure, record.get("case"), record.get("trial"), named, others)]
+    return [_LoggedCall(exchange, failure, record.get("case"), record.get("trial"), named, others)]
 
 
 def _reply(protocol: Protocol, response: Any) -> Message:
@@ -84,37 +84,38 @@ def _reply(protocol: Protocol, response: Any) -> Message:
     return read_reply(protocol, body if isinstance(body, dict) else as_text(body).encode(errors="replace"))
 
 
-def _join(log: list[_Logged]) -> list[Trace]:
+def _join(log: list[_LoggedCall]) -> list[Trace]:
     """A call belongs to the conversation that it names, or else to the one whose reply it carries on from."""
-    conversations: list[list[_Logged]] = []
-    known: dict[Hashable, list[_Logged]] = {}
+    conversations: list[list[_LoggedCall]] = []
+    known: dict[Hashable, list[_LoggedCall]] = {}
     for logged in log:
-        conversation = next((known[mark] for mark in _follows(logged) if mark in known), None)
+        conversation = next((known[key] for key in _keys_sought(logged) if key in known), None)
         if conversation is None:
             conversations.append(conversation := [])
         conversation.append(logged)
         known.pop(("failed", _opening(logged)), None)
-        known |= dict.fromkeys(_leads_to(logged), conversation)
+        known |= dict.fromkeys(_keys_given(logged), conversation)
     return [_trace(conversation) for conversation in conversations]
 
 
-def _name(logged: _Logged) -> str | None:
+def _name(logged: _LoggedCall) -> str | None:
     unnamed = logged.case is None and logged.conversation is None
     return None if unnamed else as_text([logged.case, logged.trial, logged.conversation])
 
 
-def _opening(logged: _Logged) -> str | None:
+def _opening(logged: _LoggedCall) -> str | None:
     return next(
         (message.text for message in logged.exchange.request.messages if message.role == "user"), None
     )
 
 
-def _said(logged: _Logged, reply: Message) -> Hashable:
+def _reply_key(logged: _LoggedCall, reply: Message) -> Hashable:
     calls = reply.tool_calls
     return _opening(logged), (calls[-1].id, calls[-1].function.name) if calls else reply.text.strip()
 
 
-def _follows(logged: _Logged) -> Iterator[Hashable]:
+def _keys_sought(logged: _LoggedCall) -> Iterator[Hashable]:
+    """The keys by which a call finds its conversation, the surest first."""
     request = logged.exchange.request
     if name := _name(logged):
         yield "named", name
@@ -123,26 +124,27 @@ def _follows(logged: _Logged) -> Iterator[Hashable]:
         yield "held", request.continues
     past = [message for message in request.messages if message.role in ("assistant", "tool")]
     if replies := [message for message in past if message.role == "assistant"]:
-        yield "said", _said(logged, replies[-1])
+        yield "said", _reply_key(logged, replies[-1])
     # With no past, the same opening is a new conversation, unless it retries a call that failed.
     yield "opened" if past else "failed", _opening(logged)
 
 
-def _leads_to(logged: _Logged) -> Iterator[Hashable]:
+def _keys_given(logged: _LoggedCall) -> Iterator[Hashable]:
+    """The keys by which later calls find this one's conversation."""
     reply = logged.exchange.reply
     yield from (
         ("named", _name(logged)),
         ("opened", _opening(logged)),
         ("held", logged.exchange.request.continues),
     )
-    yield ("failed", _opening(logged)) if reply is None else ("said", _said(logged, reply))
+    yield ("failed", _opening(logged)) if reply is None else ("said", _reply_key(logged, reply))
     if isinstance(reply, Reply):
         yield "held", reply.id
 
 
-def _trace(conversation: list[_Logged]) -> Trace:
+def _trace(conversation: list[_LoggedCall]) -> Trace:
     exchanges, last = [logged.exchange for logged in conversation], conversation[-1]
-    events: list[Event] = list(exchange_events([*_unlogged(exchanges[0]), *exchanges]))
+    events: list[Event] = list(exchange_events([*_calls_before_log(exchanges[0]), *exchanges]))
     if last.exchange.reply is None:
         events.append(TrialEnded(Ending.ERROR, last.failure))
     elif last.exchange.reply.finish_reason == "length":
@@ -153,8 +155,8 @@ def _trace(conversation: list[_Logged]) -> Trace:
     return Trace.model_validate(dict(trace) | {"case": last.case, "trial": last.trial})
 
 
-def _unlogged(opening: Exchange) -> Iterator[Exchange]:
-    """A log that begins after some tool calls shows them only as history. They count, with unknown usage."""
+def _calls_before_log(opening: Exchange) -> Iterator[Exchange]:
+    """Make model calls of the history in a log that begins after some tool calls. Their usage is unknown."""
     messages = opening.request.messages
     replies = (message for message in messages if message.role == "assistant")
     if any(reply.tool_calls or find_written_calls(reply.text) for reply in replies):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit.traces.formats.format import Format, has
-from evalkit.traces.shapes import dig, first, objects
-from evalkit.traces.spans import traces_of
-from evalkit.traces.spans.span import Event, Span, attribute_map
+from evalkit.traces.shapes import dig, first, object_list
+from evalkit.traces.spans import build_traces
+from evalkit.traces.spans.span import Span, SpanEvent, read_attribute_map
 
 _NANOSECONDS = 1000  # in Jaeger's unit of time
 _READ_KEYS = ("operationName", "tags", "logs", "references", "process")
@@ -19,10 +19,10 @@ def _holds(record: Any) -> bool:
 
 def _read(record: dict[str, Any]) -> Iterator[Span]:
     for trace in record["data"] if isinstance(record.get("data"), list) else [record]:
-        for span in objects(trace["spans"], "spans"):
-            tags = attribute_map(span.get("tags"))
-            logs = [attribute_map(log.get("fields")) for log in objects(span.get("logs"), "logs")]
-            references = objects(span.get("references"), "references")
+        for span in object_list(trace["spans"], "spans"):
+            tags = read_attribute_map(span.get("tags"))
+            logs = [read_attribute_map(log.get("fields")) for log in object_list(span.get("logs"), "logs")]
+            references = object_list(span.get("references"), "references")
             failed = tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR"
             start = int(span["startTime"]) * _NANOSECONDS
             yield Span(
@@ -33,10 +33,10 @@ def _read(record: dict[str, Any]) -> Iterator[Span]:
                 start=start,
                 end=start + int(span["duration"]) * _NANOSECONDS,
                 attributes=tags,
-                events=[Event(str(first(log, "event", "event.name")), log) for log in logs],
+                events=[SpanEvent(str(first(log, "event", "event.name")), log) for log in logs],
                 status_error=str(tags.get("otel.status_description", "")) if failed else None,
                 other_keys={key: value for key, value in span.items() if key not in _READ_KEYS},
             )
 
 
-JAEGER = Format("a Jaeger export", _holds, _read, traces_of)
+JAEGER = Format("a Jaeger export", _holds, _read, build_traces)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit.traces.formats.format import Format, has
-from evalkit.traces.shapes import dig, first, objects
-from evalkit.traces.spans import traces_of
+from evalkit.traces.shapes import dig, first, object_list
+from evalkit.traces.spans import build_traces
 from evalkit.traces.spans.span import Span, nanoseconds
 
 _READ_KEYS = ("name", "input", "output", "observations", "toolDefinitions", "modelParameters")
@@ -21,7 +21,7 @@ def _read(record: dict[str, Any]) -> Iterator[Span]:
         return
     trace = record.get("trace", record)
     spans = [
-        _span({"traceId": trace["id"]} | each) for each in objects(record["observations"], "observations")
+        _span({"traceId": trace["id"]} | each) for each in object_list(record["observations"], "observations")
     ]
     yield from spans
     if spans:
@@ -33,7 +33,7 @@ def _read(record: dict[str, Any]) -> Iterator[Span]:
 
 
 def _span(observation: dict[str, Any]) -> Span:
-    facts = {
+    fields = {
         "type": observation["type"],
         "input": observation.get("input"),
         "output": observation.get("output"),
@@ -52,10 +52,10 @@ def _span(observation: dict[str, Any]) -> Span:
         name=str(observation.get("name") or ""),
         start=start,
         end=max(start, nanoseconds(observation.get("endTime"))),
-        attributes=call | {f"langfuse.observation.{key}": value for key, value in facts.items()},
+        attributes=call | {f"langfuse.observation.{key}": value for key, value in fields.items()},
         status_error=str(first(observation, "statusMessage") or "") if failed else None,
         other_keys={key: value for key, value in observation.items() if key not in _READ_KEYS},
     )
 
 
-LANGFUSE = Format("a Langfuse export", _holds, _read, traces_of)
+LANGFUSE = Format("a Langfuse export", _holds, _read, build_traces)

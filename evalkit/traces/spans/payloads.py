@@ -1,17 +1,22 @@
-"""Inputs and outputs that an instrumentation serialised whole, in whatever shape its library had."""
+"""Reads the inputs and outputs that an instrumentation serialised whole, in its library's own shape."""
 
 import ast
 import re
 from typing import Any
 
 from evalkit.core.jsontext import as_text
-from evalkit.core.message import Message
-from evalkit.traces.assistant import finish_reason
-from evalkit.traces.events import Reply
-from evalkit.traces.messages import is_conversation, is_message, read_message, read_messages, system_messages
-from evalkit.traces.shapes import BadReply, Misshapen, decoded, dig, expecting_shape, first, objects
-from evalkit.traces.spans.facts import Facts
-from evalkit.traces.tools import read_tools
+from evalkit.core.message import Message, ToolCall
+from evalkit.traces.calls import are_plain_parts, read_tools, result_text
+from evalkit.traces.messages import (
+    finish_reason,
+    is_conversation,
+    is_message,
+    read_message,
+    read_messages,
+    system_messages,
+)
+from evalkit.traces.shapes import BadReply, Misshapen, decoded, dig, expecting_shape, first, object_list
+from evalkit.traces.spans.span import SpanInfo
 from evalkit.traces.usage import any_usage, gemini_usage
 from evalkit.traces.wire import protocol_of_reply, read_reply
 
@@ -21,69 +26,69 @@ _ANSWERS = ("final_output", "answer", "output", "outputs", "result", "raw", "res
 _NOT_TEXT = re.compile(r"[\w.]+\(\w+=|<[\w.]+[ >].*>$|\w+=['\"\[\w].* \w+=|[{\[]+['\"]|__\w+__$|None$|null$")
 
 
-def request_facts(payload: Any) -> Facts:
-    """What a model was sent."""
+def read_model_input(payload: Any) -> SpanInfo:
+    """Read what a model was sent."""
     payload = decoded(payload)
     if isinstance(payload, str):
-        return Facts(prompt=None if is_cut_short(payload) else [Message(role="user", content=payload)])
+        return SpanInfo(prompt=None if is_cut_short(payload) else [Message(role="user", content=payload)])
     if not isinstance(payload, dict):
         # Langfuse lists the tools on offer among the messages.
         offered = (
             [entry["content"] for entry in payload if _is_offer(entry)] if isinstance(payload, list) else None
         )
-        return Facts(prompt=_conversation(payload), tools=definitions(offered))
+        return SpanInfo(prompt=_conversation(payload), tools=read_definitions(offered))
     settings = payload | (payload["config"] if isinstance(payload.get("config"), dict) else {})
     sent = first(payload, "messages", "contents", "input", "prompt")
     system = first(settings, "system", "instructions", "system_instruction", "systemInstruction")
-    return Facts(
-        prompt=request_facts(sent).prompt if isinstance(sent, str | list) else _conversation([payload]),
+    return SpanInfo(
+        prompt=read_model_input(sent).prompt if isinstance(sent, str | list) else _conversation([payload]),
         system=system_messages(system),
-        tools=definitions(settings.get("tools")),
+        tools=read_definitions(settings.get("tools")),
         model=model if isinstance(model := payload.get("model"), str) else None,
     )
 
 
-def reply_facts(payload: Any) -> Facts:
-    """What a model answered."""
+def read_model_output(payload: Any) -> SpanInfo:
+    """Read what a model answered."""
     text, payload = payload, decoded(payload)
-    if isinstance(payload, dict) and (facts := _body_facts(payload)):
-        return facts
+    if isinstance(payload, dict) and (info := _read_reply_body(payload)):
+        return info
     if isinstance(payload, list) and payload and all(is_message(dig(item, "message")) for item in payload):
         payload = [choice["message"] for choice in payload]
     if replies := _conversation(payload if isinstance(payload, list) else [payload]):
-        return Facts(replies=replies, usage=replies[-1].usage)
+        return SpanInfo(replies=replies, usage=replies[-1].usage)
     if payload in (None, "", {}, []) or (isinstance(payload, str) and _NOT_TEXT.match(payload)):
-        return Facts()
+        return SpanInfo()
     content = payload if isinstance(payload, list) else as_text(text)
-    return Facts(replies=read_message({"role": "assistant", "content": content}))
+    return SpanInfo(replies=read_message({"role": "assistant", "content": content}))
 
 
-def question_in(payload: Any) -> list[Message]:
-    """What an agent or chain was asked, if that can be told."""
+def read_question(payload: Any) -> list[Message]:
+    """Read what an agent or chain was asked, if that can be told."""
     payload = decoded(payload)
     if isinstance(payload, dict):
         inner = (
             first(payload, "messages", "inputs", *_QUESTIONS) or payload.get("args") or payload.get("kwargs")
         )
-        return question_in(inner)
+        return read_question(inner)
     if isinstance(payload, list):
-        return _perhaps_conversation(payload) or question_in(payload[0] if len(payload) == 1 else None)
+        return _try_conversation(payload) or read_question(payload[0] if len(payload) == 1 else None)
     return [Message(role="user", content=payload)] if _is_text(payload) else []
 
 
-def answer_in(payload: Any) -> list[Message]:
-    """What an agent or chain gave back, if that can be told."""
+def read_answer(payload: Any) -> list[Message]:
+    """Read what an agent or chain gave back, if that can be told."""
     payload = decoded(payload)
     if isinstance(payload, dict):
         if isinstance(dig(payload, "content", "parts"), list):
-            return reply_facts(payload).replies or []
-        return _perhaps_conversation([payload]) or answer_in(first(payload, "messages", *_ANSWERS))
+            return read_model_output(payload).replies or []
+        return _try_conversation([payload]) or read_answer(first(payload, "messages", *_ANSWERS))
     if isinstance(payload, list):
-        return _perhaps_conversation(payload)
+        return _try_conversation(payload)
     return [Message(role="assistant", content=payload)] if _is_text(payload) else []
 
 
-def definitions(tools: Any) -> tuple[dict[str, Any], ...] | None:
+def read_definitions(tools: Any) -> tuple[dict[str, Any], ...] | None:
     """None unless all can be read: with some missing, a call to one of those would look invented."""
     tools = decoded(tools)
     if not isinstance(tools, list) or not all(isinstance(decoded(tool), dict) for tool in tools):
@@ -96,7 +101,7 @@ def is_cut_short(text: Any) -> bool:
     return isinstance(text, str) and bool(re.match(r'\s*(\[\s*)*\{\s*"', text)) and decoded(text) is text
 
 
-def python_value(text: str) -> Any:
+def _parse_repr(text: str) -> Any:
     """The dict or list that Python's `repr` spelled; any other text as it is."""
     try:
         value = ast.literal_eval(text) if text.startswith(("{", "[")) else text
@@ -118,7 +123,7 @@ def _conversation(entries: Any) -> list[Message] | None:
     return read_messages([entry for entry in entries if not _is_offer(entry)])
 
 
-def _perhaps_conversation(entries: list[Any]) -> list[Message]:
+def _try_conversation(entries: list[Any]) -> list[Message]:
     """A chain takes and gives any JSON, even some that only looks like messages."""
     try:
         with expecting_shape():
@@ -131,14 +136,13 @@ def _is_offer(entry: Any) -> bool:
     return dig(entry, "role") == "tool" and bool(dig(entry, "content", "function", "name"))
 
 
-def _body_facts(body: dict[str, Any]) -> Facts | None:
+def _read_reply_body(body: dict[str, Any]) -> SpanInfo | None:
     if protocol := protocol_of_reply(body):
         try:
             reply = read_reply(protocol, body)
         except BadReply as error:
-            return Facts(error=str(error))
-        assert isinstance(reply, Reply)
-        return Facts(
+            return SpanInfo(error=str(error))
+        return SpanInfo(
             replies=[*reply.hosted, reply], usage=reply.usage, model=reply.model, response_id=reply.id
         )
     if generations := body.get("generations"):
@@ -146,16 +150,75 @@ def _body_facts(body: dict[str, Any]) -> Facts | None:
         message = generation.get("message") or {}
         fields = {"content": generation.get("text")} | message.get("kwargs", message) | {"role": "assistant"}
         replies = read_message(fields)
-        return Facts(
+        return SpanInfo(
             replies=replies, usage=replies[-1].usage or any_usage(dig(body, "llm_output", "token_usage"))
         )
-    candidate = next(iter(objects(body.get("candidates"), "candidates")), body)
+    candidate = next(iter(object_list(body.get("candidates"), "candidates")), body)
     if isinstance(dig(candidate, "content", "parts"), list):
-        return Facts(
+        return SpanInfo(
             replies=read_message(candidate["content"] | {"role": "assistant"}),
             usage=gemini_usage(first(body, "usage_metadata", "usageMetadata") or {}),
             finish_reason=finish_reason(first(candidate, "finish_reason", "finishReason")),
         )
     if is_message(message := body.get("message") or dig(body, "output", "message")):
-        return Facts(replies=read_message(message), usage=any_usage(body.get("usage")))
+        return SpanInfo(replies=read_message(message), usage=any_usage(body.get("usage")))
     return None
+
+
+def read_tool_call(info: SpanInfo) -> ToolCall:
+    result = _tool_message(info.output)
+    function = {"name": info.tool, "arguments": _arguments(info)}
+    return ToolCall.model_validate(
+        {"id": info.call_id or (result and result.tool_call_id), "function": function}
+    )
+
+
+def read_tool_result(info: SpanInfo) -> Message | None:
+    """None where neither a result nor a failure was captured."""
+    if message := _tool_message(info.output) or (info.output is None and info.replies and info.replies[0]):
+        text, failed = message.content, message.is_error
+    else:
+        value = decoded(info.output)
+        text = None if value is None else result_text(value if are_plain_parts(value) else info.output)
+        failed = dig(value, "isError") is True  # as MCP reports it
+    if text is None and info.error is None:
+        return None
+    failed = failed or info.error is not None
+    return Message(role="tool", name=info.tool, content=text or info.error or text, is_error=failed)
+
+
+def _arguments(info: SpanInfo) -> Any:
+    """A tool's arguments, if known by name. Bare text is a framework's printout, not a malformed call."""
+    stated = info.input
+    if stated is None and info.prompt:
+        message = info.prompt[0]
+        stated = message.tool_calls[0].function.arguments if message.tool_calls else message.content
+    value = _object(stated)
+    if value is None:
+        return None
+    if "input_str" in value and value.keys() & {"inputs", "kwargs"}:  # OpenLLMetry on LangChain
+        return _object(value.get("inputs")) or _object(value["input_str"])
+    if isinstance(value.get("args"), list) and isinstance(value.get("kwargs"), dict):
+        if len(value["args"]) > len(info.parameters or ()):
+            return None
+        return dict(zip(info.parameters or (), value["args"], strict=False)) | value["kwargs"]
+    return value["args"] if value.get("type") == "tool_call" and "args" in value else value
+
+
+def _object(stated: Any) -> dict[str, Any] | None:
+    value = decoded(stated)
+    value = _parse_repr(value) if isinstance(value, str) else value
+    return value if isinstance(value, dict) else None
+
+
+def _tool_message(output: Any) -> Message | None:
+    """LangChain's tools give a whole message."""
+    value = decoded(output)
+    if isinstance(value, dict) and value.keys() <= {"output", "kwargs"} and "kwargs" in value:
+        value = value.get("output")
+        if not isinstance(value, dict):
+            return Message(role="tool", content=as_text(value))
+    if isinstance(value, dict) and "tool_call_id" in value and "content" in value:
+        value = value | {"role": "tool"}
+    messages = read_message(value) if is_message(value) else []
+    return messages[0] if messages and messages[0].role == "tool" else None

@@ -1,4 +1,4 @@
-"""One agent run from the spans of one trace."""
+"""Turns the spans of one agent run into events, in order of time, and completes their trace."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,141 +18,137 @@ from evalkit.traces.events import (
     ToolReturned,
     TrialEnded,
 )
-from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, REPEAT, TOOL
-from evalkit.traces.spans.leftovers import unread_in_spans
-from evalkit.traces.spans.payloads import answer_in, question_in
-from evalkit.traces.spans.repeats import merge_repeats
-from evalkit.traces.spans.span import Span
-from evalkit.traces.spans.steps import Turn, claim_calls, model_turns, retold_turns
-from evalkit.traces.spans.tool_facts import call_of, result_of
-from evalkit.traces.spans.tree import Branch, grow
+from evalkit.traces.spans.payloads import read_answer, read_question, read_tool_call, read_tool_result
+from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, REPEAT, TOOL, Span
+from evalkit.traces.spans.steps import SpanStep, match_tools, steps_from_models, steps_from_output
+from evalkit.traces.spans.tree import SpanNode, build_tree
+from evalkit.traces.spans.unread import find_unread
 
 
 def read_run(spans: Sequence[Span]) -> Trace | None:
-    """None where the spans show no model call, nothing that could be a tool call, and no agent's answer."""
-    branches = grow(spans)
-    merge_repeats(branches)
-    run = _Run(branches)
-    return run.trace() if run.turns or run.tools or any(unread_in_spans(branches, ())) else None
+    """None if the spans show no model call, nothing that could be a tool call, and no agent's answer."""
+    nodes = build_tree(spans)
+    run = _RunReader(nodes)
+    return run.trace() if run.steps or run.tools or any(find_unread(nodes, ())) else None
 
 
-class _Run:
-    def __init__(self, branches: list[Branch]) -> None:
-        self.branches = branches
-        self.tools = [branch for branch in branches if branch.facts.kind == TOOL]
-        self.turns = model_turns(branches)
-        self.has_model_spans = bool(self.turns)
+class _RunReader:
+    def __init__(self, nodes: list[SpanNode]) -> None:
+        self.nodes = nodes
+        self.tools = [node for node in nodes if node.info.kind == TOOL]
+        self.steps = steps_from_models(nodes)
+        self.has_model_spans = bool(self.steps)
         # The agents and chains that are inside no other: they hold what the user asked and was told.
-        self.outermost = [b for b in branches if _tells(b) and not any(map(_encloses, b.ancestors()))]
+        self.outermost = [n for n in nodes if _has_content(n) and not any(map(_encloses, n.ancestors()))]
         if not self.has_model_spans:
-            for teller in self.outermost:
-                self.turns += retold_turns(teller, _output(teller), self.tools)
-        self.claims = claim_calls(self.turns, self.tools)
-        actors = [*(turn.branch for turn in self.turns), *self.tools]
-        self.several_agents = len({_agent(branch) for branch in actors} - {None}) > 1
+            for agent in self.outermost:
+                self.steps += steps_from_output(agent, _output(agent), self.tools)
+        self.matches = match_tools(self.steps, self.tools)
+        actors = [*(step.node for step in self.steps), *self.tools]
+        self.several_agents = len({_agent(node) for node in actors} - {None}) > 1
         self.events: list[Event] = []
-        self.requests: dict[Turn, Request] = {}
-        self.running: dict[Branch, ToolCalled] = {}
+        self.requests: dict[SpanStep, Request] = {}
+        self.running: dict[SpanNode, ToolCalled] = {}
 
     def trace(self) -> Trace:
-        self._open()
-        for _, _, happening in sorted(self._timeline(), key=lambda entry: entry[:2]):
-            if isinstance(happening, Turn):
-                self._finish_tools(happening.start, happening.branch)
-                self._reply(happening)
+        self._add_opening()
+        for _, _, item in sorted(self._timeline(), key=lambda entry: entry[:2]):
+            if isinstance(item, SpanStep):
+                self._finish_tools(item.start, item.node)
+                self._add_step(item)
             else:
-                self._finish_tools(happening.span.start, happening)
-                self._begin(happening)
+                self._finish_tools(item.span.start, item)
+                self._start(item)
         self._finish_tools(None, None)
-        self._close()
-        offered = {tool["function"]["name"] for b in self.branches for tool in b.facts.tools or ()}
-        trace = build_trace([*self.events, *unread_in_spans(self.branches, offered), self._ending()])
+        self._add_answer()
+        offered = {tool["function"]["name"] for n in self.nodes for tool in n.info.tools or ()}
+        trace = build_trace([*self.events, *find_unread(self.nodes, offered), self._ending()])
         return Trace.model_validate(dict(trace) | self._measures(trace))
 
-    def _timeline(self) -> list[tuple[int, int, Turn | Branch]]:
-        others = [b for b in self.branches if b.facts.kind not in (None, MODEL, AGENT, REPEAT)]
-        rank = {branch: index for index, branch in enumerate(self.branches)}
-        timeline: list[tuple[int, int, Turn | Branch]] = []
-        for turn in self.turns:
-            timeline.append((turn.start, rank[turn.branch] if self.has_model_spans else -1, turn))
-        for branch in others:
+    def _timeline(self) -> list[tuple[int, int, SpanStep | SpanNode]]:
+        others = [n for n in self.nodes if n.info.kind not in (None, MODEL, AGENT, REPEAT)]
+        rank = {node: index for index, node in enumerate(self.nodes)}
+        timeline: list[tuple[int, int, SpanStep | SpanNode]] = []
+        for step in self.steps:
+            timeline.append((step.start, rank[step.node] if self.has_model_spans else -1, step))
+        for node in others:
             # A tool comes after the reply that called it, whatever the clocks say.
-            after = rank[self.claims[branch][0].branch] if branch in self.claims else -1
-            timeline.append((branch.span.start, max(rank[branch], after), branch))
+            after = rank[self.matches[node][0].node] if node in self.matches else -1
+            timeline.append((node.span.start, max(rank[node], after), node))
         return timeline
 
-    def _open(self) -> None:
-        """The prompt and the question come first, even where a tool ran before any model call."""
-        first = next((turn.branch for turn in self.turns if turn.branch.facts.prompt), None)
+    def _add_opening(self) -> None:
+        """Put the prompt and the question first, even where a tool ran before any model call."""
+        first = next((step.node for step in self.steps if step.node.info.prompt), None)
         asked = _sent(first) if first else []
         if not any(message.role == "user" for message in asked) and self.outermost:
-            facts = self.outermost[0].facts
-            asked = [*(facts.system or ()), *asked, *(facts.prompt or question_in(facts.input))]
+            info = self.outermost[0].info
+            asked = [*(info.system or ()), *asked, *(info.prompt or read_question(info.input))]
         until = max((index + 1 for index, message in enumerate(asked) if message.role == "user"), default=0)
-        offered = [tool for b in self.branches if b.facts.kind == AGENT for tool in b.facts.tools or ()]
+        offered = [tool for n in self.nodes if n.info.kind == AGENT for tool in n.info.tools or ()]
         self.events.append(Request(tuple(asked[:until]), tuple(offered)))
 
-    def _reply(self, turn: Turn) -> None:
-        branch, facts = turn.branch, turn.branch.facts
-        is_model = facts.kind == MODEL
-        request = Request(tuple(_sent(branch)) if is_model else (), facts.tools or (), facts.model)
+    def _add_step(self, step: SpanStep) -> None:
+        node, info = step.node, step.node.info
+        is_model = info.kind == MODEL
+        request = Request(tuple(_sent(node)) if is_model else (), info.tools or (), info.model)
         self.events.append(request)
-        if is_model and branch.failed and facts.usage is None:
+        if is_model and node.failed and info.usage is None:
             return
-        said = turn.message or Message(role="assistant")
-        fields = vars(said) | {"tool_calls": turn.calls, "name": self._name(branch), "hosted": turn.before}
+        said = step.message or Message(role="assistant")
+        fields = vars(said) | {"tool_calls": step.calls, "name": self._name(node), "hosted": step.before}
         if is_model:
-            fields |= {"usage": facts.usage, "seconds": branch.seconds, "model": facts.model}
-            fields["finish_reason"] = said.finish_reason or facts.finish_reason
-        self.requests[turn] = request
+            fields |= {"usage": info.usage, "seconds": node.seconds, "model": info.model}
+            fields["finish_reason"] = said.finish_reason or info.finish_reason
+        self.requests[step] = request
         self.events.append(ModelReplied(request, Reply.model_validate(fields)))
 
-    def _begin(self, branch: Branch) -> None:
-        facts = branch.facts
-        if facts.kind == TOOL:
-            turn, position = self.claims.get(branch, (None, 0))
-            asked_by = (self.requests[turn], position) if turn else None
-            self.running[branch] = ToolCalled(call_of(facts), asked_by, not asked_by, self._name(branch))
-            self.events.append(self.running[branch])
+    def _start(self, node: SpanNode) -> None:
+        info = node.info
+        if info.kind == TOOL:
+            step, position = self.matches.get(node, (None, 0))
+            asked_by = (self.requests[step], position) if step else None
+            self.running[node] = ToolCalled(read_tool_call(info), asked_by, not asked_by, self._name(node))
+            self.events.append(self.running[node])
         else:
             # A chain's output may be the model's own words, which must not pass for something retrieved.
-            told = None if facts.kind == CHAIN or branch.children else facts.output
-            output = facts.error if told is None else as_text(told)
+            stated = None if info.kind == CHAIN or node.children else info.output
+            output = info.error if stated is None else as_text(stated)
             self.events.append(
-                Operation(name=branch.span.name, kind=facts.kind, output=output, seconds=branch.seconds)
+                Operation(name=node.span.name, kind=info.kind, output=output, seconds=node.seconds)
             )
 
-    def _finish_tools(self, now: int | None, at: Branch | None) -> None:
-        """Add the results of the tools that have ended, which leaves out a sub-agent's own caller."""
+    def _finish_tools(self, now: int | None, at: SpanNode | None) -> None:
+        """Add the results of the tools that have ended by `now`, except those that `at` runs inside."""
         ended = [tool for tool in self.running if now is None or tool.span.end <= now]
         for tool in sorted(ended, key=lambda tool: tool.span.end):
             if at is None or tool not in at.ancestors():
                 called = self.running.pop(tool)
-                if result := result_of(tool.facts):
+                if result := read_tool_result(tool.info):
                     self.events.append(ToolReturned(called, result.content, result.is_error, tool.seconds))
 
-    def _close(self) -> None:
-        """The answer is what the agent gave back, where its code made that out of the last reply."""
+    def _add_answer(self) -> None:
+        """Add the agent's output as the answer, where it differs from the last reply."""
         if not self.has_model_spans:
             return
-        last = self.turns[-1]
-        teller = next((branch for branch in self.outermost if branch in last.branch.ancestors()), None)
+        last = self.steps[-1]
+        agent = next((node for node in self.outermost if node in last.node.ancestors()), None)
         given = [
-            m.text for m in (_output(teller) if teller else ()) if m.role == "assistant" and m.text.strip()
+            m.text for m in (_output(agent) if agent else ()) if m.role == "assistant" and m.text.strip()
         ]
-        said = [turn.message.text for turn in self.turns if turn.message and turn.message.text.strip()]
+        said = [step.message.text for step in self.steps if step.message and step.message.text.strip()]
         if given and (not said or given[-1].split() != said[-1].split()):
             self.events.append(AgentAnswered(given[-1]))
 
-    def _name(self, branch: Branch) -> str | None:
-        return _agent(branch) if self.several_agents else None
+    def _name(self, node: SpanNode) -> str | None:
+        return _agent(node) if self.several_agents else None
 
     def _measures(self, trace: Trace) -> dict[str, Any]:
-        roots = [branch for branch in self.branches if branch.parent is None]
-        acting = [branch.span for branch in self.branches if branch.facts.kind is not None]
-        acting = acting or [branch.span for branch in roots]
-        replied = [turn for turn in self.turns if not turn.branch.failed]
-        replies_seen = self.has_model_spans and bool(replied) and all(turn.message for turn in replied)
+        roots = [node for node in self.nodes if node.parent is None]
+        acting = [node.span for node in self.nodes if node.info.kind is not None]
+        acting = acting or [node.span for node in roots]
+        replied = [step for step in self.steps if not step.node.failed]
+        replies_seen = self.has_model_spans and bool(replied) and all(step.message for step in replied)
         calls_seen = replies_seen or bool(self.tools) or (not self.has_model_spans and bool(trace.calls))
         return {
             "tools": (*trace.tools, *self._undefined_tools(trace)) if trace.tools else None,
@@ -164,51 +160,51 @@ class _Run:
         }
 
     def _undefined_tools(self, trace: Trace) -> list[dict[str, Any]]:
-        """Where a reply's own tool list was not captured, what it called cannot be said to be invented."""
-        called = (call for turn in self.turns if not turn.branch.facts.tools for call in turn.calls)
+        """The tools called by replies whose tool list was not captured, which must not count as invented."""
+        called = (call for step in self.steps if not step.node.info.tools for call in step.calls)
         names = dict.fromkeys(call.function.name for call in called)
         return [{"name": name} for name in names if name not in (trace.tool_definitions or ())]
 
     def _ending(self) -> TrialEnded:
         if self.has_model_spans:
-            last = self.turns[-1]
-            if last.branch.failed:
-                return TrialEnded(Ending.ERROR, last.branch.facts.error or "")
-            if "length" in (last.branch.facts.finish_reason, last.message and last.message.finish_reason):
+            last = self.steps[-1]
+            if last.node.failed:
+                return TrialEnded(Ending.ERROR, last.node.info.error or "")
+            if "length" in (last.node.info.finish_reason, last.message and last.message.finish_reason):
                 return TrialEnded(Ending.MAX_TOKENS)
         agents = [
-            b for b in self.branches if b.facts.kind in (AGENT, CHAIN) and not b.nearest(AGENT, CHAIN, TOOL)
+            n for n in self.nodes if n.info.kind in (AGENT, CHAIN) and not n.nearest(AGENT, CHAIN, TOOL)
         ]
-        if agents and agents[-1].facts.error:
-            return TrialEnded(Ending.CRASH, agents[-1].facts.error)
+        if agents and agents[-1].info.error:
+            return TrialEnded(Ending.CRASH, agents[-1].info.error)
         return TrialEnded(Ending.COMPLETED)
 
 
-def _tells(branch: Branch) -> bool:
-    facts = branch.facts
-    has_content = facts.prompt or facts.replies or facts.input is not None or facts.output is not None
-    return facts.kind in (AGENT, CHAIN) and bool(has_content)
+def _has_content(node: SpanNode) -> bool:
+    info = node.info
+    has_content = info.prompt or info.replies or info.input is not None or info.output is not None
+    return info.kind in (AGENT, CHAIN) and bool(has_content)
 
 
-def _encloses(branch: Branch) -> bool:
-    return branch.facts.kind == TOOL or _tells(branch)
+def _encloses(node: SpanNode) -> bool:
+    return node.info.kind == TOOL or _has_content(node)
 
 
-def _output(teller: Branch) -> list[Message]:
+def _output(agent: SpanNode) -> list[Message]:
     """What an agent added to the conversation, which its output may repeat from the start."""
-    messages = teller.facts.replies or answer_in(teller.facts.output)
+    messages = agent.info.replies or read_answer(agent.info.output)
     asked_at = max((index for index, message in enumerate(messages) if message.role == "user"), default=-1)
     added = messages[asked_at + 1 :]
     return [m for m in added if m.role != "system" and (m.text or m.tool_calls or m.reasoning)]
 
 
-def _sent(branch: Branch) -> list[Message]:
-    system, prompt = branch.facts.system or [], branch.facts.prompt or []
+def _sent(node: SpanNode) -> list[Message]:
+    system, prompt = node.info.system or [], node.info.prompt or []
     return prompt if any(message.role == "system" for message in prompt) else [*system, *prompt]
 
 
-def _agent(branch: Branch) -> str | None:
-    agent = branch if branch.facts.kind == AGENT else branch.nearest(AGENT)
+def _agent(node: SpanNode) -> str | None:
+    agent = node if node.info.kind == AGENT else node.nearest(AGENT)
     if agent is None:
-        return branch.facts.agent
-    return agent.facts.agent or agent.span.name.removeprefix("invoke_agent ")
+        return node.info.agent
+    return agent.info.agent or agent.span.name.removeprefix("invoke_agent ")

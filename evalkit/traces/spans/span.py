@@ -1,11 +1,13 @@
-"""A span, whichever backend exported it."""
+"""A span, whichever backend exported it, and what it says about an agent's run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from evalkit.traces.shapes import decoded, first, objects
+from evalkit.core.message import Message
+from evalkit.core.usage import Usage
+from evalkit.traces.shapes import decoded, first, object_list
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # The present as a count of seconds, milliseconds and microseconds, and the nanoseconds in each.
@@ -23,9 +25,13 @@ _VALUES = (
     "usage_details",
 )
 
+MODEL, TOOL, AGENT, CHAIN = "model", "tool", "agent", "chain"
+# The kind of a span that only repeats another.
+REPEAT = "repeat"
+
 
 @dataclass(slots=True)
-class Event:
+class SpanEvent:
     name: str
     attributes: dict[str, Any]
     body: Any = None
@@ -42,7 +48,7 @@ class Span:
     start: int  # nanoseconds
     end: int
     attributes: dict[str, Any]
-    events: list[Event] = field(default_factory=list)
+    events: list[SpanEvent] = field(default_factory=list)
     # The status message, which may be empty, of a span that failed.
     status_error: str | None = None
     # What its record holds beyond the keys of its format.
@@ -54,12 +60,12 @@ class Span:
     def listed(self, prefix: str) -> list[Any]:
         """The list that attributes such as `prefix.0.role` and `prefix.1.role` spell out."""
         if isinstance(whole := decoded(self.attributes.get(prefix)), list):
-            return [_nested(item) if isinstance(item, dict) else item for item in whole]
+            return [_nest(item) if isinstance(item, dict) else item for item in whole]
         start = f"{prefix}."
         under = {
             key.removeprefix(start): value for key, value in self.attributes.items() if key.startswith(start)
         }
-        items = _nested({key: value for key, value in under.items() if key[:1].isdecimal()})
+        items = _nest({key: value for key, value in under.items() if key[:1].isdecimal()})
         return items if isinstance(items, list) else []
 
     @property
@@ -74,14 +80,16 @@ class Span:
         return str(self.status_error or next(raised, None) or kind or "error")
 
 
-def attribute_map(attributes: Any) -> dict[str, Any]:
+def read_attribute_map(attributes: Any) -> dict[str, Any]:
     """By dotted name, from a list of keys and typed values or from an object."""
     if isinstance(attributes := decoded(attributes), dict):
-        return _flat(attributes, "")
-    return {str(pair["key"]): typed_value(pair.get("value")) for pair in objects(attributes, "attributes")}
+        return _flatten(attributes, "")
+    return {
+        str(pair["key"]): unwrap_value(pair.get("value")) for pair in object_list(attributes, "attributes")
+    }
 
 
-def typed_value(value: Any) -> Any:
+def unwrap_value(value: Any) -> Any:
     """The value inside OTLP's wrapper, such as `{"intValue": "7"}`."""
     if not isinstance(value, dict):
         return value
@@ -89,9 +97,9 @@ def typed_value(value: Any) -> Any:
         return None
     kind, inner = next(iter(value.items()))
     if kind.startswith("array"):
-        return [typed_value(item) for item in inner.get("values", ())]
+        return [unwrap_value(item) for item in inner.get("values", ())]
     if kind.startswith("kvlist"):
-        return {pair["key"]: typed_value(pair.get("value")) for pair in inner.get("values", ())}
+        return {pair["key"]: unwrap_value(pair.get("value")) for pair in inner.get("values", ())}
     return int(inner) if kind.startswith("int") else inner
 
 
@@ -106,16 +114,16 @@ def nanoseconds(time: Any) -> int:
     return int(number * next((scale for low, high, scale in _UNITS if low <= number < high), 1))
 
 
-def _flat(attributes: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+def _flatten(attributes: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in attributes.items():
         if isinstance(value, dict) and "." not in key and not (prefix and key in _VALUES):
-            flat |= _flat(value, f"{prefix}{key}.")
+            flat |= _flatten(value, f"{prefix}{key}.")
         flat[prefix + key] = value
     return flat
 
 
-def _nested(flat: Mapping[str, Any]) -> Any:
+def _nest(flat: Mapping[str, Any]) -> Any:
     groups: dict[str, dict[str, Any]] = {}
     nested: dict[str, Any] = {}
     for key, value in flat.items():
@@ -124,7 +132,39 @@ def _nested(flat: Mapping[str, Any]) -> Any:
             groups.setdefault(head, {})[rest] = value
         else:
             nested[head] = value
-    nested |= {head: _nested(group) for head, group in groups.items()}
+    nested |= {head: _nest(group) for head, group in groups.items()}
     if nested and all(key.isdecimal() for key in nested):
         return [nested[key] for key in sorted(nested, key=int)]
     return nested
+
+
+@dataclass
+class SpanInfo:
+    """What a span says, in the same terms for every convention. None: not captured."""
+
+    # One of the four above, or the span's own word for an operation that is none of them.
+    kind: str | None = None
+    tool: str | None = None
+    agent: str | None = None
+    model: str | None = None
+    system: list[Message] | None = None
+    prompt: list[Message] | None = None
+    replies: list[Message] | None = None
+    tools: tuple[dict[str, Any], ...] | None = None
+    usage: Usage | None = None
+    finish_reason: str | None = None
+    response_id: str | None = None
+    call_id: str | None = None
+    # A tool's parameters in order, to name arguments that were passed by position.
+    parameters: list[str] | None = None
+    # As the span gives them, where they are not known to be messages.
+    input: Any = None
+    output: Any = None
+    error: str | None = None
+
+    def fill(self, other: "SpanInfo") -> None:
+        """Take the fields that this one lacks from another reading of the same operation."""
+        known = vars(self)
+        for name, value in vars(other).items():
+            if value is not None and known[name] in (None, [], ()):
+                known[name] = value

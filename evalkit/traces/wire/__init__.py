@@ -1,12 +1,12 @@
-"""Requests and replies of the model APIs, streamed or not."""
+"""Recognises the model APIs, and reads their requests and replies, streamed or not."""
 
 import json
 import re
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple
 
-from evalkit.core.message import Message
 from evalkit.core.words import shorten
-from evalkit.traces.events import Request
+from evalkit.traces.events import Reply, Request
 from evalkit.traces.messages import MessageReader, read_messages
 from evalkit.traces.shapes import BadReply, Misshapen, dig, expecting_shape
 from evalkit.traces.wire import anthropic, bedrock, chat, gemini, responses
@@ -15,31 +15,36 @@ from evalkit.traces.wire.replies import ReportedError
 
 Protocol = Literal["chat", "responses", "anthropic", "gemini", "bedrock"]
 
-_PATHS: dict[str, Protocol] = {
-    "/chat/completions": "chat",
-    "/responses": "responses",
-    "/messages": "anthropic",
-    "(:|%3A)(streamG|g)enerateContent": "gemini",
-    "/model/.+/converse(-stream)?": "bedrock",
+
+class _Api(NamedTuple):
+    # A pattern for the end of the URL's path.
+    path: str
+    read_request: Callable[[dict[str, Any], MessageReader], Request]
+    read_reply: Callable[[dict[str, Any]], Reply]
+    # Makes one body of a stream's events. None for those in `JOINED_STREAMS`.
+    assemble: Callable[[Iterable[dict[str, Any]]], dict[str, Any]] | None = None
+
+
+_APIS: dict[Protocol, _Api] = {
+    "chat": _Api("/chat/completions$", chat.request, chat.reply, chat.assemble),
+    "responses": _Api("/responses$", responses.request, responses.reply, responses.assemble),
+    "anthropic": _Api("/messages$", anthropic.request, anthropic.reply, anthropic.assemble),
+    "gemini": _Api("(:|%3A)(streamG|g)enerateContent$", gemini.request, gemini.reply),
+    "bedrock": _Api("/model/.+/converse(-stream)?$", bedrock.request, bedrock.reply),
 }
-_REQUESTS = {"chat": chat.request, "responses": responses.request, "anthropic": anthropic.request}
-_REPLIES = {"chat": chat.reply, "responses": responses.reply, "anthropic": anthropic.reply}
-_REQUESTS |= {"gemini": gemini.request, "bedrock": bedrock.request}
-_REPLIES |= {"gemini": gemini.reply, "bedrock": bedrock.reply}
 # Gemini's and Bedrock's streams are joined into one JSON body before they are read or recorded.
 JOINED_STREAMS = {"gemini": gemini, "bedrock": bedrock}
-_STREAMS = {"chat": chat.assemble, "responses": responses.assemble, "anthropic": anthropic.assemble}
 
 
 def protocol_of(url_path: str) -> Protocol | None:
     path = "/" + url_path.partition("?")[0].strip("/")
     if "/threads/" in path:  # the Assistants API has a /messages of its own
         return None
-    return next((protocol for end, protocol in _PATHS.items() if re.search(f"{end}$", path)), None)
+    return next((protocol for protocol, api in _APIS.items() if re.search(api.path, path)), None)
 
 
 def protocol_of_reply(body: Any) -> Protocol | None:
-    """Told by the body's shape, for logs that do not keep the URL."""
+    """Tell the API by the body's shape, for logs that do not keep the URL."""
     if isinstance(body, str):
         marks: dict[Protocol, str] = {
             "anthropic": '"message_start"',
@@ -57,33 +62,33 @@ def protocol_of_reply(body: Any) -> Protocol | None:
 def read_request(protocol: Protocol, body: dict[str, Any], read: MessageReader = read_messages) -> Request:
     """Raises ValueError for a body that is not a request in this protocol."""
     with expecting_shape():
-        return _REQUESTS[protocol](body, read)
+        return _APIS[protocol].read_request(body, read)
 
 
-def read_reply(protocol: Protocol, body: bytes | dict[str, Any]) -> Message:
+def read_reply(protocol: Protocol, body: bytes | dict[str, Any]) -> Reply:
     """The reply in a JSON body or a whole event stream."""
     try:
         with expecting_shape():
-            return _REPLIES[protocol](
-                _unless_error(body) if isinstance(body, dict) else _parse(protocol, body)
+            return _APIS[protocol].read_reply(
+                _raise_if_error(body) if isinstance(body, dict) else _parse(protocol, body)
             )
     except Misshapen as error:
         raise BadReply(f"the model's reply cannot be read: {error}") from error
 
 
 def _parse(protocol: Protocol, body: bytes) -> dict[str, Any]:
-    text = body.decode("utf-8-sig", "replace").lstrip()
+    text = body.decode(errors="replace").removeprefix("\ufeff").lstrip()
     if text.startswith("{"):
-        return _unless_error(json.loads(text))
-    if protocol in JOINED_STREAMS:
-        return _unless_error(JOINED_STREAMS[protocol].join_stream(body))
+        return _raise_if_error(json.loads(text))
+    if (assemble := _APIS[protocol].assemble) is None:
+        return _raise_if_error(JOINED_STREAMS[protocol].join_stream(body))
     if not text.startswith(("data:", "event:", "id:", "retry:", ":")):
         raise BadReply(f"the model's reply is neither JSON nor an event stream: {shorten(text)!r}")
-    events = (_unless_error(json.loads(data)) for _, data in read_events(text) if data.strip())
-    return _unless_error(_STREAMS[protocol](events))
+    events = (_raise_if_error(json.loads(data)) for _, data in read_events(text) if data.strip())
+    return _raise_if_error(assemble(events))
 
 
-def _unless_error(body: dict[str, Any]) -> dict[str, Any]:
+def _raise_if_error(body: dict[str, Any]) -> dict[str, Any]:
     if error := body.get("error") or ("error" in (body.get("type"), body.get("object")) and body):
         raise ReportedError(error)
     return body

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from evalkit.traces.calls import read_tools
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.messages import MessageReader, read_message, system_messages
 from evalkit.traces.shapes import BadReply
-from evalkit.traces.tools import read_tools
 from evalkit.traces.usage import anthropic_usage
-from evalkit.traces.wire.replies import CUT_OFF, reply_of
+from evalkit.traces.wire.replies import CUT_OFF, build_reply
 
 # The key of a delta, and the key of the block that it extends.
 _DELTAS = {"text": "text", "thinking": "thinking", "partial_json": "input"}
@@ -22,11 +22,11 @@ def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
 
 def reply(body: dict[str, Any]) -> Reply:
     messages = read_message({"role": "assistant", "content": body["content"]})
-    return reply_of(messages, body, body.get("stop_reason"), anthropic_usage)
+    return build_reply(messages, body, body.get("stop_reason"), anthropic_usage)
 
 
 def assemble(events: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """The body that the stream stands for. Arguments stay as written, so a cut-off call looks it."""
+    """Join a stream's events into one body. Arguments stay as written, so a cut-off call is malformed."""
     body: dict[str, Any] = {}
     usage: dict[str, Any] = {}
     blocks: dict[int, dict[str, Any]] = {}

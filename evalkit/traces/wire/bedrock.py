@@ -1,17 +1,20 @@
-"""Amazon Bedrock's Converse. Its model is in the URL, so the caller puts that into the request's body."""
+"""Amazon Bedrock's Converse, and its binary event stream. The caller copies the URL's model into the body."""
 
+import json
+import struct
+from collections.abc import Iterator
 from typing import Any
+from zlib import crc32
 
 from evalkit.core.unread import Unread
 from evalkit.core.usage import Usage
+from evalkit.traces.calls import read_tools
 from evalkit.traces.events import Reply, Request
-from evalkit.traces.items import with_unread
 from evalkit.traces.messages import MessageReader, read_message, system_messages
-from evalkit.traces.shapes import BadReply, dig, first, objects
-from evalkit.traces.tools import read_tools
+from evalkit.traces.parts import attach_unread
+from evalkit.traces.shapes import BadReply, dig, first, object_list
 from evalkit.traces.usage import anthropic_usage
-from evalkit.traces.wire.aws_events import CONTENT_TYPE, read_frames, write_frame
-from evalkit.traces.wire.replies import CUT_OFF, reply_of
+from evalkit.traces.wire.replies import CUT_OFF, build_reply
 
 _FILTERED = ("guardrail_intervened", "content_filtered")
 # The counts mean what Anthropic's do.
@@ -22,14 +25,22 @@ _COUNTS = {
     "cache_creation_input_tokens": "cacheWriteInputTokens",
 }
 
+CONTENT_TYPE = "application/vnd.amazon.eventstream"
+
+# The frame's length, its headers' length, and the checksum of those two.
+_PRELUDE = struct.Struct(">III")
+_TEXT = 7
+# The sizes of header values by their type. The others begin with their own size.
+_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
+
 
 def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
-    system = system_messages(_without_cache_points(body.get("system")))
+    system = system_messages(_drop_cache_points(body.get("system")))
     turns = [
-        turn | {"content": _without_cache_points(turn["content"])}
-        for turn in objects(body.get("messages"), "messages")
+        turn | {"content": _drop_cache_points(turn["content"])}
+        for turn in object_list(body.get("messages"), "messages")
     ]
-    tools = [tool.get("systemTool", tool) for tool in _without_cache_points(dig(body, "toolConfig", "tools"))]
+    tools = [tool.get("systemTool", tool) for tool in _drop_cache_points(dig(body, "toolConfig", "tools"))]
     return Request((*system, *read_messages(turns)), read_tools(tools), body.get("model"))
 
 
@@ -38,7 +49,7 @@ def reply(body: dict[str, Any]) -> Reply:
     reason = "content_filter" if body.get("stopReason") in _FILTERED else body.get("stopReason")
     messages = read_message({"role": "assistant", "parts": body["output"]["message"]["content"]})
     lost = [Unread(place=f"the stop reason `{reason}`")] if reason == "malformed_tool_use" else []
-    return reply_of(with_unread(messages, lost), {"usage": body.get("usage")}, reason, _usage)
+    return build_reply(attach_unread(messages, lost), {"usage": body.get("usage")}, reason, _usage)
 
 
 def join_stream(stream: bytes) -> dict[str, Any]:
@@ -74,7 +85,7 @@ def _extend(delta: Any, more: Any) -> bool:
 
 
 def _assemble(events: list[dict[str, Any]]) -> dict[str, Any]:
-    """The body that the stream stands for. Arguments stay as written, so a cut-off call looks it."""
+    """Join a stream's events into one body. Arguments stay as written, so a cut-off call is malformed."""
     body: dict[str, Any] = {}
     blocks: dict[int, dict[str, Any]] = {}
     for event in events:
@@ -98,9 +109,49 @@ def _merge(block: dict[str, Any], delta: dict[str, Any]) -> None:
             block[key] = block.get(key, "") + piece if key in ("text", "input") else piece
 
 
-def _without_cache_points(blocks: Any) -> list[dict[str, Any]]:
-    return [block for block in objects(blocks, "content blocks") if "cachePoint" not in block]
+def _drop_cache_points(blocks: Any) -> list[dict[str, Any]]:
+    return [block for block in object_list(blocks, "content blocks") if "cachePoint" not in block]
 
 
 def _usage(counts: dict[str, Any]) -> Usage | None:
     return anthropic_usage({name: counts.get(key) for name, key in _COUNTS.items()})
+
+
+def read_frames(stream: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each event's name and payload, up to a frame that is cut off or damaged. Any exception is `error`."""
+    start = 0
+    while start + _PRELUDE.size <= len(stream):
+        size, headers_size, _ = _PRELUDE.unpack_from(stream, start)
+        frame = stream[start : start + size]
+        if size <= _PRELUDE.size or frame != _add_checksum(frame[:-4]):
+            return
+        payload_at = _PRELUDE.size + headers_size
+        headers = dict(_read_headers(frame[_PRELUDE.size : payload_at]))
+        payload = json.loads(frame[payload_at:-4] or b"{}")
+        yield (headers[":event-type"], payload) if ":event-type" in headers else ("error", headers | payload)
+        start += size
+
+
+def write_frame(name: str, payload: dict[str, Any]) -> bytes:
+    fields = {":event-type": name, ":content-type": "application/json", ":message-type": "event"}
+    headers = b"".join(
+        bytes([len(key)]) + key.encode() + struct.pack(">BH", _TEXT, len(value.encode())) + value.encode()
+        for key, value in fields.items()
+    )
+    rest = headers + json.dumps(payload).encode()
+    return _add_checksum(
+        _add_checksum(struct.pack(">II", _PRELUDE.size + len(rest) + 4, len(headers))) + rest
+    )
+
+
+def _read_headers(data: bytes) -> Iterator[tuple[str, str]]:
+    while data:
+        name, kind, data = data[1 : 1 + data[0]], data[1 + data[0]], data[2 + data[0] :]
+        size, data = (_SIZES[kind], data) if kind in _SIZES else (int.from_bytes(data[:2]), data[2:])
+        if kind == _TEXT:
+            yield name.decode(), data[:size].decode()
+        data = data[size:]
+
+
+def _add_checksum(data: bytes) -> bytes:
+    return data + crc32(data).to_bytes(4)

@@ -5,15 +5,13 @@ from typing import Any
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.unread import Unread, unread_keys, unread_values
-from evalkit.traces.calls import Made
+from evalkit.traces.calls import ParsedCall, read_tools
 from evalkit.traces.events import Reply, Request
-from evalkit.traces.items import with_unread
 from evalkit.traces.messages import MessageReader, read_message
-from evalkit.traces.parts import read_parts
-from evalkit.traces.shapes import BadReply, decoded, dig, first, objects
-from evalkit.traces.tools import read_tools
+from evalkit.traces.parts import attach_unread, read_parts
+from evalkit.traces.shapes import BadReply, decoded, dig, first, object_list
 from evalkit.traces.usage import openai_usage
-from evalkit.traces.wire.replies import CUT_OFF, reply_of
+from evalkit.traces.wire.replies import CUT_OFF, build_reply
 
 _LATER_CHOICE = "a later one of the reply's `choices`"
 _CHUNK_KEYS = ("id", "object", "created", "model", "system_fingerprint", "service_tier", "choices", "usage")
@@ -26,18 +24,18 @@ def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
 
 
 def reply(body: dict[str, Any]) -> Reply:
-    if not (choices := objects(body.get("choices"), "choices")):
+    if not (choices := object_list(body.get("choices"), "choices")):
         raise BadReply("the model's reply has no choices")
     messages = read_message(choices[0]["message"] | {"role": "assistant"})
     unread = unread_keys(choices[0], ("message", "text", "finish_reason"))
     # Some gateways put the text in one choice and the calls in the next. Samples of one call are harmless.
     for choice in choices[1:]:
         unread += (Unread(place=each.place, tool=each.tool) for each in unread_values(_LATER_CHOICE, choice))
-    return reply_of(with_unread(messages, unread), body, choices[0].get("finish_reason"), openai_usage)
+    return build_reply(attach_unread(messages, unread), body, choices[0].get("finish_reason"), openai_usage)
 
 
 def assemble(chunks: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """The body that the stream stands for."""
+    """Join a stream's events into the body that the same call gives without streaming."""
     body: dict[str, Any] = {}
     message = _StreamedMessage()
     reason = None
@@ -45,7 +43,7 @@ def assemble(chunks: Iterable[dict[str, Any]]) -> dict[str, Any]:
         # Some servers send usage in every chunk, as a running total.
         body |= {key: chunk[key] for key in ("id", "model", "usage") if chunk.get(key)}
         message.unread += unread_keys(chunk, _CHUNK_KEYS)
-        for choice in objects(chunk.get("choices"), "choices"):
+        for choice in object_list(chunk.get("choices"), "choices"):
             if not choice.get("index"):
                 message.unread += unread_keys(choice, ("delta", "finish_reason", "logprobs"))
                 message.add(choice.get("delta") or {})
@@ -88,7 +86,7 @@ class _StreamedMessage:
         self.calls: list[_StreamedCall] = []
         self.at_index: dict[Any, _StreamedCall] = {}
         # Calls that came whole, as parts.
-        self.other_calls: list[Made] = []
+        self.other_calls: list[ParsedCall] = []
         self.unread: list[Unread] = []
 
     def add(self, delta: dict[str, Any]) -> None:
@@ -101,7 +99,7 @@ class _StreamedMessage:
         for key, pieces in self.texts.items():
             if piece := delta.get(key) or delta.get(f"{key}_content"):
                 pieces.append(piece)
-        if calls := objects(delta.get("tool_calls"), "tool_calls"):
+        if calls := object_list(delta.get("tool_calls"), "tool_calls"):
             for call in calls:
                 self._add_call(call)
         elif function := delta.get("function_call"):
@@ -131,6 +129,6 @@ class _StreamedMessage:
         texts = {key: "".join(pieces) for key, pieces in self.texts.items() if pieces}
         calls = [
             *(call.whole() for call in self.calls),
-            *(made.call.model_dump() for made in self.other_calls),
+            *(parsed.call.model_dump() for parsed in self.other_calls),
         ]
         return texts | {"tool_calls": calls, "unread": self.unread}

@@ -6,14 +6,14 @@ from typing import Any
 from evalkit.core.jsontext import to_json
 from evalkit.core.unread import Unread, unread_keys, unread_values
 from evalkit.core.usage import Usage
+from evalkit.traces.calls import read_tools
 from evalkit.traces.events import Reply, Request
-from evalkit.traces.items import with_unread
 from evalkit.traces.messages import MessageReader, read_message, system_messages
-from evalkit.traces.shapes import BadReply, dig, first, objects
-from evalkit.traces.tools import read_tools
+from evalkit.traces.parts import attach_unread
+from evalkit.traces.shapes import BadReply, dig, first, object_list
 from evalkit.traces.usage import gemini_usage
 from evalkit.traces.wire.event_stream import read_events
-from evalkit.traces.wire.replies import CUT_OFF, reply_of
+from evalkit.traces.wire.replies import CUT_OFF, build_reply
 
 _FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
 # The model tried to call a tool, and the reply does not hold the call.
@@ -24,13 +24,13 @@ _HOSTED = {"groundingMetadata": "googleSearch", "urlContextMetadata": "urlContex
 
 def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
     system = system_messages(first(body, "systemInstruction", "system_instruction"))
-    turns = [_message(content, content.get("role") or "user") for content in _listed(body["contents"])]
-    tools = [tool for group in _listed(body.get("tools")) for tool in _tools(group)]
+    turns = [_message(content, content.get("role") or "user") for content in _as_list(body["contents"])]
+    tools = [tool for group in _as_list(body.get("tools")) for tool in _tools(group)]
     return Request((*system, *read_messages(turns)), read_tools(tools), body.get("model"))
 
 
 def reply(body: dict[str, Any]) -> Reply:
-    candidate, *others = objects(body.get("candidates"), "candidates") or [{}]
+    candidate, *others = object_list(body.get("candidates"), "candidates") or [{}]
     reason = candidate.get("finishReason")
     if reason in _FILTERED or dig(body, "promptFeedback", "blockReason"):
         reason = "content_filter"
@@ -46,27 +46,27 @@ def reply(body: dict[str, Any]) -> Reply:
     )
     if reason in _LOST_CALL:
         unread.append(Unread(place=f"the finish reason `{reason}`"))
-    facts = {
+    fields = {
         "id": body.get("responseId"),
         "model": body.get("modelVersion"),
         "usage": body.get("usageMetadata"),
     }
-    return reply_of(with_unread(messages, unread), facts, reason, _usage)
+    return build_reply(attach_unread(messages, unread), fields, reason, _usage)
 
 
 def join_stream(stream: bytes) -> dict[str, Any]:
     """The one body that a stream's chunks add up to. They come as events, or as a JSON list."""
     text = stream.decode("utf-8-sig", "replace").lstrip()
     is_json = text.startswith(("[", "{"))
-    chunks = _listed(json.loads(text)) if is_json else [json.loads(data) for _, data in read_events(text)]
+    chunks = _as_list(json.loads(text)) if is_json else [json.loads(data) for _, data in read_events(text)]
     body: dict[str, Any] = {}
     candidates: dict[int, dict[str, Any]] = {}
     for chunk in chunks:
         body |= chunk
-        for piece in objects(chunk.get("candidates"), "candidates"):
+        for piece in object_list(chunk.get("candidates"), "candidates"):
             whole = candidates.setdefault(piece.get("index", 0), {"content": {"role": "model", "parts": []}})
             whole |= {key: value for key, value in piece.items() if key != "content" and value is not None}
-            for part in _listed(dig(piece, "content", "parts")):
+            for part in _as_list(dig(piece, "content", "parts")):
                 _add_part(whole["content"]["parts"], part)
     is_refused = "error" in body or dig(body, "promptFeedback", "blockReason")
     if not (is_refused or any(each.get("finishReason") for each in candidates.values())):
@@ -94,7 +94,7 @@ def _message(content: dict[str, Any], role: str) -> dict[str, Any]:
     """A call without arguments leaves `args` out."""
     parts = [
         part | {key: {"args": {}} | part[key] for key in ("functionCall", "function_call") if part.get(key)}
-        for part in _listed(content.get("parts"))
+        for part in _as_list(content.get("parts"))
     ]
     return {"role": role, "parts": parts}
 
@@ -102,7 +102,7 @@ def _message(content: dict[str, Any], role: str) -> dict[str, Any]:
 def _tools(group: dict[str, Any]) -> list[dict[str, Any]]:
     keys = ("functionDeclarations", "function_declarations")
     functions = [
-        {"parameters": each.get("parametersJsonSchema")} | each for each in _listed(first(group, *keys))
+        {"parameters": each.get("parametersJsonSchema")} | each for each in _as_list(first(group, *keys))
     ]
     return functions + [
         {"name": name} for name, value in group.items() if name not in keys and value is not None
@@ -118,6 +118,6 @@ def _usage(counts: dict[str, Any]) -> Usage | None:
     return gemini_usage({"candidatesTokenCount": max(rest, 0)} | counts | {"promptTokenCount": inputs})
 
 
-def _listed(value: Any) -> list[dict[str, Any]]:
+def _as_list(value: Any) -> list[dict[str, Any]]:
     """Google's APIs take a single object wherever a list goes."""
-    return [value] if isinstance(value, dict) else objects(value, "a part of a Gemini call")
+    return [value] if isinstance(value, dict) else object_list(value, "a part of a Gemini call")

@@ -1,4 +1,4 @@
-"""What the three APIs' replies have in common."""
+"""What the model APIs' replies have in common: errors, usage and server-sent events."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +9,8 @@ from evalkit.core.trace import Operation
 from evalkit.core.unread import unread_keys
 from evalkit.core.usage import Usage
 from evalkit.core.words import shorten
-from evalkit.traces.assistant import finish_reason
 from evalkit.traces.events import Reply
+from evalkit.traces.messages import finish_reason
 from evalkit.traces.shapes import BadReply, Misshapen, dig, expecting_shape
 
 UsageReader = Callable[[dict[str, Any]], Usage | None]
@@ -37,8 +37,8 @@ class ReportedError(BadReply):
         super().__init__(f"the model's reply is an error: {self.said}")
 
 
-def _usage_if_sensible(count: UsageReader, usage: Any) -> Usage | None:
-    """Counts that make no sense are unknown, and do not spoil the reply."""
+def _read_usage(count: UsageReader, usage: Any) -> Usage | None:
+    """Counts that make no sense are unknown, and the rest of the reply stands."""
     try:
         with expecting_shape():
             return count(usage or {})
@@ -46,14 +46,14 @@ def _usage_if_sensible(count: UsageReader, usage: Any) -> Usage | None:
         return None
 
 
-def reply_of(
+def build_reply(
     messages: Sequence[Message],
     body: dict[str, Any],
     reason: Any,
     count: UsageReader,
     operations: Sequence[Operation] = (),
 ) -> Reply:
-    """The last of a body's messages is the reply; any before it are the provider's own tool calls."""
+    """The last of a body's messages is the reply. Any before it are the provider's own tool calls."""
     if reason in _ABANDONED + _UNFINISHED:
         raise BadReply(f"the provider did not finish the reply: {reason}")
     if not messages or messages[-1].role != "assistant":
@@ -62,7 +62,7 @@ def reply_of(
         "id": body.get("id"),
         "model": body.get("model") or None,
         "finish_reason": finish_reason(reason),
-        "usage": _usage_if_sensible(count, body.get("usage")),
+        "usage": _read_usage(count, body.get("usage")),
         "hosted": messages[:-1],
         "operations": operations,
         "unread": [*messages[-1].unread, *unread_keys(body, _BODY_KEYS)],

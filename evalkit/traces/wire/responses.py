@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from evalkit.traces.calls import read_tools
 from evalkit.traces.events import Reply, Request
-from evalkit.traces.items import read_items, with_unread
 from evalkit.traces.messages import MessageReader, system_messages
-from evalkit.traces.shapes import BadReply, dig, objects
-from evalkit.traces.tools import read_tools
+from evalkit.traces.parts import attach_unread, read_items
+from evalkit.traces.shapes import BadReply, dig, object_list
 from evalkit.traces.usage import openai_usage
-from evalkit.traces.wire.replies import CUT_OFF, reply_of
+from evalkit.traces.wire.replies import CUT_OFF, build_reply
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -24,15 +24,15 @@ def request(body: dict[str, Any], read_messages: MessageReader) -> Request:
 
 
 def reply(body: dict[str, Any]) -> Reply:
-    messages, unknown, unread = read_items(objects(body["output"], "output"))
+    messages, unknown, unread = read_items(object_list(body["output"], "output"))
     reason = dig(body, "incomplete_details", "reason") or body.get("status")
     if reason == "completed" and messages and messages[-1].tool_calls:
         reason = "tool_calls"
-    return reply_of(with_unread(messages, unread), body, reason, openai_usage, unknown)
+    return build_reply(attach_unread(messages, unread), body, reason, openai_usage, unknown)
 
 
 def assemble(events: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """The body that the stream stands for."""
+    """Join a stream's events into the body that the same call gives without streaming."""
     items = []
     for event in events:
         if event.get("type") == "response.output_item.done":

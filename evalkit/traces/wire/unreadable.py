@@ -5,7 +5,7 @@ from typing import Any
 
 # Each API's name, the end of its path, and the keys of a request, of which `a|b` needs either.
 # Other services have such paths too, so the body must be a model's as well.
-_APIS = [
+_UNREADABLE_APIS = [
     (name, re.compile(rf"({path})/?$"), [key.split("|") for key in keys.split()])
     for name, path, keys in (
         ("the legacy Completions API", r"/(deployments|engines)/[^/]+/completions|/v1/completions", "prompt"),
@@ -33,12 +33,12 @@ _APIS = [
 
 
 def may_be_unreadable(path: str) -> bool:
-    return any(pattern.search(path) for _, pattern, _ in _APIS)
+    return any(pattern.search(path) for _, pattern, _ in _UNREADABLE_APIS)
 
 
 def unreadable_api(path: str, body: dict[str, Any]) -> str | None:
     """The name of the API, if this request is a model call through one of them."""
-    for name, pattern, keys in _APIS:
+    for name, pattern, keys in _UNREADABLE_APIS:
         if pattern.search(path) and all(any(map(body.get, either)) for either in keys):
             return name
     return None

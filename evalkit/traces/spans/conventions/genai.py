@@ -1,16 +1,14 @@
-"""OpenTelemetry's GenAI attributes, under their present names and their earlier ones."""
+"""OpenTelemetry's GenAI convention: attributes under present and earlier names, and messages as events."""
 
 import ast
 from typing import Any
 
 from evalkit.core.message import Message
 from evalkit.core.usage import Usage
-from evalkit.traces.assistant import finish_reason
-from evalkit.traces.messages import read_messages, system_messages
-from evalkit.traces.shapes import decoded, dig, objects
-from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL, Facts
-from evalkit.traces.spans.payloads import definitions, is_cut_short
-from evalkit.traces.spans.span import Span
+from evalkit.traces.messages import finish_reason, read_messages, system_messages
+from evalkit.traces.shapes import decoded, dig, first, object_list
+from evalkit.traces.spans.payloads import is_cut_short, read_definitions
+from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, TOOL, Span, SpanEvent, SpanInfo
 from evalkit.traces.usage import span_usage
 
 _KINDS = {
@@ -24,8 +22,11 @@ _KINDS = {
 }
 _REPR_OF_CALL = "ResponseFunctionToolCall("
 
+_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_EVENT_KEYS = ("message", "id", "index", "name", "usage", "model", "request")
 
-def read(span: Span) -> Facts:
+
+def read_attributes(span: Span) -> SpanInfo:
     # Opt-in content may sit on an event, under the same names.
     for event in span.events:
         if event.name.startswith(("gen_ai.client.inference", "gen_ai.content.")):
@@ -37,7 +38,7 @@ def read(span: Span) -> Facts:
     sent, received = span.get("gen_ai.input.messages"), span.get("gen_ai.output.messages")
     if operation == "execute_tool" and isinstance(entries := decoded(sent), list):
         sent = [entry | {"role": "assistant"} for entry in entries]  # Strands has the tool make its own call
-    return Facts(
+    return SpanInfo(
         kind=None if operation is None else _KINDS.get(operation, str(operation)),
         tool=span.get("gen_ai.tool.name"),
         agent=span.get("gen_ai.agent.name"),
@@ -45,7 +46,7 @@ def read(span: Span) -> Facts:
         system=system_messages(decoded(span.get("gen_ai.system_instructions", "system_prompt"))),
         prompt=_messages(sent, "user") or _numbered(span, "gen_ai.prompt", "user"),
         replies=_messages(received, "assistant") or _numbered(span, "gen_ai.completion", "assistant"),
-        tools=definitions(span.get("gen_ai.tool.definitions") or span.listed("llm.request.functions")),
+        tools=read_definitions(span.get("gen_ai.tool.definitions") or span.listed("llm.request.functions")),
         usage=_usage(span),
         finish_reason=finish_reason(next(iter(reasons), None) if isinstance(reasons, list) else reasons),
         response_id=span.get("gen_ai.response.id"),
@@ -91,32 +92,32 @@ def _messages(value: Any, role: str) -> list[Message] | None:
         entries = {"content": entries}
     if not isinstance(entries, list | dict):
         return None
-    listed = objects(
+    listed = object_list(
         [decoded(entry) for entry in entries] if isinstance(entries, list) else [entries], "messages"
     )
-    return read_messages([_with_calls_restored({"role": role} | entry) for entry in listed])
+    return read_messages([_restore_calls({"role": role} | entry) for entry in listed])
 
 
 def _numbered(span: Span, prefix: str, role: str) -> list[Message] | None:
     """OpenLLMetry spells each message out, as `gen_ai.prompt.0.role` and so on."""
     if prefix in span.attributes:
         return None
-    entries = objects(span.listed(prefix), prefix)
-    return read_messages([with_parts_decoded(entry | {"role": _role(entry, role)}) for entry in entries])
+    entries = object_list(span.listed(prefix), prefix)
+    return read_messages([_decode_parts(entry | {"role": _role(entry, role)}) for entry in entries])
 
 
 def _role(entry: dict[str, Any], usual: str) -> Any:
     return usual if entry.get("role") in (None, "", "unknown") else entry["role"]
 
 
-def with_parts_decoded(message: dict[str, Any]) -> dict[str, Any]:
+def _decode_parts(message: dict[str, Any]) -> dict[str, Any]:
     """An attribute cannot hold a list of parts, so it holds their JSON."""
     content = decoded(message.get("content"))
     fields = {"content": content} if isinstance(content, list) else {}
     return message | fields | {"tool_calls": decoded(message.get("tool_calls")) or None}
 
 
-def _with_calls_restored(message: dict[str, Any]) -> dict[str, Any]:
+def _restore_calls(message: dict[str, Any]) -> dict[str, Any]:
     """One instrumentation of the OpenAI Agents SDK writes each call as text: its Python `repr`."""
     if not isinstance(parts := message.get("parts"), list):
         return message
@@ -132,3 +133,71 @@ def _call_in(text: Any) -> dict[str, Any] | None:
         return None
     stated = call.keywords if isinstance(call, ast.Call) else []
     return {str(item.arg): item.value.value for item in stated if isinstance(item.value, ast.Constant)}
+
+
+def read_events(span: Span) -> SpanInfo:
+    """Read messages sent as events: the earlier convention, and AWS's log bodies."""
+    prompt, replies = [], []
+    for event in (*span.events, *_listed_events(span)):
+        if event.name in _ROLES:
+            prompt.append(_message(_fields(event), _ROLES[event.name]))
+        elif event.name == "gen_ai.choice" and not (fields := _fields(event)).get("index"):
+            replies.append(_choice(fields))
+        elif isinstance(event.body, dict) and event.body.keys() & {"input", "output"}:
+            return _log_body(event.body)
+    return SpanInfo(prompt=read_messages(prompt), replies=read_messages(replies))
+
+
+def _listed_events(span: Span) -> list[SpanEvent]:
+    """Pydantic AI kept its events in one attribute."""
+    events = decoded(span.get("events"))
+    listed = [event for event in events if isinstance(event, dict)] if isinstance(events, list) else []
+    return [SpanEvent(str(event.get("event.name")), event) for event in listed]
+
+
+def _fields(event: SpanEvent) -> dict[str, Any]:
+    body = decoded(event.attributes.get("gen_ai.event.content", event.body))
+    return event.attributes | (body if isinstance(body, dict) else {} if body is None else {"content": body})
+
+
+def _message(fields: dict[str, Any], role: str) -> dict[str, Any]:
+    content = fields.get("content")
+    if isinstance(content, dict) and "parts" in content:  # Gemini's message inside OpenTelemetry's
+        return content | {"role": role}
+    known = {
+        "role": role,
+        "content": dig(content, "text", "value") or content,  # Azure wraps the text twice
+        "tool_calls": fields.get("tool_calls"),
+        "tool_call_id": first(fields, "tool_call_id", "id"),
+        "finish_reason": fields.get("finish_reason"),
+    }
+    others = {key: value for key, value in fields.items() if key not in _EVENT_KEYS and "." not in key}
+    return _decode_parts(others | known)
+
+
+def _choice(fields: dict[str, Any]) -> dict[str, Any]:
+    message = decoded(fields.get("message"))
+    if not (isinstance(message, dict) and message.keys() & {"role", "content", "tool_calls"}):
+        message = {"content": first(fields, "message", "content")}
+    return _message(fields | message, "assistant")
+
+
+def _log_body(body: dict[str, Any]) -> SpanInfo:
+    sent, received = (
+        [_unwrap(message) for message in object_list(dig(body, side, "messages"), "messages")]
+        for side in ("input", "output")
+    )
+    output = received[-1]["content"] if received else None
+    info = SpanInfo(input=sent[0]["content"] if len(sent) == 1 else sent or None, output=output)
+    # Such a record may come with no span to say what it is, and then LangChain's output tells.
+    if dig(decoded(output), "generations"):
+        info.kind = MODEL
+    elif dig(decoded(output), "type") == "tool":
+        info.kind, info.tool = TOOL, decoded(output).get("name")
+    return info
+
+
+def _unwrap(message: dict[str, Any]) -> dict[str, Any]:
+    content = message.get("content")
+    inner = first(content, "content", "message") if isinstance(content, dict) else None
+    return _decode_parts(message | {"content": content if inner is None else inner})

@@ -4,49 +4,47 @@ from typing import Any
 
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
-from evalkit.traces.assistant import finish_reason
-from evalkit.traces.messages import read_messages
+from evalkit.traces.messages import finish_reason, read_messages
 from evalkit.traces.shapes import decoded, dig
-from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL, Facts
-from evalkit.traces.spans.payloads import definitions
-from evalkit.traces.spans.span import Span
+from evalkit.traces.spans.payloads import read_definitions
+from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, TOOL, Span, SpanInfo
 from evalkit.traces.usage import span_usage
 
 _KINDS = {"llm": MODEL, "tool": TOOL, "agent": AGENT, "chain": CHAIN, "unknown": CHAIN, "prompt": CHAIN}
 _RESPELLED = ("contents", "function_call_name", "function_call_arguments_json")
 
 
-def read(span: Span) -> Facts:
-    facts = Facts(input=span.get("input.value"), output=span.get("output.value"))
+def read(span: Span) -> SpanInfo:
+    info = SpanInfo(input=span.get("input.value"), output=span.get("output.value"))
     if (stated := span.get("openinference.span.kind")) is None:
-        return facts
-    facts.kind = _KINDS.get(word := str(stated).lower(), word)
-    facts.model = span.get("llm.model_name")
-    facts.prompt = _messages(span, "llm.input_messages", "user")
-    facts.replies = _messages(span, "llm.output_messages", "assistant")
+        return info
+    info.kind = _KINDS.get(word := str(stated).lower(), word)
+    info.model = span.get("llm.model_name")
+    info.prompt = _messages(span, "llm.input_messages", "user")
+    info.replies = _messages(span, "llm.output_messages", "assistant")
     offered = [dig(tool, "tool", "json_schema") for tool in span.listed("llm.tools")]
-    facts.tools = definitions(offered or dig(decoded(span.get("llm.invocation_parameters")), "tools"))
-    facts.finish_reason = finish_reason(span.get("llm.finish_reason"))
-    facts.usage = span_usage(
+    info.tools = read_definitions(offered or dig(decoded(span.get("llm.invocation_parameters")), "tools"))
+    info.finish_reason = finish_reason(span.get("llm.finish_reason"))
+    info.usage = span_usage(
         *(span.get(f"llm.token_count.{name}") for name in ("prompt", "completion", "total")),
         cached_tokens=span.get("llm.token_count.prompt_details.cache_read"),
         cache_write_tokens=span.get("llm.token_count.prompt_details.cache_write"),
         reasoning_tokens=span.get("llm.token_count.completion_details.reasoning"),
         cost=span.get("llm.cost.total"),
     )
-    if facts.kind == AGENT:
-        facts.agent = span.get("agent.name", "gen_ai.agent.name", "graph.node.id")
-    elif facts.kind == TOOL:
-        facts.tool = span.get("tool.name", "tool_call.function.name")
-        facts.call_id = span.get("tool.id", "tool_call.id")
+    if info.kind == AGENT:
+        info.agent = span.get("agent.name", "gen_ai.agent.name", "graph.node.id")
+    elif info.kind == TOOL:
+        info.tool = span.get("tool.name", "tool_call.function.name")
+        info.call_id = span.get("tool.id", "tool_call.id")
         if isinstance(schema := decoded(span.get("tool.parameters")), dict):
-            facts.parameters = list(schema.get("properties", schema) if "type" in schema else schema)
-        if facts.tool is None and span.name.startswith("handoff"):
+            info.parameters = list(schema.get("properties", schema) if "type" in schema else schema)
+        if info.tool is None and span.name.startswith("handoff"):
             # It repeats the model's `transfer_to_…` call under another name.
-            facts.kind = "handoff"
+            info.kind = "handoff"
     if documents := span.listed("retrieval.documents"):
-        facts.output = "\n\n".join(as_text(dig(found, "document", "content") or "") for found in documents)
-    return facts
+        info.output = "\n\n".join(as_text(dig(found, "document", "content") or "") for found in documents)
+    return info
 
 
 def _messages(span: Span, prefix: str, role: str) -> list[Message]:

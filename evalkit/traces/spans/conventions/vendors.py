@@ -1,13 +1,13 @@
-"""Frameworks and backends that keep a span's whole input and output under names of their own."""
+"""Frameworks and backends that have attribute names of their own."""
 
 from typing import Any
 
 from evalkit.core.usage import Usage
-from evalkit.traces.shapes import decoded, dig, unquoted
-from evalkit.traces.spans.facts import AGENT, CHAIN, MODEL, TOOL, Facts
-from evalkit.traces.spans.payloads import reply_facts
-from evalkit.traces.spans.span import Span
-from evalkit.traces.usage import any_usage, counted
+from evalkit.traces.messages import finish_reason, read_message
+from evalkit.traces.shapes import decoded, dig, unquote
+from evalkit.traces.spans.payloads import is_cut_short, read_definitions, read_model_output
+from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, TOOL, Span, SpanInfo
+from evalkit.traces.usage import any_usage, make_usage, span_usage
 
 _KINDS = {
     **dict.fromkeys(("generation", "llm", "chat_model"), MODEL),
@@ -17,73 +17,76 @@ _KINDS = {
 }
 
 
-def google_adk(span: Span) -> Facts:
+def google_adk(span: Span) -> SpanInfo:
     def get(name: str) -> Any:
         return span.get(f"gcp.vertex.agent.{name}")
 
     if (arguments := get("tool_call_args")) is not None:
         if "(merged" in span.name:
-            return Facts(kind=CHAIN)  # it repeats the parallel calls before it
+            return SpanInfo(kind=CHAIN)  # it repeats the parallel calls before it
         # With content capture off, every one of these attributes is "{}".
         if (result := get("tool_response")) == "{}":
-            return Facts(kind=TOOL)
-        return Facts(kind=TOOL, input=arguments, output=result)
+            return SpanInfo(kind=TOOL)
+        return SpanInfo(kind=TOOL, input=arguments, output=result)
     if (request := get("llm_request")) is None:
-        return Facts()
-    return Facts(
-        kind=MODEL, input=request, output=get("llm_response"), usage=reply_facts(get("llm_response")).usage
+        return SpanInfo()
+    return SpanInfo(
+        kind=MODEL,
+        input=request,
+        output=get("llm_response"),
+        usage=read_model_output(get("llm_response")).usage,
     )
 
 
-def traceloop(span: Span) -> Facts:
-    facts = _whole(span, "traceloop.span.kind", "traceloop.entity.input", "traceloop.entity.output")
+def traceloop(span: Span) -> SpanInfo:
+    info = _whole(span, "traceloop.span.kind", "traceloop.entity.input", "traceloop.entity.output")
     name = span.get("traceloop.entity.name")
-    facts.tool, facts.agent = (name if facts.kind == kind else None for kind in (TOOL, AGENT))
-    return facts
+    info.tool, info.agent = (name if info.kind == kind else None for kind in (TOOL, AGENT))
+    return info
 
 
-def langfuse(span: Span) -> Facts:
-    facts = _whole(span, *(f"langfuse.observation.{name}" for name in ("type", "input", "output")))
-    facts.fill(Facts(input=span.get("langfuse.trace.input"), output=span.get("langfuse.trace.output")))
-    facts.model = span.get("langfuse.observation.model.name")
-    facts.usage = _langfuse_usage(decoded(span.get("langfuse.observation.usage_details")))
-    return facts
+def langfuse(span: Span) -> SpanInfo:
+    info = _whole(span, *(f"langfuse.observation.{name}" for name in ("type", "input", "output")))
+    info.fill(SpanInfo(input=span.get("langfuse.trace.input"), output=span.get("langfuse.trace.output")))
+    info.model = span.get("langfuse.observation.model.name")
+    info.usage = _langfuse_usage(decoded(span.get("langfuse.observation.usage_details")))
+    return info
 
 
-def logfire(span: Span) -> Facts:
+def logfire(span: Span) -> SpanInfo:
     """Logfire's own instrumentation of the model SDKs, and Pydantic AI's names outside the conventions."""
     if (request := span.get("request_data")) is not None and dig(decoded(request), "model"):
-        return Facts(kind=MODEL, input=request, output=span.get("response_data"))
+        return SpanInfo(kind=MODEL, input=request, output=span.get("response_data"))
     if (answer := span.get("final_result")) is not None:
-        return Facts(kind=AGENT, agent=span.get("agent_name"), output=answer)
-    return Facts(input=span.get("tool_arguments"), output=span.get("tool_response"))
+        return SpanInfo(kind=AGENT, agent=span.get("agent_name"), output=answer)
+    return SpanInfo(input=span.get("tool_arguments"), output=span.get("tool_response"))
 
 
-def mlflow(span: Span) -> Facts:
+def mlflow(span: Span) -> SpanInfo:
     """MLflow writes every value as JSON, even text."""
     if (kind := span.get("mlflow.spanType")) is None:
-        return Facts()
-    return Facts(
-        kind=_kind(unquoted(kind)),
+        return SpanInfo()
+    return SpanInfo(
+        kind=_kind(unquote(kind)),
         input=span.get("mlflow.spanInputs"),
-        output=unquoted(span.get("mlflow.spanOutputs")),
+        output=unquote(span.get("mlflow.spanOutputs")),
         usage=any_usage(decoded(span.get("mlflow.chat.tokenUsage"))),
     )
 
 
-def mcp(span: Span) -> Facts:
+def mcp(span: Span) -> SpanInfo:
     """A request to an MCP server, whose span is named `tools/call TOOL`."""
     method, _, tool = span.name.partition(" ")
-    return Facts(kind=TOOL, tool=tool) if method == "tools/call" and tool else Facts()
+    return SpanInfo(kind=TOOL, tool=tool) if method == "tools/call" and tool else SpanInfo()
 
 
 def _kind(word: Any) -> str | None:
     return None if word is None else _KINDS.get(str(word).lower(), str(word).lower())
 
 
-def _whole(span: Span, kind: str, input: str, output: str) -> Facts:
-    return Facts(
-        kind=_kind(span.get(kind)), input=unquoted(span.get(input)), output=unquoted(span.get(output))
+def _whole(span: Span, kind: str, input: str, output: str) -> SpanInfo:
+    return SpanInfo(
+        kind=_kind(span.get(kind)), input=unquote(span.get(input)), output=unquote(span.get(output))
     )
 
 
@@ -97,7 +100,7 @@ def _langfuse_usage(usage: Any) -> Usage | None:
         return sum(n for n in fitting if isinstance(n, int))
 
     written = total("input", "cache_creation")
-    read = counted(
+    read = make_usage(
         total("input"),
         total("output"),
         cached_tokens=total("input", "cache") - written,
@@ -106,3 +109,45 @@ def _langfuse_usage(usage: Any) -> Usage | None:
     )
     # It reports zeros for an observation that has no usage.
     return read if read and read.total_tokens else None
+
+
+def vercel(span: Span) -> SpanInfo:
+    operation = str(span.get("ai.operationId") or span.name)
+    if not operation.startswith("ai."):
+        return SpanInfo()
+    if operation.startswith("ai.toolCall"):
+        return SpanInfo(
+            kind=TOOL,
+            tool=span.get("ai.toolCall.name") or span.name.partition(" ")[2] or None,
+            call_id=span.get("ai.toolCall.id"),
+            input=span.get("ai.toolCall.args", "ai.toolCall.input"),
+            output=unquote(span.get("ai.toolCall.result", "ai.toolCall.output")),
+        )
+    if not operation.startswith(("ai.generate", "ai.stream")):
+        return SpanInfo(kind=operation.removeprefix("ai."))
+
+    def response(name: str) -> Any:
+        return span.get(f"ai.response.{name}", f"ai.result.{name}")
+
+    def count(*names: str) -> Any:
+        return span.get(*(f"ai.usage.{name}" for name in names))
+
+    calls = response("toolCalls")
+    reply = {"role": "assistant", "content": response("text") or response("object")}
+    return SpanInfo(
+        kind=MODEL if operation.endswith((".doGenerate", ".doStream")) else AGENT,
+        agent=span.get("ai.telemetry.functionId"),
+        model=response("model") or span.get("ai.model.id"),
+        replies=None if is_cut_short(calls) else read_message(reply | {"tool_calls": decoded(calls)}),
+        tools=read_definitions(span.get("ai.prompt.tools")),
+        usage=span_usage(
+            count("inputTokens", "promptTokens"),
+            count("outputTokens", "completionTokens"),
+            count("totalTokens"),
+            cached_tokens=count("cachedInputTokens"),
+            reasoning_tokens=count("reasoningTokens"),
+        ),
+        finish_reason=finish_reason(response("finishReason")),
+        input=span.get("ai.prompt.messages", "ai.prompt"),
+        output=calls if is_cut_short(calls) else None,
+    )

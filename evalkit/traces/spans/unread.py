@@ -1,4 +1,4 @@
-"""What the spans hold that could be a call, beyond the replies and the tool spans that were read."""
+"""Finds what could be a tool call in spans, beyond the replies and tool spans that were read."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -6,11 +6,11 @@ from typing import Any
 
 from evalkit.core.unread import Unread, snake, unread_keys, unread_values
 from evalkit.core.words import shorten
-from evalkit.traces.spans.facts import AGENT, MODEL, REPEAT, TOOL
-from evalkit.traces.spans.tree import Branch
+from evalkit.traces.spans.span import AGENT, MODEL, REPEAT, TOOL
+from evalkit.traces.spans.tree import SpanNode
 
 # Attributes that the conventions read, and those about what a span was given.
-_ACCOUNTED_FOR = re.compile(
+_ALREADY_READ = re.compile(
     r"""(gen_ai\.(operation|usage|output\.messages|completion|tool\.definitions|system_instructions)
         |llm\.(output_messages|tools|invocation_parameters)|ai\.(response|result)\.(toolCalls|text|object)
         |output\.value|retrieval|events|logfire|smolagents|code|exception|http|db|aws|otel|traceloop\.association)(\.|$)
@@ -31,40 +31,40 @@ _NOT_A_CALL = re.compile(
 _READ_EVENTS = re.compile(r"gen_ai\.(choice|\w+\.message|content\.|client\.inference)|exception$")
 
 
-def unread_in_spans(branches: Sequence[Branch], offered: Container[str]) -> Iterator[Unread]:
-    """Most of it repeats a call that was read, and is dropped for that later."""
-    around_tools = {outer for branch in branches if _is_tool(branch) for outer in branch.ancestors()}
-    for branch in branches:
-        place = f"the span `{shorten(branch.span.name, 60)}`"
+def find_unread(nodes: Sequence[SpanNode], offered: Container[str]) -> Iterator[Unread]:
+    """Most of these repeat a call that was read, and `resolve_calls` drops those."""
+    around_tools = {outer for node in nodes if _is_tool(node) for outer in node.ancestors()}
+    for node in nodes:
+        place = f"the span `{shorten(node.span.name, 60)}`"
         # A tool's own work, and the spans that only lead to a tool's, are that tool's call.
-        is_of_a_tool = _is_tool(branch) or branch in around_tools or branch.nearest(TOOL)
-        for each in _in_attributes(branch):
+        is_of_a_tool = _is_tool(node) or node in around_tools or node.nearest(TOOL)
+        for each in _in_attributes(node):
             if each.tool or not is_of_a_tool:
                 yield each.model_copy(update={"place": f"{each.place} of {place}"})
-        if not _is_tool(branch):
-            yield from _in_replies(branch, place)
-        if branch.facts.kind not in (MODEL, AGENT, REPEAT) and not is_of_a_tool:
-            yield from _in_name(branch, place, offered)
+        if not _is_tool(node):
+            yield from _in_replies(node, place)
+        if node.info.kind not in (MODEL, AGENT, REPEAT) and not is_of_a_tool:
+            yield from _in_name(node, place, offered)
 
 
-def _is_tool(branch: Branch) -> bool:
-    return branch.facts.kind == TOOL or (branch.facts.kind == REPEAT and bool(branch.facts.tool))
+def _is_tool(node: SpanNode) -> bool:
+    return node.info.kind == TOOL or (node.info.kind == REPEAT and bool(node.info.tool))
 
 
-def _in_replies(branch: Branch, place: str) -> Iterator[Unread]:
-    for reply in branch.facts.replies or ():
+def _in_replies(node: SpanNode, place: str) -> Iterator[Unread]:
+    for reply in node.info.replies or ():
         yield from reply.unread
         for call in reply.tool_calls:
             yield Unread(place=place, tool=call.function.name, arguments=call.function.arguments)
-    if branch.facts.kind != MODEL or not any(reply.tool_calls for reply in branch.facts.replies or ()):
-        output = branch.facts.output
-        # Calls in plain text are the business of the replies that say them.
+    if node.info.kind != MODEL or not any(reply.tool_calls for reply in node.info.replies or ()):
+        output = node.info.output
+        # Calls in plain text are read from the replies that hold them.
         if not isinstance(output, str) or output.startswith(("{", "[")):
             yield from unread_values(f"the output of {place}", output)
 
 
-def _in_attributes(branch: Branch) -> Iterator[Unread]:
-    span, is_tool = branch.span, _is_tool(branch)
+def _in_attributes(node: SpanNode) -> Iterator[Unread]:
+    span, is_tool = node.span, _is_tool(node)
     yield from _in_fields(span.attributes, "attribute", is_tool)
     yield from _in_fields(span.other_keys, "key", is_tool)
     for event in () if is_tool else span.events:
@@ -80,7 +80,7 @@ def _in_fields(fields: dict[str, Any], what: str, is_tool: bool) -> Iterator[Unr
     # `x.tool` and `x.args` belong together.
     groups: dict[str, dict[str, Any]] = {}
     for key, value in _each_once(fields):
-        if not value or _ACCOUNTED_FOR.match(key) or (is_tool and _OF_THE_TOOL.search(key)):
+        if not value or _ALREADY_READ.match(key) or (is_tool and _OF_THE_TOOL.search(key)):
             continue
         if _HOLDS_DATA.search(key):
             yield from unread_values(f"the {what} `{shorten(key, 60)}`", value)
@@ -91,7 +91,7 @@ def _in_fields(fields: dict[str, Any], what: str, is_tool: bool) -> Iterator[Unr
 
 
 def _each_once(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Nested attributes stand both whole and by their dotted names. A convention's go by the dotted ones."""
+    """Yield nested attributes once: by their dotted names if they are a convention's, and else whole."""
     parents = {key.rpartition(".")[0] for key in fields}
     for key, value in fields.items():
         root = key.partition(".")[0]
@@ -100,11 +100,11 @@ def _each_once(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield key, value
 
 
-def _in_name(branch: Branch, place: str, offered: Container[str]) -> Iterator[Unread]:
+def _in_name(node: SpanNode, place: str, offered: Container[str]) -> Iterator[Unread]:
     """A span that no convention calls a tool's may be named as one."""
-    name = branch.span.name
+    name = node.span.name
     last_word = re.split(r"[\s.:/]+", name)[-1]
-    if last_word in offered or _says_tool(name) or _says_tool(branch.facts.kind or ""):
+    if last_word in offered or _says_tool(name) or _says_tool(node.info.kind or ""):
         yield Unread(place=place, tool=last_word)
 
 

@@ -1,11 +1,15 @@
-"""Spans as an SDK dumps them, with snake_case or camelCase keys: one by one, or as `{"spans": […]}`."""
+"""OpenTelemetry's spans as OTLP JSON, as Tempo exports them, and as the SDKs dump them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from evalkit.traces.formats.format import Format, has
-from evalkit.traces.shapes import decoded, dig, first, objects
-from evalkit.traces.spans import traces_of
-from evalkit.traces.spans.span import Event, Span, attribute_map, nanoseconds
+from evalkit.traces.shapes import decoded, dig, first, object_list
+from evalkit.traces.spans import build_traces
+from evalkit.traces.spans.span import Span, SpanEvent, nanoseconds, read_attribute_map, unwrap_value
+
+_SPANS = ("resourceSpans", "resource_spans", "batches")
+_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
 
 _CONTEXTS = ("context", "spanContext", "_spanContext")
 _SPAN_KEYS = {
@@ -17,7 +21,33 @@ _SPAN_KEYS = {
 _FAILED = ("2", "ERROR", "STATUS_CODE_ERROR", "STATUSCODE.ERROR")
 
 
-def read_span(span: dict[str, Any]) -> Span:
+def _is_export(record: Any) -> bool:
+    return has(record, *_SPANS, *_SCOPES, "resourceLogs") or has(dig(record, "trace"), *_SPANS)
+
+
+def _read_export(export: dict[str, Any]) -> Iterator[Span | SpanEvent]:
+    export = export["trace"] if has(export.get("trace"), *_SPANS) else export
+    for resource in (
+        [export] if has(export, *_SCOPES) else object_list(first(export, *_SPANS), "resourceSpans")
+    ):
+        for scope in object_list(first(resource, *_SCOPES), "scopeSpans"):
+            yield from map(_read_span, object_list(scope.get("spans"), "spans"))
+    # Many instrumentations send the messages as log records that point at their span.
+    for resource in object_list(export.get("resourceLogs"), "resourceLogs"):
+        for scope in object_list(resource.get("scopeLogs"), "scopeLogs"):
+            yield from map(_read_log_record, object_list(scope.get("logRecords"), "logRecords"))
+
+
+def _read_log_record(record: dict[str, Any]) -> SpanEvent:
+    attributes = read_attribute_map(record.get("attributes"))
+    name = str(record.get("eventName") or attributes.get("event.name"))
+    return SpanEvent(name, attributes, unwrap_value(record.get("body")), str(record.get("spanId")))
+
+
+OTLP = Format("OTLP JSON or a Tempo export", _is_export, _read_export, build_traces)
+
+
+def _read_span(span: dict[str, Any]) -> Span:
     ids = span | (first(span, *_CONTEXTS) or {})
     if (id := first(ids, "span_id", "spanId", "id")) is None:
         raise ValueError("a span has no id")
@@ -28,7 +58,7 @@ def read_span(span: dict[str, Any]) -> Span:
     status = first(span, "status", "status_code", "otel_status_code")
     status = status if isinstance(status, dict) else {"code": status, "message": span.get("status_message")}
     failed = str(first(status, "code", "status_code")).upper() in _FAILED
-    attributes = attribute_map(span.get("attributes"))
+    attributes = read_attribute_map(span.get("attributes"))
     if "span_kind" in span:  # Phoenix lifts this out of the attributes
         attributes.setdefault("openinference.span.kind", span["span_kind"])
     return Span(
@@ -39,7 +69,7 @@ def read_span(span: dict[str, Any]) -> Span:
         start=start,
         end=max(start, end),
         attributes=attributes,
-        events=[_event(event) for event in objects(first(span, "events", "span_events"), "events")],
+        events=[_read_event(event) for event in object_list(first(span, "events", "span_events"), "events")],
         status_error=str(first(status, "message", "description") or "") if failed else None,
         other_keys={key: value for key, value in span.items() if key not in _SPAN_KEYS},
     )
@@ -54,28 +84,28 @@ def _time(span: dict[str, Any], edge: str) -> int:
     return nanoseconds(time)
 
 
-def _event(event: dict[str, Any]) -> Event:
-    attributes = attribute_map(event.get("attributes"))
+def _read_event(event: dict[str, Any]) -> SpanEvent:
+    attributes = read_attribute_map(event.get("attributes"))
     name = first(event, "name", "event_name") or attributes.get("event.name")
-    return Event(str(name), attributes, decoded(event.get("body")))
+    return SpanEvent(str(name), attributes, decoded(event.get("body")))
 
 
-def _holds(record: Any) -> bool:
+def _is_dump(record: Any) -> bool:
     named = has(record, "span_id", "spanId") or any(
         has(dig(record, key), "span_id", "spanId") for key in _CONTEXTS
     )
     return named or has(record, "spans") or (has(record, "traceId") and has(record, "attributes"))
 
 
-def _read(record: dict[str, Any]) -> list[Span]:
+def _read_dump(record: dict[str, Any]) -> list[Span]:
     if "spans" not in record:
-        return [read_span(record)]
+        return [_read_span(record)]
     # The trace's id may stand once, beside the list.
     shared = {"traceId": first(record, "trace_id", "traceId")}
-    spans = [read_span(shared | span) for span in objects(record["spans"], "spans")]
+    spans = [_read_span(shared | span) for span in object_list(record["spans"], "spans")]
     for span in spans[:1]:
         span.other_keys |= {key: value for key, value in record.items() if key not in {*_SPAN_KEYS, "spans"}}
     return spans
 
 
-SPAN_DUMPS = Format("a dump of OpenTelemetry spans", _holds, _read, traces_of)
+SPAN_DUMPS = Format("a dump of OpenTelemetry spans", _is_dump, _read_dump, build_traces)
