@@ -60,7 +60,9 @@ class Conversation:
             fields["seconds"] = round(max(0, self._seconds - calls.lost_seconds) + calls.replayed_seconds, 4)
         if trial.missed_calls:
             fields |= {"usage": None, "calls_captured": False}
-        elif not calls.made and turns and turns[-1].usage:
+        elif not turns:
+            fields["calls_captured"] = True  # the agent was never asked
+        elif not calls.made and turns[-1].usage:
             fields["usage"] = total_usage(map(self._priced_usage, turns))
         return self._builder.build(**fields | known)
 

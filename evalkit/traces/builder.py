@@ -61,8 +61,7 @@ class TraceBuilder:
         """`known` are fields that no event gives, such as the case."""
         turns = self.turns
         if not turns:
-            whole = build_turn(self._events) if self._events else Trace(messages=())
-            return whole.model_copy(update=self._fields | known)
+            return build_turn(self._events).model_copy(update=self._fields | known)
         fields: dict[str, Any] = {}
         tools = {tool["function"]["name"]: tool for turn in turns for tool in turn.tools or ()}
         if tools and (len(turns) > 1 or len(tools) < len(turns[0].tools or ())):
