@@ -38,7 +38,7 @@ def make_baseline(
             renewal.match_scoring(writer.stored)
             execute(plan, writer, jobs_left(plan, writer.stored, first_trials), renewal.more_trials)
             unlike = _differences(renewal.old.run, writer.stored.run) if add and renewal.old else ()
-            return renewal.conclude(writer, not writer.stored.setup.no_traces, objections=unlike)
+            return renewal.finish(writer, not writer.stored.setup.no_traces, objections=unlike)
 
 
 def forecast_baseline(request: Request, *, add: bool = False) -> Forecast:
@@ -61,7 +61,7 @@ def rescore_baseline(
         with rescoring.open_writer("baseline --from") as writer:
             renewal.match_scoring(writer.stored)
             execute(rescoring.plan, writer, rescoring.jobs)
-            return renewal.conclude(writer, keep_traces, notes=_left_out_note(left_out))
+            return renewal.finish(writer, keep_traces, notes=_left_out_note(left_out))
 
 
 def _command(add: bool) -> str:

@@ -32,7 +32,7 @@ def diff_runs(old: str, new: str, request: Request) -> RunView:
 
 
 def _match_scoring(before: StoredRun, now: StoredRun, settings: Settings) -> StoredRun:
-    """The old side under the new side's scoring, as the run left it or as far as the project still has it."""
+    """Score the old side as the new one was: from the run's own record, or else with today's scorers."""
     known = apply_rescored(before, now.folder)
     if known.run.rescored or not (edited := find_rescorable(before, now.run)):
         return known

@@ -33,6 +33,8 @@ _UNASKED = "No case fits these traces, so only the checks that need none were ma
 
 @dataclass(frozen=True)
 class Rescoring:
+    """A plan to score traces that exist already, and those traces."""
+
     plan: Plan
     # By case and trial number. A case that is missing here has no trace, and leaves the verdict open.
     samples: dict[str, dict[int, Sample]]
@@ -42,7 +44,7 @@ class Rescoring:
     unasked: bool = False
     # The folder of the first stored run among the sources.
     source: Path | None = None
-    # The cases whose stored results stand, and are not scored again.
+    # The cases whose stored results are kept, and not scored again.
     standing: frozenset[str] = frozenset()
 
     def open_writer(self, command: str) -> RunWriter:
@@ -89,7 +91,7 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
 
 
 def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool = False) -> Rescoring:
-    """`reuse_results` keeps those whose scoring is unchanged, where they cannot be had again for free."""
+    """`reuse_results` keeps stored results whose scoring is unchanged, unless scoring again is free."""
     sources = read_sources(names, load_settings(request.root, **request.options).runs_folder)
     request = inherit_gate(sources.runs[0], request) if sources.runs else request
     settings = load_settings(request.root, **request.options)
@@ -98,10 +100,10 @@ def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool
     whole = _suite_for(sources, request, settings, scoring)
     unasked = whole is None
     if whole is None:
-        sources.samples = list(_named(sources.samples))
+        sources.samples = list(_name_unnamed(sources.samples))
         places = {str(sample.case): sample.where for sample in sources.samples}
         whole = Suite(tuple(Case(id=case_id, expect=settings.defaults) for case_id in places), places, True)
-    by_case = _by_case(sources, whole)
+    by_case = _group_by_case(sources, whole)
     suite = select_cases(whole, request)
     if sources.runs and all(stored.run.snapshot.partial for stored in sources.runs):
         ran = {case_id for stored in sources.runs for case_id in stored.run.cases}
@@ -110,7 +112,9 @@ def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool
     if not samples:
         raise UsageError(f"{', '.join(names)}: holds no trace of these cases as they are now")
     standing = frozenset(
-        case.id for case in suite.cases if reuse_results and _stands(case, by_case.get(case.id, []), scoring)
+        case.id
+        for case in suite.cases
+        if reuse_results and _can_reuse(case, by_case.get(case.id, []), scoring)
     )
     if problems := scoring.model_problems([case for case in suite.cases if case.id not in standing]):
         raise UsageError(*problems)
@@ -119,8 +123,8 @@ def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool
     return Rescoring(Plan(request, gateway, scoring, suite), samples, tested, unasked, source, standing)
 
 
-def _stands(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:
-    """Whether the stored results hold, and would need a judge, or a trace that is masked or gone."""
+def _can_reuse(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:
+    """Whether the stored results still hold, and scoring again would need a judge or a fuller trace."""
     digest = scoring.digest(case)
     if not all(s.result and s.result.outcome != "error" and s.scoring_digest == digest for s in samples):
         return False
@@ -141,12 +145,12 @@ def _suite_for(sources: Sources, request: Request, settings: Settings, scoring: 
     return Suite(tuple(kept.values()), dict.fromkeys(kept, "the run")) if kept else None
 
 
-def _named(samples: Sequence[Sample]) -> Iterator[Sample]:
+def _name_unnamed(samples: Sequence[Sample]) -> Iterator[Sample]:
     numbers = count(1)
     return (sample if sample.case else replace(sample, case=f"trace-{next(numbers)}") for sample in samples)
 
 
-def _by_case(sources: Sources, suite: Suite) -> dict[str, list[Sample]]:
+def _group_by_case(sources: Sources, suite: Suite) -> dict[str, list[Sample]]:
     pairing, problems = Pairing(suite.cases), list[str]()
     tasks = {case.id: case.task_digest for case in suite.cases} if sources.runs else {}
     by_case: defaultdict[str, list[Sample]] = defaultdict(list)

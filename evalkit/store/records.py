@@ -61,6 +61,14 @@ def load_trial(data: bytes) -> tuple[Result, Trace]:
     return typed(Result, result), (MaskedTrace if is_masked else Trace).model_validate(trace)
 
 
+def drop_null_scores(record: Record) -> Record:
+    """A score of NaN or infinity is stored as null, which a `Check` refuses. `record` has `checks`."""
+    for check in record.get("checks", ()):
+        if "scores" in check:
+            check["scores"] = {name: score for name, score in check["scores"].items() if score is not None}
+    return record
+
+
 def mask_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> tuple[str, bool]:
     """Return the record as a masked line, and whether it held a secret. The keys in `keep` are not masked."""
     line = encoded(record)

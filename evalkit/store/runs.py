@@ -19,7 +19,7 @@ from evalkit.core.trace import Trace
 from evalkit.store import layout
 from evalkit.store.baseline import files
 from evalkit.store.baseline.read import open_baseline
-from evalkit.store.records import decode, read_lines, reading, typed
+from evalkit.store.records import decode, drop_null_scores, read_lines, reading, typed
 from evalkit.store.replacing import restore_folder
 from evalkit.store.stored import StoredCases, StoredRun
 from evalkit.store.traces import SharedValues, read_trace
@@ -202,7 +202,7 @@ def _read_results(folder: Path, run: Run, traces: RunTraces) -> None:
         with reading(path, number):
             record = decode(line)
             offset = record.pop("trace_at", None)
-            result = typed(Result, record)
+            result = typed(Result, drop_null_scores(record))
             insert_result(result, run.cases[result.case].results)
         traces.offsets.pop((result.case, result.trial), None)
         if offset is not None and has_traces:

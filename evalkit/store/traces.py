@@ -12,7 +12,7 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.secrets.stored import stored_trace
 from evalkit.core.trace import Trace
 from evalkit.store.layout import SHARED, TRACES
-from evalkit.store.records import Record, encoded, plain, read_lines, read_record, reading
+from evalkit.store.records import Record, drop_null_scores, encoded, plain, read_lines, read_record, reading
 
 # An agent that puts the case's data in its prompt has as many prompts as cases.
 SNAPSHOT_PROMPTS = 20
@@ -77,6 +77,8 @@ def unpack_trace(record: Record, cited: Callable[[int], Any], **fields: Any) -> 
             message["content"] = cited(message["content"])
     if "tools" in record:
         record["tools"] = cited(record["tools"])
+    for kept in record.get("kept", ()):
+        drop_null_scores(kept)
     return stored_trace(record | fields)
 
 

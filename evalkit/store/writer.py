@@ -21,6 +21,7 @@ from evalkit.core.trace import Trace
 from evalkit.store import layout
 from evalkit.store.records import (
     Appender,
+    drop_null_scores,
     encoded,
     mask_line,
     mask_record,
@@ -68,7 +69,7 @@ class RunWriter:
         redactor: Redactor,
         setup: layout.Setup | None = None,
     ) -> Self:
-        """Start a run in a folder of its own. `run` is kept up to date in place."""
+        """Start a run in a new folder. `run` has no results yet, and is kept up to date in place."""
         try:
             with ExitStack() as held:
                 folder = _new_folder(runs_folder)
@@ -82,8 +83,6 @@ class RunWriter:
                 )
                 writer = cls(stored, traces, redactor, held)
                 held.push(writer)
-                for result in run.results:
-                    writer.add(result, None)
                 # Last, since the manifest is what makes the folder a run.
                 writer.update(run.snapshot)
                 held.pop_all()
@@ -134,7 +133,7 @@ class RunWriter:
         line, held_secret = mask_line(record | {"trace_at": offset}, self._redactor, _IDS)
         self._result_file.append(line)
         if held_secret:
-            result = typed(Result, mask_record(record, self._redactor, _IDS))
+            result = typed(Result, drop_null_scores(mask_record(record, self._redactor, _IDS)))
         if len(self._traces.offsets) >= _TRIALS_HELD_IN_FULL and set(result.dimensions.values()) == {"pass"}:
             result = replace(result, checks=())
         insert_result(result, results)

@@ -168,6 +168,17 @@ def test_every_type_of_a_run_comes_back_equal(tmp_path_factory, case, result, tr
     )
 
 
+@pytest.mark.parametrize("reason", ["fine", "password: hunter2hunter2"])
+def test_a_score_that_is_no_number_leaves_the_run_readable(tmp_path, reason):
+    checks = (Check("own", "pass", reason, scores={"f1": math.nan, "ratio": math.inf, "recall": 0.5}),)
+    with start(tmp_path) as writer:
+        trace = MaskedTrace(messages=[], kept=[KeptChecks(scorer="own", checks=checks)])
+        writer.add(Result("007", 0, "pass", {}, checks), trace)
+    stored = open_run(writer.stored.folder)
+    assert stored.run.results[0].checks[0].scores == {"recall": 0.5}
+    assert stored.trace("007", 0).kept[0].checks[0].scores == {"recall": 0.5}
+
+
 @settings(max_examples=40)
 @given(result=results, trace=traces)
 def test_a_trial_comes_back_equal_from_another_process(result, trace):
@@ -226,7 +237,7 @@ def test_a_calibration_comes_back_equal(tmp_path_factory, judges):
 @given(asked=objects, trial=counts, reply=objects.map(json.dumps) | text.map("data: {}\n\n".format))
 def test_a_recording_gives_back_the_reply(tmp_path_factory, asked, trial, reply):
     folder = tmp_path_factory.mktemp("recordings")
-    request = ModelRequest("chat", "", {}, asked, b"", "agent", trial, asked, endpoint_is_set=True)
+    request = ModelRequest("chat", "", {}, asked, b"", "agent", trial, [asked, 0], endpoint_is_set=True)
     RecordingFiles(folder, Redactor()).add(request, HttpReply(200, {}, reply.encode()), 1)
     found = RecordingFiles(folder, Redactor()).find(request)
     assert decoded(found.http.body.decode()) == decoded(reply)

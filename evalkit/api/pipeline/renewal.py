@@ -21,7 +21,7 @@ from evalkit.store import RunWriter, StoredRun, in_the_way, write_baseline
 
 
 class Renewal:
-    """The caller holds the baseline's lock."""
+    """One renewal of the baseline. The caller holds the baseline's lock."""
 
     def __init__(
         self, plan: Plan, *, add: bool = False, accept: str | None = None, is_from_itself: bool = False
@@ -33,13 +33,14 @@ class Renewal:
             raise UsageError('--accept needs a reason, as in --accept "we no longer handle returns"')
         if problems := list(in_the_way(self._folder)):
             raise UsageError(*problems)
-        # Why the old baseline cannot be read. Writing it again is the cure.
+        # Why the old baseline cannot be read, which a whole renewal repairs.
         self._damage: str | None = None
         self.old = self._open_old()
         # The old baseline as the new trials are compared with it.
         self._before = None if is_from_itself else self.old
 
     def match_scoring(self, stored: StoredRun) -> None:
+        """Score the old baseline's traces as the new run scores, where that differs."""
         if self._before:
             self._before = rescore(self._before, self._plan, stored.run, stored.folder)
 
@@ -48,10 +49,10 @@ class Renewal:
             return []
         return more_trials(run, self._before.run, self._plan.settings, renewing=True)
 
-    def conclude(
+    def finish(
         self, writer: RunWriter, keep_traces: bool, objections: Iterable[str] = (), notes: Iterable[str] = ()
     ) -> RunView:
-        """Write the baseline, unless something speaks against it. `objections` cannot be accepted."""
+        """Gate the run, and write the baseline if it may be. --accept cannot override `objections`."""
         stored = writer.stored
         decision = self._gate(stored)
         if objections := (*self._objections(stored.run), *objections):
@@ -108,7 +109,7 @@ class Renewal:
             yield f"The agent crashed or hung in every trial, as in {planned[0].case}: {planned[0].reason}."
 
     def _may_crash(self, run: Run) -> bool:
-        """A few cases may be known to crash an agent that the rest of the baseline shows to work."""
+        """Whether these cases are known to crash, and the rest of the baseline shows the agent to work."""
         is_known = self._accept or all(case.failure_status == "open" for case in run.cases.values())
         others = self._carried(run).values()
         return bool(is_known) and any(
@@ -175,7 +176,7 @@ class Renewal:
 
 
 def _planned(case: CaseResults) -> list[Result]:
-    """What the gate asked for was chosen by failure, and would make a case look worse than it is."""
+    """Without the gate's further trials, which are chosen by failure and would bias the baseline."""
     return [result for result in case.results if result.purpose == "planned"]
 
 
@@ -186,7 +187,7 @@ def _acceptance(decision: Decision, reason: str) -> Acceptance:
 
 
 def _still_holds(accepted: Acceptance, cases: dict[str, CaseResults], is_new_sample: bool) -> bool:
-    """Until its cases recover or leave. One about no case, as on growth, ends with the next whole renewal."""
+    """It holds until its cases recover or leave. One that names no case ends at a whole renewal."""
     if not accepted.rates:
         return not is_new_sample
     tallies = ((cases[name].tally, rate) for name, rate in accepted.rates.items() if name in cases)

@@ -1,4 +1,4 @@
-"""Starts a run that plays an agent, or takes up one that was cut short."""
+"""Starts a run of an agent, or resumes one that was cut short, and lists the trials left to do."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,15 +35,15 @@ from evalkit.store import (
 
 
 def plan_run(request: Request, command: str) -> tuple[Plan, Path | None]:
-    """The plan and, when resuming, the run to add to."""
+    """Return the plan and, when resuming, the folder of the run to add to."""
     if not (request.resume or request.retry_errors):
         return plan_to_play(request), None
-    earlier = _latest(request, command)
+    earlier = _find_run_to_resume(request, command)
     return plan_resumed_run(request, earlier), earlier.folder
 
 
 def plan_resumed_run(request: Request, earlier: StoredRun) -> Plan:
-    """The earlier run's own options stand where none is given."""
+    """The earlier run's own options apply where the request gives none."""
     setup, given = earlier.setup, given_options(request.options)
     request = replace(
         request,
@@ -106,20 +106,20 @@ def jobs_left(plan: Plan, stored: StoredRun, first_trials: dict[str, int] | None
     ]
 
     def each() -> Iterator[Job]:
-        yield from (_again(plan, stored, result) for result in errors)
+        yield from (_retry_job(plan, stored, result) for result in errors)
         yield from (Job(case, trial) for case, trial in missing)
 
     return Jobs(len(errors) + len(missing), each())
 
 
-def _again(plan: Plan, stored: StoredRun, result: Result) -> Job:
-    """A judge's or a scorer's error does not run the agent again."""
+def _retry_job(plan: Plan, stored: StoredRun, result: Result) -> Job:
+    """After an error of a judge or a scorer, the trace is kept and only scored again."""
     trace = stored.trace(result.case, result.trial)
     kept = trace if trace and trace.ending is not Ending.ERROR else None
     return Job(plan.cases[result.case], result.trial, result.purpose, kept)
 
 
-def _latest(request: Request, command: str) -> StoredRun:
+def _find_run_to_resume(request: Request, command: str) -> StoredRun:
     folder = load_settings(request.root, **request.options).runs_folder
     for path in reversed(list_runs(folder)):
         figures = read_headline(path).figures
@@ -132,7 +132,7 @@ def _latest(request: Request, command: str) -> StoredRun:
 
 
 def inherit_gate(stored: StoredRun, request: Request) -> Request:
-    """The gate's options that a run was given stand where none is given now, so that no floor is dropped."""
+    """Add the gate options of a stored run where the request gives none, so that no floor is dropped."""
     given = stored.setup.options or stored.setup.gate_options
     return replace(request, options=gate_options(given) | given_options(request.options))
 
@@ -142,12 +142,12 @@ def gate_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def given_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Those that are set, as JSON."""
+    """The options that are set, as JSON values."""
     return {key: to_jsonable_python(value) for key, value in options.items() if value not in (None, [])}
 
 
 def edited_sources(one: Setup, other: Setup) -> list[str]:
-    """Of the files that both set-ups know."""
+    """The agent's files that both runs know, and that differ between them."""
     before, now = one.sources, other.sources
     return sorted(name for name in before.keys() & now.keys() if before[name] != now[name])
 
@@ -170,6 +170,7 @@ def _setup(plan: Plan, command: str) -> Setup:
 
 
 def _changes(earlier: StoredRun, run: Run, setup: Setup) -> Iterator[str]:
+    """What has changed since the earlier run, so that it cannot be resumed."""
     before, now = earlier.run.snapshot, run.snapshot
     differing = [name for name, value in setup.tested.items() if earlier.setup.tested[name] != value]
     differing += [name for name in ("mode", "trials", "shard") if getattr(before, name) != getattr(now, name)]
