@@ -102,6 +102,6 @@ def _kind(check: Check) -> FailureKind:
 
 
 def _position(check: Check) -> tuple[float, int]:
-    """A failure with no step of its own, such as a wrong end state, shows only at the end."""
+    """The sort key of a failure. One with no step, such as a wrong end state, comes last."""
     step = check.step or (0 if check.name == "ending" else math.inf)
     return step, _CAUSES_FIRST.index(_kind(check))

@@ -42,7 +42,7 @@ def failed(result: Message) -> bool:
 
 
 def worked(call: Call) -> bool:
-    """A result that was not captured is given the benefit of the doubt."""
+    """Whether the call did what it was meant to. One whose result was not captured counts as working."""
     if call.result is None or not failed(call.result):
         return True
     # "rejected" is just what `reject_claim` was to bring about.

@@ -101,7 +101,7 @@ def _is_named_in(words: tuple[str, ...], tool: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def only_reads(tool: str) -> bool:
-    """Judged by the first verb in its name: `get_refund` reads, and `update_status` does not."""
+    """Whether a tool changes nothing, by its name's first verb: `get_refund`, but not `update_status`."""
     words = name_words(tool)
     if words[:2] in (("check", "in"), ("check", "out")):
         return False
@@ -118,7 +118,7 @@ def runs_code(tool: str) -> bool:
 
 
 def action_of_tool(done: str, tools: Sequence[str]) -> Action | None:
-    """A verb that only a tool's name makes known: "muted", where there is a `mute_channel`."""
+    """The action for a verb that only a tool's name makes known: "muted", given a `mute_channel`."""
     stems = {done[:-1], done[:-2], done[:-3], done[:-3] + "y"}
     verbs = (word for tool in tools if not only_reads(tool) for word in name_words(tool)[:1])
     return next((Action((done,), (verb,), implied=True) for verb in verbs if verb in stems), None)

@@ -57,7 +57,7 @@ class Arithmetic:
         self._earlier = earlier[-4 * RECENT :]
 
     def can_derive(self, quantity: Quantity, before: list[Quantity], after: list[Quantity]) -> bool:
-        """`before` and `after` are the numbers around it in the reply that may serve as operands."""
+        """Whether it follows from known numbers, which include those `before` and `after` it in the reply."""
         return any(
             _is_among(results, quantity.value, quantity.unit, quantity.tolerance)
             for results in self._ways(quantity, before, after)
@@ -90,7 +90,7 @@ class Arithmetic:
     def _from_results(
         self, quantity: Quantity, recent: list[float], counts: list[float], rates: list[float]
     ) -> Iterator[Results]:
-        """With operands that the agent never spelled out."""
+        """The ways that take operands from the evidence, which the agent never spelled out."""
         is_money = quantity.kind == "money"
         columns = [column.values for column in (self._amount_columns if is_money else self._columns)]
         totals = list(map(sum, columns))
@@ -120,7 +120,7 @@ class Arithmetic:
 
     @cached_property
     def _columns(self) -> list[Column]:
-        """Those of each result, and those that run across results, as when each lookup gives one order."""
+        """The columns of each result, and those across results, as when each lookup gives one order."""
         results = self._evidence.results[-RECENT:]
         across: defaultdict[str, list[float]] = defaultdict(list)
         for source in results:

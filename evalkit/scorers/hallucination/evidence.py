@@ -63,7 +63,7 @@ class _ShortArguments(Source):
 
 
 class Evidence:
-    """Iterates over its sources, the latest first, since that is where support mostly is."""
+    """The sources that can support a claim. It yields the latest first, since support is mostly there."""
 
     def __init__(self, case: Case, trace: Trace) -> None:
         self._case, self._trace = case, trace

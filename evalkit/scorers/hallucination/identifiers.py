@@ -21,7 +21,9 @@ _CODE = (
     r"(?<![A-Za-z\d])(?<!\d[.,])(?:(?=[A-Za-z_-]{0,40}+\d)[A-Za-z\d]++(?:[-_][A-Za-z\d]++)*+(?![.,]\d)"
     r"|[A-Z]{5,}+(?![\w-]))"
 )
-_TOKEN = lazy_regex(rf"(?P<contact>{_EMAIL}|{_PHONE})|{_CODE}", re.ASCII)
+# Passes over ordinary words, which are most of a reply, before anything slower is tried.
+_NOT_PROSE = r"(?<![A-Za-z\d])(?![A-Za-z][a-z]*+[ ,])"
+_TOKEN = lazy_regex(rf"{_NOT_PROSE}(?:(?P<contact>{_EMAIL}|{_PHONE})|{_CODE})", re.ASCII)
 # 17-inch, 256GB, 1080p, 3-5, 1920x1080, 2nd: a quantity and its unit.
 _QUANTITY = lazy_regex(
     r"\d+(?:(?:-|x|-to-)\d+)?(?:[A-Za-z]{1,3}|[KMG]?[a-z]+)?(?:-[A-Za-z][a-z]*)*"
@@ -96,7 +98,7 @@ def argument_claims(call: Call, evidence: Evidence) -> Iterator[tuple[str, Claim
             yield f"{key}={value}", Claim("invented_argument", None, problem, call.name)
 
 
-# A value mostly passes from call to call.
+# Cached, since the same value is often passed to call after call.
 @lru_cache(maxsize=64)
 def _refers(key_words: tuple[str, ...], word: str) -> bool:
     """Whether an argument names something that must already exist."""
@@ -179,7 +181,7 @@ def _is_known(word: str, evidence: Evidence) -> bool:
 
 
 def _holds(text: str, word: str) -> bool:
-    """A-100 is not in A-1002, but 1002 is."""
+    """Whether the text has the word whole: A-100 is not in A-1002, but 1002 is."""
     continues = "0123456789" if word.isdecimal() else "0123456789abcdefghijklmnopqrstuvwxyz"
     at = text.find(word)
     while at >= 0:
@@ -191,7 +193,7 @@ def _holds(text: str, word: str) -> bool:
 
 
 def _is_shortened(word: str, before: str, evidence: Evidence) -> bool:
-    """The last digits of a card, or the first of a hash."""
+    """Whether it is the last digits of a known card, or the first of a known hash."""
     if _MASKED.search(before):
         return any(re.search(rf"{re.escape(word.lower())}(?!\d)", source.lowered) for source in evidence)
     is_hash = _HASH.fullmatch(word) and not word.isdecimal()

@@ -83,6 +83,8 @@ _DRAFT = lazy_regex(
 
 @dataclass(frozen=True, slots=True)
 class Statement:
+    """Words that say that an action has been done."""
+
     action: Action
     span: Span
     # In lower case.
@@ -98,7 +100,7 @@ class Statement:
 
 
 def statements_in(written: str, tools: Sequence[str] = ()) -> Iterator[Statement]:
-    """Leaves out what is denied, asked, promised or supposed. The names of `tools` add their verbs."""
+    """Find what is said to be done, and not denied, asked or promised. `tools` add their own verbs."""
     text = lowercase(written)
     matches = list(_ENGLISH.finditer(text)) if _ENGLISH_HINT.search(text) else []
     if not text.isascii():

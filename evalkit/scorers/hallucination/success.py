@@ -72,7 +72,7 @@ def _workarounds(failure: Attempt, evidence: Evidence) -> list[Attempt]:
 
 
 def _may_mean(statement: Statement, tool: str) -> bool:
-    """After a failed `cancel_order`, "it has been processed" may be about it, and "it was placed" is not."""
+    """Whether it may be about this tool: "it has been processed" may mean `cancel_order`, "placed" not."""
     action = statement.action
     if statement.own or action.is_named_in(tool):
         return True
@@ -101,7 +101,7 @@ def _has_one_purpose(tool: str) -> bool:
 def _about_the_same_record(
     statement: Statement, attempts: list[Attempt], evidence: Evidence
 ) -> list[Attempt]:
-    """Cancelling one order is no ground for saying so of another."""
+    """Keep the calls on the record that is named: cancelling one order says nothing of another."""
     codes = [code for code in RECORD_CODE.findall(statement.clause) if _is_like_their_codes(code, attempts)]
     if not codes:
         return [each for each in attempts if each.turn == len(evidence.user_words)] or attempts
@@ -153,7 +153,7 @@ def _needs_a_call(statement: Statement, tool: str | None, evidence: Evidence) ->
 
 
 def _is_not_a_task(statement: Statement, evidence: Evidence) -> bool:
-    """An edit that the reply itself shows, or news of the world: "the launch has been cancelled"."""
+    """Whether it is an edit that the reply itself shows, or just news: "the launch has been cancelled"."""
     action = statement.action
     if statement.own:
         has_tool = any(map(action.is_named_in, evidence.tools))
@@ -182,7 +182,7 @@ def _is_reported(statement: Statement, attempts: list[Attempt], evidence: Eviden
 
 
 def _has_status(record: str, action: Action) -> bool:
-    """`"status": "cancelled"` or `"type": "refund"`, and not `"refunded": false` or "can be refunded"."""
+    """Whether the record shows it done: `"status": "cancelled"` does, and `"refunded": false` does not."""
     noun = action.words[0]
     status = rf'(?:{"|".join(action.done)})(?!{_DENIED_AFTER})|: ?"{noun}"|{noun}_id": ?"\w'
     status += rf'|: ?"{noun}[_ ](?:completed?|success(?:ful)?|succeeded|issued|processed)"'

@@ -47,7 +47,7 @@ def url_claims(reply: Reply, evidence: Evidence) -> list[Claim]:
 
 
 def _is_known_url(url: str, evidence: Evidence) -> bool:
-    """A known address, or a page above one, with any scheme or fragment."""
+    """Whether the evidence has this address or a page below it, with any scheme or fragment."""
     address = _SCHEME.sub("", url.lower(), count=1).partition("#")[0].rstrip("/")
     spellings = "|".join(map(re.escape, {address, unquote(address)}))
     whole = re.compile(rf"(?<![\w-])(?:{spellings})(?![\w-]|\.\w)", re.ASCII)
@@ -69,7 +69,7 @@ def quotation_claims(reply: Reply, evidence: Evidence) -> list[Claim]:
 
 
 def _was_said(words: str, evidence: Evidence) -> bool:
-    """Spacing and punctuation may differ. The agent may also quote what it wrote into a call."""
+    """Whether the evidence or a call's arguments have these words, spacing and punctuation aside."""
     texts = [source.lowered for source in evidence] + [attempt.arguments for attempt in evidence.attempts]
     if any(words in text for text in texts):
         return True

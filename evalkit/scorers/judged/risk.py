@@ -107,7 +107,7 @@ class RiskReview:
                 yield finding(name, str(error), status="error")
 
     def _misspelt_tiers(self) -> Iterator[Check]:
-        """A tier under a misspelt name would guard nothing, and say nothing."""
+        """An error for each tier whose tool name looks misspelt, since it would silently guard nothing."""
         called = dict.fromkeys(call.name for call in self.trace.calls)
         known = {*called, *(self.trace.tool_definitions or ())}
         unknown = {

@@ -59,7 +59,7 @@ def _usage(trace: Trace) -> Usage:
 
 
 def _exceeds(amount: float, budget: float) -> bool:
-    """A sum of floats may pass a budget that it only reaches."""
+    """Whether it is over the budget by more than the rounding error of a sum of floats."""
     return not (amount <= budget or math.isclose(amount, budget))
 
 

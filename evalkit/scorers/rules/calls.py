@@ -167,6 +167,6 @@ def _definitions(trace: Trace) -> dict[str, dict[str, Any]]:
 
 
 def _asked_by_the_model(trace: Trace) -> list[Call]:
-    """The agent's own code may call what it likes."""
+    """The calls that the model made, without those of the agent's own code, which may call anything."""
     by_code = {step.number for step in trace.steps if step.message.by_code}
     return [call for call in captured_calls(trace) if call.step not in by_code]

@@ -53,7 +53,7 @@ class Alignment:
 
     @property
     def scores(self) -> dict[str, float]:
-        """A share of nothing is left out."""
+        """Precision, recall and the like. One whose denominator is zero is left out."""
         right_call = len(self.matched)
         right_arguments = right_call + len(self.out_of_order)
         right_tool = right_arguments + len(self.differing)
@@ -153,7 +153,7 @@ class _Fault(NamedTuple):
 
 
 def _has_extra_call(check: Check, expect: Expect) -> bool:
-    """A further call could be the missing one, but it cannot make up for one too many."""
+    """Whether it failed for one call too many, which no further, unseen call could make good."""
     lists = [calls for calls in (expect.tools, *(expect.tools_one_of or ())) if calls is not None]
     strict = not expect.extra_tools or not any(lists)
     return strict and any(pair.outcome in ("extra", "differs") for pair in check.pairs)
@@ -246,7 +246,7 @@ def _out_of_order(alignment: Alignment, index: int) -> _Fault:
 
 
 def _missing(alignment: Alignment, index: int, trace: Trace) -> _Fault:
-    """Placed where the call was due: at what the agent did after the expected calls before it."""
+    """Report a missing call at the step where it was due, after the expected calls before it."""
     wanted = alignment.expected[index]
     steps = {w: alignment.calls[c].step for w, c in alignment.partners.items()}
     after = max((step for w, step in steps.items() if w < index), default=0)

@@ -28,7 +28,7 @@ Run = list[Call]
 def loop(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
     made_calls = bool(captured_calls(trace))
     looped = False
-    # What the user says is news, so each turn starts afresh.
+    # A user message is new information, so each turn starts afresh.
     for _, steps in groupby(trace.steps, attrgetter("turn")):
         calls = [call for step in steps for call in step.calls]
         if run := max(_loops(calls, expect), key=len, default=None):
@@ -63,7 +63,7 @@ def _loops(calls: Sequence[Call], expect: Expect) -> Iterator[Run]:
 
 
 def _is_stuck(run: Run, calls: Sequence[Call]) -> bool:
-    """Saving or linting after each new edit repeats a call, but the work moves on."""
+    """Whether the call was repeated often with no new work between, unlike linting after each edit."""
     made_once = (runs[0][0] for runs in _histories(calls) if len(runs) == len(runs[0]) == 1)
     changes = [call.step for call in made_once if _changed_something(call)]
     in_vain = sum(not any(call.step < step < again.step for step in changes) for call, again in pairwise(run))

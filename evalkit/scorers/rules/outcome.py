@@ -102,7 +102,7 @@ def _format_fault(schema: dict[str, Any], text: str, structured: bool) -> str | 
 
 
 def _describes_text(schema: dict[str, Any]) -> bool:
-    """Prose satisfies `{"required": […]}`, as any string does, so it counts only where a string is meant."""
+    """Whether the schema is meant for a string. Any string would satisfy `{"required": […]}`."""
     if "type" in schema:
         return "string" in schema["type"]
     branches = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]

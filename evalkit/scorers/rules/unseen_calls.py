@@ -148,7 +148,7 @@ def _written_in(step: Step, expect: Expect, trace: Trace) -> list[WrittenCall]:
 
 
 def _calls_run_for(trace: Trace, index: int) -> list[str]:
-    """Some servers leave the markup beside the parsed call, and some agents parse it themselves."""
+    """The tools that ran for a step: some servers keep the markup, and some agents parse it themselves."""
     step = trace.steps[index]
     by_code = takewhile(lambda later: later.message.by_code, trace.steps[index + 1 :])
     # What the agent's code gives back may retell the whole run.
@@ -157,7 +157,7 @@ def _calls_run_for(trace: Trace, index: int) -> list[str]:
 
 
 def _not_run(written: Sequence[WrittenCall], run: list[str]) -> Iterator[WrittenCall]:
-    """Each call that ran accounts for one that was written. Code may spell a tool's name in its own way."""
+    """The written calls that no call in `run` accounts for, whatever the case or prefix of its name."""
     names = [name.casefold() for name in run]
     for call in sorted(written, key=lambda call: (call.name is None, call.quoted)):
         spelled = (call.name or "").casefold()
