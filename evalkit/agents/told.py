@@ -3,7 +3,7 @@
 from typing import Any
 
 from evalkit.core.trace import Trace
-from evalkit.traces import trace_from
+from evalkit.traces.returned import trace_from
 
 
 def told_trace(messages: list[Any], answer: Any) -> Trace:
