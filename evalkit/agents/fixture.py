@@ -1,5 +1,6 @@
 """The project's fixture, which makes each trial's world, reports its end state and clears it away."""
 
+import asyncio
 import copy
 import inspect
 from collections.abc import Callable
@@ -33,28 +34,36 @@ def load_fixture(settings: Settings) -> Fixture | None:
 
 
 class World:
-    def __init__(self, lane: Lane) -> None:
+    """What the fixture makes for one trial. Without a fixture it is None."""
+
+    def __init__(self, fixture: Fixture | None, lane: Lane) -> None:
+        self._fixture = fixture
         self._lane = lane
         self._exit: Callable[..., Any] | None = None
-        self.value: Any = None
+        self._value: Any = None
 
-    async def open(self, fixture: Fixture, setup: Any) -> None:
-        made = self.value = await self._lane.call(fixture, copy.deepcopy(setup))
+    async def open(self, setup: Any) -> Any:
+        if self._fixture is None:
+            return None
+        made = self._value = await self._lane.call(self._fixture, copy.deepcopy(setup))
         for enter, exit in (("__enter__", "__exit__"), ("__aenter__", "__aexit__")):
             if hasattr(made, enter):
-                self.value = await self._lane.call(getattr(made, enter))
+                self._value = await self._lane.call(getattr(made, enter))
                 self._exit = getattr(made, exit)
-                return
+                break
+        return self._value
 
-    async def state(self) -> Any:
+    async def read_state(self) -> Any:
         """What the world's `state()` gives or, where the world is a dict or a list, the world itself."""
-        if callable(report := getattr(self.value, "state", None)):
+        if callable(report := getattr(self._value, "state", None)):
             state = await self._lane.call(report)
+        elif isinstance(self._value, dict | list):
+            state = self._value
         else:
-            state = self.value if isinstance(self.value, dict | list) else None
+            return None
         return to_jsonable_python(well_formed(state), fallback=repr, inf_nan_mode="strings")
 
-    async def close(self) -> None:
+    async def close(self, seconds: float) -> None:
         """Never with the trial's exception, so that the code after a bare `yield` runs too."""
         if self._exit:
-            await self._lane.call(self._exit, None, None, None)
+            await asyncio.wait_for(self._lane.call(self._exit, None, None, None), seconds)

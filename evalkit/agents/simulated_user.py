@@ -6,7 +6,7 @@ from evalkit.core.case import SimulatedUser
 from evalkit.core.errors import Undecided
 from evalkit.core.message import Message
 from evalkit.core.usage import Usage
-from evalkit.llm import ChatModel, ModelError
+from evalkit.llm import Gateway, ModelError
 
 _DONE = "[DONE]"
 _PROMPT = f"""\
@@ -19,8 +19,8 @@ When the goal is met, or the assistant clearly cannot meet it, write only {_DONE
 
 
 class UserSimulator:
-    def __init__(self, model: ChatModel, user: SimulatedUser, trial: int) -> None:
-        self._model = model
+    def __init__(self, gateway: Gateway, user: SimulatedUser, trial: int) -> None:
+        self._model = gateway.model(gateway.settings.user, "user")
         self._user = user
         self._trial = trial
         self.usages: list[Usage | None] = []

@@ -18,6 +18,7 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.words import shorten
 from evalkit.report.inert import for_log
 from evalkit.report.view import CaseView, RunView
+from evalkit.run.start import is_project_imported
 from evalkit.suite import load_suite
 
 
@@ -39,7 +40,7 @@ class CaseTests:
         settings = load_settings()
         if not has_settings(settings.root) and has_settings(fallback_root):
             settings = load_settings(fallback_root)
-        self.root = settings.root
+        self.root, self._settings = settings.root, settings
         self._suite = load_suite(settings.case_paths, settings.defaults)
         self.cases = {case.id: case for case in self._suite.cases}
         by_name: dict[str, list[str]] = {}
@@ -53,7 +54,9 @@ class CaseTests:
 
     def run(self, ids: Sequence[str]) -> Outcomes:
         chosen = () if set(ids) == self.cases.keys() else tuple(ids)
-        view = report_run(run_suite(Request(root=self.root, ids=chosen)))
+        view = report_run(
+            run_suite(Request(root=self.root, ids=chosen, in_process=is_project_imported(self._settings)))
+        )
         decision = view.decision
         lines = [f"{decision.verdict.upper()}: {view.advice}", *decision.reasons]
         lines += [f"Note: {note}" for note in decision.notes]

@@ -3,32 +3,30 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalkit.agents import case_problems, load_agent
 from evalkit.core.case import Case
 from evalkit.core.errors import UsageError, noting
 from evalkit.core.settings import Settings
-from evalkit.llm import Gateway
-from evalkit.scorers import Scoring
+from evalkit.run.jobs import WorkerSetup
+from evalkit.run.start import start_pool
 from evalkit.store import read_headline
 from evalkit.suite import Suite, load_suite
 
 
 def check_suite(settings: Settings) -> Suite:
     """Raises UsageError with every problem. An agent or scorer that will not load hides none in the cases."""
-    problems: list[str] = []
-    agent = scoring = tools = suite = None
-    with noting(problems):
-        # As for a replay, so that a client which is built at import time needs no key.
-        agent = load_agent(settings.model_copy(update={"mode": "replay"})) if settings.agent else None
-    with noting(problems):
-        scoring = Scoring(settings, Gateway(settings))
+    # As for a replay, so that a client which is built at import time needs no key.
+    offline = settings.model_copy(update={"mode": "replay"}) if settings.agent else settings
+    pool, found = start_pool(WorkerSetup(offline, runs_agent=bool(settings.agent)))
+    pool.end()
+    problems, agent = list(found.problems), found.agent
+    tools = suite = None
     with noting(problems):
         tools = (agent.tools if agent else None) or _baseline_tools(settings)
 
     def check(case: Case) -> list[str]:
         return [
-            *(scoring.problems(case, tools) if scoring else ()),
-            *(case_problems(case, agent, has_fixture=bool(settings.fixture)) if agent else ()),
+            *(pool.scoring.problems(case, tools) if found.scorers is not None else ()),
+            *(agent.check_case(case) if agent else ()),
         ]
 
     with noting(problems):

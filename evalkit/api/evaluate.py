@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from evalkit.api.pipeline.request import Request
 from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
+from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
 from evalkit.core.decision import Verdict
 from evalkit.core.trace import Trace
 from evalkit.report.summary import as_json
 from evalkit.report.view import RunView
+from evalkit.run.start import is_project_imported
 
 if TYPE_CHECKING:
     import pandas
@@ -91,7 +93,11 @@ def evaluate(
         root: The project's folder, if it is not the current one.
         settings: Any key of the settings, such as `model`, `trials` or `min_pass_rate`.
     """
-    return _evaluate(request_for(agent, cases, tags, ids, root, settings))
+    request = request_for(agent, cases, tags, ids, root, settings)
+    in_process = request.agent is not None or is_project_imported(
+        load_settings(request.root, **request.options)
+    )
+    return _evaluate(replace(request, in_process=in_process))
 
 
 async def evaluate_async(
@@ -104,9 +110,8 @@ async def evaluate_async(
     **settings: Any,
 ) -> Evaluation:
     """Like `evaluate`. An async agent runs on the caller's event loop, so it may use objects bound to it."""
-    request = replace(
-        request_for(agent, cases, tags, ids, root, settings), callers_loop=asyncio.get_running_loop()
-    )
+    request = request_for(agent, cases, tags, ids, root, settings)
+    request = replace(request, in_process=True, callers_loop=asyncio.get_running_loop())
     try:
         return await asyncio.to_thread(_evaluate, request)
     finally:

@@ -1,6 +1,7 @@
-"""What the trials of one run share."""
+"""What the trials of one worker share."""
 
 import asyncio
+import os
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Self, TypeVar
@@ -23,7 +24,7 @@ class Session:
         self.gateway = gateway
         self.settings = gateway.settings
         self.endpoint = Endpoint.of(self.settings)
-        self.threads = Threads(callers_loop)
+        self._callers_loop = callers_loop
         # Wherever the first text stands in a request, the model gets the second.
         self.prompt_swap = prompt_swap
         # Bad usage that shows only once the agent runs, such as asking for a client with no key set.
@@ -32,12 +33,16 @@ class Session:
         self.missed_calls: list[tuple[str, int]] = []
         # Some trial has offered its model a tool, or called one.
         self.has_shown_tools = False
+        # The environment variables that the user's code has set, and that the run has not been told of.
+        self.new_variables: dict[str, str] = {}
+        self._variables = dict(os.environ)
         self._shared: dict[object, Any] = {}
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         self.loop = asyncio.get_running_loop()
+        self.threads = Threads(self._callers_loop)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -45,6 +50,13 @@ class Session:
             await self._stack.aclose()
         finally:
             self.threads.close()
+
+    def note_new_variables(self) -> None:
+        """The user's code may load variables at any time, and their secrets must be masked too."""
+        if (variables := dict(os.environ)) != self._variables:
+            self.new_variables |= variables.items() - self._variables.items()
+            self._variables = variables
+            self.gateway.redactor.learn(self.new_variables)
 
     def require_endpoint(self) -> None:
         if problems := self.gateway.problems(self.endpoint):

@@ -1,18 +1,17 @@
-"""Runs the user's code away from the runner's event loop, so that a deadline holds whatever the code does."""
+"""Runs the user's code away from the worker's event loop, so that a deadline holds if the code blocks."""
 
 import asyncio
 import ctypes
 import inspect
+import math
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
 from queue import SimpleQueue
 from typing import Any
 
-from evalkit.capture.mailbox import Promise, post
-from evalkit.capture.shared_loop import SharedLoop
+from evalkit.capture.loops import LoopMonitor, LoopThread, call_soon, set_result
 from evalkit.core.errors import Undecided
 
 _BLOCKED_AFTER = 0.5
@@ -32,127 +31,118 @@ class _Stop(BaseException):
 class Threads:
     """Plain functions get a thread for each trial. Coroutines share one loop, as clients and locks need."""
 
-    def __init__(self, callers_loop: asyncio.AbstractEventLoop | None = None) -> None:
-        self.idle: list[_Worker] = []
-        self._loop = callers_loop
-        self._own_loops: list[SharedLoop] = []
-        # Those with a coroutine on the loop just now.
-        self.lanes: set[Lane] = set()
+    def __init__(self, callers_loop: asyncio.AbstractEventLoop | None) -> None:
+        self.idle: list[_JobThread] = []
+        # Only code that holds the interpreter lock stops the worker's own loop for long.
+        self.process_monitor = LoopMonitor(asyncio.get_running_loop())
+        self._shared = LoopMonitor(callers_loop) if callers_loop else None
+        self._own_loops: list[LoopThread] = []
 
     @property
-    def loop(self) -> asyncio.AbstractEventLoop:
-        if self._loop is None:
-            self._own_loops.append(SharedLoop())
-            self._loop = self._own_loops[-1].loop
-        return self._loop
-
-    def blocked_seconds(self, loop: asyncio.AbstractEventLoop) -> float:
-        return sum(own.blocked_seconds for own in self._own_loops if own.loop is loop)
+    def shared_loop(self) -> LoopMonitor:
+        if self._shared is None:
+            self._own_loops.append(LoopThread())
+            self._shared = LoopMonitor(self._own_loops[-1].loop)
+        return self._shared
 
     def owns(self, loop: asyncio.AbstractEventLoop) -> bool:
         """Whether this loop ends with the run."""
         return any(loop is own.loop for own in self._own_loops)
 
-    def retire(self, loop: asyncio.AbstractEventLoop) -> None:
-        if loop is self._loop:
-            self._loop = None
+    def give_up(self, shared: LoopMonitor) -> None:
+        """Later coroutines get a new loop."""
+        shared.stop()
+        if shared is self._shared:
+            self._shared = None
 
     def close(self) -> None:
-        for worker in self.idle:
-            worker.jobs.put(None)
+        for thread in self.idle:
+            thread.jobs.put(None)
+        for monitor in filter(None, (self.process_monitor, self._shared)):
+            monitor.stop()
         for own in self._own_loops:
             own.close()
 
 
 class Lane:
-    """Where one trial's code runs. Its plain functions share a thread, as a SQLite connection needs."""
+    """Calls the user's code for one trial. Its plain functions share a thread, as SQLite needs."""
 
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
-        self._worker: _Worker | None = None
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread: _JobThread | None = None
+        self._shared: LoopMonitor | None = None
+        self._task_name = f"trial-{id(self)}"
+        self._stalled_before = threads.process_monitor.blocked_seconds
         self._blocked_before = 0.0
-        self._seconds_to_start = 0.0
-        self._had_company = False
 
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if inspect.iscoroutinefunction(function):
-            return await self._on_loop(lambda: function(*args, **kwargs))
-        value = await self._on_thread(lambda: function(*args, **kwargs))
-        return await self._on_loop(lambda: value) if inspect.isawaitable(value) else value
+            return await self._call_on_loop(lambda: function(*args, **kwargs))
+        value = await self._call_on_thread(lambda: function(*args, **kwargs))
+        return await self._call_on_loop(lambda: value) if inspect.isawaitable(value) else value
 
-    async def was_held_up(self, timeout: float) -> bool:
-        """At the deadline: whether other trials' coroutines kept this one's from running."""
-        loop = self._loop
-        if loop is None:
-            return False
-        ping = Promise[None]()
-        # As a timer it comes after the loop's overdue beat, which counts the time that it was blocked.
-        post(loop, lambda: loop.call_later(0, ping.settle, None))
-        is_free = bool((await asyncio.wait([ping.future], timeout=_BLOCKED_AFTER))[0])
-        lost = max(self._seconds_to_start, self._threads.blocked_seconds(loop) - self._blocked_before)
-        if not is_free:
-            self._threads.retire(loop)
-        if self._had_company and lost > timeout / 2:
-            return True
-        if is_free:
-            return False
-        running = asyncio.current_task(loop)
-        if running is None or not running.get_name().startswith("lane-"):
+    async def measure_delays(self) -> tuple[float, float]:
+        """For how long the whole process has stood still, and how long others may have blocked the loop.
+
+        Raises Undecided if the loop is blocked now, and it cannot be told by which trial.
+        """
+        stalled = self._threads.process_monitor.blocked_seconds - self._stalled_before
+        if (shared := self._shared) is None:
+            return stalled, 0
+        blocked = shared.blocked_seconds - self._blocked_before
+        answered = asyncio.get_running_loop().create_future()
+        call_soon(shared.loop, lambda: set_result(answered, None))
+        if (await asyncio.wait([answered], timeout=_BLOCKED_AFTER))[0]:
+            return stalled, blocked
+        self._threads.give_up(shared)
+        running = asyncio.current_task(shared.loop)
+        if running is None or not running.get_name().startswith("trial-"):
             raise Undecided("the agent blocked the event loop past the deadline, in this trial or another")
-        return running.get_name() != f"lane-{id(self)}"
+        return stalled, 0 if running.get_name() == self._task_name else math.inf
 
     def release(self) -> None:
         """Give the thread back, or give up on it if it is still at work."""
-        worker, self._worker = self._worker, None
-        if worker and worker.unfinished:
-            worker.abandon()
-        elif worker:
-            self._threads.idle.append(worker)
+        thread, self._thread = self._thread, None
+        if thread and thread.unfinished:
+            thread.abandon()
+        elif thread:
+            self._threads.idle.append(thread)
 
-    async def _on_thread(self, job: Callable[[], Any]) -> Any:
-        if self._worker is threading.current_thread():
+    async def _call_on_thread(self, job: Callable[[], Any]) -> Any:
+        if self._thread is threading.current_thread():
             return job()  # A plain agent has started a loop of its own, and calls back in.
-        if self._worker and self._worker.given_up:
+        if self._thread and self._thread.given_up:
             self.release()
         idle = self._threads.idle
-        self._worker = self._worker or (idle.pop() if idle else _Worker())
-        return _value_of(await self._worker.submit(job))
+        self._thread = self._thread or (idle.pop() if idle else _JobThread())
+        return _unwrap(await self._thread.submit(job))
 
-    async def _on_loop(self, start: Callable[[], Awaitable[Any]]) -> Any:
-        if (loop := self._threads.loop) is not self._loop:
-            self._loop, self._blocked_before = loop, self._threads.blocked_seconds(loop)
-        done: Promise[_Outcome] = Promise()
-        context, tasks, posted = copy_context(), list[asyncio.Task[_Outcome]](), time.monotonic()
+    async def _call_on_loop(self, start: Callable[[], Awaitable[Any]]) -> Any:
+        if (shared := self._threads.shared_loop) is not self._shared:
+            self._shared, self._blocked_before = shared, shared.blocked_seconds
+        done: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
+        context, tasks = copy_context(), list[asyncio.Task[_Outcome]]()
 
-        async def guarded() -> _Outcome:
-            self._seconds_to_start += time.monotonic() - posted
+        async def catch_all() -> _Outcome:
             try:
                 return await start(), None
             except BaseException as error:  # noqa: BLE001 - raised again on the caller's side
                 return None, error
 
         def begin() -> None:
-            tasks.append(task := loop.create_task(guarded(), name=f"lane-{id(self)}", context=context))
-            task.add_done_callback(lambda _: None if task.cancelled() else done.settle(task.result()))
+            task = shared.loop.create_task(catch_all(), name=self._task_name, context=context)
+            task.add_done_callback(lambda _: None if task.cancelled() else set_result(done, task.result()))
+            tasks.append(task)
 
-        post(loop, begin)
-        self._join_the_others()
+        call_soon(shared.loop, begin)
         try:
-            return _value_of(await done.future)
+            return _unwrap(await done)
         except asyncio.CancelledError:
-            post(loop, lambda: tasks[0].cancel())
+            call_soon(shared.loop, lambda: tasks[0].cancel())
             raise
-        finally:
-            self._threads.lanes.discard(self)
-
-    def _join_the_others(self) -> None:
-        for other in self._threads.lanes - {self}:
-            other._had_company = self._had_company = True
-        self._threads.lanes.add(self)
 
 
-class _Worker(threading.Thread):
+class _JobThread(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True)
         self.jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -162,18 +152,18 @@ class _Worker(threading.Thread):
 
     async def submit(self, job: Callable[[], Any]) -> _Outcome:
         context = copy_context()
-        done: Promise[_Outcome] = Promise()
+        done: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
 
         def work() -> None:
             try:
-                done.settle((context.run(job), None))
+                set_result(done, (context.run(job), None))
             except BaseException as error:  # noqa: BLE001 - raised again on the caller's side
-                done.settle((None, error))
+                set_result(done, (None, error))
 
         self.unfinished += 1
         self.jobs.put(work)
         try:
-            outcome = await done.future
+            outcome = await done
         except asyncio.CancelledError:
             self.given_up = True
             raise
@@ -186,12 +176,15 @@ class _Worker(threading.Thread):
                 job()
 
     def abandon(self) -> None:
-        """Ends a busy loop at once. A blocked call cannot be ended, so the thread is a daemon."""
+        """End a busy loop at once, which only ctypes can do without ending the other trials' process.
+
+        A blocked call cannot be ended, so the thread is a daemon.
+        """
         self.jobs.put(None)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(_Stop))
 
 
-def _value_of(outcome: _Outcome) -> Any:
+def _unwrap(outcome: _Outcome) -> Any:
     value, error = outcome
     if error is None:
         return value

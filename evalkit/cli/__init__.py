@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import sys
-import threading
 import traceback
 from contextlib import suppress
 from typing import NoReturn
@@ -14,8 +13,6 @@ from cyclopts import App, CycloptsError, Parameter
 from evalkit.cli.output import BAD_USAGE, INCONCLUSIVE, INTERRUPTED, guard_named_exports, print_problems
 from evalkit.core.errors import UsageError
 from evalkit.core.files import describe_os_error
-
-_exit_now = os._exit
 
 # Each is imported only when it is asked for, so that --help is instant.
 _COMMANDS = {
@@ -66,11 +63,7 @@ def main() -> NoReturn:
         signal.signal(stop, signal.default_int_handler)
     # Cases and results live as long as the run, and by default the collector walks them again and again.
     gc.set_threshold(20_000, 20, 100)
-    _keep_the_exit_code()
-    code = _exit_code()
-    if threading.active_count() > 1:
-        _leave_at_once(code)
-    sys.exit(code)
+    sys.exit(_exit_code())
 
 
 def _exit_code() -> int:
@@ -100,27 +93,3 @@ def _refuse(*problems: str) -> int:
     with suppress(OSError):  # The disk that holds the log may be full too.
         print_problems(problems)
     return BAD_USAGE
-
-
-def _leave_at_once(code: int) -> NoReturn:
-    """An agent's thread may be blocked for good, and Python would wait for it."""
-    import atexit
-
-    atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(ValueError, OSError):  # An agent may have closed it.
-            stream.flush()
-    _exit_now(code)
-
-
-def _keep_the_exit_code() -> None:
-    """An agent that calls `os._exit(0)` takes the run with it, and CI would read that as a pass."""
-    own = os.getpid()
-
-    def exit_now(status: int) -> NoReturn:
-        if os.getpid() != own:
-            _exit_now(status)
-        os.write(2, b"os._exit() ended the run. Finished trials are kept. Run such an agent as cmd:.\n")
-        _exit_now(INCONCLUSIVE)
-
-    os._exit = exit_now

@@ -1,1 +1,1 @@
-"""Schedule trials, here or on Ray."""
+"""Runs trials: `run_trial`, the workers that call it, and the schedule."""

@@ -177,13 +177,6 @@ def test_two_runs_in_one_folder_keep_apart(project):
     }
 
 
-def test_an_agent_that_ends_the_process_is_not_a_pass(project):
-    project.write("bot.py", "import os\nagent = lambda input: os._exit(0)")
-    project.cases(case("a"))
-    done = project.run("run", "--agent", "bot:agent")
-    assert (done.code, "os._exit() ended the run" in done.stderr) == (3, True)
-
-
 def test_an_agent_that_closes_the_standard_streams_still_gets_its_verdict(project):
     project.write("bot.py", "import sys\nagent = lambda _: sys.stdout.close() or sys.stderr.close() or 'no'")
     project.cases(case("a"))

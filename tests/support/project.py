@@ -67,7 +67,7 @@ class Project:
         self, agent=None, cases=None, *, tags=(), ids=(), resume=False, retry_errors=False, **options
     ):
         request = request_for(agent, cases, tags, ids, self.root, options)
-        return replace(request, resume=resume, retry_errors=retry_errors)
+        return replace(request, in_process=True, resume=resume, retry_errors=retry_errors)
 
     def start(self, *args, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

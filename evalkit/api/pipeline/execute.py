@@ -11,10 +11,11 @@ from evalkit.core.run import Run
 from evalkit.core.trace import Trace
 from evalkit.core.words import shorten
 from evalkit.run.background import run_to_the_end
-from evalkit.run.cluster.connection import connected
-from evalkit.run.executor import Executor, Job, LocalExecutor
+from evalkit.run.jobs import Job, WorkerSetup
+from evalkit.run.pool import UNREPEATED, Pool
 from evalkit.run.progress import showing_progress
-from evalkit.run.runner import Runner
+from evalkit.run.ray_cluster import connect_to_ray
+from evalkit.run.scheduler import Scheduler
 from evalkit.store import RunWriter
 
 MoreTrials = Callable[[Run], list[tuple[str, Purpose]]]
@@ -29,30 +30,37 @@ class Jobs:
 
 
 def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda _: []) -> None:
+    """Run the plan's last jobs, and end its worker."""
+    try:
+        run_jobs(plan, writer, jobs, more)
+    finally:
+        plan.pool.end()
+
+
+def run_jobs(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda _: []) -> None:
     """Afterwards the snapshot's `doubts` say whatever keeps the run from counting as whole."""
-    run, witness = writer.stored.run, _Witness(plan, writer)
+    run, setup, tested = writer.stored.run, writer.stored.setup, _TestedAgent(plan, writer)
 
-    async def all_rounds(executor: Executor) -> str | None:
-        async with executor:
+    async def run_rounds(pool: Pool) -> str | None:
+        async with pool:
             with showing_progress(plan.request.progress) as progress:
-                runner = Runner(
-                    executor, writer, plan.cases, plan.settings, progress, plan.request.stop, witness.see
-                )
-                await runner.run(jobs.each, jobs.count)
-                while not runner.stopped and (wanted := more(run)):
-                    await runner.run(list(_number_jobs(plan, run, wanted)), len(wanted))
-                if runner.stopped_by_cost and writer.stored.setup.options:
+                scheduler = Scheduler(pool, writer, plan.cases, progress, tested.check)
+                await scheduler.run(jobs.each, jobs.count)
+                while not scheduler.stopped and (wanted := more(run)):
+                    await scheduler.run(list(_number_jobs(plan, run, wanted)), len(wanted))
+                if scheduler.stopped_by_cost and setup.options:
                     # Or the cap would stop the run again as soon as it is resumed.
-                    writer.stored.setup.options.pop("max_cost", None)
-                return runner.stopped
+                    setup.options.pop("max_cost", None)
+                return scheduler.stopped
 
-    with _executor(plan) as executor:
-        stopped = run_to_the_end(all_rounds(executor), plan.request.stop)
+    with _choose_pool(plan) as pool:
+        stopped = run_to_the_end(run_rounds(pool), plan.request.stop)
     seen = writer.observed()
-    if plan.player:
+    if plan.agent:
         doubts = [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
+        doubts += [doubt for doubt in run.snapshot.doubts if doubt.endswith(UNREPEATED)]
         seen["model"] = model = plan.settings.asked_model
-        if model and run.results and not witness.met_model():
+        if model and run.results and not tested.met_model():
             # An agent that names its own models is tested on those, unless the user asked for a swap.
             if plan.settings.swap or not seen["models_seen"]:
                 doubts.insert(0, unreached_model(model))
@@ -60,8 +68,10 @@ def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda
                 seen["model"] = None
     else:
         doubts = [*run.snapshot.doubts, *([f"Scoring stopped early: {stopped}."] if stopped else [])]
-    run.snapshot = run.snapshot.model_copy(update=seen | {"doubts": tuple(doubts)})
-    writer.stored.setup.stopped = bool(stopped and plan.player)
+    run.snapshot = run.snapshot.model_copy(
+        update=seen | {"doubts": tuple(dict.fromkeys(doubts + pool.doubts))}
+    )
+    setup.stopped = bool(stopped and plan.agent)
     # On a full disk the verdict is still worth giving.
     with suppress(OSError):
         writer.update(run.snapshot)
@@ -75,16 +85,17 @@ def unreached_model(model: str | None) -> str:
 
 
 @contextmanager
-def _executor(plan: Plan) -> Iterator[Executor]:
-    if plan.player is None or plan.settings.executor == "local":
-        yield LocalExecutor(plan.gateway, plan.scoring, plan.player)
+def _choose_pool(plan: Plan) -> Iterator[Pool]:
+    if plan.agent is None or plan.settings.executor == "local":
+        yield plan.pool
         return
-    with connected(plan.settings) as shipped:
-        from evalkit.run.cluster.briefing import Briefing
-        from evalkit.run.cluster.pool import RayExecutor
+    plan.pool.end()
+    with connect_to_ray(plan.settings) as shipped:
+        from evalkit.run.ray_worker import start_ray_workers
 
-        briefing = Briefing.of(plan.settings, shipped, plan.request.agent, plan.request.prompt_swap)
-        yield RayExecutor(plan.gateway, plan.scoring, briefing)
+        setup = WorkerSetup(plan.settings, prompt_swap=plan.request.prompt_swap)
+        with start_ray_workers(setup, plan.gateway, plan.request.agent, shipped=shipped) as workers:
+            yield Pool(workers, plan.gateway, plan.scoring, checks_scoring=True)
 
 
 def _number_jobs(plan: Plan, run: Run, wanted: list[tuple[str, Purpose]]) -> Iterator[Job]:
@@ -94,7 +105,7 @@ def _number_jobs(plan: Plan, run: Run, wanted: list[tuple[str, Purpose]]) -> Ite
         yield Job(plan.cases[case_id], latest[case_id], purpose)
 
 
-class _Witness:
+class _TestedAgent:
     """Watches the traces for signs that the run does not test what it says."""
 
     def __init__(self, plan: Plan, writer: RunWriter) -> None:
@@ -103,10 +114,10 @@ class _Witness:
         self._earlier = self._stored.run.results
         self._model_reached = False
         # A function's prompt shows only when it runs, so an edit shows in the first resumed trial.
-        prompts = writer.observed()["prompts"] if plan.player and len(self._earlier) > 1 else []
+        prompts = writer.observed()["prompts"] if plan.agent and len(self._earlier) > 1 else []
         self._prompt_to_confirm = prompts[0] if len(prompts) == 1 else None
 
-    def see(self, trace: Trace) -> None:
+    def check(self, trace: Trace) -> None:
         self._model_reached |= trace.model == self._plan.settings.tested_model
         if self._prompt_to_confirm and trace.prompt:
             prompt = self._plan.gateway.redactor.text(trace.prompt)

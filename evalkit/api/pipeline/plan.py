@@ -8,8 +8,6 @@ from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
-from evalkit.agents import Player, Session, case_problems, load_agent, load_fixture
-from evalkit.api.pipeline.code import digest_sources
 from evalkit.api.pipeline.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
@@ -19,6 +17,9 @@ from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
+from evalkit.run.jobs import AgentDescription, WorkerSetup
+from evalkit.run.pool import Pool
+from evalkit.run.start import start_pool
 from evalkit.scorers import Scoring
 from evalkit.store import StoredRun, open_run, restore_folder
 from evalkit.suite import Suite, load_suite, make_suite
@@ -28,13 +29,20 @@ from evalkit.suite.load import case_files
 @dataclass(frozen=True)
 class Plan:
     request: Request
-    gateway: Gateway
-    scoring: Scoring
+    pool: Pool
     suite: Suite
     # None where traces are scored and no agent runs.
-    player: Player | None = None
+    agent: AgentDescription | None = None
     # The cases of all the shards, where `suite` is one of them.
     whole: Suite | None = None
+
+    @property
+    def gateway(self) -> Gateway:
+        return self.pool.gateway
+
+    @property
+    def scoring(self) -> Scoring:
+        return self.pool.scoring
 
     @property
     def settings(self) -> Settings:
@@ -44,23 +52,13 @@ class Plan:
     def cases(self) -> dict[str, Case]:
         return {case.id: case for case in self.suite.cases}
 
-    @cached_property
-    def sources(self) -> dict[str, str]:
-        return digest_sources(self.settings)
-
-    @cached_property
-    def identity(self) -> str:
-        """Changes with what the adapter knows of the agent, and with the world that it meets."""
-        assert self.player
-        world = self.settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
-        return digest([self.player.agent.identity(self.player.session), world])
-
     def new_run(self, trials: int, tested: Snapshot | None = None) -> Run:
         """With no results yet. `tested` describes the agent of traces that are only scored."""
         settings = self.settings
         if tested is None:
+            assert self.agent
             model = settings.asked_model
-            code = digest([self.identity, self.sources, model, settings.params])
+            code = digest([self.agent.identity, self.agent.sources, model, settings.params])
             tested = Snapshot(agent=settings.agent, model=model, params=settings.params, code=code)
         fields = {
             "judge": self.scoring.judge_snapshot(self.suite.cases),
@@ -82,32 +80,42 @@ class Plan:
 
 def plan_to_play(request: Request) -> Plan:
     settings = load_settings(request.root, **request.options)
-    gateway = Gateway(settings)
-    scoring = Scoring(settings, gateway)
-    problems: list[str] = []
-    player = None
+    setup = WorkerSetup(settings, prompt_swap=request.prompt_swap)
+    pool, found = start_pool(
+        setup, in_process=request.in_process, agent=request.agent, callers_loop=request.callers_loop
+    )
+    if found.scorers is None:
+        raise UsageError(*found.problems)
+    problems, agent, scoring = list(found.problems), found.agent, pool.scoring
     with noting(problems):
-        session = Session(gateway, request.callers_loop, request.prompt_swap)
-        player = Player(load_agent(settings, request.agent), load_fixture(settings), session)
-    tools = player.agent.tools if player else None
-    with noting(problems):
-        whole = select_cases(
-            read_suite(request, settings, lambda case: scoring.problems(case, tools)), request
-        )
+        tools = agent.tools if agent else None
+        every = read_suite(request, settings, lambda case: scoring.problems(case, tools))
+        whole = select_cases(every, request)
         suite = whole.shard(*request.shard) if request.shard else whole
     if settings.executor == "ray" and find_spec("ray") is None:
         problems.append("--executor ray needs Ray: pip install 'evalkit-agents[ray]'")
-    if problems or player is None:
+    if problems or agent is None:
         raise UsageError(*problems)
     problems += [
         f"{suite.where(case.id)}: case {case.id!r}: {problem}"
         for case in suite.cases
-        for problem in case_problems(case, player.agent, player.fixture is not None)
+        for problem in agent.check_case(case)
     ]
-    problems += [*player.problems(suite.cases), *scoring.model_problems(suite.cases)]
+    problems += agent.problems
+    if any(case.user for case in suite.cases):
+        problems += pool.gateway.model(settings.user, "user").problems()
+    problems += scoring.model_problems(suite.cases)
     if problems:
         raise UsageError(*dict.fromkeys(problems))
-    return Plan(request, gateway, scoring, suite, player, whole if request.shard else None)
+    return Plan(request, pool, suite, agent, whole if request.shard else None)
+
+
+def start_scoring(settings: Settings, *, in_process: bool = False) -> Pool:
+    """A pool that scores traces, and runs no agent."""
+    pool, found = start_pool(WorkerSetup(settings, runs_agent=False), in_process=in_process)
+    if found.problems:
+        raise UsageError(*found.problems)
+    return pool
 
 
 def read_suite(request: Request, settings: Settings, check: Callable[[Case], list[str]]) -> Suite:

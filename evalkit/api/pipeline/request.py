@@ -30,6 +30,8 @@ class Request:
     resume: bool = False
     retry_errors: bool = False
     progress: bool = False
+    # The user's code runs in this process, and not in a worker's own.
+    in_process: bool = False
     # Where the agent's coroutines run, if they must share the caller's loop.
     callers_loop: asyncio.AbstractEventLoop | None = None
     stop: threading.Event = field(default_factory=threading.Event)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from evalkit.api.pipeline.execute import Jobs, execute
+from evalkit.api.pipeline.execute import Jobs, run_jobs
 from evalkit.api.pipeline.plan import Plan
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run
@@ -22,13 +22,13 @@ def rescore(baseline: StoredRun, plan: Plan, run: Run, run_folder: Path) -> Stor
     }
     if ids:
         cases = tuple(case for case in plan.suite.cases if case.id in ids)
-        plan = replace(plan, suite=replace(plan.suite, cases=cases), player=None)
+        plan = replace(plan, suite=replace(plan.suite, cases=cases), agent=None)
         trials = [result for case in cases for result in baseline.run.cases[case.id].samples]
         jobs = (Job(plan.cases[r.case], r.trial, r.purpose, baseline.trace(r.case, r.trial)) for r in trials)
         scored = plan.new_run(baseline.run.snapshot.trials, baseline.run.snapshot)
         setup = Setup(baseline=baseline_digest(baseline))
         with RunWriter.create(run_folder / RESCORED, scored, cases, plan.gateway.redactor, setup) as writer:
-            execute(plan, writer, Jobs(len(trials), jobs))
+            run_jobs(plan, writer, Jobs(len(trials), jobs))
     return apply_rescored(baseline, run_folder)
 
 

@@ -12,7 +12,7 @@ from evalkit.llm.recordings import Recordings
 from evalkit.llm.throttle import EvenPace
 
 
-class Desk:
+class Coordinator:
     """One actor for the run."""
 
     def __init__(self, requests_per_minute: float | None) -> None:
@@ -27,25 +27,25 @@ class Desk:
 
 
 class SharedPace:
-    def __init__(self, desk: Any) -> None:
-        self._desk = desk
+    def __init__(self, coordinator: Any) -> None:
+        self._coordinator = coordinator
 
     async def delay(self) -> float:
-        seconds: float = await self._desk.delay.remote()
+        seconds: float = await self._coordinator.delay.remote()
         return seconds
 
 
 class SharedRecordings(Recordings):
     """A worker writes no file: what it records goes back with its next result."""
 
-    def __init__(self, earlier: Sequence[Recording], redactor: Redactor, desk: Any) -> None:
+    def __init__(self, earlier: Sequence[Recording], redactor: Redactor, coordinator: Any) -> None:
         super().__init__(earlier, redactor)
-        self._desk = desk
+        self._coordinator = coordinator
         self._unsent: list[tuple[str, Recording]] = []
         self._sending = threading.Lock()
 
     def first(self, recording: Recording) -> Recording:
-        first: Recording = ray.get(self._desk.first.remote(recording))
+        first: Recording = ray.get(self._coordinator.first.remote(recording))
         return first
 
     def store(self, role: str, recording: Recording) -> None:

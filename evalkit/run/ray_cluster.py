@@ -17,11 +17,11 @@ from evalkit.core.settings import Settings
 
 # In the form of .gitignore, which Ray honours too.
 _NEVER_SHIPPED = (".env", ".env.*", ".git", ".venv", "venv", "__pycache__")
-_KNOCK_SECONDS = 10
+_SECONDS_TO_CONNECT = 10
 
 
 @contextmanager
-def connected(settings: Settings) -> Iterator[bool]:
+def connect_to_ray(settings: Settings) -> Iterator[bool]:
     """Gives whether the workers have a copy of the project, and not the folder itself."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     address = settings.ray_address or os.environ.get("RAY_ADDRESS") or None
@@ -47,13 +47,13 @@ def _connect(address: str | None, settings: Settings) -> None:
     import ray
 
     options: dict[str, Any] = (
-        {"runtime_env": {"working_dir": str(settings.root), "excludes": _left_out(settings)}}
+        {"runtime_env": {"working_dir": str(settings.root), "excludes": _list_excludes(settings)}}
         if address
         else {"include_dashboard": False}
     )
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        _knock(address)
+        _check_address(address)
         ray.init(address or "local", logging_level=logging.WARNING, **options)
     except Exception as error:  # noqa: BLE001 - Ray raises many kinds for a cluster that it cannot use
         what = f"the Ray cluster at {address} cannot be used" if address else "Ray will not start"
@@ -64,14 +64,14 @@ def _connect(address: str | None, settings: Settings) -> None:
             signal.signal(signal.SIGTERM, on_sigterm)
 
 
-def _knock(address: str | None) -> None:
+def _check_address(address: str | None) -> None:
     """Ray goes on trying a wrong address for many minutes."""
     place = urlsplit(f"//{(address or '').removeprefix('ray://')}")
     if place.port:
-        socket.create_connection((place.hostname, place.port), _KNOCK_SECONDS).close()
+        socket.create_connection((place.hostname, place.port), _SECONDS_TO_CONNECT).close()
 
 
-def _left_out(settings: Settings) -> list[str]:
+def _list_excludes(settings: Settings) -> list[str]:
     """Workers need no results, and get the recordings by another way."""
     environments = (marker.parent for marker in settings.root.glob("*/pyvenv.cfg"))
     folders: list[Path] = [settings.runs_folder, settings.baseline_folder, settings.recordings_folder]

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import evalkit
 from evalkit.core.jsontext import digest
 from evalkit.core.objects import file_of
 from evalkit.core.settings import Settings
@@ -26,7 +25,7 @@ _LOADS_BY_NAME = re.compile(
     r"""\b(import_module|__import__|run_module|run_path|require|import)\((?!\s*["'][^"']*["']\s*[,)])"""
     r"|\b(spec_from_file_location|iter_modules|walk_packages)\("
 )
-_EVALKIT = Path(evalkit.__file__).resolve().parent
+_EVALKIT = Path(__file__).resolve().parents[1]
 _LARGEST_SCRIPT = 1_000_000
 _NOT_OWN = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
 _IMPORT = re.compile(r"\b(?:from|import|import_module\(.) *(\w+)")

@@ -1,39 +1,33 @@
 """Runs jobs side by side, and writes each result as it comes."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from evalkit.core.case import Case
-from evalkit.core.pacing import keep_step
-from evalkit.core.settings import Settings
-from evalkit.core.trace import Ending, Trace
-from evalkit.run.executor import Executor, Job
+from evalkit.core.trace import Trace
+from evalkit.run.jobs import Job
+from evalkit.run.pool import Pool
 from evalkit.run.progress import Progress
 from evalkit.run.spending import Spending
 from evalkit.store import RunWriter, rescored_results
 
-_SECONDS_FOR_CTRL_C = 0.5
 
-
-class Runner:
+class Scheduler:
     def __init__(
         self,
-        executor: Executor,
+        pool: Pool,
         writer: RunWriter,
         cases: Mapping[str, Case],
-        settings: Settings,
         progress: Progress,
-        interrupted: threading.Event,
-        inspect: Callable[[Trace], None] = lambda _: None,
+        inspect: Callable[[Trace], None],
     ) -> None:
         """`inspect` sees each new trace before it is written."""
-        self._executor = executor
+        settings = pool.gateway.settings
+        self._pool = pool
         self._writer = writer
         self._cases = cases
         self._concurrency = settings.concurrency
         self._progress = progress
-        self._interrupted = interrupted
         self._inspect = inspect
         self._spending = Spending(settings.max_cost, writer.stored.run.results)
         for result in rescored_results(writer.stored.folder) if settings.max_cost else ():
@@ -51,7 +45,8 @@ class Runner:
     async def run(self, jobs: Iterable[Job], count: int) -> None:
         """`jobs` is read lazily, since a job may hold a whole trace."""
         await self._run(jobs, count)
-        if not self.stopped and (missed := set(self._executor.take_missed_calls())):
+        if not self.stopped:
+            missed, self._pool.missed_calls = self._pool.missed_calls, set()
             await self._score_again(missed, calls_captured=False, usage=None)
         if not self.stopped and self._has_shown_tools:
             hidden, self._tools_hidden = self._tools_hidden, set()
@@ -59,9 +54,9 @@ class Runner:
 
     async def _score_again(self, trials: Collection[tuple[str, int]], **learned: object) -> None:
         """With fields of their traces that only later trials have shown."""
-        await self._run(self._revised(trials, learned), len(trials))
+        await self._run(self._revise(trials, learned), len(trials))
 
-    def _revised(self, trials: Iterable[tuple[str, int]], fields: dict[str, object]) -> Iterator[Job]:
+    def _revise(self, trials: Iterable[tuple[str, int]], fields: dict[str, object]) -> Iterator[Job]:
         stored = self._writer.stored
         for case_id, number in trials:
             result = next(each for each in stored.run.cases[case_id].results if each.trial == number)
@@ -85,13 +80,10 @@ class Runner:
             self.stopped = self.stopped or self._spending.objection
             if self.stopped:
                 return
-            result, trace = await self._executor.run(job)
-            self.stopped = self.stopped or self._executor.halted
+            result, trace = await self._pool.run(job)
+            self.stopped = self.stopped or self._pool.halted
             if job.trace is None:
                 self._inspect(trace)
-            await keep_step()
-            if job.trace is None:
-                await self._drop_if_interrupted(trace)
             self._writer.mask_in_case(job.case, trace)
             try:
                 self._writer.add(result, trace)
@@ -103,12 +95,4 @@ class Runner:
                 self._tools_hidden.add((result.case, result.trial))
             self._spending.add(result, played=job.trace is None)
             self._progress.advance(result.outcome)
-            await keep_step()
-
-    async def _drop_if_interrupted(self, trace: Trace) -> None:
-        """Ctrl-C also ends the programs that an agent has started, and their end can be heard of first."""
-        if trace.ending == Ending.CRASH:
-            # No longer than the trial took, or an agent that always crashes at once would slow the run.
-            await asyncio.sleep(min(trace.seconds or 0, _SECONDS_FOR_CTRL_C))
-        if self._interrupted.is_set():
-            raise asyncio.CancelledError
+            await asyncio.sleep(0)  # A job that never waits would give Ctrl-C no turn.

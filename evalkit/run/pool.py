@@ -1,0 +1,244 @@
+"""Gives each job to a worker. A trial that others may have disturbed is run again, alone."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Protocol, Self
+
+from evalkit.core.result import Result
+from evalkit.core.trace import Ending, Trace
+from evalkit.llm import Gateway
+from evalkit.run.jobs import HeldUp, Job, JobOutput, WorkerLost
+from evalkit.scorers import Scoring
+from evalkit.traces import input_messages
+
+UNREPEATED = "No trial failed again when it was run alone, so a failure may be missing from this run."
+
+_SECONDS_TO_START = 300
+# Of a trial that runs alone, while something other than itself may be ending its worker.
+_TRIES = 2
+# How much busier than this process the worker must have been before this one scores for it.
+_SPARE_CPU_SECONDS = 0.2
+
+
+class Worker(Protocol):
+    """Runs jobs: in this process, in another on this machine, or on Ray."""
+
+    async def open(self) -> None:
+        """Get ready for jobs from the running event loop."""
+
+    async def run(self, job: Job) -> JobOutput:
+        """Raises HeldUp or WorkerLost if the job has no output, and UsageError for a wrong set-up."""
+
+    async def close(self) -> None:
+        """Let go of the running event loop. The worker may be opened again."""
+
+    def end(self) -> None:
+        """End its process."""
+
+    def replace(self) -> "Worker":
+        """Start another in place of this one, which is lost."""
+
+
+class Pool:
+    def __init__(
+        self,
+        workers: Sequence[Worker],
+        gateway: Gateway,
+        scoring: Scoring,
+        *,
+        shares_scoring: bool = False,
+        checks_scoring: bool = False,
+    ) -> None:
+        """With `shares_scoring`, this process scores trials whenever it is less busy than the worker.
+
+        With `checks_scoring`, a worker refuses a case that it would not score as this process would.
+        """
+        self._workers = list(workers)
+        self.gateway = gateway
+        self.scoring = scoring
+        self._timeout = gateway.settings.timeout
+        self._shares_scoring = shares_scoring
+        self._checks_scoring = checks_scoring
+        # Why no further job is worth starting.
+        self.halted: str | None = None
+        # Finished trials, by case and number, that have turned out to have calls that were not seen.
+        self.missed_calls: set[tuple[str, int]] = set()
+        # What some trial did to a worker. None, once a trial of that worker has failed alone.
+        self._faults: dict[Worker, str | None] = {}
+        # Cases that have ended a worker, and so run alone from then on.
+        self._fatal_cases: set[str] = set()
+
+    async def __aenter__(self) -> Self:
+        await self.gateway.__aenter__()
+        self._queues = [_Queue(worker) for worker in self._workers]
+        self._cpu_seconds_before, self._workers_cpu_seconds = time.process_time(), 0.0
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._workers = [queue.worker for queue in self._queues]
+        await asyncio.gather(*(queue.close() for queue in self._queues))
+        await self.gateway.__aexit__()
+
+    def end(self) -> None:
+        for worker in self._workers:
+            worker.end()
+
+    @property
+    def doubts(self) -> list[str]:
+        """What keeps the run from counting as whole."""
+        return [f"While trials ran, {fault}. {UNREPEATED}" for fault in set(self._faults.values()) if fault]
+
+    async def run(self, job: Job) -> tuple[Result, Trace]:
+        """Both come with their secrets masked."""
+        try:
+            if job.case.id in self._fatal_cases:
+                return await self._run_alone(job)
+            return await self._run_among_others(job)
+        except TimeoutError:
+            self.halted = f"no worker was ready within {_SECONDS_TO_START} s; a Ray cluster needs a free CPU"
+            return await self._score_ending(job, Ending.ERROR, self.halted)
+
+    async def _run_among_others(self, job: Job) -> tuple[Result, Trace]:
+        try:
+            async with self._take_worker(alone=False) as worker:
+                started = time.monotonic()
+                job = job._replace(scores=not self._has_spare_time())
+                result, trace = await self._run_on(worker, job)
+        except HeldUp as held_up:
+            if held_up.by_overrun:
+                self._faults.setdefault(worker, "code held the interpreter lock past the deadline")
+        except WorkerLost as lost:
+            if not lost.from_outside or time.monotonic() - started > self._timeout:
+                self._faults.setdefault(worker, f"a worker's process {lost}")
+        else:
+            return (result, trace) if result else await self._score_here(job, trace)
+        result, trace = await self._run_alone(job)
+        if trace.ending in (Ending.TIMEOUT, Ending.CRASH) or job.case.id in self._fatal_cases:
+            self._faults[worker] = None
+        return result, trace
+
+    async def _run_alone(self, job: Job) -> tuple[Result, Trace]:
+        """Running and scoring are two jobs here, so that a lost worker shows which of them ended it."""
+        job = job._replace(alone=True, scores=False)
+        for _ in range(_TRIES):
+            try:
+                async with self._take_worker(alone=True) as worker:
+                    started = time.monotonic()
+                    if job.trace is None:
+                        job = job._replace(trace=(await self._run_on(worker, job))[1])
+                    result, trace = await self._run_on(worker, job)
+                    assert result
+                    return result, trace
+            except WorkerLost as error:
+                lost = error
+            is_late = time.monotonic() - started > self._timeout
+            if is_late or not lost.from_outside:
+                break
+        self._fatal_cases.add(job.case.id)
+        if job.trace:
+            return await self._score_ending(job, Ending.ERROR, f"as it was scored, the process {lost}")
+        if is_late:
+            detail = f"it was still at work after {self._timeout:g} s, and held the interpreter lock"
+            return await self._score_ending(job, Ending.TIMEOUT, detail)
+        ending = Ending.ERROR if lost.from_outside else Ending.CRASH
+        return await self._score_ending(job, ending, f"each time that it ran, the process {lost}")
+
+    async def _run_on(self, worker: Worker, job: Job) -> tuple[Result | None, Trace]:
+        if self._checks_scoring:
+            job = job._replace(scoring_digest=self.scoring.digest(job.case))
+        output = await worker.run(job)
+        self.halted = self.halted or output.halted
+        self.missed_calls.update(output.missed_calls)
+        self.gateway.agent_urls |= output.agent_urls
+        if output.variables:
+            self.gateway.redactor.learn(output.variables)
+        self._workers_cpu_seconds = output.cpu_seconds
+        return output.result, output.trace
+
+    def _has_spare_time(self) -> bool:
+        own = time.process_time() - self._cpu_seconds_before
+        return self._shares_scoring and self._workers_cpu_seconds > own + _SPARE_CPU_SECONDS
+
+    async def _score_here(self, job: Job, trace: Trace) -> tuple[Result, Trace]:
+        scored = await self.scoring.score_and_mask(job.case, trace, job.trial, job.purpose)
+        self.halted = self.halted or self.gateway.halted
+        return scored
+
+    async def _score_ending(self, job: Job, ending: Ending, detail: str) -> tuple[Result, Trace]:
+        """Score a trial that no worker could finish."""
+        case = job.case
+        asked = input_messages(case.turns[0].input if case.turns else case.input)
+        trace = job.trace or Trace(case=case.id, trial=job.trial, messages=asked, calls_captured=False)
+        return await self._score_here(
+            job, trace.model_copy(update={"ending": ending, "ending_detail": detail})
+        )
+
+    @asynccontextmanager
+    async def _take_worker(self, *, alone: bool) -> AsyncIterator[Worker]:
+        while True:
+            queue = await self._find_least_busy()
+            async with queue.wait_for_turn(alone=alone):
+                if queue not in self._queues:
+                    continue  # Its worker was lost meanwhile.
+                try:
+                    yield queue.worker
+                    return
+                except WorkerLost:
+                    await self._replace(queue)
+                    raise
+
+    async def _find_least_busy(self) -> "_Queue":
+        """Of the workers that have opened, since a busy or shrunken cluster may never place the rest."""
+        while not (ready := [queue for queue in self._queues if queue.opening.done()]):
+            openings = [queue.opening for queue in self._queues]
+            async with asyncio.timeout(_SECONDS_TO_START):
+                await asyncio.wait(openings, return_when=asyncio.FIRST_COMPLETED)
+        least_busy = min(ready, key=lambda queue: queue.length)
+        least_busy.opening.result()
+        return least_busy
+
+    async def _replace(self, queue: "_Queue") -> None:
+        if queue in self._queues:
+            self._queues[self._queues.index(queue)] = _Queue(queue.worker.replace())
+            # The files may have been edited since the first worker read them.
+            self._checks_scoring = True
+            await queue.close()
+
+
+class _Queue:
+    """The jobs of one worker, which run side by side unless one is to run alone."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self.opening = asyncio.ensure_future(worker.open())
+        self.length = 0
+        self._running = 0
+        self._entering = asyncio.Lock()
+        self._idle = asyncio.Event()
+
+    @asynccontextmanager
+    async def wait_for_turn(self, *, alone: bool) -> AsyncIterator[None]:
+        self.length += 1
+        try:
+            async with self._entering:
+                while alone and self._running:
+                    self._idle.clear()
+                    await self._idle.wait()
+                if alone:
+                    yield
+                    return
+            self._running += 1
+            try:
+                yield
+            finally:
+                self._running -= 1
+                self._idle.set()
+        finally:
+            self.length -= 1
+
+    async def close(self) -> None:
+        self.opening.cancel()
+        await asyncio.gather(self.opening, return_exceptions=True)
+        await self.worker.close()

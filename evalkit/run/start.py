@@ -1,0 +1,55 @@
+"""Starts the worker of a run on this machine."""
+
+import asyncio
+import os
+import sys
+from typing import Any
+
+from evalkit.core.objects import LIBRARY_FOLDERS
+from evalkit.core.settings import Settings
+from evalkit.llm import Gateway
+from evalkit.run.jobs import Description, WorkerSetup
+from evalkit.run.pool import Pool, Worker
+from evalkit.run.process import ProcessWorker
+from evalkit.scorers import Scoring
+
+
+def start_pool(
+    setup: WorkerSetup,
+    *,
+    in_process: bool = False,
+    agent: Any = None,
+    callers_loop: asyncio.AbstractEventLoop | None = None,
+) -> tuple[Pool, Description]:
+    """One worker, so that state in the agent's module is shared by all trials."""
+    settings = setup.settings
+    gateway = Gateway(settings)
+    is_apart = not in_process and bool(setup.runs_agent or settings.scorers)
+    worker: Worker
+    if is_apart:
+        worker = apart = ProcessWorker(setup)
+        found = apart.describe()
+        # Such as keys that the agent loads as it is imported: they must be masked here too.
+        os.environ.update(found.variables)
+    else:
+        from evalkit.run.worker import InProcessWorker
+
+        worker = here = InProcessWorker(setup, gateway, agent, callers_loop)
+        found = here.describe()
+    # Recordings, the rate cap and the user's scorers each live in one process.
+    needs_one_process = settings.mode != "live" or settings.requests_per_minute or settings.scorers
+    scoring = Scoring(settings, gateway, found.scorers or ())
+    return Pool([worker], gateway, scoring, shares_scoring=is_apart and not needs_one_process), found
+
+
+def is_project_imported(settings: Settings) -> bool:
+    """Whether this process holds any of the user's code, which it may have changed in ways no worker sees."""
+    names = (settings.agent, settings.fixture, *settings.scorers)
+    if any(name and name.rpartition(":")[0] in sys.modules for name in names):
+        return True
+    modules = (
+        module for name, module in list(sys.modules.items()) if name not in ("__main__", "__mp_main__")
+    )
+    files = (getattr(module, "__dict__", {}).get("__file__") or "" for module in modules)
+    root = f"{settings.root.resolve()}{os.sep}"
+    return any(file.startswith(root) and not file.startswith(LIBRARY_FOLDERS) for file in files)

@@ -1,0 +1,134 @@
+"""One trial, from its case to its result."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from evalkit.agents import Agent
+from evalkit.agents.conversation import Conversation
+from evalkit.agents.endings import ending_at_deadline, ending_of
+from evalkit.agents.fixture import Fixture, World
+from evalkit.agents.simulated_user import UserSimulator
+from evalkit.capture.session import Session
+from evalkit.capture.trial import Trial
+from evalkit.core.case import Case
+from evalkit.core.errors import Undecided, UsageError
+from evalkit.core.objects import describe_exception
+from evalkit.core.result import Result
+from evalkit.core.trace import Ending, Trace
+from evalkit.core.usage import total_usage
+from evalkit.llm.request import working_on
+from evalkit.run.jobs import HeldUp, Job
+from evalkit.scorers import Scoring
+
+_CLEAN_UP_SECONDS = 30
+# For a cancellation that the agent's loop has just sent to arrive.
+_CANCELLING_SECONDS = 0.01
+
+
+async def run_trial(
+    job: Job, agent: Agent, fixture: Fixture | None, session: Session, scoring: Scoring
+) -> tuple[Result | None, Trace]:
+    """Run the agent on one case, under the deadline, and score what it did."""
+    case, helpers = job.case, _Helpers()
+    with working_on(case):
+        trial = Trial(session, case.id, job.trial, case.mocks)
+        conversation, world = Conversation(agent, trial), World(fixture, trial.lane)
+        fields: dict[str, Any] = {}
+        trial.claim()
+        try:
+            async with asyncio.timeout(session.settings.timeout) as deadline:
+                with helpers.run("the fixture"):
+                    trial.world = await world.open(case.setup)
+                with trial.live():
+                    await _converse(case, conversation, trial, helpers, fields)
+                with helpers.run("the fixture"):
+                    if (state := await world.read_state()) is not None:
+                        fields["state"] = state
+            ending, detail = await _check_waiting(trial) or conversation.ending
+        except Exception as error:  # noqa: BLE001 - whatever the agent raises ends its trial, not the run
+            if deadline.expired():
+                ending, detail = await _explain_overrun(trial, helpers, alone=job.alone)
+            else:
+                ending, detail = await _check_waiting(trial) or ending_of(error)
+        finally:
+            await _clean_up(trial, world)
+    session.note_new_variables()
+    if session.misuse:
+        raise UsageError(*session.misuse)
+    if reason := trial.spoiled or trial.mocks.undecided or trial.model_calls.outage:
+        ending, detail = Ending.ERROR, str(reason)
+    trace = conversation.trace(ending=ending, ending_detail=detail, **fields)
+    return await scoring.score_and_mask(case, trace, job.trial, job.purpose) if job.scores else (None, trace)
+
+
+class _Helpers:
+    """The fixture and the simulated user. What goes wrong in them is not the agent's fault."""
+
+    def __init__(self) -> None:
+        self.at_work: str | None = None
+
+    @contextmanager
+    def run(self, helper: str) -> Iterator[None]:
+        self.at_work = helper
+        try:
+            yield
+        except Undecided:
+            raise
+        except Exception as error:  # noqa: BLE001 - the user's code
+            raise Undecided(f"{helper} failed: {describe_exception(error)}") from None
+        self.at_work = None
+
+
+async def _converse(
+    case: Case, conversation: Conversation, trial: Trial, helpers: _Helpers, fields: dict[str, Any]
+) -> None:
+    """Give the agent the case's own turns, and then the simulated user's."""
+    inputs = [turn.input for turn in case.turns] or [case.input]
+    for input in inputs:
+        await conversation.take_turn(input)
+        if conversation.ending[0] is not Ending.COMPLETED:
+            return
+    if case.user:
+        user = UserSimulator(trial.session.gateway, case.user, trial.number)
+        for _ in range(len(inputs), case.user.max_turns):
+            with helpers.run("the simulated user"):
+                input = await user.next_input(trial.messages)
+            fields["simulated_user_usage"] = total_usage(user.usages)
+            if input is None:
+                return
+            await conversation.take_turn(input)
+
+
+async def _check_waiting(trial: Trial) -> tuple[Ending, str] | None:
+    """It is an error if the agent stopped waiting for its model."""
+    calls = trial.model_calls
+    if calls.in_flight:
+        await asyncio.sleep(_CANCELLING_SECONDS)
+    return (Ending.ERROR, why) if (why := calls.given_up) else None
+
+
+async def _explain_overrun(trial: Trial, helpers: _Helpers, *, alone: bool) -> tuple[Ending, str]:
+    """Whose fault the missed deadline is. Raises HeldUp if it may be another trial's."""
+    timeout = trial.session.settings.timeout
+    ending = ending_at_deadline(trial)
+    try:
+        stalled, blocked = await trial.lane.measure_delays()
+    except Undecided as error:
+        return Ending.ERROR, str(error)
+    if not alone and max(stalled, blocked) > timeout / 2:
+        raise HeldUp(by_overrun=stalled > timeout)
+    if helpers.at_work:
+        return Ending.ERROR, f"{helpers.at_work} was still at work when the deadline came"
+    return ending
+
+
+async def _clean_up(trial: Trial, world: World) -> None:
+    try:
+        await trial.end_background()
+        await world.close(_CLEAN_UP_SECONDS)
+    except Exception as error:  # noqa: BLE001 - the user's code
+        trial.spoiled = f"the fixture's clean-up failed: {describe_exception(error)}"
+    finally:
+        trial.lane.release()

@@ -1,0 +1,115 @@
+"""A worker loads the user's code, and runs many jobs at once on one event loop."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack
+from importlib import import_module
+from typing import Any
+
+from evalkit.agents import Agent, load_agent, load_fixture
+from evalkit.agents.fixture import Fixture
+from evalkit.agents.sources import digest_sources
+from evalkit.capture.session import Session
+from evalkit.core.errors import UsageError, noting
+from evalkit.core.jsontext import digest
+from evalkit.llm import Gateway
+from evalkit.run.jobs import AgentDescription, Description, Job, JobOutput, WorkerSetup
+from evalkit.run.trial import run_trial
+from evalkit.scorers import Scoring
+
+
+class InProcessWorker:
+    """Does the work in this process. The other kinds of worker each wrap one of these in another."""
+
+    def __init__(
+        self,
+        setup: WorkerSetup,
+        gateway: Gateway,
+        agent: Any = None,
+        callers_loop: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
+        """`agent` stands in for the one that the settings name. Its coroutines run on `callers_loop`."""
+        self._gateway = gateway
+        self._session = Session(gateway, callers_loop, setup.prompt_swap)
+        self._jobs: set[asyncio.Task[Any] | None] = set()
+        self._stack = AsyncExitStack()
+        self._agent: Agent | None = None
+        self._fixture: Fixture | None = None
+        settings, problems = setup.settings, list[str]()
+        scorers = described = None
+        with noting(problems):
+            self._scoring = Scoring(settings, gateway)
+            scorers = self._scoring.own_descriptions
+        if setup.runs_agent:
+            with noting(problems):
+                self._agent, self._fixture = load_agent(settings, agent), load_fixture(settings)
+                described = _describe_agent(self._agent, self._session)
+        self._session.note_new_variables()
+        self._description = Description(described, scorers, tuple(problems), self._take_new_variables())
+
+    def describe(self) -> Description:
+        return self._description
+
+    async def open(self) -> None:
+        await self._stack.enter_async_context(self._gateway)
+        await self._stack.enter_async_context(self._session)
+        if self._agent and (self._session.endpoint.is_set or self._session.settings.mode != "live"):
+            # They take a second or so, which would else count against the first trials' deadlines.
+            for module in self._agent.slow_imports:
+                import_module(module)
+        self._cpu_seconds_before = time.process_time()
+
+    async def run(self, job: Job) -> JobOutput:
+        self._jobs.add(task := asyncio.current_task())
+        try:
+            return await self._run(job)
+        finally:
+            self._jobs.discard(task)
+
+    async def close(self) -> None:
+        """Jobs in flight end first, so that their programs and fixtures are cleared up."""
+        jobs = [task for task in self._jobs if task and task.cancel()]
+        await asyncio.gather(*jobs, return_exceptions=True)
+        await self._stack.aclose()
+
+    def end(self) -> None:
+        """There is no process to end."""
+
+    def replace(self) -> "InProcessWorker":
+        raise AssertionError("this process cannot be lost")
+
+    async def _run(self, job: Job) -> JobOutput:
+        session, scoring = self._session, self._scoring
+        if job.scoring_digest and job.scoring_digest != scoring.digest(job.case):
+            raise UsageError(f"it would score {job.case.id!r} otherwise: a rubric or a scorer differs there")
+        if job.trace is None:
+            assert self._agent
+            result, trace = await run_trial(job, self._agent, self._fixture, session, scoring)
+        else:
+            result, trace = await scoring.score_and_mask(job.case, job.trace, job.trial, job.purpose)
+        missed_calls, session.missed_calls = session.missed_calls, []
+        urls, self._gateway.agent_urls = self._gateway.agent_urls, set()
+        cpu_seconds = time.process_time() - self._cpu_seconds_before
+        variables = self._take_new_variables()
+        return JobOutput(result, trace, self._gateway.halted, missed_calls, urls, variables, cpu_seconds)
+
+    def _take_new_variables(self) -> dict[str, str]:
+        taken, self._session.new_variables = self._session.new_variables, {}
+        return taken
+
+
+def _describe_agent(agent: Agent, session: Session) -> AgentDescription:
+    settings, problems = session.settings, agent.problems(session)
+    world = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
+    identity = ""
+    with noting(problems):
+        identity = digest([agent.identity(session), world])
+    tools = None if agent.tools is None else list(agent.tools)
+    return AgentDescription(
+        tools,
+        frozenset(agent.watched_tools),
+        identity,
+        digest_sources(settings),
+        tuple(problems),
+        bool(settings.fixture),
+    )
