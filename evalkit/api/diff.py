@@ -5,16 +5,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evalkit.api.pipeline.finish import gate_run
-from evalkit.api.pipeline.plan import Plan
+from evalkit.api.pipeline.plan import Plan, start_scoring
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import find_rescorable, rescore
 from evalkit.api.pipeline.start import inherit_gate
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
-from evalkit.llm import Gateway
 from evalkit.report.view import RunView
-from evalkit.scorers import Scoring
 from evalkit.store import StoredRun, apply_rescored, find_run, open_run
 from evalkit.suite import Suite, load_suite
 
@@ -36,8 +34,8 @@ def _match_scoring(before: StoredRun, now: StoredRun, settings: Settings) -> Sto
     known = apply_rescored(before, now.folder)
     if known.run.rescored or not (edited := find_rescorable(before, now.run)):
         return known
-    gateway = Gateway(settings)
-    scoring = Scoring(settings, gateway)
+    pool = start_scoring(settings)
+    scoring = pool.scoring
     wanted = {case.id: case.scoring_digest for case in edited}
     candidates = [now.cases[case_id] for case_id in wanted if case_id in now.cases]
     with suppress(UsageError):
@@ -47,6 +45,6 @@ def _match_scoring(before: StoredRun, now: StoredRun, settings: Settings) -> Sto
         for case in candidates
         if not scoring.problems(case) and scoring.digest(case) == wanted[case.id]
     }
-    plan = Plan(Request(), gateway, scoring, Suite(tuple(cases.values()), dict.fromkeys(cases, "the run")))
+    plan = Plan(Request(), pool, Suite(tuple(cases.values()), dict.fromkeys(cases, "the run")))
     with TemporaryDirectory() as folder:
         return rescore(before, plan, now.run, Path(folder))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evalkit.api.pipeline.execute import Jobs, execute
 from evalkit.api.pipeline.finish import finish_run, gate_run
-from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, select_cases
+from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, select_cases, start_scoring
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import rescore
 from evalkit.api.pipeline.sources import Pairing, Sample, Sources, number_trials, read_sources
@@ -21,9 +21,8 @@ from evalkit.core.files import writing
 from evalkit.core.run import Snapshot
 from evalkit.core.secrets.stored import MaskedTrace
 from evalkit.core.settings import Settings
-from evalkit.llm import Gateway
 from evalkit.report.view import RunView
-from evalkit.run.executor import Job
+from evalkit.run.jobs import Job
 from evalkit.scorers import Scoring
 from evalkit.store import RunWriter, Setup
 from evalkit.suite import Suite
@@ -95,8 +94,8 @@ def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool
     sources = read_sources(names, load_settings(request.root, **request.options).runs_folder)
     request = inherit_gate(sources.runs[0], request) if sources.runs else request
     settings = load_settings(request.root, **request.options)
-    gateway = Gateway(settings)
-    scoring = Scoring(settings, gateway)
+    pool = start_scoring(settings, in_process=request.in_process)
+    scoring = pool.scoring
     whole = _suite_for(sources, request, settings, scoring)
     unasked = whole is None
     if whole is None:
@@ -120,7 +119,7 @@ def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool
         raise UsageError(*problems)
     tested = sources.runs[0].run.snapshot if sources.runs else Snapshot()
     source = sources.runs[0].folder.resolve() if sources.runs else None
-    return Rescoring(Plan(request, gateway, scoring, suite), samples, tested, unasked, source, standing)
+    return Rescoring(Plan(request, pool, suite), samples, tested, unasked, source, standing)
 
 
 def _can_reuse(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:

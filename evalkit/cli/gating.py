@@ -37,7 +37,7 @@ def run(
         cases: Case files or folders (cases/).
         shard: Only this part of the suite, such as 2/8; `evalkit merge` joins the parts.
     """
-    outlet = Outlet(output or Output())
+    outlet = Outlet(output or Output(), runs_agent=True)
     from evalkit.api.dry_run import forecast
     from evalkit.api.run import run_suite
 
@@ -73,7 +73,7 @@ def baseline(
         no_traces: Keep only the results.
         baseline: The folder to write (reports/baseline).
     """
-    outlet = Outlet(output or Output())
+    outlet = Outlet(output or Output(), runs_agent=True)
     from evalkit.api.baseline import forecast_baseline, make_baseline, rescore_baseline
 
     options = settings_in(playing, calling) | {"cases": list(cases), "baseline": baseline}

@@ -59,13 +59,16 @@ def print_json(value: Any, stdout: TextIO) -> None:
 
 
 class Outlet:
-    """Made before anything heavy is imported, so that the charts' process starts beside those imports."""
+    """Made before anything heavy is imported, so that other processes start beside those imports."""
 
-    def __init__(self, output: "Output") -> None:
+    def __init__(self, output: "Output", *, runs_agent: bool = False) -> None:
         from evalkit.report.html.chart_process import start_ahead
+        from evalkit.run.launch import start_worker_ahead
 
         self._stdout = claim_stdout()
         self._output = output
+        if runs_agent:
+            start_worker_ahead()
         start_ahead()
 
     def verdict(self, view: "RunView") -> int:

@@ -86,7 +86,7 @@ class Renewal:
 
     def _gate(self, stored: StoredRun) -> Decision:
         if self._before:
-            can_rerun = self._plan.player is not None
+            can_rerun = self._plan.agent is not None
             return gate_run(stored, self._before, self._plan.settings, can_rerun=can_rerun, renewing=True)
         cases = dict.fromkeys(stored.run.cases, CaseDecision())
         failing = [case.id for case in stored.run.cases.values() if case.tally.failed]
@@ -102,7 +102,7 @@ class Renewal:
         yield from run.snapshot.doubts
         planned = [result for case in run.cases.values() for result in _planned(case)]
         if errors := [result for result in planned if result.outcome == "error"]:
-            cure = " Repeat just those with `evalkit baseline --retry-errors`." if self._plan.player else ""
+            cure = " Repeat just those with `evalkit baseline --retry-errors`." if self._plan.agent else ""
             count = plural(len(errors), "trial")
             yield f"{count} ended in an error, as in {errors[0].case}: {errors[0].reason}.{cure}"
         elif planned and all(result.crashed_or_hung for result in planned) and not self._may_crash(run):
@@ -167,7 +167,7 @@ class Renewal:
             yield thin
 
     def _how_to_accept(self, stored: StoredRun) -> str:
-        if self._add or self._plan.player is None:
+        if self._add or self._plan.agent is None:
             return 'Nothing was written. If this is meant, give the same command `--accept "reason"`.'
         named = self._plan.request.options.get("baseline")
         words = ["--from", shown(stored.folder), *(["--baseline", shown(self._folder)] if named else [])]

@@ -7,7 +7,7 @@ from evalkit.api.pipeline.execute import Jobs, run_jobs
 from evalkit.api.pipeline.plan import Plan
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run
-from evalkit.run.executor import Job
+from evalkit.run.jobs import Job
 from evalkit.store import RunWriter, Setup, StoredRun, apply_rescored, baseline_digest
 from evalkit.store.layout import RESCORED
 

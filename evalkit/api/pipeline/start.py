@@ -20,7 +20,7 @@ from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
 from evalkit.core.trace import Ending
 from evalkit.core.words import plural, some_of
-from evalkit.run.executor import Job
+from evalkit.run.jobs import Job
 from evalkit.store import (
     RunWriter,
     Setup,
@@ -154,6 +154,7 @@ def edited_sources(one: Setup, other: Setup) -> list[str]:
 
 def _setup(plan: Plan, command: str) -> Setup:
     request, settings = plan.request, plan.settings
+    assert plan.agent
     options = given_options(request.options)
     cases = options.get("cases")
     tested = {"agent": settings.agent, "model": settings.asked_model, "params": settings.params}
@@ -163,8 +164,8 @@ def _setup(plan: Plan, command: str) -> Setup:
         cases=[cases] if isinstance(cases, str) else cases,
         tags=request.tags,
         ids=request.ids,
-        agent=plan.identity,
-        sources=plan.sources,
+        agent=plan.agent.identity,
+        sources=plan.agent.sources,
         tested={name: digest(value) for name, value in tested.items()},
     )
 
