@@ -6,6 +6,7 @@ import gc
 import os
 import socket
 import sys
+import threading
 import traceback
 
 from evalkit.core.errors import UsageError
@@ -17,7 +18,7 @@ from evalkit.run.watchdog import Watchdog
 from evalkit.run.worker import InProcessWorker
 
 _SECONDS_FOR_ATEXIT = 30
-_SECONDS_FOR_THREADS = 1
+_SECONDS_FOR_THREADS = 2
 
 
 def main(descriptor: int) -> None:
@@ -43,7 +44,8 @@ def main(descriptor: int) -> None:
     # Python would first wait for the agent's threads, which may be blocked for good.
     watchdog.exit_after(_SECONDS_FOR_ATEXIT)
     atexit._run_exitfuncs()
-    watchdog.exit_after(_SECONDS_FOR_THREADS)
+    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        watchdog.exit_after(_SECONDS_FOR_THREADS)
 
 
 def _take_on(setup: WorkerSetup) -> None:
