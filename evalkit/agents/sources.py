@@ -26,6 +26,7 @@ _LOADS_BY_NAME = re.compile(
     r"|\b(spec_from_file_location|iter_modules|walk_packages)\("
 )
 _EVALKIT = Path(__file__).resolve().parents[1]
+_STANDARD_LIBRARY = Path(os.__file__).resolve().parent
 _LARGEST_SCRIPT = 1_000_000
 _NOT_OWN = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
 _IMPORT = re.compile(r"\b(?:from|import|import_module\(.) *(\w+)")
@@ -73,7 +74,8 @@ class _Search:
         self._list(self.root)
 
     def start_at(self, file: Path) -> None:
-        if (file := file.resolve()).is_relative_to(_EVALKIT):
+        # An agent that is a `functools.partial` is named after that module.
+        if (file := file.resolve()).is_relative_to(_EVALKIT) or file.parent == _STANDARD_LIBRARY:
             return
         self._homes.append(file.parent)
         self._read(file)
