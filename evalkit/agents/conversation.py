@@ -95,4 +95,4 @@ class Conversation:
         if turn.usage is None or turn.usage.cost is not None:
             return turn.usage
         session = self._trial.session
-        return session.gateway.prices.priced(turn.usage, turn.model or session.settings.model)
+        return session.gateway.prices.add_cost(turn.usage, turn.model or session.settings.model)

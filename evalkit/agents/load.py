@@ -26,7 +26,7 @@ def load_agent(settings: Settings, given: Any = None) -> Agent:
 
         return CommandAgent(name.removeprefix("cmd:"), settings)
     if name.startswith(("http://", "https://")):
-        from evalkit.agents.http.agent import HttpAgent
+        from evalkit.agents.http import HttpAgent
 
         return HttpAgent(name, settings)
     # A client that is built at import time insists on a key.

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import median_low
 
 from evalkit.api.dry_run import Forecast, forecast
-from evalkit.api.pipeline.plan import plan_to_play
+from evalkit.api.pipeline.plan import plan_new_run
 from evalkit.api.pipeline.prompts import UNSEEN, Rule, read_prompt, split_rules
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.variants import Announce, VariantRunner, new_folder
@@ -55,7 +55,7 @@ def plan_ablation(path: Path, request: Request) -> AblationPlan:
     prompt = read_prompt(path)
     if not (rules := split_rules(prompt)):
         raise UsageError(f"{shown(path)}: holds only headings, and no rule or paragraph to leave out")
-    plan = plan_to_play(request)
+    plan = plan_new_run(request)
     return AblationPlan(
         request, plan.settings, plan.gateway.redactor, path, prompt, rules, len(plan.suite.cases)
     )

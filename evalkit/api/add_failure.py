@@ -28,7 +28,7 @@ from evalkit.core.words import plural
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
 from evalkit.store import find_run, open_run
-from evalkit.store.records import plain, typed
+from evalkit.store.records import from_record, to_record
 from evalkit.suite import load_suite, make_suite
 from evalkit.suite.draft import draft_expect, draft_mocks, draft_task, observed_in
 from evalkit.suite.library import append_case, edit_failures, editing, library_file, read_library
@@ -131,7 +131,7 @@ def _restore_secrets(case: MaskedCase, trace: MaskedTrace, settings: Settings) -
         for own in load_suite(settings.case_paths, settings.defaults, lambda _: []).cases:
             if own.id == case.id and own.task_digest == case.task_digest:
                 return own, MaskedTrace.model_validate(
-                    restore(plain(trace), read_origins(trace.origins, own))
+                    restore(to_record(trace), read_origins(trace.origins, own))
                 )
     return case, trace
 
@@ -156,7 +156,7 @@ def add_failure(
     if mocks and source.trace and (drafted := _usable_mocks(source.trace, settings)):
         record["mocks"] = record.get("mocks", {}) | drafted
     # Masked first, so that the case that is proven is the one that is stored.
-    masks = redactor.scan(record, source.trace and plain(source.trace), note)
+    masks = redactor.scan(record, source.trace and to_record(source.trace), note)
     record = masks.apply(record)
     failure: dict[str, Any] = {"status": "open", "kind": kind, "observed": None, "note": note}
     caught_by: tuple[Check, ...] = ()
@@ -169,7 +169,7 @@ def add_failure(
     else:
         trace = _mask_task_secrets(source.trace, record, masks)
         record, found = asyncio.run(_prove(record, trace, settings, stated=bool(expect)))
-        caught_by = tuple(typed(Check, masks.apply(plain(check))) for check in found)
+        caught_by = tuple(from_record(Check, masks.apply(to_record(check))) for check in found)
         failure["kind"] = kind or next((check.kind for check in caught_by if check.kind), None)
         failure["observed"] = observed_in(trace) | {"fault": caught_by[0].reason}
     record["failure"] = masks.apply({key: value for key, value in failure.items() if value})
@@ -183,7 +183,7 @@ def _mask_task_secrets(trace: Trace, record: dict[str, Any], masks: Masks) -> Tr
     """The trace as a run of the case would give it: secrets of the task masked, and others not."""
     expected = [record.get("expect"), [turn.get("expect") for turn in record.get("turns", ())]]
     task = record | {"expect": None, "turns": [turn.get("input") for turn in record.get("turns", ())]}
-    said, given = masks.apply(plain(trace)), numbers_in(task)
+    said, given = masks.apply(to_record(trace)), numbers_in(task)
     if numbers_in(expected) - given:
         # It expects a secret that it cannot keep, and so will be held against masked traces.
         return Trace.model_validate(said)

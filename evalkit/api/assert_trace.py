@@ -54,7 +54,7 @@ def assert_trace(
 
     async def score() -> tuple[Result, Trace]:
         async with gateway:
-            return await scoring.score_and_mask(case, gateway.prices.priced_trace(read), 0)
+            return await scoring.score_and_mask(case, gateway.prices.add_trace_cost(read), 0)
 
     result, masked = run_to_the_end(score(), threading.Event())
     if result.outcome != "pass":

@@ -11,12 +11,17 @@ from evalkit.core.files import shown
 from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
 from evalkit.core.usage import total_usage
-from evalkit.judge.assignment import Assignment
-from evalkit.judge.calibrated import Calibrated, judge_digest, read_calibrated, remember_calibrated
-from evalkit.judge.calibration import Calibration, Opinion
-from evalkit.judge.jury import Hearing, Jury
-from evalkit.judge.labels import SUFFIX, FiledLabel, Label, label_files, read_labels
-from evalkit.judge.rubric import Rubric, Rubrics
+from evalkit.judge.calibration import (
+    Calibration,
+    JudgedLabel,
+    StoredCalibration,
+    judge_digest,
+    read_calibrations,
+    save_calibrations,
+)
+from evalkit.judge.judge import Judge, Verdicts
+from evalkit.judge.labels import SUFFIX, Label, StoredLabel, label_files, read_labels
+from evalkit.judge.rubric import JudgeTask, Rubric, Rubrics
 from evalkit.llm import Gateway
 
 # Called with how many labels have been judged, and how many there are.
@@ -42,27 +47,27 @@ async def calibrate(
         raise UsageError("these labels hold no `trace`, so another rubric or model has nothing to judge")
     async with Gateway(settings) as gateway:
         judges = [
-            Jury.of(settings.judge.model_copy(update={"model": model}), gateway)
+            Judge.from_settings(settings.judge.model_copy(update={"model": model}), gateway)
             for model in dict.fromkeys(models) or [settings.judge.model]
         ]
         tasks = list(_group_by_rubric(to_judge, rubrics, settings))
         if tasks:
-            read_calibrated(settings.judges_folder)  # If it is broken, say so before any model is paid.
+            read_calibrations(settings.judges_folder)  # If it is broken, say so before any model is paid.
             if problems := dict.fromkeys(problem for judge in judges for problem in judge.problems()):
                 raise UsageError(*problems)
         total = len(judges) * sum(len(group) for _, group in tasks)
         slots, done = asyncio.Semaphore(settings.concurrency), count(1)
 
-        async def ask(judge: Jury, rubric: Rubric, label: Label) -> Hearing:
+        async def ask(judge: Judge, rubric: Rubric, label: Label) -> Verdicts:
             assert label.trace
             async with slots:
                 # The same request that a run makes, so its recording serves here too.
-                question = Assignment(rubric, label.criteria, label.reference).question(label.trace)
-                answer = await judge.hear(question, label.trace.trial or 0)
+                question = JudgeTask(rubric, label.criteria, label.reference).question(label.trace)
+                answer = await judge.ask(question, label.trace.trial or 0)
             progress(next(done), total)
             return answer
 
-        async def measure(judge: Jury, rubric: Rubric, group: list[FiledLabel]) -> Calibration:
+        async def measure(judge: Judge, rubric: Rubric, group: list[StoredLabel]) -> Calibration:
             answers = await asyncio.gather(*(ask(judge, rubric, each.label) for each in group))
             return _measure(judge, rubric, group, answers, gateway.redactor)
 
@@ -71,7 +76,7 @@ async def calibrate(
         return [*_measure_given_verdicts(labels, gateway.redactor), *judged]
 
 
-def _read_labels(files: Sequence[Path], folder: Path) -> list[FiledLabel]:
+def _read_labels(files: Sequence[Path], folder: Path) -> list[StoredLabel]:
     named = [path for given in files for path in (label_files(given) if given.is_dir() else [given])]
     paths = named if files else label_files(folder)
     labels = read_labels(list(dict.fromkeys(paths)))
@@ -82,10 +87,10 @@ def _read_labels(files: Sequence[Path], folder: Path) -> list[FiledLabel]:
 
 
 def _group_by_rubric(
-    labels: Sequence[FiledLabel], instead: Sequence[str], settings: Settings
-) -> Iterator[tuple[Rubric, list[FiledLabel]]]:
+    labels: Sequence[StoredLabel], instead: Sequence[str], settings: Settings
+) -> Iterator[tuple[Rubric, list[StoredLabel]]]:
     rubrics = Rubrics(settings.judges_folder)
-    groups: dict[str, dict[str, FiledLabel]] = defaultdict(dict)
+    groups: dict[str, dict[str, StoredLabel]] = defaultdict(dict)
     for each in labels:
         group = groups[each.label.rubric or settings.judge.rubric]
         if twin := group.get(each.label.id):
@@ -97,30 +102,30 @@ def _group_by_rubric(
         yield from ((rubrics[name], list(group.values())) for name in dict.fromkeys(instead) or [own])
 
 
-def _measure_given_verdicts(labels: Sequence[FiledLabel], redactor: Redactor) -> list[Calibration]:
-    by_file: dict[Path, list[Opinion]] = defaultdict(list)
+def _measure_given_verdicts(labels: Sequence[StoredLabel], redactor: Redactor) -> list[Calibration]:
+    by_file: dict[Path, list[JudgedLabel]] = defaultdict(list)
     for each in labels:
         if each.label.verdict:
             by_file[each.path].append(
-                Opinion(each, each.label.verdict, _mask(each.label.reason, each, redactor))
+                JudgedLabel(each, each.label.verdict, _mask(each.label.reason, each, redactor))
             )
     return [Calibration(shown(path), opinions) for path, opinions in by_file.items()]
 
 
-def _mask(reason: str, filed: FiledLabel, redactor: Redactor) -> str:
+def _mask(reason: str, filed: StoredLabel, redactor: Redactor) -> str:
     """A judge may quote a secret that only the label's trace shows to be one."""
     masked: str = redactor.scan(filed.label.model_dump(mode="json"), reason).apply(reason)
     return masked
 
 
 def _measure(
-    judge: Jury, rubric: Rubric, labels: list[FiledLabel], answers: Sequence[Hearing], redactor: Redactor
+    judge: Judge, rubric: Rubric, labels: list[StoredLabel], answers: Sequence[Verdicts], redactor: Redactor
 ) -> Calibration:
     opinions = []
     for label, answer in zip(labels, answers, strict=True):
         verdict = answer.deciding
         opinions.append(
-            Opinion(
+            JudgedLabel(
                 on=label,
                 verdict="error" if verdict.passed is None else "pass" if verdict.passed else "fail",
                 reason=_mask(verdict.reason, label, redactor),
@@ -139,11 +144,11 @@ def _measure(
 
 def _save(calibrations: Sequence[Calibration], folder: Path) -> None:
     trusted = {
-        each.digest: Calibrated(
+        each.digest: StoredCalibration(
             rubric=each.rubric, models=each.models, labels=len(each.opinions), kappa=round(kappa.value, 3)
         )
         for each in calibrations
         if each.counts_as_calibrated and each.digest and each.rubric and (kappa := each.confusion.kappa)
     }
     if trusted:
-        remember_calibrated(folder, trusted)
+        save_calibrations(folder, trusted)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from evalkit.api.pipeline.plan import Plan, plan_to_play
+from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.prompts import UNSEEN, read_prompt
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.variants import Announce, VariantRunner, new_folder, pin_other_models
@@ -104,7 +104,7 @@ def _plan_variants(
     problems, cases = list[str](), 0
     for each in requests:
         with noting(problems):
-            plan = plan_to_play(each)
+            plan = plan_new_run(each)
             cases = len(plan.suite.cases)
             problems += _recording_problems(plan, all_settings)
             if not plan.settings.api_key_env:

@@ -58,5 +58,5 @@ def _usage(result: Result, model: str | None, plan: Plan) -> Usage | None:
     """At the price of the model that is about to run, which may not be the baseline's."""
     agents = result.usage
     if agents and model:
-        agents = plan.gateway.prices.priced(agents.model_copy(update={"cost": None}), model)
+        agents = plan.gateway.prices.add_cost(agents.model_copy(update={"cost": None}), model)
     return total_usage([agents, *filter(None, (result.judge_usage, result.simulated_user_usage))])

@@ -13,10 +13,9 @@ from evalkit.core.files import shown
 from evalkit.core.jsontext import digest
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending, Trace
-from evalkit.judge.assignment import Assignment, asked_for
 from evalkit.judge.labels import SUFFIX, Label, add_label, label_files, read_labels
 from evalkit.judge.question import Question
-from evalkit.judge.rubric import Rubrics
+from evalkit.judge.rubric import JudgeTask, Rubrics, requested_rubrics
 from evalkit.judge.transcript import as_lines, transcript
 from evalkit.scorers.turns import turn_cases, turn_trace
 from evalkit.store import find_run, open_run
@@ -25,7 +24,7 @@ from evalkit.store import find_run, open_run
 @dataclass(frozen=True)
 class ReviewItem:
     trace: Trace
-    task: Assignment
+    task: JudgeTask
 
     @property
     def id(self) -> str:
@@ -99,7 +98,11 @@ class Review:
         if case and not self._rubric:
             parts += ((turn.expect, turn_trace(trace, number)) for number, turn in turn_cases(case))
         for expect, part in parts:
-            asked = [(self._rubric, ())] if self._rubric else asked_for(expect, self._settings.judge.rubric)
+            asked = (
+                [(self._rubric, ())]
+                if self._rubric
+                else requested_rubrics(expect, self._settings.judge.rubric)
+            )
             for name, criteria in asked:
                 if part:
-                    yield ReviewItem(part, Assignment(self._rubrics[name], criteria, expect.reference))
+                    yield ReviewItem(part, JudgeTask(self._rubrics[name], criteria, expect.reference))

@@ -44,7 +44,7 @@ class Rescoring:
     # The folder of the first stored run among the sources.
     source: Path | None = None
     # The cases whose stored results are kept, and not scored again.
-    standing: frozenset[str] = frozenset()
+    reused: frozenset[str] = frozenset()
 
     def open_writer(self, command: str) -> RunWriter:
         trials = (sum(s.purpose == "planned" for s in each.values()) for each in self.samples.values())
@@ -55,7 +55,7 @@ class Rescoring:
         writer = RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, redactor, setup)
         with ExitStack() as held, writing(writer.stored.folder):
             held.push(writer)
-            for sample in (s for i in self.standing & self.samples.keys() for s in self.samples[i].values()):
+            for sample in (s for i in self.reused & self.samples.keys() for s in self.samples[i].values()):
                 assert sample.result
                 writer.add(sample.result, sample.load())
             held.pop_all()
@@ -63,14 +63,14 @@ class Rescoring:
 
     @property
     def jobs(self) -> Jobs:
-        left = {case_id: each for case_id, each in self.samples.items() if case_id not in self.standing}
+        left = {case_id: each for case_id, each in self.samples.items() if case_id not in self.reused}
         each = (self._job(case_id, *item) for case_id in left for item in left[case_id].items())
         return Jobs(sum(map(len, left.values())), each)
 
     def _job(self, case_id: str, trial: int, sample: Sample) -> Job:
         if (trace := sample.load()) is None:
             raise UsageError(f"{sample.where}: keeps no trace of {case_id!r}, so it cannot be scored again")
-        priced = self.plan.gateway.prices.priced_trace(trace)
+        priced = self.plan.gateway.prices.add_trace_cost(trace)
         return Job(self.plan.cases[case_id], trial, sample.purpose, priced)
 
 
@@ -110,16 +110,16 @@ def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool
     samples = {case.id: number_trials(by_case[case.id]) for case in suite.cases if case.id in by_case}
     if not samples:
         raise UsageError(f"{', '.join(names)}: holds no trace of these cases as they are now")
-    standing = frozenset(
+    reused = frozenset(
         case.id
         for case in suite.cases
         if reuse_results and _can_reuse(case, by_case.get(case.id, []), scoring)
     )
-    if problems := scoring.model_problems([case for case in suite.cases if case.id not in standing]):
+    if problems := scoring.model_problems([case for case in suite.cases if case.id not in reused]):
         raise UsageError(*problems)
     tested = sources.runs[0].run.snapshot if sources.runs else Snapshot()
     source = sources.runs[0].folder.resolve() if sources.runs else None
-    return Rescoring(Plan(request, pool, suite), samples, tested, unasked, source, standing)
+    return Rescoring(Plan(request, pool, suite), samples, tested, unasked, source, reused)
 
 
 def _can_reuse(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:

@@ -38,7 +38,7 @@ class Mocks:
             raise Undecided(self.undecided) from None
 
 
-def mocked_result(rule: MockRule) -> Any:
+def run_mock(rule: MockRule) -> Any:
     """Return the rule's value, or raise its error."""
     if rule.error is None:
         return copy.deepcopy(rule.returns)

@@ -17,7 +17,7 @@ from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.objects import describe_exception
 from evalkit.llm import ModelError
-from evalkit.llm.request import Answer, HttpReply, ModelRequest, current_case
+from evalkit.llm.request import HttpReply, ModelRequest, ModelResponse, current_case
 from evalkit.traces import Protocol, read_request
 from evalkit.traces.events import EventLog, Exchange, ModelReplied, Request, RequestFiltered, SenderNamed
 from evalkit.traces.message_cache import MessageCache
@@ -34,7 +34,7 @@ class ModelCall:
     repeat: int
     # How many of the trial's calls had been answered when it was made.
     answers_before: int = 0
-    answer: Answer | None = None
+    answer: ModelResponse | None = None
     error: ModelError | None = None
     # Its caller stopped waiting for the reply.
     cancelled: bool = False
@@ -70,7 +70,7 @@ class ModelCalls:
         self.closed = False
 
     @contextmanager
-    def making(
+    def log_call(
         self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes, endpoint_is_set: bool
     ) -> Iterator[ModelCall]:
         """Inside, send `call.request` and set `call.answer`, or raise the `ModelError`."""
@@ -108,9 +108,11 @@ class ModelCalls:
             call.request = replace(request, content=b"")
             self._log_outcome(call)
 
-    async def send(self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes) -> Answer:
+    async def send(
+        self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes
+    ) -> ModelResponse:
         """To the run's own endpoint, with retries. For the runner's loop only."""
-        with self.making(protocol, url, headers, content, self._session.endpoint.is_set) as call:
+        with self.log_call(protocol, url, headers, content, self._session.endpoint.is_set) as call:
             call.answer = await self._session.gateway.send(call.request)
         return call.answer
 
@@ -142,8 +144,8 @@ class ModelCalls:
                     del self.other_faults[self._unreadable.pop()]
                 # A model that counts no tokens reports zero.
                 usage = reply.usage if reply.usage and reply.usage.total_tokens else None
-                usage = usage and self._session.gateway.prices.priced(usage, reply.model)
-                answer = Answer(HttpReply(200, {}, b""), reply.model_copy(update={"usage": usage}))
+                usage = usage and self._session.gateway.prices.add_cost(usage, reply.model)
+                answer = ModelResponse(HttpReply(200, {}, b""), reply.model_copy(update={"usage": usage}))
                 request = ModelRequest(protocol, "", {}, body, b"", "agent", self._trial, None, False)
                 call = ModelCall(request, _read_leniently(protocol, body), 0, answer=answer, lost=0)
                 self.made.append(call)
@@ -154,7 +156,7 @@ class ModelCalls:
                 self._log.append(SenderNamed(call.event, speaker))
 
     @property
-    def answers(self) -> list[Answer]:
+    def answers(self) -> list[ModelResponse]:
         return [call.answer for call in self.made if call.answer]
 
     @property

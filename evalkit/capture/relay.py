@@ -14,9 +14,8 @@ from evalkit.llm import ModelError
 from evalkit.llm.gateway import Sender
 from evalkit.llm.request import HttpReply, HttpRequest, ModelRequest
 from evalkit.traces import BadReply, Protocol, protocol_of
-from evalkit.traces.shapes import Misshapen, expecting_shape
-from evalkit.traces.wire import JOINED_STREAMS
-from evalkit.traces.wire.unreadable import unreadable_api
+from evalkit.traces.shapes import ShapeError, catch_shape_errors
+from evalkit.traces.wire import JOINED_STREAMS, unreadable_api
 
 # The protocols whose paths no other service has.
 ONLY_FOR_MODELS = ("chat", "gemini", "bedrock")
@@ -40,7 +39,7 @@ async def relay_model_call(
         return _join_stream(request, received)
 
     try:
-        with trial.model_calls.making(
+        with trial.model_calls.log_call(
             protocol, asked.url, asked.headers, asked.content, endpoint_is_set
         ) as call:
             if call.request.http != asked and is_signed(asked.url, asked.headers):
@@ -112,9 +111,9 @@ def _join_stream(request: ModelRequest, reply: HttpReply) -> HttpReply:
     if request.protocol not in JOINED_STREAMS or not request.body.get("stream") or reply.status != 200:
         return reply
     try:
-        with expecting_shape():
+        with catch_shape_errors():
             joined = JOINED_STREAMS[request.protocol].join_stream(reply.body)
-    except (BadReply, Misshapen) as error:
+    except (BadReply, ShapeError) as error:
         raise ModelError(f"the model's stream cannot be read: {error}", transient=True) from None
     return HttpReply(200, reply.headers, json.dumps(joined).encode())
 

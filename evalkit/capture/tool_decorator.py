@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from pydantic_core import to_jsonable_python
 
 from evalkit.capture.context import Context
-from evalkit.capture.mocks import mocked_result
+from evalkit.capture.mocks import run_mock
 from evalkit.capture.trial import possible_trials
 from evalkit.core.case import MockRule
 from evalkit.core.errors import Undecided
@@ -34,19 +34,19 @@ def tool(function: Function) -> Function:
     @functools.wraps(function)
     def watched(*args: Any, **kwargs: Any) -> Any:
         with _log_run(function, args, kwargs) as (run, mock):
-            return _set_result(run, mocked_result(mock) if mock else function(*args, **kwargs))
+            return _set_result(run, run_mock(mock) if mock else function(*args, **kwargs))
 
     @functools.wraps(function)
     async def watched_async(*args: Any, **kwargs: Any) -> Any:
         with _log_run(function, args, kwargs) as (run, mock):
-            return _set_result(run, mocked_result(mock) if mock else await function(*args, **kwargs))
+            return _set_result(run, run_mock(mock) if mock else await function(*args, **kwargs))
 
     wrapper = watched_async if inspect.iscoroutinefunction(function) else watched
     vars(wrapper)["_unwatched"] = (wrapper, function)
     return cast(Function, wrapper)
 
 
-def unwatched(function: Callable[..., Any]) -> Callable[..., Any]:
+def unwrap_tool(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function without `@tool`, for a caller that does the recording itself."""
     wrapper, inner = getattr(function, "_unwatched", (None, None))
     return cast(Callable[..., Any], inner) if wrapper is function else function
@@ -95,7 +95,7 @@ def _log_run(
     if any(name in trial.mocks.rules for trial in trials):
         reason = f"{name} is mocked, but ran in a thread that belongs to no trial; use --concurrency 1"
         for trial in trials:
-            trial.spoiled = reason
+            trial.error = reason
         raise Undecided(reason)
     yield None, None
 

@@ -40,7 +40,7 @@ class Trial:
         # Calls were made that could not be told from another trial's.
         self.missed_calls = False
         # Why the trial cannot be judged, whatever the agent makes of it.
-        self.spoiled: str | None = None
+        self.error: str | None = None
         # The agent returned, and was not cut off.
         self.finished = False
         # The threads and tasks that made its calls while other trials ran.
@@ -165,7 +165,7 @@ def _is_still_at_work(worker: threading.Thread | asyncio.Task[Any]) -> bool:
     return worker.is_alive()
 
 
-def carried(job: Callable[..., Any], thread: threading.Thread | None = None) -> Callable[..., Any]:
+def bind_to_trial(job: Callable[..., Any], thread: threading.Thread | None = None) -> Callable[..., Any]:
     """`job`, to be run on another thread for whomever the caller works. `thread` is one made for it alone."""
     owner = _owner.get()
     if owner and thread:

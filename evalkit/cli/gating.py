@@ -6,30 +6,30 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from evalkit.cli.options import (
+    AgentOptions,
     BaselineFolder,
-    Calling,
-    Choosing,
-    Gating,
-    Output,
-    Playing,
-    Starting,
-    request_of,
+    CaseOptions,
+    GateOptions,
+    ModelOptions,
+    OutputOptions,
+    StartOptions,
+    make_request,
     settings_in,
 )
-from evalkit.cli.output import Outlet
+from evalkit.cli.output import RunOutput
 from evalkit.core.errors import UsageError
 
 
 def run(
     *cases: Path,
-    choosing: Choosing | None = None,
+    choosing: CaseOptions | None = None,
     shard: Annotated[str | None, Parameter(group="Cases")] = None,
-    playing: Playing | None = None,
-    starting: Starting | None = None,
-    calling: Calling | None = None,
+    playing: AgentOptions | None = None,
+    starting: StartOptions | None = None,
+    calling: ModelOptions | None = None,
     baseline: BaselineFolder = None,
-    gating: Gating | None = None,
-    output: Output | None = None,
+    gating: GateOptions | None = None,
+    output: OutputOptions | None = None,
 ) -> int:
     """Run the suite, score it, compare it with the baseline, and gate.
 
@@ -37,15 +37,15 @@ def run(
         cases: Case files or folders (cases/).
         shard: Only this part of the suite, such as 2/8; `evalkit merge` joins the parts.
     """
-    outlet = Outlet(output or Output(), runs_agent=True)
+    out = RunOutput(output or OutputOptions(), runs_agent=True)
     from evalkit.api.dry_run import forecast
     from evalkit.api.run import run_suite
 
     options = settings_in(playing, calling, gating) | {"cases": list(cases), "baseline": baseline}
-    request = request_of(options, choosing, starting, shard)
+    request = make_request(options, choosing, starting, shard)
     if starting and starting.dry_run:
-        return outlet.forecast(forecast(request))
-    return outlet.verdict(run_suite(request))
+        return out.print_forecast(forecast(request))
+    return out.print_verdict(run_suite(request))
 
 
 def baseline(
@@ -55,11 +55,11 @@ def baseline(
     accept: str | None = None,
     no_traces: bool = False,
     baseline: Path | None = None,
-    choosing: Choosing | None = None,
-    playing: Playing | None = None,
-    starting: Starting | None = None,
-    calling: Calling | None = None,
-    output: Output | None = None,
+    choosing: CaseOptions | None = None,
+    playing: AgentOptions | None = None,
+    starting: StartOptions | None = None,
+    calling: ModelOptions | None = None,
+    output: OutputOptions | None = None,
 ) -> int:
     """Run several trials and keep them to compare with. With --case or --tag, renew only those cases.
 
@@ -73,28 +73,28 @@ def baseline(
         no_traces: Keep only the results.
         baseline: The folder to write (reports/baseline).
     """
-    outlet = Outlet(output or Output(), runs_agent=True)
+    out = RunOutput(output or OutputOptions(), runs_agent=True)
     from evalkit.api.baseline import forecast_baseline, make_baseline, rescore_baseline
 
     options = settings_in(playing, calling) | {"cases": list(cases), "baseline": baseline}
-    request = request_of(options, choosing, starting)
-    if source and (add or (starting and starting != Starting())):
+    request = make_request(options, choosing, starting)
+    if source and (add or (starting and starting != StartOptions())):
         raise UsageError("--from runs no agent, so it takes no --add, --resume, --retry-errors or --dry-run")
     if source:
-        return outlet.verdict(rescore_baseline(source, request, keep_traces=not no_traces, accept=accept))
+        return out.print_verdict(rescore_baseline(source, request, keep_traces=not no_traces, accept=accept))
     if starting and starting.dry_run:
-        return outlet.forecast(forecast_baseline(request, add=add))
-    return outlet.verdict(make_baseline(request, add=add, keep_traces=not no_traces, accept=accept))
+        return out.print_forecast(forecast_baseline(request, add=add))
+    return out.print_verdict(make_baseline(request, add=add, keep_traces=not no_traces, accept=accept))
 
 
 def score(
     *sources: Annotated[str, Parameter(required=True)],
     cases: Annotated[list[Path] | None, Parameter(group="Cases")] = None,
-    choosing: Choosing | None = None,
-    calling: Calling | None = None,
+    choosing: CaseOptions | None = None,
+    calling: ModelOptions | None = None,
     baseline: BaselineFolder = None,
-    gating: Gating | None = None,
-    output: Output | None = None,
+    gating: GateOptions | None = None,
+    output: OutputOptions | None = None,
 ) -> int:
     """Score recorded traces or an earlier run, and gate.
 
@@ -102,28 +102,33 @@ def score(
         sources: Trace files, folders of them, or runs.
         cases: A case file or folder. With none that fits, only the checks that need no case are made.
     """
-    outlet = Outlet(output or Output())
+    out = RunOutput(output or OutputOptions())
     from evalkit.api.score import score_traces
 
-    request = request_of(settings_in(calling, gating) | {"cases": cases, "baseline": baseline}, choosing)
-    return outlet.verdict(score_traces(sources, request))
+    request = make_request(settings_in(calling, gating) | {"cases": cases, "baseline": baseline}, choosing)
+    return out.print_verdict(score_traces(sources, request))
 
 
-def diff(old: str, new: str, /, *, gating: Gating | None = None, output: Output | None = None) -> int:
+def diff(
+    old: str, new: str, /, *, gating: GateOptions | None = None, output: OutputOptions | None = None
+) -> int:
     """Compare and gate two runs, or a baseline and a run.
 
     Args:
         old: A baseline's or a run's folder, or a run's id.
         new: The run to gate against it.
     """
-    outlet = Outlet(output or Output())
+    out = RunOutput(output or OutputOptions())
     from evalkit.api.diff import diff_runs
 
-    return outlet.verdict(diff_runs(old, new, request_of(settings_in(gating), None)))
+    return out.print_verdict(diff_runs(old, new, make_request(settings_in(gating), None)))
 
 
 def merge(
-    *runs: str, baseline: BaselineFolder = None, gating: Gating | None = None, output: Output | None = None
+    *runs: str,
+    baseline: BaselineFolder = None,
+    gating: GateOptions | None = None,
+    output: OutputOptions | None = None,
 ) -> int:
     """Join the shards of a run, and gate the whole.
 
@@ -133,8 +138,8 @@ def merge(
     Args:
         runs: The folder or id of each shard's run.
     """
-    outlet = Outlet(output or Output())
+    out = RunOutput(output or OutputOptions())
     from evalkit.api.merge import merge_runs
 
-    request = request_of(settings_in(gating) | {"baseline": baseline}, None)
-    return outlet.verdict(merge_runs(runs, request))
+    request = make_request(settings_in(gating) | {"baseline": baseline}, None)
+    return out.print_verdict(merge_runs(runs, request))

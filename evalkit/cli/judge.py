@@ -119,7 +119,7 @@ def calibrate(
 
     from evalkit.api.calibrate import calibrate as measure
     from evalkit.api.settings import load_settings
-    from evalkit.judge.calibration import Floors, overall_standing
+    from evalkit.judge.calibration import Floors, overall_verdict
     from evalkit.report.calibration import calibration_json, print_calibration
 
     settings = load_settings(mode=mode, concurrency=concurrency)
@@ -136,4 +136,4 @@ def calibrate(
         print_json(calibration_json(results, floors), sys.stdout)
     else:
         print_calibration(results, floors, Console())
-    return EXIT_CODES[overall_standing(results, floors)]
+    return EXIT_CODES[overall_verdict(results, floors)]

@@ -21,7 +21,7 @@ Cases = Annotated[
 
 @Parameter(name="*", group="Cases")
 @dataclass(kw_only=True)
-class Choosing:
+class CaseOptions:
     tag: Repeated = ()
     "Only the cases with this tag. May be repeated."
     case: Repeated = ()
@@ -30,7 +30,7 @@ class Choosing:
 
 @Parameter(name="*", group="Agent")
 @dataclass(kw_only=True)
-class Playing:
+class AgentOptions:
     agent: str | None = None
     "module:object, file.py:object, 'cmd:PROGRAM {input}', or a URL."
     model: str | None = None
@@ -45,7 +45,7 @@ class Playing:
 
 @Parameter(name="*", group="Models")
 @dataclass(kw_only=True)
-class Calling:
+class ModelOptions:
     judge_model: str | None = None
     "The judge's model, if it is not the agent's."
     mode: Literal["live", "record", "replay"] | None = None
@@ -60,7 +60,7 @@ class Calling:
 
 @Parameter(name="*", group="Agent")
 @dataclass(kw_only=True)
-class Starting:
+class StartOptions:
     resume: bool = False
     "Go on with the latest unfinished run."
     retry_errors: bool = False
@@ -71,7 +71,7 @@ class Starting:
 
 @Parameter(name="*", group="Gate")
 @dataclass(kw_only=True)
-class Gating:
+class GateOptions:
     gate: Literal["statistical", "exact"] | None = None
     "statistical (default) tells regression from noise; exact is for deterministic agents."
     alpha: float | None = None
@@ -82,7 +82,7 @@ class Gating:
 
 @Parameter(name="*", group="Output")
 @dataclass(kw_only=True)
-class Output:
+class OutputOptions:
     json: bool = False
     "Print one JSON object and nothing else."
     markdown: Path | None = None
@@ -98,19 +98,19 @@ BaselineFolder = Annotated[
 ]
 
 
-def settings_in(*groups: Playing | Calling | Gating | None) -> dict[str, Any]:
+def settings_in(*groups: AgentOptions | ModelOptions | GateOptions | None) -> dict[str, Any]:
     return {key: value for group in groups if group for key, value in vars(group).items()}
 
 
-def request_of(
+def make_request(
     options: dict[str, Any],
-    choosing: Choosing | None,
-    starting: Starting | None = None,
+    choosing: CaseOptions | None,
+    starting: StartOptions | None = None,
     shard: str | None = None,
 ) -> "Request":
     from evalkit.api.pipeline.request import Request
 
-    choosing, starting = choosing or Choosing(), starting or Starting()
+    choosing, starting = choosing or CaseOptions(), starting or StartOptions()
     return Request(
         options,
         tags=choosing.tag,

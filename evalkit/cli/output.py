@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from evalkit.api.dry_run import Forecast
-    from evalkit.cli.options import Output
+    from evalkit.cli.options import OutputOptions
     from evalkit.report.variants.ablation import Ablation
     from evalkit.report.variants.comparison import Comparison
     from evalkit.report.view import RunView
@@ -58,10 +58,10 @@ def print_json(value: Any, stdout: TextIO) -> None:
     print(json_for_log(to_json(value)), file=stdout, flush=True)
 
 
-class Outlet:
+class RunOutput:
     """Made before anything heavy is imported, so that other processes start beside those imports."""
 
-    def __init__(self, output: "Output", *, runs_agent: bool = False) -> None:
+    def __init__(self, output: "OutputOptions", *, runs_agent: bool = False) -> None:
         from evalkit.report.html.chart_process import start_ahead
         from evalkit.run.launch import start_worker_ahead
 
@@ -71,7 +71,7 @@ class Outlet:
             start_worker_ahead()
         start_ahead()
 
-    def verdict(self, view: "RunView") -> int:
+    def print_verdict(self, view: "RunView") -> int:
         """Write the run's reports, print its summary, and give the exit code."""
         from rich.console import Console
 
@@ -88,7 +88,7 @@ class Outlet:
             print_summary(view, Console(file=self._stdout))
         return EXIT_CODES[view.decision.verdict]
 
-    def forecast(self, forecast: "Forecast") -> int:
+    def print_forecast(self, forecast: "Forecast") -> int:
         from evalkit.core.words import plural
 
         if self._output.json:

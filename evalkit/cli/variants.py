@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 from cyclopts import Parameter
 from rich.console import Console
 
-from evalkit.cli.options import Calling, Cases, Choosing, Json, Playing, Repeated, request_of, settings_in
+from evalkit.cli.options import (
+    AgentOptions,
+    CaseOptions,
+    Cases,
+    Json,
+    ModelOptions,
+    Repeated,
+    make_request,
+    settings_in,
+)
 from evalkit.cli.output import announce, claim_stdout, print_findings, print_json
 from evalkit.core.errors import UsageError
 from evalkit.core.words import shorten
@@ -37,10 +46,10 @@ def compare(
     *runs: str,
     varying: VariantOptions | None = None,
     cases: Cases = None,
-    choosing: Choosing | None = None,
+    choosing: CaseOptions | None = None,
     trials: Annotated[int | None, Parameter(group="Cases")] = None,
     timeout: Annotated[float | None, Parameter(group="Cases")] = None,
-    calling: Calling | None = None,
+    calling: ModelOptions | None = None,
     json: Json = False,
 ) -> int:
     """Run the suite on several models, endpoints, prompts or agents, or set finished runs side by side.
@@ -57,7 +66,7 @@ def compare(
 
     options = settings_in(calling) | {"trials": trials, "timeout": timeout}
     if varying or not runs:
-        request = request_of(options | {"cases": [*map(Path, runs), *(cases or ())]}, choosing)
+        request = make_request(options | {"cases": [*map(Path, runs), *(cases or ())]}, choosing)
         work = partial(compare_variants, request, vars(varying or VariantOptions()), announce)
     elif cases or choosing or any(value is not None for value in options.values()):
         raise UsageError("finished runs are compared as they are: only --json goes with them")
@@ -71,9 +80,9 @@ def ablate(
     /,
     *files: Path,
     cases: Cases = None,
-    choosing: Choosing | None = None,
-    playing: Playing | None = None,
-    calling: Calling | None = None,
+    choosing: CaseOptions | None = None,
+    playing: AgentOptions | None = None,
+    calling: ModelOptions | None = None,
     dry_run: Annotated[bool, Parameter(group="Agent")] = False,
     json: Json = False,
 ) -> int:
@@ -89,7 +98,7 @@ def ablate(
     from evalkit.report.variants.ablation_output import print_ablation
 
     stdout = claim_stdout()
-    request = request_of(settings_in(playing, calling) | {"cases": [*files, *(cases or ())]}, choosing)
+    request = make_request(settings_in(playing, calling) | {"cases": [*files, *(cases or ())]}, choosing)
     plan = api.plan_ablation(prompt_file, request)
     if dry_run:
         return _print_plan(plan, stdout, json)

@@ -4,19 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Literal
+from pathlib import Path
+from typing import Final, Literal
+
+from pydantic import FiniteFloat, ValidationError
 
 from evalkit.core.decision import Verdict
+from evalkit.core.errors import UsageError
+from evalkit.core.files import read_text, save, shown
+from evalkit.core.jsontext import digest
+from evalkit.core.model import Model
+from evalkit.core.strictjson import BadJson, parse_json
 from evalkit.core.usage import Usage
-from evalkit.judge.labels import FiledLabel
+from evalkit.core.versions import refuse_newer
+from evalkit.judge.judge import Judge
+from evalkit.judge.labels import StoredLabel
+from evalkit.judge.rubric import Rubric
 from evalkit.stats.agreement import Confusion, mcnemar
 
 
 @dataclass(frozen=True)
-class Opinion:
+class JudgedLabel:
     """What the judge said of one label's trace."""
 
-    on: FiledLabel
+    on: StoredLabel
     verdict: Literal["pass", "fail", "error"]
     reason: str
     raw_reply: str | None = None
@@ -43,7 +54,7 @@ class Calibration:
     """One judge's verdicts beside the labels."""
 
     name: str
-    opinions: Sequence[Opinion]
+    opinions: Sequence[JudgedLabel]
     # These three are unset for verdicts that came with the labels.
     rubric: str | None = None
     models: tuple[str, ...] = ()
@@ -51,11 +62,11 @@ class Calibration:
     usage: Usage | None = None
 
     @cached_property
-    def errors(self) -> list[Opinion]:
+    def errors(self) -> list[JudgedLabel]:
         return [opinion for opinion in self.opinions if opinion.verdict == "error"]
 
     @cached_property
-    def disagreements(self) -> list[Opinion]:
+    def disagreements(self) -> list[JudgedLabel]:
         """The wrong verdicts, with false passes first, since they do the most harm."""
         wrong = (opinion for opinion in self.opinions if not opinion.right and opinion.verdict != "error")
         return sorted(wrong, key=lambda opinion: opinion.should_pass)
@@ -70,7 +81,7 @@ class Calibration:
     def counts_as_calibrated(self) -> bool:
         return bool(self.digest and not self.errors and self.confusion.kappa)
 
-    def standing(self, floors: Floors) -> Verdict:
+    def verdict(self, floors: Floors) -> Verdict:
         """Whether it reaches the floors. Inconclusive if that depends on how its errors are counted."""
         if floors == Floors():
             return "inconclusive" if self.errors else "pass"
@@ -89,9 +100,9 @@ class Calibration:
         return min(reached, key=(False, None, True).index)
 
 
-def overall_standing(calibrations: Sequence[Calibration], floors: Floors) -> Verdict:
+def overall_verdict(calibrations: Sequence[Calibration], floors: Floors) -> Verdict:
     """The verdict of the weakest judge."""
-    return min((each.standing(floors) for each in calibrations), key=("fail", "inconclusive", "pass").index)
+    return min((each.verdict(floors) for each in calibrations), key=("fail", "inconclusive", "pass").index)
 
 
 @dataclass(frozen=True)
@@ -121,3 +132,43 @@ def _labels(calibration: Calibration) -> dict[str, bool]:
 
 def _right(calibration: Calibration) -> set[str]:
     return {opinion.on.label.id for opinion in calibration.opinions if opinion.right}
+
+
+VERSION: Final = 1
+FILE_NAME = "calibration.json"
+
+
+class StoredCalibration(Model):
+    rubric: str
+    models: tuple[str, ...]
+    labels: int
+    kappa: FiniteFloat
+
+
+class _CalibrationFile(Model):
+    version: Literal[1] = VERSION
+    judges: dict[str, StoredCalibration] = {}
+
+
+def judge_digest(jury: Judge, rubric: Rubric) -> str:
+    """Changes with the models, their parameters, the votes or the rubric, which voids a calibration."""
+    return digest([jury.fingerprint, rubric.text])
+
+
+def read_calibrations(folder: Path) -> dict[str, StoredCalibration]:
+    """The stored calibrations, by `judge_digest`."""
+    path = folder / FILE_NAME
+    if not path.exists():
+        return {}
+    try:
+        record = parse_json(read_text(path))
+        refuse_newer(record, "calibration", VERSION, shown(path))
+        return _CalibrationFile.model_validate(record).judges
+    except (BadJson, ValidationError) as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise UsageError(f"{shown(path)}:1: {cause}; delete it and run `evalkit judge calibrate`") from None
+
+
+def save_calibrations(folder: Path, judges: dict[str, StoredCalibration]) -> None:
+    merged = dict(sorted((read_calibrations(folder) | judges).items()))
+    save(folder / FILE_NAME, _CalibrationFile(judges=merged).model_dump_json(indent=2) + "\n")

@@ -69,7 +69,7 @@ class Label(Model):
 
 
 @dataclass(frozen=True)
-class FiledLabel:
+class StoredLabel:
     """A label and its place in a file."""
 
     label: Label
@@ -85,8 +85,8 @@ def label_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*") if path.name.lower().endswith(SUFFIX))
 
 
-def read_labels(paths: Sequence[Path]) -> list[FiledLabel]:
-    labels: list[FiledLabel] = []
+def read_labels(paths: Sequence[Path]) -> list[StoredLabel]:
+    labels: list[StoredLabel] = []
     problems: list[str] = []
     for path in paths:
         with noting(problems):
@@ -96,7 +96,7 @@ def read_labels(paths: Sequence[Path]) -> list[FiledLabel]:
     return labels
 
 
-def _read_file(path: Path, problems: list[str]) -> Iterator[FiledLabel]:
+def _read_file(path: Path, problems: list[str]) -> Iterator[StoredLabel]:
     lines: dict[str, int] = {}
     for line, record in read_json_records(path):
         where = f"{shown(path)}:{line}"
@@ -109,7 +109,7 @@ def _read_file(path: Path, problems: list[str]) -> Iterator[FiledLabel]:
         if label.id in lines:
             problems.append(f"{where}: the id {label.id!r} is also on line {lines[label.id]}; keep one")
         lines[label.id] = line
-        yield FiledLabel(label, path, line)
+        yield StoredLabel(label, path, line)
 
 
 def add_label(path: Path, label: Label, redactor: Redactor) -> None:

@@ -8,8 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.core.errors import UsageError
+from evalkit.core.expect import Expect
 from evalkit.core.files import read_text, shown
+from evalkit.core.trace import Trace
 from evalkit.core.validation import did_you_mean
+from evalkit.judge.question import Question
+from evalkit.judge.transcript import offered_tools, transcript
 from evalkit.text.regexes import lazy_regex
 
 if TYPE_CHECKING:
@@ -122,3 +126,33 @@ def _item_text(item: "SyntaxTreeNode") -> str:
 
 def _tidy(lines: list[str]) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+
+
+@dataclass(frozen=True)
+class JudgeTask:
+    """What a trace is judged against: a case's criteria within a rubric, or else the rubric's dimensions."""
+
+    rubric: Rubric
+    criteria: tuple[str, ...] = ()
+    reference: str | None = None
+
+    def question(self, trace: Trace) -> Question:
+        # Dimensions may ask which tool should have been used; a case's criteria say so themselves.
+        tools = [] if self.criteria else offered_tools(trace)
+        return Question(
+            instructions=self.rubric.guidance,
+            entries=[*tools, *transcript(trace)],
+            heading="Does the agent meet each criterion",
+            items=self.criteria or self.rubric.dimensions or ("Does all that the rubric asks",),
+            reference=self.reference or self.rubric.reference,
+        )
+
+
+def requested_rubrics(expect: Expect, frame: str) -> list[tuple[str, tuple[str, ...]]]:
+    """Each rubric that is asked for, with any criteria. `frame` is the rubric for `expect.judge`."""
+    asked: list[tuple[str, tuple[str, ...]]] = []
+    if expect.judge and expect.level_of("judge", "completion") != "off":
+        asked.append((frame, expect.judge))
+    if expect.levels.get("rubric") != "off":
+        asked += ((name, ()) for name in expect.rubrics)
+    return asked

@@ -18,9 +18,9 @@ from evalkit.llm.http import HttpClient
 from evalkit.llm.prices import Prices
 from evalkit.llm.recording_files import RecordingFiles
 from evalkit.llm.recordings import Recordings
-from evalkit.llm.request import Answer, HttpReply, HttpRequest, ModelRequest
+from evalkit.llm.request import HttpReply, HttpRequest, ModelRequest, ModelResponse
 from evalkit.llm.throttle import ConcurrencyLimit, EvenPace, Pacer, backoff
-from evalkit.llm.window import refuse_if_truncated
+from evalkit.llm.truncation import refuse_if_truncated
 
 T = TypeVar("T")
 
@@ -84,7 +84,7 @@ class Gateway:
         """What would stop the run from calling this endpoint."""
         return list(endpoint.problems) if self.may_go_live(endpoint.is_set) else []
 
-    async def send(self, request: ModelRequest, sender: Sender | None = None) -> Answer:
+    async def send(self, request: ModelRequest, sender: Sender | None = None) -> ModelResponse:
         """Answer a request from the recordings or from the model, or raise ModelError.
 
         By default it goes out through evalkit's own HTTP client, with retries. With a sender that does not
@@ -96,7 +96,7 @@ class Gateway:
             request.url = self._endpoint.add_query(request.url)
         request.endpoint = self._endpoint_name(request.url)
 
-        async def attempt() -> Answer:
+        async def attempt() -> ModelResponse:
             try:
                 async with self._concurrency if sender.retry else nullcontext():
                     await self._throttle(sender)
@@ -107,7 +107,7 @@ class Gateway:
                 return self._read_and_record(request, http, time.monotonic() - sent)
             except ModelError as error:
                 request.sent, request.fault = None, error.message
-                self.heed(error)
+                self.halt_if_fatal(error)
                 raise
 
         return self._replay(request) or await (self.retry(attempt) if sender.retry else attempt())
@@ -122,7 +122,7 @@ class Gateway:
             if http.status >= 400 and ((error := read_refusal(http)).fatal or error.transient):
                 raise error
         except ModelError as error:
-            self.heed(error)
+            self.halt_if_fatal(error)
             raise
         return http
 
@@ -138,12 +138,12 @@ class Gateway:
                 self._raise_if_halted()
         return await attempt()
 
-    def heed(self, error: ModelError) -> None:
+    def halt_if_fatal(self, error: ModelError) -> None:
         """Halt the run if every later request would fail in the same way."""
         if error.fatal:
             self.halted = self.redactor.text(error.message)
 
-    def _replay(self, request: ModelRequest) -> Answer | None:
+    def _replay(self, request: ModelRequest) -> ModelResponse | None:
         """Return the recorded answer, or None if the request is to go to the model."""
         if self.recordings:
             # Where no endpoint is set, as in a fork's CI, any endpoint's recordings will do.
@@ -151,7 +151,7 @@ class Gateway:
             any_endpoint = is_unset or not request.endpoint_is_set
             if found := self.recordings.find(request, self.settings.volatile, any_endpoint=any_endpoint):
                 message = self._read(request, found.http, found.recording.seconds, found.recording.endpoint)
-                return Answer(found.http, message, not found.is_new, found.recording.name)
+                return ModelResponse(found.http, message, not found.is_new, found.recording.name)
         if self.may_go_live(request.endpoint_is_set):
             return None
         cure = (
@@ -171,7 +171,7 @@ class Gateway:
             await sender.wait(wait_for_rate_limit())
         self._raise_if_halted()
 
-    def _read_and_record(self, request: ModelRequest, http: HttpReply, seconds: float) -> Answer:
+    def _read_and_record(self, request: ModelRequest, http: HttpReply, seconds: float) -> ModelResponse:
         try:
             message = self._read(request, http, seconds, request.endpoint)
         except ModelError as error:
@@ -182,17 +182,17 @@ class Gateway:
         if request.role == "agent":
             refuse_if_truncated(request.body, message, is_ollama=b"fp_ollama" in http.body)
         if not self.recordings or (request.keep and not request.keep(message)):
-            return Answer(http, message)
+            return ModelResponse(http, message)
         recording, kept = self.recordings.add(request, http, seconds, self.settings.volatile)
         if kept is not http:
             message = self._read(request, kept, seconds, request.endpoint)
         message = message.model_copy(update={"seconds": recording.seconds})
-        return Answer(kept, message, recording=recording.name)
+        return ModelResponse(kept, message, recording=recording.name)
 
     def _read(self, request: ModelRequest, http: HttpReply, seconds: float, endpoint: str) -> Message:
         message = read_or_raise(request, http)
         models = message.model, request.body.get("model")
-        usage = message.usage and self.prices.priced(message.usage, *models, endpoint=endpoint)
+        usage = message.usage and self.prices.add_cost(message.usage, *models, endpoint=endpoint)
         return message.model_copy(update={"usage": usage, "seconds": round(seconds, 3)})
 
     async def _sleep(self, seconds: float) -> None:

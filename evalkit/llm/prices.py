@@ -24,7 +24,7 @@ class Prices:
     def __init__(self, own: Mapping[str, Price]) -> None:
         self._own = own
 
-    def priced(self, usage: Usage, *models: str | None, endpoint: str = "") -> Usage:
+    def add_cost(self, usage: Usage, *models: str | None, endpoint: str = "") -> Usage:
         """Return the usage with its cost. `models` are names of one model, in order of preference."""
         names = [model for model in models if model]
         own = next((self._own[name] for name in names if name in self._own), None)
@@ -37,14 +37,14 @@ class Prices:
             return usage
         return usage if cost is None else usage.model_copy(update={"cost": cost})
 
-    def priced_trace(self, trace: Trace) -> Trace:
+    def add_trace_cost(self, trace: Trace) -> Trace:
         """Return the trace with its cost: reply by reply if possible, since the models may differ."""
         if trace.usage is None:
             return trace
         replies = [step.message for step in trace.steps if not step.message.by_code]
-        summed = total_usage(m.usage and self.priced(m.usage, m.model, trace.model) for m in replies)
+        summed = total_usage(m.usage and self.add_cost(m.usage, m.model, trace.model) for m in replies)
         if summed is None or summed.total_tokens != trace.usage.total_tokens or summed.cost is None:
-            summed = self.priced(trace.usage, trace.model)
+            summed = self.add_cost(trace.usage, trace.model)
         return trace.model_copy(update={"usage": summed})
 
 

@@ -83,7 +83,7 @@ class HttpReply:
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class ModelResponse:
     """A model's reply, as it was received and as it was read."""
 
     http: HttpReply

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from evalkit.core.words import percent, plural, shorten
-from evalkit.judge.calibration import Calibration, Floors, Opinion, compare_judges, overall_standing
+from evalkit.judge.calibration import Calibration, Floors, JudgedLabel, compare_judges, overall_verdict
 from evalkit.report.formatting import amount
 from evalkit.report.terminal.printer import STYLES, print_line, print_table
 
@@ -22,7 +22,7 @@ _MOST_LISTED = 20
 
 def calibration_json(calibrations: Sequence[Calibration], floors: Floors) -> dict[str, Any]:
     return {
-        "verdict": overall_standing(calibrations, floors),
+        "verdict": overall_verdict(calibrations, floors),
         "judges": [_judge_json(calibration, floors) for calibration in calibrations],
         "comparisons": [asdict(comparison) for comparison in compare_judges(calibrations)],
     }
@@ -32,7 +32,7 @@ def _judge_json(calibration: Calibration, floors: Floors) -> dict[str, Any]:
     figures = {name: getattr(calibration.confusion, name) for name in _FIGURES}
     return {
         "name": calibration.name,
-        "verdict": calibration.standing(floors),
+        "verdict": calibration.verdict(floors),
         "labels": len(calibration.opinions),
         "confusion": asdict(calibration.confusion) | {"errors": len(calibration.errors)},
         **{name: figure and asdict(figure) for name, figure in figures.items()},
@@ -42,7 +42,7 @@ def _judge_json(calibration: Calibration, floors: Floors) -> dict[str, Any]:
     }
 
 
-def _opinion_json(opinion: Opinion) -> dict[str, Any]:
+def _opinion_json(opinion: JudgedLabel) -> dict[str, Any]:
     label = opinion.on.label
     said = {"verdict": opinion.verdict, "reason": opinion.reason, "raw_reply": opinion.raw_reply}
     return {"id": label.id, "where": opinion.on.where, "label": label.label, "note": label.note, **said}
@@ -62,7 +62,7 @@ def print_calibration(calibrations: Sequence[Calibration], floors: Floors, conso
             f"{each.only_second_right}: {finding} (p = {each.p_value:.2g}).\n",
         )
     for calibration in calibrations:
-        standing = calibration.standing(floors)
+        standing = calibration.verdict(floors)
         if standing != "pass" or floors != Floors():
             verdict = (standing.upper(), f"bold {STYLES[standing]}")
             print_line(console, verdict, f"  {calibration.name} {_why(calibration, floors)}")
@@ -70,7 +70,7 @@ def print_calibration(calibrations: Sequence[Calibration], floors: Floors, conso
 
 def _why(calibration: Calibration, floors: Floors) -> str:
     asked = " and ".join(f"{name} {floor:g}" for name, floor in asdict(floors).items() if floor is not None)
-    match calibration.standing(floors):
+    match calibration.verdict(floors):
         case "pass":
             return f"reaches {asked}."
         case "fail":
@@ -81,7 +81,7 @@ def _why(calibration: Calibration, floors: Floors) -> str:
             return "has no kappa, which needs labels of both kinds."
 
 
-def _print_opinions(title: str, opinions: Sequence[Opinion], console: Console) -> None:
+def _print_opinions(title: str, opinions: Sequence[JudgedLabel], console: Console) -> None:
     if not opinions:
         return
     print_line(console, (title, "bold"))

@@ -10,7 +10,7 @@ from typing import Any
 from evalkit.core.result import Result
 from evalkit.core.secrets.stored import stored_trace
 from evalkit.run.jobs import JobOutput
-from evalkit.store.records import encoded, plain, typed
+from evalkit.store.records import encode, from_record, to_record
 
 _LENGTH = struct.Struct("!Q")
 
@@ -43,9 +43,11 @@ def receive_blocking(connection: socket.socket) -> Any:
 def dump_output(output: JobOutput) -> tuple[Any, ...]:
     """With the trial as JSON, since what an agent returns need not pickle."""
     result, trace, *rest = output
-    return result and encoded(plain(result)), encoded(plain(trace)), *rest
+    return result and encode(to_record(result)), encode(to_record(trace)), *rest
 
 
 def load_output(dumped: tuple[Any, ...]) -> JobOutput:
     result, trace, *rest = dumped
-    return JobOutput(result and typed(Result, json.loads(result)), stored_trace(json.loads(trace)), *rest)
+    return JobOutput(
+        result and from_record(Result, json.loads(result)), stored_trace(json.loads(trace)), *rest
+    )

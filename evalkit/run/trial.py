@@ -57,7 +57,7 @@ async def run_trial(
     session.note_new_variables()
     if session.misuse:
         raise UsageError(*session.misuse)
-    if reason := trial.spoiled or trial.mocks.undecided or trial.model_calls.outage:
+    if reason := trial.error or trial.mocks.undecided or trial.model_calls.outage:
         ending, detail = Ending.ERROR, str(reason)
     trace = conversation.trace(ending=ending, ending_detail=detail, **fields)
     return await scoring.score_and_mask(case, trace, job.trial, job.purpose) if job.scores else (None, trace)
@@ -129,6 +129,6 @@ async def _clean_up(trial: Trial, world: World) -> None:
         await trial.end_background()
         await world.close(_CLEAN_UP_SECONDS)
     except Exception as error:  # noqa: BLE001 - the user's code
-        trial.spoiled = f"the fixture's clean-up failed: {describe_exception(error)}"
+        trial.error = f"the fixture's clean-up failed: {describe_exception(error)}"
     finally:
         trial.lane.release()

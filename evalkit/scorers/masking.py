@@ -22,7 +22,7 @@ from evalkit.llm import Gateway
 from evalkit.llm.recording import VERSION, Recording
 from evalkit.llm.recordings import Recordings
 from evalkit.scorers.scorer import Scorer, Trial, expectations
-from evalkit.store.records import plain, typed
+from evalkit.store.records import from_record, to_record
 
 _NOT_AS_RECORDED = (
     "the recording gave the agent a placeholder for a secret that only the model knew, and the trial then "
@@ -111,8 +111,8 @@ def unmask(case: Case, trace: Trace) -> Unmasked:
     if not isinstance(trace, MaskedTrace):
         return Unmasked(trace)
     secrets = read_origins(trace.origins, case)
-    record = restore(plain(trace, exclude={"origins", "kept"}), secrets)
-    saved = tuple(typed(KeptChecks, restore(plain(each), secrets)) for each in trace.kept)
+    record = restore(to_record(trace, exclude={"origins", "kept"}), secrets)
+    saved = tuple(from_record(KeptChecks, restore(to_record(each), secrets)) for each in trace.kept)
     # A case of the failure library gives its agent placeholders, which are then just text.
     given = set() if isinstance(case, MaskedCase) else numbers_in(task_of(case))
     is_whole = not holds_placeholder(restore(record, dict.fromkeys(given, "")))
@@ -128,16 +128,18 @@ def mask_trial(
     """
     trace = unmasked.trace
     # Tools first, so that they are numbered alike in every trial.
-    record = {"tools": trace.tools} | plain(trace, exclude=_IDS)
-    scored = plain(result, exclude=_IDS)
-    masks = gateway.redactor.scan(record, scored, plain(case), numbered=unmasked.secrets)
+    record = {"tools": trace.tools} | to_record(trace, exclude=_IDS)
+    scored = to_record(result, exclude=_IDS)
+    masks = gateway.redactor.scan(record, scored, to_record(case), numbered=unmasked.secrets)
     if masks.holds_any:
         if holds_placeholder(record := masks.apply(record)):
             origins = find_origins(masks.numbers, case)
-            kept = masks.apply([plain(each) for each in saved.to_save()])
+            kept = masks.apply([to_record(each) for each in saved.to_save()])
             ids = trace.model_dump(include=_IDS)
             trace = MaskedTrace.model_validate(record | ids | {"origins": origins, "kept": kept})
-        result = typed(Result, masks.apply(scored) | {"case": result.case, "recording": result.recording})
+        result = from_record(
+            Result, masks.apply(scored) | {"case": result.case, "recording": result.recording}
+        )
     if not gateway.recordings:
         return result, trace
     name = _write_recordings(gateway.recordings, result, trace, masks)
@@ -152,7 +154,7 @@ def _write_recordings(recordings: Recordings, result: Result, trace: Trace, mask
     written = recordings.write_trial((result.case, result.trial), secrets)
     if written.loses_secret and isinstance(trace, MaskedTrace):
         # For the replays that cannot give the agent that secret.
-        reply = {"kept": [plain(each) for each in trace.kept]}
+        reply = {"kept": [to_record(each) for each in trace.kept]}
         line = Recording(
             version=VERSION, key=_recording_key(trace), trial=result.trial, asked="", seconds=0, reply=reply
         )
@@ -173,12 +175,12 @@ def recall_replay(case: Case, trace: Trace, trial: int, gateway: Gateway) -> Unm
     ):
         return None
     recordings.given_placeholders.remove((case.id, trial))
-    record = plain(trace)
-    masked = Trace.model_validate(redactor.scan(record, plain(case)).apply(record))
+    record = to_record(trace)
+    masked = Trace.model_validate(redactor.scan(record, to_record(case)).apply(record))
     replies = [
         each.reply for each in recordings.with_key(_recording_key(masked)) if isinstance(each.reply, dict)
     ]
-    saved = tuple(typed(KeptChecks, each) for reply in replies for each in reply["kept"])
+    saved = tuple(from_record(KeptChecks, each) for reply in replies for each in reply["kept"])
     if not replies:
         trace = trace.model_copy(update={"ending": Ending.ERROR, "ending_detail": _NOT_AS_RECORDED})
     return Unmasked(trace, saved=saved)
@@ -196,9 +198,11 @@ def align_secrets(trial: Trial, redactor: Redactor) -> Trial:
             value, lambda text: PLACEHOLDER.sub(lambda p: p[0] if int(p[1] or 0) in given else MASK, text)
         )
 
-    record = plain(trace)
+    record = to_record(trace)
     record = redactor.scan(record, task_of(case)).apply(record)
-    return Trial(Case.model_validate(blank(plain(case))), Trace.model_validate(blank(record)), trial.number)
+    return Trial(
+        Case.model_validate(blank(to_record(case))), Trace.model_validate(blank(record)), trial.number
+    )
 
 
 def _recording_key(masked: Trace) -> str:

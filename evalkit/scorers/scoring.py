@@ -107,7 +107,7 @@ class Scoring:
             return mask_trial(case, result, unmasked, saved, self._gateway)
         except ModelError as error:
             # As an error, the trial is run and recorded again when the run is resumed.
-            self._gateway.heed(error)
+            self._gateway.halt_if_fatal(error)
             lost = trace.model_copy(update={"ending": Ending.ERROR, "ending_detail": error.message})
             return await self.score_and_mask(case, lost, trial, purpose)
 

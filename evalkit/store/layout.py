@@ -14,7 +14,7 @@ from evalkit.core.model import Model
 from evalkit.core.run import Snapshot
 from evalkit.core.secrets import Redactor
 from evalkit.core.versions import refuse_newer
-from evalkit.store.records import mask_record, plain, reading
+from evalkit.store.records import mask_record, reading, to_record
 
 VERSION = 2
 
@@ -119,7 +119,7 @@ def read_manifest(path: Path) -> Manifest:
 
 def write_manifest(path: Path, manifest: Manifest, redactor: Redactor) -> Manifest:
     """Write a run's manifest, and return it as written, with secrets masked."""
-    record = plain(manifest)
+    record = to_record(manifest)
     record["snapshot"] = mask_record(record["snapshot"], redactor, keep=("started", "commit"))
     if setup := manifest.setup.model_dump(exclude_unset=True):
         record["setup"] = mask_record(setup, redactor)

@@ -24,18 +24,18 @@ T = TypeVar("T")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter[Any])
 
 
-def plain(value: Any, exclude: set[str] | None = None) -> Record:
+def to_record(value: Any, exclude: set[str] | None = None) -> Record:
     """A model or dataclass as a dict, without its defaults."""
     record: Record = _adapter(type(value)).dump_python(value, exclude_defaults=True, exclude=exclude)
     return record
 
 
-def typed(kind: type[T], record: Any) -> T:
+def from_record(kind: type[T], record: Any) -> T:
     value: T = _adapter(kind).validate_python(record)
     return value
 
 
-def encoded(value: Any) -> str:
+def encode(value: Any) -> str:
     """One line of JSON. Agents hand over anything, so what JSON cannot hold becomes null or its text."""
     return _encode(value, "null").decode()
 
@@ -53,12 +53,12 @@ def dump_trial(result: Result, trace: Trace) -> bytes:
 
     NaN and infinity are kept. As on disk, a lone surrogate becomes U+FFFD and a foreign object its text.
     """
-    return _encode([plain(result), plain(trace), isinstance(trace, MaskedTrace)], "constants")
+    return _encode([to_record(result), to_record(trace), isinstance(trace, MaskedTrace)], "constants")
 
 
 def load_trial(data: bytes) -> tuple[Result, Trace]:
     result, trace, is_masked = decode(data)
-    return typed(Result, result), (MaskedTrace if is_masked else Trace).model_validate(trace)
+    return from_record(Result, result), (MaskedTrace if is_masked else Trace).model_validate(trace)
 
 
 def drop_null_scores(record: Record) -> Record:
@@ -71,12 +71,12 @@ def drop_null_scores(record: Record) -> Record:
 
 def mask_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> tuple[str, bool]:
     """Return the record as a masked line, and whether it held a secret. The keys in `keep` are not masked."""
-    line = encoded(record)
+    line = encode(record)
     # Scanned as it will be read, since an object's text may hold a secret.
     rest = decode(line)
     kept = {key: rest.pop(key) for key in list(rest) if key in keep}
     safe = redactor.value(rest)
-    return (line, False) if safe is rest or safe == rest else (encoded(kept | safe), True)
+    return (line, False) if safe is rest or safe == rest else (encode(kept | safe), True)
 
 
 def mask_record(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) -> Record:

@@ -19,7 +19,7 @@ from evalkit.core.trace import Trace
 from evalkit.store import layout
 from evalkit.store.baseline import files
 from evalkit.store.baseline.read import open_baseline
-from evalkit.store.records import decode, drop_null_scores, read_lines, reading, typed
+from evalkit.store.records import decode, drop_null_scores, from_record, read_lines, reading
 from evalkit.store.replacing import restore_folder
 from evalkit.store.stored import StoredCases, StoredRun
 from evalkit.store.traces import SharedValues, read_trace
@@ -65,7 +65,7 @@ def read_run(folder: Path, traces: RunTraces) -> StoredRun:
     run = Run(manifest.snapshot, {})
     for number, _, line in read_lines(folder / layout.PLAN):
         with reading(folder / layout.PLAN, number):
-            case = typed(CaseResults, decode(line))
+            case = from_record(CaseResults, decode(line))
             run.cases[case.id] = case
     _read_results(folder, run, traces)
     baseline = None if manifest.baseline is None else (folder.resolve() / manifest.baseline).resolve()
@@ -202,7 +202,7 @@ def _read_results(folder: Path, run: Run, traces: RunTraces) -> None:
         with reading(path, number):
             record = decode(line)
             offset = record.pop("trace_at", None)
-            result = typed(Result, drop_null_scores(record))
+            result = from_record(Result, drop_null_scores(record))
             insert_result(result, run.cases[result.case].results)
         traces.offsets.pop((result.case, result.trial), None)
         if offset is not None and has_traces:

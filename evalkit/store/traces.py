@@ -12,7 +12,15 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.secrets.stored import stored_trace
 from evalkit.core.trace import Trace
 from evalkit.store.layout import SHARED, TRACES
-from evalkit.store.records import Record, drop_null_scores, encoded, plain, read_lines, read_record, reading
+from evalkit.store.records import (
+    Record,
+    drop_null_scores,
+    encode,
+    read_lines,
+    read_record,
+    reading,
+    to_record,
+)
 
 # An agent that puts the case's data in its prompt has as many prompts as cases.
 SNAPSHOT_PROMPTS = 20
@@ -52,9 +60,9 @@ def pack_trace(trace: Trace, cite: Callable[[str], int], redactor: Redactor) -> 
     """The trace with numbers in place of its prompts and tools. `cite` gives the number of a line of JSON."""
 
     def number_of(value: Any) -> int:
-        return cite(redactor.json(encoded(value)))
+        return cite(redactor.json(encode(value)))
 
-    record = plain(trace, exclude={"case", "trial", "tools"})
+    record = to_record(trace, exclude={"case", "trial", "tools"})
     for message in messages_in(record["messages"]):
         if message["role"] == "system" and "content" in message:
             message["content"] = number_of(message["content"])
@@ -112,7 +120,7 @@ class TraceCounts:
         rank = shared.ranks()
         prompts = sorted(self._prompts, key=lambda p: (-self._prompts[p], [rank[number] for number in p]))
         tool_lists = sorted(self._tool_lists, key=lambda number: (-self._tool_lists[number], rank[number]))
-        tools = {encoded(tool): tool for number in tool_lists for tool in shared[number]}
+        tools = {encode(tool): tool for number in tool_lists for tool in shared[number]}
         models = sorted(self._models, key=lambda model: (-self._models[model], model))
         return {
             "models_seen": tuple(well_formed(models)),

@@ -22,13 +22,13 @@ from evalkit.store import layout
 from evalkit.store.records import (
     Appender,
     drop_null_scores,
-    encoded,
+    encode,
+    from_record,
     mask_line,
     mask_record,
-    plain,
     read_record,
     reading,
-    typed,
+    to_record,
 )
 from evalkit.store.runs import RunTraces, insert_result, lock_run, read_run
 from evalkit.store.stored import StoredCases, StoredRun
@@ -74,7 +74,7 @@ class RunWriter:
             with ExitStack() as held:
                 folder = _new_folder(runs_folder)
                 held.callback(lock_run(folder).release)
-                plan = (encoded(plain(case, exclude={"results"})) for case in run.cases.values())
+                plan = (encode(to_record(case, exclude={"results"})) for case in run.cases.values())
                 _write_lines(folder / layout.PLAN, plan)
                 _write_lines(folder / layout.CASES, (_case_line(case, redactor) for case in cases))
                 traces = RunTraces(folder)
@@ -129,11 +129,11 @@ class RunWriter:
             (self.stored.folder / layout.DECISION).unlink()
             self.stored.decision = None
         offset = None if trace is None else self._add_trace(result, trace)
-        record = plain(result)
+        record = to_record(result)
         line, held_secret = mask_line(record | {"trace_at": offset}, self._redactor, _IDS)
         self._result_file.append(line)
         if held_secret:
-            result = typed(Result, drop_null_scores(mask_record(record, self._redactor, _IDS)))
+            result = from_record(Result, drop_null_scores(mask_record(record, self._redactor, _IDS)))
         if len(self._traces.offsets) >= _TRIALS_HELD_IN_FULL and set(result.dimensions.values()) == {"pass"}:
             result = replace(result, checks=())
         insert_result(result, results)
@@ -166,10 +166,10 @@ class RunWriter:
         self._write_manifest(
             self.stored.run.snapshot, baseline=relative and relative.as_posix(), headline=headline
         )
-        line, held_secret = mask_line(plain(decision), self._redactor)
+        line, held_secret = mask_line(to_record(decision), self._redactor)
         if held_secret:
             decision = _mask_decision(decision, self._redactor)
-            line = encoded(plain(decision))
+            line = encode(to_record(decision))
         write_atomically(folder / layout.DECISION, line + "\n")
         self.stored.decision, self.stored.baseline_folder = decision, baseline_folder
 
@@ -212,15 +212,15 @@ def _write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def _case_line(case: Case, redactor: Redactor, secrets: Mapping[int, str] | None = None) -> str:
-    record = plain(case, exclude={"id"})
+    record = to_record(case, exclude={"id"})
     safe = redactor.scan(record, numbered=secrets).apply(record)
-    if isinstance(case, MaskedCase) or (safe is not record and encoded(safe) != encoded(record)):
-        return encoded({"id": case.id, "task_digest": case.task_digest} | safe)
-    return encoded({"id": case.id} | record)
+    if isinstance(case, MaskedCase) or (safe is not record and encode(safe) != encode(record)):
+        return encode({"id": case.id, "task_digest": case.task_digest} | safe)
+    return encode({"id": case.id} | record)
 
 
 def _mask_decision(decision: Decision, redactor: Redactor) -> Decision:
     """Mask all but the case ids, which must go on matching the results."""
-    record = plain(decision)
+    record = to_record(decision)
     cases = {case_id: mask_record(case, redactor) for case_id, case in record["cases"].items()}
     return Decision.model_validate(mask_record(record, redactor) | {"cases": cases})

@@ -11,7 +11,7 @@ from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import is_same_call
 from evalkit.core.unread import Unread, snake, unread_keys
-from evalkit.traces.shapes import decoded, dig, first, object_list
+from evalkit.traces.shapes import decode_json, dig, first, object_list
 
 # The keys, in snake_case, under which a message or a log lists the calls that were made.
 _CALL_LIST = re.compile(
@@ -64,7 +64,7 @@ def read_call_lists(fields: Mapping[str, Any]) -> CallList:
     """Read the calls under keys such as `tool_calls`. One that stands under several keys is read once."""
     listed = CallList()
     for key in sorted(filter(_lists_calls, fields), key=lambda key: key != "tool_calls"):
-        value = decoded(fields[key])
+        value = decode_json(fields[key])
         if not value or isinstance(value, int | float) or value in ("auto", "none", "required"):
             continue
         listed.keys.append(key)
@@ -94,7 +94,7 @@ def read_call(entry: Any) -> ParsedCall | None:
         return None
     key = next((key for key in ARGUMENT_KEYS if fields.get(key) is not None), None)
     arguments = fields.get(key or "")
-    if key in ("tool_input", "toolInput", "action_input") and not _is_object(decoded(arguments)):
+    if key in ("tool_input", "toolInput", "action_input") and not _is_object(decode_json(arguments)):
         arguments = None  # a tool's only argument, without its name
     call = _tool_call(first(fields, *ID_KEYS), name, arguments)
     return ParsedCall(call, _own_result(fields, call))
@@ -232,7 +232,7 @@ def _functions(definitions: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]
         name = spec.get("name") or _TOOL_VERSION.sub("", tool.get("type") or next(iter(tool), ""), count=1)
         if not isinstance(name, str) or not name or (name == "function" and "name" not in spec):
             raise ValueError("a tool definition needs a `name`")
-        schema = decoded(first(spec, *_SCHEMA_KEYS))
+        schema = decode_json(first(spec, *_SCHEMA_KEYS))
         schema = _json_schema(dig(schema, "json") or schema)
         described = {
             "description": spec.get("description"),

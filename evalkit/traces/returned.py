@@ -12,11 +12,11 @@ from evalkit.core.message import Message
 from evalkit.core.strictjson import TOO_DEEP, is_too_deep
 from evalkit.core.thinking import split_thinking
 from evalkit.core.trace import Trace
-from evalkit.traces.accounting import read_other_keys, resolve_calls
 from evalkit.traces.calls import read_call_lists
 from evalkit.traces.formats.logs import read_log
 from evalkit.traces.messages import is_conversation, is_message, read_message, read_messages
-from evalkit.traces.shapes import Misshapen, expecting_shape
+from evalkit.traces.other_calls import read_other_keys, resolve_calls
+from evalkit.traces.shapes import ShapeError, catch_shape_errors
 
 
 def input_messages(input: Any) -> tuple[Message, ...]:
@@ -25,9 +25,9 @@ def input_messages(input: Any) -> tuple[Message, ...]:
         return ()
     if is_conversation(input):
         try:
-            with expecting_shape():
+            with catch_shape_errors():
                 messages = read_messages(input)
-        except Misshapen:
+        except ShapeError:
             pass  # an agent may take any JSON, even some that looks a little like messages
         else:
             asked_at = max((i for i, message in enumerate(messages) if message.role == "user"), default=None)
@@ -43,9 +43,9 @@ def trace_from(returned: Any, input: Any) -> Trace:
 def read_returned(returned: Any, asked: Sequence[Message]) -> Trace:
     """As `trace_from`, for an input that has been read."""
     try:
-        with expecting_shape():
+        with catch_shape_errors():
             return _read_value(returned, asked)
-    except Misshapen as error:
+    except ShapeError as error:
         raise Undecided(f"what the agent returned cannot be read: {error}") from error
 
 
@@ -122,3 +122,14 @@ def _repeats(message: Message, asked: Message) -> bool:
 
 def _mark_given(message: Message) -> Message:
     return message.model_copy(update={"given": True})
+
+
+def read_messages_and_answer(messages: list[Any], answer: Any) -> Trace:
+    """Read messages and a separate answer: text, other JSON, or None where the messages end with it."""
+    trace = trace_from({"messages": messages, "calls_captured": True}, None)
+    answered = trace_from(answer, None)
+    last = () if answered.answer in (None, trace.answer) else answered.messages
+    # Straight after a reply, another answer is the code's wording of it. After a tool's result it is a step.
+    reworded = bool(trace.messages) and trace.messages[-1].role == "assistant"
+    last = tuple(message.model_copy(update={"by_code": reworded}) for message in last)
+    return trace.model_copy(update={"messages": (*trace.messages, *last), "structured": answered.structured})

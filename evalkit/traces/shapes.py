@@ -30,7 +30,7 @@ def first(mapping: Mapping[str, Any], *keys: str) -> Any:
     return None
 
 
-def decoded(value: Any) -> Any:
+def decode_json(value: Any) -> Any:
     """Parse a string that holds a JSON object or list. Any other value is returned as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
@@ -59,24 +59,24 @@ class BadReply(Undecided):
     """A model's reply that is broken, was cut off in transit, or reports an error."""
 
 
-class Misshapen(ValueError):
+class ShapeError(ValueError):
     """The JSON is not laid out as its format says."""
 
 
 @contextmanager
-def expecting_shape() -> Iterator[None]:
+def catch_shape_errors() -> Iterator[None]:
     """Turn the errors that a value of the wrong shape causes into one kind, so readers can index freely."""
     try:
         yield
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
-        raise Misshapen(f"{place}: {problem['msg']}".removeprefix(": ")) from error
+        raise ShapeError(f"{place}: {problem['msg']}".removeprefix(": ")) from error
     except KeyError as error:
-        raise Misshapen(f"{error} is missing") from error
+        raise ShapeError(f"{error} is missing") from error
     except ValueError as error:
-        raise Misshapen(str(error)) from error
+        raise ShapeError(str(error)) from error
     except RecursionError:
-        raise Misshapen(TOO_DEEP) from None
+        raise ShapeError(TOO_DEEP) from None
     except (TypeError, AttributeError, IndexError, ArithmeticError) as error:
-        raise Misshapen(f"a value has the wrong type ({error})") from error
+        raise ShapeError(f"a value has the wrong type ({error})") from error

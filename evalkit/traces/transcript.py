@@ -10,9 +10,9 @@ from evalkit.core.message import Message
 from evalkit.core.trace import Operation, Trace
 from evalkit.core.unread import Unread
 from evalkit.core.usage import total_usage
-from evalkit.traces.accounting import resolve_calls
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.history import History, Match, Node, Slot
+from evalkit.traces.other_calls import resolve_calls
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 import json
 
-from evalkit.agents.http.agent import read_by_paths
+from evalkit.agents.http import read_by_paths
 from evalkit.core.message import ToolCall
 from evalkit.core.settings import HttpSettings
 from evalkit.llm.request import HttpReply

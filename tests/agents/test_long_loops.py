@@ -10,7 +10,7 @@ from evalkit.capture.model_calls import ModelCalls
 from evalkit.capture.session import Session
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
-from evalkit.llm.request import Answer, HttpReply
+from evalkit.llm.request import HttpReply, ModelResponse
 from evalkit.traces import build_trace, read_reply
 from evalkit.traces.events import EventLog, Request
 from evalkit.traces.history import History
@@ -30,8 +30,8 @@ def run_loop(steps, protocol="chat", prompt=lambda step: "Read."):
     for step in range(steps):
         body = json.dumps(BODIES[protocol]([system(prompt(step)), *messages])).encode()
         reply = calls(call("page", json.dumps({"number": step}), f"c{step}"))
-        with model_calls.making(protocol, "http://127.0.0.1/v1", {}, body, True) as made:
-            made.answer = Answer(HttpReply(200, {}, b""), read_reply("chat", completion(reply)))
+        with model_calls.log_call(protocol, "http://127.0.0.1/v1", {}, body, True) as made:
+            made.answer = ModelResponse(HttpReply(200, {}, b""), read_reply("chat", completion(reply)))
         messages += [reply, result(f"{step} {PAGE}", f"c{step}")]
     return model_calls, log
 

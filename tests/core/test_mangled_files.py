@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
-from evalkit.judge.calibrated import read_calibrated
+from evalkit.judge.calibration import read_calibrations
 from evalkit.judge.labels import read_labels
 from evalkit.judge.rubric import read_rubric
 
@@ -26,7 +26,7 @@ FILES = {
     ),
     "calibration.json": (
         '{"version": 1, "judges": {"a": {"rubric": "b", "models": ["c"], "labels": 4, "kappa": 0.5}}}',
-        lambda path: read_calibrated(path.parent),
+        lambda path: read_calibrations(path.parent),
     ),
 }
 JUNK = st.text("\"'[]{},:=#<>-.\\\n\t 0a", max_size=4).map(str.encode) | st.binary(max_size=2)

@@ -111,12 +111,12 @@ def test_verdicts_that_came_with_the_labels_need_no_model(measure, model, projec
 )
 def test_errors_stay_in_the_denominator(measure, floors, standing):
     [judge] = measure(labelled(("pass", "yes"), ("fail", "no"), ("fail", "yes"), ("fail", "down")))
-    assert judge.standing(floors) == standing
+    assert judge.verdict(floors) == standing
 
 
 def test_labels_of_one_kind_cannot_show_a_kappa(measure):
     [judge] = measure(labelled(("pass", "yes"), ("pass", "yes")))
-    assert judge.standing(Floors(kappa=0.5)) == "inconclusive"
+    assert judge.verdict(Floors(kappa=0.5)) == "inconclusive"
 
 
 def test_a_calibration_holds_until_the_judge_changes(measure, model, project):

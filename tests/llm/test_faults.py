@@ -187,9 +187,9 @@ def test_a_burst_of_429s_halves_the_requests_in_flight_once():
 def test_cached_tokens_have_their_own_price_and_an_unlisted_model_has_none():
     usage = Usage(input_tokens=1000, cached_tokens=800, output_tokens=100, reasoning_tokens=60)
     prices = Prices({"house-7b": Price(input=2, cached=0.5, output=8)})
-    assert prices.priced(usage, "house-7b").cost == pytest.approx(0.0016)
-    assert prices.priced(usage, "house-70b").cost is None
-    assert prices.priced(usage, "gpt-4.1").cost == pytest.approx(0.0016)
+    assert prices.add_cost(usage, "house-7b").cost == pytest.approx(0.0016)
+    assert prices.add_cost(usage, "house-70b").cost is None
+    assert prices.add_cost(usage, "gpt-4.1").cost == pytest.approx(0.0016)
 
 
 @given(
@@ -205,7 +205,7 @@ def test_a_listed_price_is_the_one_that_genai_prices_gives(model, counts):
     except LookupError:
         wanted = None
     usage = Usage(**both, cached_tokens=read, cache_write_tokens=written)
-    assert Prices({}).priced(usage, model).cost == wanted
+    assert Prices({}).add_cost(usage, model).cost == wanted
 
 
 def test_the_loop_names_the_account_that_the_environment_does(run, model, monkeypatch):

@@ -200,5 +200,5 @@ def test_a_reported_cost_beats_the_list_but_not_the_users_price(run, model):
 def test_a_price_depends_on_the_provider(model, endpoint, listed):
     counts = {"input_tokens": 1000, "output_tokens": 100}
     price = listed and genai_prices.calc_price(genai_prices.Usage(**counts), listed[0], provider_id=listed[1])
-    cost = Prices({}).priced(Usage(**counts), model, endpoint=endpoint).cost
+    cost = Prices({}).add_cost(Usage(**counts), model, endpoint=endpoint).cost
     assert cost == (price and pytest.approx(float(price.total_price)))

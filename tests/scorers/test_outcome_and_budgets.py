@@ -107,10 +107,10 @@ def test_steps_are_unknown_where_only_the_calls_were_seen():
 
 def test_a_model_without_a_price_cannot_meet_a_cost_budget():
     usage = Usage(input_tokens=1000, output_tokens=100)
-    unpriced = score(said("Hi", model="house-7b", usage=Prices({}).priced(usage, "house-7b")), max_cost=1)
+    unpriced = score(said("Hi", model="house-7b", usage=Prices({}).add_cost(usage, "house-7b")), max_cost=1)
     assert unpriced.outcome == "error"
     assert "'house-7b' a price" in unpriced.reason
-    priced = Prices({"house-7b": Price(input=2, output=8)}).priced(usage, "house-7b")
+    priced = Prices({"house-7b": Price(input=2, output=8)}).add_cost(usage, "house-7b")
     assert score(said("Hi", usage=priced), max_cost=0.0028).outcome == "pass"
     assert score(said("Hi", usage=priced), max_cost=0.0027).outcome == "fail"
 

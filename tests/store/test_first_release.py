@@ -9,11 +9,11 @@ import pytest
 from evalkit import UsageError
 from evalkit.api.baseline import rescore_baseline
 from evalkit.core.secrets import Redactor
-from evalkit.judge.calibrated import read_calibrated
+from evalkit.judge.calibration import read_calibrations
 from evalkit.judge.labels import label_files, read_labels
 from evalkit.llm.recording_files import RecordingFiles
 from evalkit.store import list_runs, open_run
-from evalkit.store.records import plain
+from evalkit.store.records import to_record
 from tests.support.project import changes
 
 SAMPLE = Path(__file__).parent / "samples/project-1"
@@ -31,7 +31,7 @@ def lines(path):
 
 def as_stored(value):
     return json.loads(
-        json.dumps(plain(value), default=lambda moment: moment.isoformat().replace("+00:00", "Z"))
+        json.dumps(to_record(value), default=lambda moment: moment.isoformat().replace("+00:00", "Z"))
     )
 
 
@@ -71,7 +71,7 @@ def test_every_recording_label_and_calibration_is_read():
         (line["label"], line["note"], line["trace"])
         for line in lines(SAMPLE / "judges/completion.labels.jsonl")
     ]
-    assert [(each.labels, each.kappa) for each in read_calibrated(SAMPLE / "judges").values()] == [(2, 1)]
+    assert [(each.labels, each.kappa) for each in read_calibrations(SAMPLE / "judges").values()] == [(2, 1)]
 
 
 def test_its_recordings_replay_its_cases_are_unedited_and_its_judge_is_calibrated(old):
@@ -95,7 +95,7 @@ def test_its_baseline_is_converted_whole_with_no_model(old, ids):
     assert not (folder / "summary.jsonl").exists()
     assert now.run.cases == before.run.cases
     # The judge has been calibrated since.
-    assert plain(now.run.snapshot, {"judge"}) == plain(before.run.snapshot, {"judge"})
+    assert to_record(now.run.snapshot, {"judge"}) == to_record(before.run.snapshot, {"judge"})
     assert now.run.snapshot.judge.rubrics == before.run.snapshot.judge.rubrics
     assert all(now.trace(r.case, r.trial) == before.trace(r.case, r.trial) for r in before.run.results)
 

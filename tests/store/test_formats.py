@@ -22,14 +22,14 @@ from evalkit.core.secrets import Redactor
 from evalkit.core.secrets.stored import KeptChecks, MaskedTrace
 from evalkit.core.trace import Ending, Operation, Trace
 from evalkit.core.usage import Usage
-from evalkit.judge.calibrated import Calibrated, read_calibrated, remember_calibrated
+from evalkit.judge.calibration import StoredCalibration, read_calibrations, save_calibrations
 from evalkit.judge.labels import Label, add_label, label_files, read_labels
 from evalkit.llm.recording_files import RecordingFiles
 from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.stats.intervals import Estimate
 from evalkit.store import open_run, write_baseline
 from evalkit.store.records import dump_trial, load_trial
-from evalkit.traces.shapes import decoded
+from evalkit.traces.shapes import decode_json
 from tests.support.stored import CASES, DECISION, finished, no_traces, planned, start
 from tests.support.values import json_values
 
@@ -58,13 +58,15 @@ def test_version_1_of_labels_and_of_a_calibration_still_read():
         "没有说何时到账",
         "Done.",
     )
-    assert read_calibrated(SAMPLES / "judges-1") == {
-        "9f2c41d07a6be315": Calibrated(rubric="completion", models=("qwen-plus",), labels=40, kappa=0.8)
+    assert read_calibrations(SAMPLES / "judges-1") == {
+        "9f2c41d07a6be315": StoredCalibration(
+            rubric="completion", models=("qwen-plus",), labels=40, kappa=0.8
+        )
     }
 
 
 @pytest.mark.parametrize(
-    ("kind", "read"), [("label", lambda at: read_labels(label_files(at))), ("calibration", read_calibrated)]
+    ("kind", "read"), [("label", lambda at: read_labels(label_files(at))), ("calibration", read_calibrations)]
 )
 def test_newer_labels_and_calibrations_are_refused_by_name(tmp_path, kind, read):
     for sample in (SAMPLES / "judges-1").iterdir():
@@ -228,10 +230,14 @@ def test_a_label_comes_back_equal(tmp_path_factory, label):
     assert [filed.label for filed in read_labels([path])] == [label]
 
 
-@given(st.dictionaries(names, st.builds(Calibrated, rubric=text, models=few(text), kappa=st.floats(-1, 1))))
+@given(
+    st.dictionaries(
+        names, st.builds(StoredCalibration, rubric=text, models=few(text), kappa=st.floats(-1, 1))
+    )
+)
 def test_a_calibration_comes_back_equal(tmp_path_factory, judges):
-    remember_calibrated(folder := tmp_path_factory.mktemp("judges"), judges)
-    assert read_calibrated(folder) == judges
+    save_calibrations(folder := tmp_path_factory.mktemp("judges"), judges)
+    assert read_calibrations(folder) == judges
 
 
 @given(asked=objects, trial=counts, reply=objects.map(json.dumps) | text.map("data: {}\n\n".format))
@@ -240,4 +246,4 @@ def test_a_recording_gives_back_the_reply(tmp_path_factory, asked, trial, reply)
     request = ModelRequest("chat", "", {}, asked, b"", "agent", trial, [asked, 0], endpoint_is_set=True)
     RecordingFiles(folder, Redactor()).add(request, HttpReply(200, {}, reply.encode()), 1)
     found = RecordingFiles(folder, Redactor()).find(request)
-    assert decoded(found.http.body.decode()) == decoded(reply)
+    assert decode_json(found.http.body.decode()) == decode_json(reply)

@@ -18,7 +18,7 @@ from evalkit.core.errors import Undecided
 from evalkit.core.thinking import split_thinking
 from evalkit.core.words import shorten
 from evalkit.traces.messages import is_conversation
-from evalkit.traces.shapes import decoded, dig
+from evalkit.traces.shapes import decode_json, dig
 
 ANSWER_FILE = "EVALKIT_ANSWER_FILE"
 _CURE = (
@@ -65,7 +65,7 @@ def trace_or_text(output: str) -> Any:
     """A recorded trace, if the output ends in one, on one line or indented. Otherwise it is the answer."""
     text = output.strip()
     indented = text[max(text.rfind("\n{"), text.rfind("\n["), 0) :].lstrip()
-    for value in map(decoded, (text, text.rpartition("\n")[2], indented)):
+    for value in map(decode_json, (text, text.rpartition("\n")[2], indented)):
         if is_conversation(value) or is_conversation(dig(value, "messages")):
             return value
     return text
@@ -126,7 +126,7 @@ def _read_late_lines(texts: Sequence[str], replies: Replies) -> Iterator[_Line]:
 
 
 def _is_json(text: str) -> bool:
-    return not isinstance(decoded(text), str)
+    return not isinstance(decode_json(text), str)
 
 
 def _split_lines(output: str) -> list[str]:
@@ -139,7 +139,7 @@ def read_replies(calls: Sequence[ModelCall]) -> Replies:
         return Replies()
     last_call, last = answered.pop()
     earlier = [split_thinking(reply.text)[1].strip() for _, reply in answered if not reply.tool_calls]
-    asked = "\n".join(message.text for message in last_call.exchange.request.messages) if earlier else ""
+    asked = "\n".join(message.text for message in last_call.event.messages) if earlier else ""
     parts, drafts = (
         [each for each in earlier if each not in asked],
         [each for each in earlier if each in asked],

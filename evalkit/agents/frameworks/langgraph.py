@@ -13,12 +13,12 @@ from pydantic_core import to_jsonable_python
 
 from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.agents.inputs import as_chat
-from evalkit.agents.told import told_trace
 from evalkit.capture.tool_decorator import result_text
 from evalkit.capture.trial import Trial
 from evalkit.core.errors import Undecided
 from evalkit.traces import read_reply
 from evalkit.traces.events import ToolCalled, ToolReturned
+from evalkit.traces.returned import read_messages_and_answer
 
 
 class Adapter(FrameworkAgent):
@@ -81,7 +81,9 @@ def _read_output(output: dict[str, Any], known: list[Any]) -> Any:
     messages, ids = _messages_in(output), {message.id for message in known} - {None}
     start = max((i + 1 for i, m in enumerate(messages) if m.id in ids or m in known[-1:]), default=0)
     new = [_as_dict(message) for message in messages[start:] if message.type in ("ai", "tool")]
-    trace = told_trace(new, questions[0] if questions else state.pop("structured_response", None))
+    trace = read_messages_and_answer(
+        new, questions[0] if questions else state.pop("structured_response", None)
+    )
     return trace.model_copy(update={"state": state or None})
 
 

@@ -9,11 +9,11 @@ from agents import FunctionTool, Handoff, RunConfig, RunHooks, Runner
 
 from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.agents.inputs import as_items
-from evalkit.agents.told import told_trace
 from evalkit.capture.hooks.patching import patched
 from evalkit.capture.trial import Trial, possible_trials
 from evalkit.core.errors import Undecided
 from evalkit.traces import read_reply
+from evalkit.traces.returned import read_messages_and_answer
 
 
 class Adapter(FrameworkAgent):
@@ -30,7 +30,9 @@ class Adapter(FrameworkAgent):
         if getattr(result, "interruptions", None):
             raise Undecided("the agent waits for a tool's approval: run it from a function that gives one")
         trial.memory[self] = result.last_agent, result.to_input_list()
-        return told_trace([item.to_input_item() for item in result.new_items], result.final_output)
+        return read_messages_and_answer(
+            [item.to_input_item() for item in result.new_items], result.final_output
+        )
 
     @contextmanager
     def patch_framework(self) -> Iterator[None]:

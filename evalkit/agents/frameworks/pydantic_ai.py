@@ -10,13 +10,13 @@ from pydantic_ai import messages as parts
 from pydantic_ai.capabilities import AbstractCapability
 
 from evalkit.agents.frameworks.base import FrameworkAgent
-from evalkit.agents.told import told_trace
 from evalkit.capture.hooks.patching import patched
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial, possible_trials
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.traces import input_messages, read_reply
+from evalkit.traces.returned import read_messages_and_answer
 
 
 class Adapter(FrameworkAgent):
@@ -43,7 +43,7 @@ class Adapter(FrameworkAgent):
         done = [
             message for message in _as_chat(result.new_messages()) if message["role"] in ("assistant", "tool")
         ]
-        return told_trace(done, result.output)
+        return read_messages_and_answer(done, result.output)
 
     def patch_framework(self) -> AbstractContextManager[None]:
         """An agent that a tool delegates to gets a run of its own, which inherits no capability."""

@@ -10,7 +10,7 @@ from evalkit.agents.loop.dialects import Chat, Responses, repair_call
 from evalkit.agents.loop.tools import FunctionTool, Tool, list_mcp_tools
 from evalkit.capture.context import Context, context_of
 from evalkit.capture.hooks import watch
-from evalkit.capture.mocks import mocked_result
+from evalkit.capture.mocks import run_mock
 from evalkit.capture.session import Session
 from evalkit.capture.tool_decorator import result_text
 from evalkit.capture.trial import Trial
@@ -21,7 +21,7 @@ from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import parse_arguments
 from evalkit.core.trace import Ending
 from evalkit.core.usage import total_usage
-from evalkit.llm.request import Answer
+from evalkit.llm.request import ModelResponse
 
 _DIALECTS: dict[str, Chat | Responses] = {"chat": Chat(), "responses": Responses()}
 
@@ -141,7 +141,7 @@ class LoopAgent(Agent):
                 Ending.MAX_TOKENS, f"the loop used {usage.total_tokens:,} tokens, over its cap of {cap:,}"
             )
 
-    async def _ask(self, conversation: list[Any], trial: Trial) -> Answer:
+    async def _ask(self, conversation: list[Any], trial: Trial) -> ModelResponse:
         """Ask the model. The openai client is not used, since it drops fields that it does not know."""
         session, context, options = trial.session, context_of(trial), self._options
         session.require_endpoint()
@@ -161,7 +161,7 @@ class LoopAgent(Agent):
                 checked = self._tools[name].check(args)
                 mock = trial.mocks.take(name, args)
                 run.result = result_text(
-                    mocked_result(mock) if mock else await self._tools[name].run(checked, trial)
+                    run_mock(mock) if mock else await self._tools[name].run(checked, trial)
                 )
         except Exception as error:
             # A tool's own failure goes back to the model. An outage inside it ends the trial.

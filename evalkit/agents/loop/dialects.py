@@ -8,7 +8,7 @@ from evalkit.agents.inputs import Json, as_chat, as_items, call_item, result_ite
 from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import parse_arguments
 from evalkit.traces.wire import responses
-from evalkit.traces.wire.event_stream import read_events
+from evalkit.traces.wire.replies import read_events
 
 
 class Chat:

@@ -17,7 +17,7 @@ from pydantic.fields import FieldInfo
 
 from evalkit.agents.command.process import fixture_variables, split_command
 from evalkit.capture.context import context_of
-from evalkit.capture.tool_decorator import unwatched
+from evalkit.capture.tool_decorator import unwrap_tool
 from evalkit.capture.trial import Trial
 from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.jsontext import to_json
@@ -45,7 +45,7 @@ class FunctionTool:
         self.name = function.__name__
         if not (self.name.isascii() and self.name.isidentifier() and len(self.name) <= 64):
             raise ValueError(f"providers refuse the tool name {self.name!r}: use up to 64 ASCII letters")
-        self._function = unwatched(function)
+        self._function = unwrap_tool(function)
         parameters = dict(inspect.signature(function).parameters)
         self._takes_ctx = parameters.pop("ctx", None) is not None
         hints = get_type_hints(function, include_extras=True)

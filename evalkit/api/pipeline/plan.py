@@ -78,7 +78,7 @@ class Plan:
         )
 
 
-def plan_to_play(request: Request) -> Plan:
+def plan_new_run(request: Request) -> Plan:
     settings = load_settings(request.root, **request.options)
     setup = WorkerSetup(settings, prompt_swap=request.prompt_swap)
     pool, found = start_pool(

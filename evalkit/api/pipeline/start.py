@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from evalkit.api.pipeline.execute import Jobs
-from evalkit.api.pipeline.plan import Plan, plan_to_play
+from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.core.errors import UsageError
@@ -37,7 +37,7 @@ from evalkit.store import (
 def plan_run(request: Request, command: str) -> tuple[Plan, Path | None]:
     """Return the plan and, when resuming, the folder of the run to add to."""
     if not (request.resume or request.retry_errors):
-        return plan_to_play(request), None
+        return plan_new_run(request), None
     earlier = _find_run_to_resume(request, command)
     return plan_resumed_run(request, earlier), earlier.folder
 
@@ -52,7 +52,7 @@ def plan_resumed_run(request: Request, earlier: StoredRun) -> Plan:
         ids=request.ids or setup.ids,
         shard=request.shard or earlier.run.snapshot.shard,
     )
-    return plan_to_play(request)
+    return plan_new_run(request)
 
 
 def open_writer(

@@ -16,7 +16,7 @@ from evalkit.capture.hooks.patching import patched, when_imported
 from evalkit.capture.hooks.streams import finish_streams
 from evalkit.capture.keys import placeholder_keys, refuse_if_about_a_key
 from evalkit.capture.session import Session
-from evalkit.capture.trial import Trial, carried
+from evalkit.capture.trial import Trial, bind_to_trial
 from evalkit.core.errors import Undecided
 from evalkit.core.objects import exception_text
 from evalkit.core.settings import Settings
@@ -89,7 +89,7 @@ async def _install_hooks(session: Session) -> AsyncIterator[None]:
 def _hook_thread_start(start: Callable[..., None]) -> Callable[..., None]:
     @wraps(start)
     def start_in_the_trial(thread: threading.Thread) -> None:
-        vars(thread)["run"] = carried(thread.run, thread)
+        vars(thread)["run"] = bind_to_trial(thread.run, thread)
         start(thread)
 
     return start_in_the_trial
@@ -101,7 +101,7 @@ def _hook_pool_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
         # A pool of processes or interpreters pickles its jobs.
         kinds = {kind.__name__ for kind in type(pool).__mro__}
         if args and kinds & {"ThreadPoolExecutor", "ThreadPool"} and "InterpreterPoolExecutor" not in kinds:
-            args = (carried(args[0]), *args[1:])
+            args = (bind_to_trial(args[0]), *args[1:])
         return submit(pool, *args, **kwargs)
 
     return submit_in_the_trial

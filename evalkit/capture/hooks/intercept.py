@@ -30,7 +30,7 @@ from evalkit.llm.endpoint import usual_url
 from evalkit.llm.gateway import Sender
 from evalkit.llm.request import HttpReply, HttpRequest, ModelRequest
 from evalkit.traces import Protocol, protocol_of
-from evalkit.traces.wire.unreadable import may_be_unreadable
+from evalkit.traces.wire import may_be_unreadable
 
 Reply = HttpReply | Stream
 
@@ -156,7 +156,7 @@ def _note_missed_call(trials: list[Trial]) -> None:
         trial.missed_calls = True
         session = trial.session
         if session.settings.mode != "live" or session.settings.swap or session.prompt_swap:
-            refusal = trial.spoiled = (
+            refusal = trial.error = (
                 "a model call came from a thread that belongs to no one trial, out of reach of --model "
                 "and --mode; use --concurrency 1"
             )

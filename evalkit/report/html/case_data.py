@@ -21,7 +21,7 @@ from evalkit.core.words import shorten
 from evalkit.report.formatting import kind_name
 from evalkit.report.transcript import Entry, Excerpt, call_excerpt, excerpt, transcript, trial_detail
 from evalkit.report.view import CaseView, RunView, case_option
-from evalkit.store.records import plain
+from evalkit.store.records import to_record
 
 # In bytes.
 _ROOM = 17_000_000
@@ -221,7 +221,7 @@ class _Details:
         trace = stored.trace(result.case, result.trial) if stored else None
         if trace and wanted.of_baseline:
             # An earlier release wrote it, perhaps, and masked less.
-            trace = Trace.model_validate(self._redactor.value(plain(trace, exclude={"kept", "origins"})))
+            trace = Trace.model_validate(self._redactor.value(to_record(trace, exclude={"kept", "origins"})))
         trial = Trial(result.trial, result.outcome, trial_detail(result), full=True)
         if diagnosis := result.diagnosis:
             trial.diagnosis = {"kind": kind_name(diagnosis.kind), "step": diagnosis.step}

@@ -10,10 +10,9 @@ from evalkit.core.errors import UsageError
 from evalkit.core.expect import Expect
 from evalkit.core.run import JudgeSnapshot
 from evalkit.core.settings import Settings
-from evalkit.judge.assignment import Assignment, asked_for
-from evalkit.judge.calibrated import judge_digest, read_calibrated
-from evalkit.judge.jury import Jury
-from evalkit.judge.rubric import Rubric, Rubrics
+from evalkit.judge.calibration import judge_digest, read_calibrations
+from evalkit.judge.judge import Judge
+from evalkit.judge.rubric import JudgeTask, Rubric, Rubrics, requested_rubrics
 from evalkit.llm import Gateway
 from evalkit.scorers.judged.questions import (
     ABOUT_CALLS,
@@ -45,9 +44,9 @@ class JudgeScorer(Scorer):
         case = trial.case
         jobs = [
             judge_criteria(
-                Assignment(self._rubrics[name], criteria, case.expect.reference), trial, self._judge
+                JudgeTask(self._rubrics[name], criteria, case.expect.reference), trial, self._judge
             )
-            for name, criteria in asked_for(case.expect, self._settings.rubric)
+            for name, criteria in requested_rubrics(case.expect, self._settings.rubric)
         ]
         # The others read the whole conversation once.
         if trial.turn is None:
@@ -125,17 +124,17 @@ class JudgeScorer(Scorer):
         )
 
     @cached_property
-    def _judge(self) -> Jury:
-        return Jury.of(self._settings, self._gateway)
+    def _judge(self) -> Judge:
+        return Judge.from_settings(self._settings, self._gateway)
 
     @cached_property
-    def _step_judge(self) -> Jury | None:
-        return Jury(self._gateway, [self._settings.steps], "step judge") if self._settings.steps else None
+    def _step_judge(self) -> Judge | None:
+        return Judge(self._gateway, [self._settings.steps], "step judge") if self._settings.steps else None
 
     def _is_wanted(self, case: Case) -> bool:
         return self._needs_judge(case) or bool(self._risk or self._step_judge_for(case))
 
-    def _step_judge_for(self, case: Case) -> Jury | None:
+    def _step_judge_for(self, case: Case) -> Judge | None:
         return self._step_judge if self._step_judge and level_of("step_judge", case.expect) != "off" else None
 
     def _claims_wanted(self, case: Case) -> bool:
@@ -151,12 +150,12 @@ class JudgeScorer(Scorer):
         for expect in case.expects:
             if expect.judge or expect.rubrics:
                 leveled = expect if expect is case.expect else expect.under(case.expect)
-                names |= {name: None for name, _ in asked_for(leveled, self._settings.rubric)}
+                names |= {name: None for name, _ in requested_rubrics(leveled, self._settings.rubric)}
         return list(names)
 
     def _kappa(self, rubrics: list[Rubric]) -> float | None:
         """The kappa of the weakest rubric, if each was calibrated as it now stands."""
-        calibrated = read_calibrated(self._folder) if rubrics else {}
+        calibrated = read_calibrations(self._folder) if rubrics else {}
         found = [calibrated.get(judge_digest(self._judge, rubric)) for rubric in rubrics]
         return min(each.kappa for each in found if each) if found and all(found) else None
 

@@ -9,9 +9,9 @@ from evalkit.core.expect import Expect, Level
 from evalkit.core.jsontext import to_json
 from evalkit.core.steps import Step
 from evalkit.core.words import shorten
-from evalkit.judge.assignment import Assignment
-from evalkit.judge.jury import Hearing, Jury, gather_all
+from evalkit.judge.judge import Judge, Verdicts, gather_all
 from evalkit.judge.question import Question
+from evalkit.judge.rubric import JudgeTask
 from evalkit.judge.transcript import full_call_text, offered_tools, transcript
 from evalkit.matching.sentences import sentence_spans
 from evalkit.scorers.scorer import HOW_TO_CAPTURE, NO_ANSWER_CAPTURED, Trial
@@ -61,7 +61,7 @@ def level_of(name: str, expect: Expect) -> Level | None:
     return expect.level_of(name, DIMENSION_OF[name])
 
 
-def apply_verdicts(findings: Sequence[Check], verdicts: Hearing) -> list[Check]:
+def apply_verdicts(findings: Sequence[Check], verdicts: Verdicts) -> list[Check]:
     """Turn verdicts into checks. Each of `findings` is the check that stands if the judge says no."""
     checks: list[Check] = []
     for asked, verdict in zip(findings, verdicts.items, strict=True):
@@ -86,7 +86,7 @@ async def gather_checks(jobs: Iterable[Awaitable[list[Check]]]) -> list[Check]:
     return [check for checks in await gather_all(jobs) for check in checks]
 
 
-async def judge_criteria(task: Assignment, trial: Trial, judge: Jury) -> list[Check]:
+async def judge_criteria(task: JudgeTask, trial: Trial, judge: Judge) -> list[Check]:
     """One check for each of a case's `judge` criteria, or for each dimension of a rubric."""
     trace = trial.trace
     question = task.question(trace)
@@ -104,10 +104,10 @@ async def judge_criteria(task: Assignment, trial: Trial, judge: Jury) -> list[Ch
         ]
     if not trace.answer_captured:
         return [replace(findings[0], status="error", reason=NO_ANSWER_CAPTURED)]
-    return apply_verdicts(findings, await judge.hear(question, trial.number))
+    return apply_verdicts(findings, await judge.ask(question, trial.number))
 
 
-async def judge_claims(trial: Trial, judge: Jury) -> list[Check]:
+async def judge_claims(trial: Trial, judge: Judge) -> list[Check]:
     """One check for each sentence of the answer, against the evidence."""
     expect, trace = trial.case.expect, trial.trace
     if not trace.calls_captured:
@@ -126,7 +126,7 @@ async def judge_claims(trial: Trial, judge: Jury) -> list[Check]:
         passing=("supported", "no_claim"),
         quoted=("supported", "contradicted"),
     )
-    verdicts = await judge.hear(question, trial.number)
+    verdicts = await judge.ask(question, trial.number)
     findings = [
         finding(
             "claims",
@@ -140,7 +140,7 @@ async def judge_claims(trial: Trial, judge: Jury) -> list[Check]:
     return apply_verdicts(findings, verdicts)
 
 
-async def judge_steps(trial: Trial, judge: Jury) -> list[Check]:
+async def judge_steps(trial: Trial, judge: Judge) -> list[Check]:
     """One check for each call: was it reasonable, given what the agent knew then?"""
     expect, trace = trial.case.expect, trial.trace
     if not trace.calls_captured:
@@ -150,7 +150,7 @@ async def judge_steps(trial: Trial, judge: Jury) -> list[Check]:
     return await gather_checks(_judge_step(step, trial, judge) for step in chosen)
 
 
-async def _judge_step(step: Step, trial: Trial, judge: Jury) -> list[Check]:
+async def _judge_step(step: Step, trial: Trial, judge: Judge) -> list[Check]:
     question = Question(
         instructions=_STEP_INSTRUCTIONS,
         # Nothing later is shown, or the judge would go by how the call turned out.
@@ -162,4 +162,4 @@ async def _judge_step(step: Step, trial: Trial, judge: Jury) -> list[Check]:
         finding("step_judge", str(call), status="warn", step=step.number, tool=call.name, kind="wrong_tool")
         for call in step.calls
     ]
-    return apply_verdicts(findings, await judge.hear(question, trial.number))
+    return apply_verdicts(findings, await judge.ask(question, trial.number))

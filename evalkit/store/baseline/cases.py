@@ -9,7 +9,7 @@ from typing import Self
 from evalkit.core.result import CaseResults, Result
 from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
-from evalkit.store.records import Record, mask_record, plain, typed
+from evalkit.store.records import Record, from_record, mask_record, to_record
 from evalkit.store.traces import messages_in, pack_trace, unpack_trace
 
 _FIGURES = [field.name for field in fields(Result) if field.name not in ("case", "trial", "checks")]
@@ -22,13 +22,14 @@ def outcome_of(case: CaseResults) -> Record:
     tally = case.tally
     failing = sorted(name for name, status in case.dimensions.items() if status == "fail")
     record: Record = {"id": case.id, "passed": tally.passed, "failed": tally.failed}
-    return record | ({"failing": failing} if failing else {}) | plain(case, exclude={"results", "code"})
+    return record | ({"failing": failing} if failing else {}) | to_record(case, exclude={"results", "code"})
 
 
 def figures_of(case: CaseResults, redactor: Redactor) -> Record:
     """The results by field: one value where all trials share it, and otherwise a list."""
     trials = [
-        mask_record(plain(result, exclude={"checks"}), redactor, ("recording",)) for result in case.results
+        mask_record(to_record(result, exclude={"checks"}), redactor, ("recording",))
+        for result in case.results
     ]
     record: Record = {"trials": [result.trial for result in case.results]}
     for name in _FIGURES:
@@ -42,7 +43,7 @@ def figures_of(case: CaseResults, redactor: Redactor) -> Record:
 
 def case_from(summary: Record) -> CaseResults:
     """Build a case from its outcome and its figures, merged into one record."""
-    case = typed(CaseResults, summary)
+    case = from_record(CaseResults, summary)
     trials = summary["trials"]
     columns = {name: summary[name] for name in _FIGURES if name in summary}
     columns = {
@@ -50,7 +51,7 @@ def case_from(summary: Record) -> CaseResults:
     }
     for trial, *values in zip(trials, *columns.values(), strict=True):
         figures = {name: value for name, value in zip(columns, values, strict=True) if value is not None}
-        case.results.append(typed(Result, {"case": case.id, "trial": trial, **figures}))
+        case.results.append(from_record(Result, {"case": case.id, "trial": trial, **figures}))
     if not case.results:
         raise ValueError(f"case {case.id!r} has no trial")
     if (case.tally.passed, case.tally.failed) != (summary["passed"], summary["failed"]):

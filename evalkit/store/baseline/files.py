@@ -13,7 +13,7 @@ from evalkit.core.run import Snapshot
 from evalkit.core.secrets import Redactor
 from evalkit.core.versions import refuse_newer
 from evalkit.store import layout
-from evalkit.store.records import Record, encoded, mask_record, plain, reading
+from evalkit.store.records import Record, encode, mask_record, reading, to_record
 
 RESULTS = "results"
 TRIALS = "trials"
@@ -107,7 +107,7 @@ def read_manifest(folder: Path) -> layout.Manifest:
 
 def write_manifest(folder: Path, snapshot: Snapshot, redactor: Redactor, *, prompts_by_case: bool) -> None:
     left_out = _LEFT_OUT | ({"prompts"} if prompts_by_case else set())
-    tested = mask_record(plain(snapshot, exclude=left_out), redactor)
+    tested = mask_record(to_record(snapshot, exclude=left_out), redactor)
     _convert_texts(tested, lambda text: text.split("\n"))
     record = {"format": "evalkit-baseline", "version": layout.VERSION, "snapshot": tested}
     if prompts_by_case:
@@ -127,7 +127,7 @@ def read_shared(folder: Path, name: str) -> str:
     """Read a prompt or a tool list, as one line of JSON."""
     record = read_json(path := shared_path(folder, name))
     with reading(path):
-        return encoded("\n".join(record["prompt"]) if "prompt" in record else record["tools"])
+        return encode("\n".join(record["prompt"]) if "prompt" in record else record["tools"])
 
 
 def write_shared(folder: Path, name: str, line: str) -> None:

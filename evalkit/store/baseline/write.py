@@ -18,7 +18,7 @@ from evalkit.store import layout
 from evalkit.store.baseline import files, noise
 from evalkit.store.baseline.cases import CaseTraces, figures_of, outcome_of
 from evalkit.store.baseline.read import CaseFiles
-from evalkit.store.records import mask_record, plain
+from evalkit.store.records import mask_record, to_record
 from evalkit.store.replacing import replacing_folder
 
 _OWN = {layout.BASELINE_MANIFEST, *files.FOLDERS, *files.VERSION_1_FILES}
@@ -115,7 +115,7 @@ class _Draft:
                 outcome["code"] = case.code
             files.write_json(files.result_path(self._folder, files.name_of(case.id)), outcome)
         for accepted in self._run.accepted:
-            record = mask_record(plain(accepted), self._redactor, keep=("rates",))
+            record = mask_record(to_record(accepted), self._redactor, keep=("rates",))
             files.write_json(self._folder / files.ACCEPTED / f"{digest(record)}.json", record)
         if code := self._run.snapshot.code:
             # Empty and named by the digest, so that two branches never conflict over it.

@@ -12,7 +12,7 @@ from evalkit.core.trace import Trace
 from evalkit.core.words import plural, shorten
 from evalkit.traces.formats import exchanges, jaeger, langfuse, logs, otel
 from evalkit.traces.formats.format import Format
-from evalkit.traces.shapes import Misshapen, expecting_shape
+from evalkit.traces.shapes import ShapeError, catch_shape_errors
 
 # A new format is a file here and a line below. The first that holds a record reads it.
 FORMATS = (
@@ -67,16 +67,16 @@ class _FileReader:
         pieces: dict[Callable[[list[Any]], list[Trace]], list[Any]] = defaultdict(list)
         for line, record, format in self._records():
             try:
-                with expecting_shape():
+                with catch_shape_errors():
                     pieces[format.join] += format.read(record)
-            except Misshapen as error:
+            except ShapeError as error:
                 self.problems.append(f"{shown(self.file)}:{line}: {error} (read as {format.name})")
         if self.problems:
             return []
         try:
-            with expecting_shape():
+            with catch_shape_errors():
                 traces = [trace for join, read in pieces.items() for trace in join(read)]
-        except Misshapen as error:
+        except ShapeError as error:
             self.problems.append(f"{shown(self.file)}: {error}")
             return []
         if not traces:

@@ -9,12 +9,12 @@ from evalkit.core.message import Message
 from evalkit.core.trace import Ending, Trace
 from evalkit.core.words import shorten
 from evalkit.core.written_calls import find_written_calls
-from evalkit.traces.accounting import read_other_keys
 from evalkit.traces.builder import build_trace
 from evalkit.traces.events import Event, Exchange, Reply, TrialEnded, exchange_events
 from evalkit.traces.formats.format import Format, has
 from evalkit.traces.messages import is_message, read_message
-from evalkit.traces.shapes import BadReply, decoded, dig, first
+from evalkit.traces.other_calls import read_other_keys
+from evalkit.traces.shapes import BadReply, decode_json, dig, first
 from evalkit.traces.wire import Protocol, protocol_of, protocol_of_reply, read_reply, read_request
 
 _RECORD_KEYS = (
@@ -49,7 +49,7 @@ def _holds(record: Any) -> bool:
 
 
 def _body(message: Any) -> Any:
-    return decoded(message["body"] if has(message, "body") else message)
+    return decode_json(message["body"] if has(message, "body") else message)
 
 
 def _read(record: dict[str, Any]) -> list[_LoggedCall]:

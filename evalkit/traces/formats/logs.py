@@ -6,10 +6,10 @@ from typing import Any
 from evalkit.core.message import Message
 from evalkit.core.trace import Trace
 from evalkit.core.usage import total_usage
-from evalkit.traces.accounting import read_other_keys
 from evalkit.traces.calls import read_tools
 from evalkit.traces.formats.format import Format, has
 from evalkit.traces.messages import has_known_role, is_conversation, read_conversation, system_messages
+from evalkit.traces.other_calls import read_other_keys
 from evalkit.traces.parts import is_item
 from evalkit.traces.shapes import first
 from evalkit.traces.usage import any_usage

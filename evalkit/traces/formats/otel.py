@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit.traces.formats.format import Format, has
-from evalkit.traces.shapes import decoded, dig, first, object_list
+from evalkit.traces.shapes import decode_json, dig, first, object_list
 from evalkit.traces.spans import build_traces
 from evalkit.traces.spans.span import Span, SpanEvent, nanoseconds, read_attribute_map, unwrap_value
 
@@ -87,7 +87,7 @@ def _time(span: dict[str, Any], edge: str) -> int:
 def _read_event(event: dict[str, Any]) -> SpanEvent:
     attributes = read_attribute_map(event.get("attributes"))
     name = first(event, "name", "event_name") or attributes.get("event.name")
-    return SpanEvent(str(name), attributes, decoded(event.get("body")))
+    return SpanEvent(str(name), attributes, decode_json(event.get("body")))
 
 
 def _is_dump(record: Any) -> bool:

@@ -15,7 +15,15 @@ from evalkit.traces.messages import (
     read_messages,
     system_messages,
 )
-from evalkit.traces.shapes import BadReply, Misshapen, decoded, dig, expecting_shape, first, object_list
+from evalkit.traces.shapes import (
+    BadReply,
+    ShapeError,
+    catch_shape_errors,
+    decode_json,
+    dig,
+    first,
+    object_list,
+)
 from evalkit.traces.spans.span import SpanInfo
 from evalkit.traces.usage import any_usage, gemini_usage
 from evalkit.traces.wire import protocol_of_reply, read_reply
@@ -28,7 +36,7 @@ _NOT_TEXT = re.compile(r"[\w.]+\(\w+=|<[\w.]+[ >].*>$|\w+=['\"\[\w].* \w+=|[{\[]
 
 def read_model_input(payload: Any) -> SpanInfo:
     """Read what a model was sent."""
-    payload = decoded(payload)
+    payload = decode_json(payload)
     if isinstance(payload, str):
         return SpanInfo(prompt=None if is_cut_short(payload) else [Message(role="user", content=payload)])
     if not isinstance(payload, dict):
@@ -50,7 +58,7 @@ def read_model_input(payload: Any) -> SpanInfo:
 
 def read_model_output(payload: Any) -> SpanInfo:
     """Read what a model answered."""
-    text, payload = payload, decoded(payload)
+    text, payload = payload, decode_json(payload)
     if isinstance(payload, dict) and (info := _read_reply_body(payload)):
         return info
     if isinstance(payload, list) and payload and all(is_message(dig(item, "message")) for item in payload):
@@ -65,7 +73,7 @@ def read_model_output(payload: Any) -> SpanInfo:
 
 def read_question(payload: Any) -> list[Message]:
     """Read what an agent or chain was asked, if that can be told."""
-    payload = decoded(payload)
+    payload = decode_json(payload)
     if isinstance(payload, dict):
         inner = (
             first(payload, "messages", "inputs", *_QUESTIONS) or payload.get("args") or payload.get("kwargs")
@@ -78,7 +86,7 @@ def read_question(payload: Any) -> list[Message]:
 
 def read_answer(payload: Any) -> list[Message]:
     """Read what an agent or chain gave back, if that can be told."""
-    payload = decoded(payload)
+    payload = decode_json(payload)
     if isinstance(payload, dict):
         if isinstance(dig(payload, "content", "parts"), list):
             return read_model_output(payload).replies or []
@@ -90,15 +98,15 @@ def read_answer(payload: Any) -> list[Message]:
 
 def read_definitions(tools: Any) -> tuple[dict[str, Any], ...] | None:
     """None unless all can be read: with some missing, a call to one of those would look invented."""
-    tools = decoded(tools)
-    if not isinstance(tools, list) or not all(isinstance(decoded(tool), dict) for tool in tools):
+    tools = decode_json(tools)
+    if not isinstance(tools, list) or not all(isinstance(decode_json(tool), dict) for tool in tools):
         return None
-    return read_tools([decoded(tool) for tool in tools])
+    return read_tools([decode_json(tool) for tool in tools])
 
 
 def is_cut_short(text: Any) -> bool:
     """Whether this began as JSON and met an exporter's limit on length."""
-    return isinstance(text, str) and bool(re.match(r'\s*(\[\s*)*\{\s*"', text)) and decoded(text) is text
+    return isinstance(text, str) and bool(re.match(r'\s*(\[\s*)*\{\s*"', text)) and decode_json(text) is text
 
 
 def _parse_repr(text: str) -> Any:
@@ -126,9 +134,9 @@ def _conversation(entries: Any) -> list[Message] | None:
 def _try_conversation(entries: list[Any]) -> list[Message]:
     """A chain takes and gives any JSON, even some that only looks like messages."""
     try:
-        with expecting_shape():
+        with catch_shape_errors():
             return _conversation(entries) or []
-    except Misshapen:
+    except ShapeError:
         return []
 
 
@@ -178,7 +186,7 @@ def read_tool_result(info: SpanInfo) -> Message | None:
     if message := _tool_message(info.output) or (info.output is None and info.replies and info.replies[0]):
         text, failed = message.content, message.is_error
     else:
-        value = decoded(info.output)
+        value = decode_json(info.output)
         text = None if value is None else result_text(value if are_plain_parts(value) else info.output)
         failed = dig(value, "isError") is True  # as MCP reports it
     if text is None and info.error is None:
@@ -206,14 +214,14 @@ def _arguments(info: SpanInfo) -> Any:
 
 
 def _object(stated: Any) -> dict[str, Any] | None:
-    value = decoded(stated)
+    value = decode_json(stated)
     value = _parse_repr(value) if isinstance(value, str) else value
     return value if isinstance(value, dict) else None
 
 
 def _tool_message(output: Any) -> Message | None:
     """LangChain's tools give a whole message."""
-    value = decoded(output)
+    value = decode_json(output)
     if isinstance(value, dict) and value.keys() <= {"output", "kwargs"} and "kwargs" in value:
         value = value.get("output")
         if not isinstance(value, dict):

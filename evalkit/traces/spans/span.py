@@ -7,7 +7,7 @@ from typing import Any
 
 from evalkit.core.message import Message
 from evalkit.core.usage import Usage
-from evalkit.traces.shapes import decoded, first, object_list
+from evalkit.traces.shapes import decode_json, first, object_list
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # The present as a count of seconds, milliseconds and microseconds, and the nanoseconds in each.
@@ -59,7 +59,7 @@ class Span:
 
     def listed(self, prefix: str) -> list[Any]:
         """The list that attributes such as `prefix.0.role` and `prefix.1.role` spell out."""
-        if isinstance(whole := decoded(self.attributes.get(prefix)), list):
+        if isinstance(whole := decode_json(self.attributes.get(prefix)), list):
             return [_nest(item) if isinstance(item, dict) else item for item in whole]
         start = f"{prefix}."
         under = {
@@ -82,7 +82,7 @@ class Span:
 
 def read_attribute_map(attributes: Any) -> dict[str, Any]:
     """By dotted name, from a list of keys and typed values or from an object."""
-    if isinstance(attributes := decoded(attributes), dict):
+    if isinstance(attributes := decode_json(attributes), dict):
         return _flatten(attributes, "")
     return {
         str(pair["key"]): unwrap_value(pair.get("value")) for pair in object_list(attributes, "attributes")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from evalkit.core.message import Message
 from evalkit.core.usage import Usage
-from evalkit.traces.shapes import Misshapen, decoded, expecting_shape
+from evalkit.traces.shapes import ShapeError, catch_shape_errors, decode_json
 from evalkit.traces.spans.conventions import read_info
 from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, REPEAT, TOOL, Span, SpanInfo
 
@@ -80,9 +80,9 @@ def _refuse_if_too_deep(nodes: Sequence[SpanNode]) -> None:
 
 def _read_info(span: Span) -> SpanInfo:
     try:
-        with expecting_shape():
+        with catch_shape_errors():
             return read_info(span)
-    except Misshapen as error:
+    except ShapeError as error:
         raise ValueError(f"span {span.id} ({span.name}): {error}") from error
 
 
@@ -207,7 +207,7 @@ def _have_different_ids(one: SpanInfo, other: SpanInfo) -> bool:
 def _is_same_tool_call(outer: SpanInfo, inner: SpanInfo) -> bool:
     if outer.call_id and inner.call_id:
         return outer.call_id == inner.call_id
-    same_input = None in (outer.input, inner.input) or decoded(outer.input) == decoded(inner.input)
+    same_input = None in (outer.input, inner.input) or decode_json(outer.input) == decode_json(inner.input)
     return outer.tool == inner.tool and same_input
 
 

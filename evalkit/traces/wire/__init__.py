@@ -8,10 +8,8 @@ from typing import Any, Literal, NamedTuple
 from evalkit.core.words import shorten
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.messages import MessageReader, read_messages
-from evalkit.traces.shapes import BadReply, Misshapen, dig, expecting_shape
-from evalkit.traces.wire import anthropic, bedrock, chat, gemini, responses
-from evalkit.traces.wire.event_stream import read_events
-from evalkit.traces.wire.replies import ReportedError
+from evalkit.traces.shapes import BadReply, ShapeError, catch_shape_errors, dig
+from evalkit.traces.wire.replies import ReportedError, read_events
 
 Protocol = Literal["chat", "responses", "anthropic", "gemini", "bedrock"]
 
@@ -61,18 +59,18 @@ def protocol_of_reply(body: Any) -> Protocol | None:
 
 def read_request(protocol: Protocol, body: dict[str, Any], read: MessageReader = read_messages) -> Request:
     """Raises ValueError for a body that is not a request in this protocol."""
-    with expecting_shape():
+    with catch_shape_errors():
         return _APIS[protocol].read_request(body, read)
 
 
 def read_reply(protocol: Protocol, body: bytes | dict[str, Any]) -> Reply:
     """The reply in a JSON body or a whole event stream."""
     try:
-        with expecting_shape():
+        with catch_shape_errors():
             return _APIS[protocol].read_reply(
                 _raise_if_error(body) if isinstance(body, dict) else _parse(protocol, body)
             )
-    except Misshapen as error:
+    except ShapeError as error:
         raise BadReply(f"the model's reply cannot be read: {error}") from error
 
 
@@ -92,3 +90,44 @@ def _raise_if_error(body: dict[str, Any]) -> dict[str, Any]:
     if error := body.get("error") or ("error" in (body.get("type"), body.get("object")) and body):
         raise ReportedError(error)
     return body
+
+
+# Each API's name, the end of its path, and the keys of a request, of which `a|b` needs either.
+# Other services have such paths too, so the body must be a model's as well.
+_UNREADABLE_APIS = [
+    (name, re.compile(rf"({path})/?$"), [key.split("|") for key in keys.split()])
+    for name, path, keys in (
+        ("the legacy Completions API", r"/(deployments|engines)/[^/]+/completions|/v1/completions", "prompt"),
+        ("the legacy Completions API", r"/(completions?|complete)", "prompt model|n_predict|max_tokens"),
+        ("the Assistants API", r"/threads(/[^/]+)?/runs", "assistant_id"),
+        ("Ollama's native API", r"/api/(chat|generate)", "model messages|prompt"),
+        ("Cohere's API", r"/v[12]/(chat|generate)", "model|chat_history|tools messages|message|prompt"),
+        ("DashScope's native API", r"/aigc/(text|multimodal)-generation/generation", "input"),
+        ("DashScope's native API", r"/api/v1/apps/[^/]+/completion", "input"),
+        ("Qianfan's native API", r"/wenxinworkshop/chat/[^/]+", "messages"),
+        ("MiniMax's native API", r"/text/chatcompletion\w*", "messages"),
+        (
+            "Vertex AI's rawPredict",
+            r"/models/(?!count-tokens)[^/]+:(rawPredict|streamRawPredict)",
+            "messages",
+        ),
+        ("Gemini's Interactions API", r"/v1\w*/interactions", "model|agent input"),
+        (
+            "Bedrock's InvokeModel",
+            r"/model/(?!.*(embed|rerank|stability)).+/invoke(-with-response-stream)?",
+            "messages|message|prompt|inputText",
+        ),
+    )
+]
+
+
+def may_be_unreadable(path: str) -> bool:
+    return any(pattern.search(path) for _, pattern, _ in _UNREADABLE_APIS)
+
+
+def unreadable_api(path: str, body: dict[str, Any]) -> str | None:
+    """The name of the API, if this request is a model call through one of them."""
+    for name, pattern, keys in _UNREADABLE_APIS:
+        if pattern.search(path) and all(any(map(body.get, either)) for either in keys):
+            return name
+    return None

@@ -9,7 +9,7 @@ from evalkit.traces.calls import ParsedCall, read_tools
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.messages import MessageReader, read_message
 from evalkit.traces.parts import attach_unread, read_parts
-from evalkit.traces.shapes import BadReply, decoded, dig, first, object_list
+from evalkit.traces.shapes import BadReply, decode_json, dig, first, object_list
 from evalkit.traces.usage import openai_usage
 from evalkit.traces.wire.replies import CUT_OFF, build_reply
 
@@ -73,7 +73,7 @@ class _StreamedCall:
         if name != self.name:
             # Only before any arguments can it be the rest of this call's name.
             return bool(self.pieces) and not (id and id == self.id and not any(self.pieces))
-        return piece.lstrip().startswith("{") and isinstance(decoded("".join(self.pieces)), dict)
+        return piece.lstrip().startswith("{") and isinstance(decode_json("".join(self.pieces)), dict)
 
     def whole(self) -> dict[str, Any]:
         text = "".join(self.pieces)

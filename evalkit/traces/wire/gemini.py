@@ -12,8 +12,7 @@ from evalkit.traces.messages import MessageReader, read_message, system_messages
 from evalkit.traces.parts import attach_unread
 from evalkit.traces.shapes import BadReply, dig, first, object_list
 from evalkit.traces.usage import gemini_usage
-from evalkit.traces.wire.event_stream import read_events
-from evalkit.traces.wire.replies import CUT_OFF, build_reply
+from evalkit.traces.wire.replies import CUT_OFF, build_reply, read_events
 
 _FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
 # The model tried to call a tool, and the reply does not hold the call.

@@ -1,6 +1,7 @@
 """What the model APIs' replies have in common: errors, usage and server-sent events."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from evalkit.core.jsontext import as_text
@@ -11,7 +12,7 @@ from evalkit.core.usage import Usage
 from evalkit.core.words import shorten
 from evalkit.traces.events import Reply
 from evalkit.traces.messages import finish_reason
-from evalkit.traces.shapes import BadReply, Misshapen, dig, expecting_shape
+from evalkit.traces.shapes import BadReply, ShapeError, catch_shape_errors, dig
 
 UsageReader = Callable[[dict[str, Any]], Usage | None]
 
@@ -40,9 +41,9 @@ class ReportedError(BadReply):
 def _read_usage(count: UsageReader, usage: Any) -> Usage | None:
     """Counts that make no sense are unknown, and the rest of the reply stands."""
     try:
-        with expecting_shape():
+        with catch_shape_errors():
             return count(usage or {})
-    except Misshapen:
+    except ShapeError:
         return None
 
 
@@ -68,3 +69,25 @@ def build_reply(
         "unread": [*messages[-1].unread, *unread_keys(body, _BODY_KEYS)],
     }
     return Reply.model_validate(vars(messages[-1]) | measured)
+
+
+# Not `splitlines`, which also cuts at separators that JSON strings may hold.
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+def read_events(stream: str) -> Iterator[tuple[str, str]]:
+    """Each event's name and data. Spaces are kept, since the data may be a piece of a sentence."""
+    name, data = "", list[str]()
+    for line in (*_LINE_END.split(stream), ""):
+        field, _, value = line.partition(":")
+        if field == "data":
+            data.append(value.removeprefix(" "))
+        elif field == "error":
+            # llama.cpp sends an error as a field of its own.
+            data.append(f'{{"error": {value}}}')
+        elif field == "event":
+            name = value.strip()
+        elif not line:
+            if data and data[0].strip() != "[DONE]":
+                yield name, "\n".join(data)
+            name, data = "", []

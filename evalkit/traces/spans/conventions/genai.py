@@ -6,7 +6,7 @@ from typing import Any
 from evalkit.core.message import Message
 from evalkit.core.usage import Usage
 from evalkit.traces.messages import finish_reason, read_messages, system_messages
-from evalkit.traces.shapes import decoded, dig, first, object_list
+from evalkit.traces.shapes import decode_json, dig, first, object_list
 from evalkit.traces.spans.payloads import is_cut_short, read_definitions
 from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, TOOL, Span, SpanEvent, SpanInfo
 from evalkit.traces.usage import span_usage
@@ -34,16 +34,16 @@ def read_attributes(span: Span) -> SpanInfo:
     operation = span.get("gen_ai.operation.name", "llm.request.type")
     if operation is None and (word := span.name.partition(" ")[0]) in ("execute_tool", "invoke_agent"):
         operation = word
-    reasons = decoded(span.get("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"))
+    reasons = decode_json(span.get("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"))
     sent, received = span.get("gen_ai.input.messages"), span.get("gen_ai.output.messages")
-    if operation == "execute_tool" and isinstance(entries := decoded(sent), list):
+    if operation == "execute_tool" and isinstance(entries := decode_json(sent), list):
         sent = [entry | {"role": "assistant"} for entry in entries]  # Strands has the tool make its own call
     return SpanInfo(
         kind=None if operation is None else _KINDS.get(operation, str(operation)),
         tool=span.get("gen_ai.tool.name"),
         agent=span.get("gen_ai.agent.name"),
         model=span.get("gen_ai.response.model", "gen_ai.request.model"),
-        system=system_messages(decoded(span.get("gen_ai.system_instructions", "system_prompt"))),
+        system=system_messages(decode_json(span.get("gen_ai.system_instructions", "system_prompt"))),
         prompt=_messages(sent, "user") or _numbered(span, "gen_ai.prompt", "user"),
         replies=_messages(received, "assistant") or _numbered(span, "gen_ai.completion", "assistant"),
         tools=read_definitions(span.get("gen_ai.tool.definitions") or span.listed("llm.request.functions")),
@@ -87,13 +87,13 @@ def _usage(span: Span) -> Usage | None:
 
 
 def _messages(value: Any, role: str) -> list[Message] | None:
-    entries = decoded(value)
+    entries = decode_json(value)
     if isinstance(entries, str) and entries and not is_cut_short(entries):
         entries = {"content": entries}
     if not isinstance(entries, list | dict):
         return None
     listed = object_list(
-        [decoded(entry) for entry in entries] if isinstance(entries, list) else [entries], "messages"
+        [decode_json(entry) for entry in entries] if isinstance(entries, list) else [entries], "messages"
     )
     return read_messages([_restore_calls({"role": role} | entry) for entry in listed])
 
@@ -112,9 +112,9 @@ def _role(entry: dict[str, Any], usual: str) -> Any:
 
 def _decode_parts(message: dict[str, Any]) -> dict[str, Any]:
     """An attribute cannot hold a list of parts, so it holds their JSON."""
-    content = decoded(message.get("content"))
+    content = decode_json(message.get("content"))
     fields = {"content": content} if isinstance(content, list) else {}
-    return message | fields | {"tool_calls": decoded(message.get("tool_calls")) or None}
+    return message | fields | {"tool_calls": decode_json(message.get("tool_calls")) or None}
 
 
 def _restore_calls(message: dict[str, Any]) -> dict[str, Any]:
@@ -150,13 +150,13 @@ def read_events(span: Span) -> SpanInfo:
 
 def _listed_events(span: Span) -> list[SpanEvent]:
     """Pydantic AI kept its events in one attribute."""
-    events = decoded(span.get("events"))
+    events = decode_json(span.get("events"))
     listed = [event for event in events if isinstance(event, dict)] if isinstance(events, list) else []
     return [SpanEvent(str(event.get("event.name")), event) for event in listed]
 
 
 def _fields(event: SpanEvent) -> dict[str, Any]:
-    body = decoded(event.attributes.get("gen_ai.event.content", event.body))
+    body = decode_json(event.attributes.get("gen_ai.event.content", event.body))
     return event.attributes | (body if isinstance(body, dict) else {} if body is None else {"content": body})
 
 
@@ -176,7 +176,7 @@ def _message(fields: dict[str, Any], role: str) -> dict[str, Any]:
 
 
 def _choice(fields: dict[str, Any]) -> dict[str, Any]:
-    message = decoded(fields.get("message"))
+    message = decode_json(fields.get("message"))
     if not (isinstance(message, dict) and message.keys() & {"role", "content", "tool_calls"}):
         message = {"content": first(fields, "message", "content")}
     return _message(fields | message, "assistant")
@@ -190,10 +190,10 @@ def _log_body(body: dict[str, Any]) -> SpanInfo:
     output = received[-1]["content"] if received else None
     info = SpanInfo(input=sent[0]["content"] if len(sent) == 1 else sent or None, output=output)
     # Such a record may come with no span to say what it is, and then LangChain's output tells.
-    if dig(decoded(output), "generations"):
+    if dig(decode_json(output), "generations"):
         info.kind = MODEL
-    elif dig(decoded(output), "type") == "tool":
-        info.kind, info.tool = TOOL, decoded(output).get("name")
+    elif dig(decode_json(output), "type") == "tool":
+        info.kind, info.tool = TOOL, decode_json(output).get("name")
     return info
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.traces.messages import finish_reason, read_messages
-from evalkit.traces.shapes import decoded, dig
+from evalkit.traces.shapes import decode_json, dig
 from evalkit.traces.spans.payloads import read_definitions
 from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, TOOL, Span, SpanInfo
 from evalkit.traces.usage import span_usage
@@ -23,7 +23,7 @@ def read(span: Span) -> SpanInfo:
     info.prompt = _messages(span, "llm.input_messages", "user")
     info.replies = _messages(span, "llm.output_messages", "assistant")
     offered = [dig(tool, "tool", "json_schema") for tool in span.listed("llm.tools")]
-    info.tools = read_definitions(offered or dig(decoded(span.get("llm.invocation_parameters")), "tools"))
+    info.tools = read_definitions(offered or dig(decode_json(span.get("llm.invocation_parameters")), "tools"))
     info.finish_reason = finish_reason(span.get("llm.finish_reason"))
     info.usage = span_usage(
         *(span.get(f"llm.token_count.{name}") for name in ("prompt", "completion", "total")),
@@ -37,7 +37,7 @@ def read(span: Span) -> SpanInfo:
     elif info.kind == TOOL:
         info.tool = span.get("tool.name", "tool_call.function.name")
         info.call_id = span.get("tool.id", "tool_call.id")
-        if isinstance(schema := decoded(span.get("tool.parameters")), dict):
+        if isinstance(schema := decode_json(span.get("tool.parameters")), dict):
             info.parameters = list(schema.get("properties", schema) if "type" in schema else schema)
         if info.tool is None and span.name.startswith("handoff"):
             # It repeats the model's `transfer_to_…` call under another name.

@@ -4,7 +4,7 @@ from typing import Any
 
 from evalkit.core.usage import Usage
 from evalkit.traces.messages import finish_reason, read_message
-from evalkit.traces.shapes import decoded, dig, unquote
+from evalkit.traces.shapes import decode_json, dig, unquote
 from evalkit.traces.spans.payloads import is_cut_short, read_definitions, read_model_output
 from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, TOOL, Span, SpanInfo
 from evalkit.traces.usage import any_usage, make_usage, span_usage
@@ -49,13 +49,13 @@ def langfuse(span: Span) -> SpanInfo:
     info = _whole(span, *(f"langfuse.observation.{name}" for name in ("type", "input", "output")))
     info.fill(SpanInfo(input=span.get("langfuse.trace.input"), output=span.get("langfuse.trace.output")))
     info.model = span.get("langfuse.observation.model.name")
-    info.usage = _langfuse_usage(decoded(span.get("langfuse.observation.usage_details")))
+    info.usage = _langfuse_usage(decode_json(span.get("langfuse.observation.usage_details")))
     return info
 
 
 def logfire(span: Span) -> SpanInfo:
     """Logfire's own instrumentation of the model SDKs, and Pydantic AI's names outside the conventions."""
-    if (request := span.get("request_data")) is not None and dig(decoded(request), "model"):
+    if (request := span.get("request_data")) is not None and dig(decode_json(request), "model"):
         return SpanInfo(kind=MODEL, input=request, output=span.get("response_data"))
     if (answer := span.get("final_result")) is not None:
         return SpanInfo(kind=AGENT, agent=span.get("agent_name"), output=answer)
@@ -70,7 +70,7 @@ def mlflow(span: Span) -> SpanInfo:
         kind=_kind(unquote(kind)),
         input=span.get("mlflow.spanInputs"),
         output=unquote(span.get("mlflow.spanOutputs")),
-        usage=any_usage(decoded(span.get("mlflow.chat.tokenUsage"))),
+        usage=any_usage(decode_json(span.get("mlflow.chat.tokenUsage"))),
     )
 
 
@@ -138,7 +138,7 @@ def vercel(span: Span) -> SpanInfo:
         kind=MODEL if operation.endswith((".doGenerate", ".doStream")) else AGENT,
         agent=span.get("ai.telemetry.functionId"),
         model=response("model") or span.get("ai.model.id"),
-        replies=None if is_cut_short(calls) else read_message(reply | {"tool_calls": decoded(calls)}),
+        replies=None if is_cut_short(calls) else read_message(reply | {"tool_calls": decode_json(calls)}),
         tools=read_definitions(span.get("ai.prompt.tools")),
         usage=span_usage(
             count("inputTokens", "promptTokens"),

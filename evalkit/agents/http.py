@@ -12,7 +12,6 @@ from aiohttp import ClientResponse
 from evalkit.agents.base import Agent
 from evalkit.agents.command.process import MAX_OUTPUT
 from evalkit.agents.endings import Ended, tells_of_an_outage
-from evalkit.agents.told import told_trace
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial
 from evalkit.core.errors import Undecided, UsageError
@@ -26,11 +25,12 @@ from evalkit.llm.endpoint import NO_KEY
 from evalkit.llm.errors import is_filtered, is_overflow
 from evalkit.llm.request import HttpReply, HttpRequest
 from evalkit.traces import Protocol, input_messages, protocol_of, read_reply, trace_from
-from evalkit.traces.accounting import read_other_keys
 from evalkit.traces.messages import is_conversation
-from evalkit.traces.shapes import Misshapen, decoded, dig, expecting_shape
+from evalkit.traces.other_calls import read_other_keys
+from evalkit.traces.returned import read_messages_and_answer
+from evalkit.traces.shapes import ShapeError, catch_shape_errors, decode_json, dig
 from evalkit.traces.usage import any_usage
-from evalkit.traces.wire.event_stream import read_events
+from evalkit.traces.wire.replies import read_events
 
 _PLACEHOLDER = re.compile(r"\{(input|history|messages|model|case_id|trial|conversation_id)\}")
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
@@ -185,16 +185,16 @@ def read_by_paths(http: HttpReply, paths: HttpSettings) -> Trace:
     events = _events(http)
     if paths.messages:
         answer = _require(events, paths.answer, "answer") if paths.answer else None
-        trace = told_trace(_conversation(_require(events, paths.messages, "messages")), answer)
+        trace = read_messages_and_answer(_conversation(_require(events, paths.messages, "messages")), answer)
         trace = _with_keys_beside_messages(trace, events, paths)
     else:
         trace = trace_from(_require(events, paths.answer or "", "answer"), None)
     known = {"state": _find(events, paths.state)} if paths.state else {}
     if paths.usage:
         try:
-            with expecting_shape():
+            with catch_shape_errors():
                 known["usage"] = any_usage(_find(events, paths.usage))
-        except Misshapen as error:
+        except ShapeError as error:
             raise Undecided(f"http.usage: {error}") from None
     return trace.model_copy(update=known)
 
@@ -206,9 +206,9 @@ def _with_keys_beside_messages(trace: Trace, events: list[Any], paths: HttpSetti
     named = {key for path in (paths.answer, paths.state, paths.usage) for key in _keys(path or "")}
     holder = next((held for event in reversed(events) if _at(held := _at(event, keys[:-1]), keys[-1:])), None)
     try:
-        with expecting_shape():
+        with catch_shape_errors():
             return read_other_keys(trace, holder if isinstance(holder, dict) else {}, {keys[-1], *named})
-    except Misshapen as error:
+    except ShapeError as error:
         raise Undecided(f"the agent's reply cannot be read: {error}") from None
 
 
@@ -226,11 +226,11 @@ def _events(http: HttpReply) -> list[Any]:
     """The reply's events. One that is not a stream counts as a single event."""
     text, kind = http.body.decode("utf-8-sig", "replace"), http.headers.get("content-type", "")
     if "event-stream" in kind:
-        named = [(name, decoded(data)) for name, data in read_events(text)]
+        named = [(name, decode_json(data)) for name, data in read_events(text)]
     elif "ndjson" in kind or "jsonl" in kind:
-        named = [("", decoded(line)) for line in text.split("\n") if line.strip()]
+        named = [("", decode_json(line)) for line in text.split("\n") if line.strip()]
     else:
-        return [decoded(text)]
+        return [decode_json(text)]
     for name, event in named:
         if "error" in (name, dig(event, "type")) or dig(event, "error"):
             said = f"the agent's stream reported an error: {shorten(as_text(event), 300)}"

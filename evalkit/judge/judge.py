@@ -12,7 +12,7 @@ from evalkit.core.settings import JudgeSettings, ModelSettings
 from evalkit.core.usage import Usage, total_usage
 from evalkit.judge.question import Answer, Question, UnusableReply, read_answers
 from evalkit.llm import ChatModel, Gateway, ModelError
-from evalkit.llm.window import fills_a_window, lengthened, read_too_little, tokens_read
+from evalkit.llm.truncation import fills_a_window, lengthen, read_too_little, tokens_read
 
 _ATTEMPTS = 3
 # How an endpoint refuses a field that it does not know.
@@ -105,7 +105,7 @@ class ItemVerdict:
 
 
 @dataclass(frozen=True, slots=True)
-class Hearing:
+class Verdicts:
     """The verdicts on all the items of one question."""
 
     items: list[ItemVerdict]
@@ -117,7 +117,7 @@ class Hearing:
         return min(self.items, key=lambda verdict: (False, None, True).index(verdict.passed))
 
 
-class Jury:
+class Judge:
     """The judge as the settings describe it."""
 
     def __init__(self, gateway: Gateway, members: Sequence[ModelSettings], role: str, votes: int = 1) -> None:
@@ -127,7 +127,7 @@ class Jury:
         self._role = role
 
     @classmethod
-    def of(cls, settings: JudgeSettings, gateway: Gateway) -> "Jury":
+    def from_settings(cls, settings: JudgeSettings, gateway: Gateway) -> "Judge":
         return cls(gateway, (settings, *settings.panel), "judge", settings.votes)
 
     @property
@@ -142,11 +142,11 @@ class Jury:
     def problems(self) -> list[str]:
         return list(dict.fromkeys(problem for each in self._models for problem in each.model.problems()))
 
-    async def hear(self, question: Question, trial: int) -> Hearing:
+    async def ask(self, question: Question, trial: int) -> Verdicts:
         voters = enumerate(self._models * self._votes)
         votes = await gather_all(each.vote(question, trial, number) for number, each in voters)
         items = [self._count(question, item, votes) for item in range(len(question.items))]
-        return Hearing(items, total_usage(reply.usage for vote in votes for reply in vote.replies))
+        return Verdicts(items, total_usage(reply.usage for vote in votes for reply in vote.replies))
 
     def _count(self, question: Question, item: int, votes: Sequence[_Vote]) -> ItemVerdict:
         """A verdict needs more than half of all the votes, so an unusable one helps neither side."""
@@ -217,7 +217,7 @@ async def _require_room(messages: Messages, read: int, send: Send) -> None:
     def grew(reply: Message) -> bool:
         return tokens_read(reply) > read
 
-    if not grew(await send(lengthened(messages), grew)):
+    if not grew(await send(lengthen(messages), grew)):
         raise DoesNotFit(f"the server reads no more than {read:,} tokens")
 
 

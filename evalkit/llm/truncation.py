@@ -45,7 +45,7 @@ def refuse_if_truncated(body: dict[str, Any], reply: Message, *, is_ollama: bool
         )
 
 
-def lengthened(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def lengthen(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Add a sentence to a request. A server that counts no more tokens for it has cut both."""
     *earlier, last = messages
     return [*earlier, last | {"content": last["content"] + "\n\nReply with that JSON and nothing else."}]
