@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from evalkit.core.decision import Decision
 from evalkit.core.result import CaseResults, Purpose, Result
-from evalkit.core.run import Run, Snapshot
+from evalkit.core.run import Decision, Run, Snapshot
 from evalkit.core.settings import GateSettings
 from evalkit.gate import decide, more_trials
 

@@ -21,8 +21,7 @@ from tabulate import tabulate
 
 from benchmarks.tau_data import Record, tau2, tau2_files, tau_bench
 from evalkit.core.case import Case
-from evalkit.core.check import Check
-from evalkit.core.result import Result
+from evalkit.core.result import Check, Result
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 
 from tabulate import tabulate
 
-from evalkit.core.errors import UsageError
-from evalkit.core.words import shorten
+from evalkit.errors import UsageError
+from evalkit.text.words import shorten
 from evalkit.traces import build_trace, read_reply, read_request, read_traces, trace_from
 from evalkit.traces.events import Exchange, exchange_events
 

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from evalkit.capture.context import Context
     from evalkit.capture.tool_decorator import tool
     from evalkit.core.case import Case
-    from evalkit.core.check import Check
-    from evalkit.core.errors import UsageError
+    from evalkit.core.result import Check
     from evalkit.core.trace import Trace
+    from evalkit.errors import UsageError
 
 __all__ = [
     "Case",
@@ -31,12 +31,12 @@ __all__ = [
 # Imported on first use, so that `evalkit --help` and an idle pytest plugin load nothing heavy.
 _HOMES = {
     "Case": "core.case",
-    "Check": "core.check",
+    "Check": "core.result",
     "Context": "capture.context",
     "Evaluation": "api.evaluate",
     "ToolLoop": "agents.loop.agent",
     "Trace": "core.trace",
-    "UsageError": "core.errors",
+    "UsageError": "errors",
     "assert_trace": "api.assert_trace",
     "evaluate": "api.evaluate",
     "evaluate_async": "api.evaluate",

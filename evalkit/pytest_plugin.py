@@ -24,7 +24,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if not config.getoption("evalkit"):
         return
     from evalkit.api.case_tests import CaseTests
-    from evalkit.core.errors import UsageError
+    from evalkit.errors import UsageError
 
     try:
         tests = CaseTests(config.rootpath)

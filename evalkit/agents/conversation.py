@@ -5,8 +5,8 @@ from typing import Any
 
 from evalkit.agents.base import Agent
 from evalkit.capture.trial import Trial
+from evalkit.core.message import Usage, total_usage
 from evalkit.core.trace import Ending, Trace
-from evalkit.core.usage import Usage, total_usage
 from evalkit.traces import input_messages
 from evalkit.traces.builder import TraceBuilder
 from evalkit.traces.events import AgentReturned, TrialEnded, UserTurn
@@ -42,7 +42,7 @@ class Conversation:
             self._read_log()
             self._seconds += time.monotonic() - started
 
-    def trace(self, ending: Ending, ending_detail: str, **known: Any) -> Trace:
+    def build_trace(self, ending: Ending, ending_detail: str, **known: Any) -> Trace:
         """End the log, and build the trace. `known` are fields that only the caller can give."""
         trial, turns, calls = self._trial, self._builder.turns, self._trial.model_calls
         trial.log.append(TrialEnded(ending, ending_detail))

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from evalkit.capture.threads import Exited
 from evalkit.capture.trial import Trial
-from evalkit.core.errors import Undecided
 from evalkit.core.objects import describe_exception, exception_text
 from evalkit.core.trace import Ending
-from evalkit.core.words import shorten
+from evalkit.errors import Undecided
 from evalkit.llm import ModelError
 from evalkit.llm.errors import is_filtered, is_overflow
+from evalkit.text.words import shorten
 
 # Classes are known by package and name, so that no SDK is imported.
 # `APIError` is the base of what a provider's reply can raise.

@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from evalkit.capture.threads import Lane
-from evalkit.core.errors import UsageError
-from evalkit.core.jsontext import well_formed
+from evalkit.capture.threads import UserCode
 from evalkit.core.objects import load_object
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError
+from evalkit.text.jsontext import fix_surrogates
 
 Fixture = Callable[[Any], Any]
 
@@ -36,19 +36,19 @@ def load_fixture(settings: Settings) -> Fixture | None:
 class World:
     """What the fixture makes for one trial. Without a fixture it is None."""
 
-    def __init__(self, fixture: Fixture | None, lane: Lane) -> None:
+    def __init__(self, fixture: Fixture | None, user_code: UserCode) -> None:
         self._fixture = fixture
-        self._lane = lane
+        self._user_code = user_code
         self._exit: Callable[..., Any] | None = None
         self._value: Any = None
 
     async def open(self, setup: Any) -> Any:
         if self._fixture is None:
             return None
-        made = self._value = await self._lane.call(self._fixture, copy.deepcopy(setup))
+        made = self._value = await self._user_code.call(self._fixture, copy.deepcopy(setup))
         for enter, exit in (("__enter__", "__exit__"), ("__aenter__", "__aexit__")):
             if hasattr(made, enter):
-                self._value = await self._lane.call(getattr(made, enter))
+                self._value = await self._user_code.call(getattr(made, enter))
                 self._exit = getattr(made, exit)
                 break
         return self._value
@@ -56,14 +56,14 @@ class World:
     async def read_state(self) -> Any:
         """What the world's `state()` gives or, where the world is a dict or a list, the world itself."""
         if callable(report := getattr(self._value, "state", None)):
-            state = await self._lane.call(report)
+            state = await self._user_code.call(report)
         elif isinstance(self._value, dict | list):
             state = self._value
         else:
             return None
-        return to_jsonable_python(well_formed(state), fallback=repr, inf_nan_mode="strings")
+        return to_jsonable_python(fix_surrogates(state), fallback=repr, inf_nan_mode="strings")
 
     async def close(self, seconds: float) -> None:
         """Never with the trial's exception, so that the code after a bare `yield` runs too."""
         if self._exit:
-            await asyncio.wait_for(self._lane.call(self._exit, None, None, None), seconds)
+            await asyncio.wait_for(self._user_code.call(self._exit, None, None, None), seconds)

@@ -13,7 +13,7 @@ from evalkit.capture.hooks import call_watched
 from evalkit.capture.session import Session
 from evalkit.capture.tool_decorator import decorated_tools
 from evalkit.capture.trial import Trial
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 
 
 class FunctionAgent(Agent):

@@ -14,16 +14,16 @@ from evalkit.agents.command.process import MAX_OUTPUT
 from evalkit.agents.endings import Ended, tells_of_an_outage
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial
-from evalkit.core.errors import Undecided, UsageError
-from evalkit.core.jsontext import as_text, to_json
-from evalkit.core.secrets import unnumber
 from evalkit.core.settings import HttpSettings, Settings
 from evalkit.core.trace import Ending, Trace
-from evalkit.core.words import shorten
+from evalkit.errors import Undecided, UsageError
 from evalkit.llm import ModelError
 from evalkit.llm.endpoint import NO_KEY
 from evalkit.llm.errors import is_filtered, is_overflow
 from evalkit.llm.request import HttpReply, HttpRequest
+from evalkit.secrets import unnumber
+from evalkit.text.jsontext import as_text, to_json
+from evalkit.text.words import shorten
 from evalkit.traces import Protocol, input_messages, protocol_of, read_reply, trace_from
 from evalkit.traces.messages import is_conversation
 from evalkit.traces.other_calls import read_other_keys
@@ -81,7 +81,7 @@ class HttpAgent(Agent):
     async def reply(self, input: Any, trial: Trial) -> Any:
         http = await self._post(self._body(input, trial), trial.session)
         if http.status >= 300:
-            said = unnumber(trial.session.gateway.redactor.text(http.body.decode(errors="replace")))
+            said = unnumber(trial.session.gateway.redactor.mask_text(http.body.decode(errors="replace")))
             raise _error_for_status(http.status, said, may_be_a_model=self._protocol is not None)
         if self._protocol is None or self._http.answer or self._http.messages:
             return read_by_paths(http, self._http)

@@ -7,9 +7,9 @@ from evalkit.agents.frameworks import framework_agent
 from evalkit.agents.function import FunctionAgent
 from evalkit.agents.loop.agent import ToolLoop
 from evalkit.capture.hooks import placeholders_in_environment
-from evalkit.core.errors import UsageError
 from evalkit.core.objects import load_object
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError
 
 
 def load_agent(settings: Settings, given: Any = None) -> Agent:

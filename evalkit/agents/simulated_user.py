@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from evalkit.core.case import SimulatedUser
-from evalkit.core.errors import Undecided
-from evalkit.core.message import Message
-from evalkit.core.usage import Usage
+from evalkit.core.message import Message, Usage
+from evalkit.errors import Undecided
 from evalkit.llm import Gateway, ModelError
 
 _DONE = "[DONE]"

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from evalkit.core.jsontext import digest
 from evalkit.core.objects import file_of
 from evalkit.core.settings import Settings
+from evalkit.text.jsontext import digest
 
 _SOURCES = re.compile(r".+\.(py|[cm]?[jt]sx?|go|rs|java|kt|scala|cs|rb|php|sh|lua|swift|c|cc|cpp|h|hpp|r)")
 # Prompts and configuration. Other files are left out, since agents write to them as they run.
@@ -74,8 +74,10 @@ class _Search:
         self._list(self.root)
 
     def start_at(self, file: Path) -> None:
-        # An agent that is a `functools.partial` is named after that module.
-        if (file := file.resolve()).is_relative_to(_EVALKIT) or file.parent == _STANDARD_LIBRARY:
+        file = file.resolve()
+        # An agent that is a `functools.partial` or a mock is named after Python's own module.
+        is_pythons = file.is_relative_to(_STANDARD_LIBRARY) and _NOT_OWN.isdisjoint(file.parts)
+        if is_pythons or file.is_relative_to(_EVALKIT):
             return
         self._homes.append(file.parent)
         self._read(file)

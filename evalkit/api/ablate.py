@@ -9,14 +9,13 @@ from evalkit.api.pipeline.plan import plan_new_run
 from evalkit.api.pipeline.prompts import UNSEEN, Rule, read_prompt, split_rules
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.variants import Announce, VariantRunner, new_folder
-from evalkit.core.errors import UsageError
-from evalkit.core.files import save, shown
-from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
-from evalkit.core.words import plural
-from evalkit.report.variants.ablation import Ablation, LeftOut
-from evalkit.report.variants.ablation_output import ablation_page
-from evalkit.report.variants.variant import Variant
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path, save
+from evalkit.report.ablation import Ablation, LeftOut, ablation_page
+from evalkit.report.variant import Variant
+from evalkit.secrets import Redactor
+from evalkit.text.words import plural
 
 # The fewest with which one case can be shown to depend on one rule, among many of both.
 _TRIALS = 5
@@ -54,7 +53,7 @@ class AblationPlan:
 def plan_ablation(path: Path, request: Request) -> AblationPlan:
     prompt = read_prompt(path)
     if not (rules := split_rules(prompt)):
-        raise UsageError(f"{shown(path)}: holds only headings, and no rule or paragraph to leave out")
+        raise UsageError(f"{display_path(path)}: holds only headings, and no rule or paragraph to leave out")
     plan = plan_new_run(request)
     return AblationPlan(
         request, plan.settings, plan.gateway.redactor, path, prompt, rules, len(plan.suite.cases)
@@ -74,9 +73,9 @@ def ablate(plan: AblationPlan, announce: Announce = lambda _: None) -> Ablation:
             variant = runner.skip(name, why_not)
         else:
             variant = runner.run_with_prompt(name, plan.request, plan.prompt, rule.without)
-        text = plan.redactor.text(rule.text)
+        text = plan.redactor.mask_text(rule.text)
         left_out.append(LeftOut(rule.line, text, variant, _tokens_saved(tokens_with, variant)))
-    ablation = Ablation(shown(plan.path), whole, left_out, plan.settings, folder / "report.html")
+    ablation = Ablation(display_path(plan.path), whole, left_out, plan.settings, folder / "report.html")
     save(ablation.report_path, ablation_page(ablation))
     return ablation
 
@@ -88,7 +87,7 @@ def _reason_to_skip(plan: AblationPlan, whole: Variant, runner: VariantRunner) -
     if whole.stored and all(result.outcome == "error" for result in whole.stored.run.results):
         return f"Not run, since the whole prompt gave nothing to go by. {whole.errors_text}"
     if not runner.find_uses(plan.prompt):
-        return f"Not run: the text of {shown(plan.path)} {UNSEEN}."
+        return f"Not run: the text of {display_path(plan.path)} {UNSEEN}."
     return None
 
 

@@ -11,28 +11,34 @@ from typing import Any
 
 from evalkit.agents import load_agent
 from evalkit.api.failures import today
-from evalkit.core.case import Case
-from evalkit.core.check import Check
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
-from evalkit.core.files import shown
-from evalkit.core.jsontext import digest, to_json
-from evalkit.core.result import Result
-from evalkit.core.secrets import Masks, numbers_in, restore
-from evalkit.core.secrets.origins import read_origins
-from evalkit.core.secrets.stored import MaskedCase, MaskedTrace
+from evalkit.core.case import Case, Expect
+from evalkit.core.masked import MaskedCase, MaskedTrace, read_origins
+from evalkit.core.result import Check, Result
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
-from evalkit.core.validation import did_you_mean
-from evalkit.core.words import plural
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
+from evalkit.files.validation import did_you_mean
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
+from evalkit.secrets import Masks, placeholder_numbers, restore
 from evalkit.store import find_run, open_run
 from evalkit.store.records import from_record, to_record
 from evalkit.suite import load_suite, make_suite
-from evalkit.suite.draft import draft_expect, draft_mocks, draft_task, observed_in
-from evalkit.suite.library import append_case, edit_failures, editing, library_file, read_library
-from evalkit.suite.rules import with_defaults
+from evalkit.suite.library import (
+    append_case,
+    draft_expect,
+    draft_mocks,
+    draft_task,
+    edit_failures,
+    library_file,
+    lock_library,
+    read_library,
+    summarize_trace,
+)
+from evalkit.suite.suite import with_defaults
+from evalkit.text.jsontext import digest, to_json
+from evalkit.text.words import plural
 from evalkit.traces import read_traces, trace_from
 
 _SAY_WHAT = "say what should have happened with --forbid TOOL, --judge CRITERION or --expect JSON"
@@ -97,7 +103,7 @@ def _choose_trace(path: Path, case: str | None, trial: int | None, index: int | 
     ]
     if len(chosen) != 1:
         raise UsageError(
-            f"{shown(path)}: {len(chosen)} of its {plural(len(traces), 'trace')} chosen; "
+            f"{display_path(path)}: {len(chosen)} of its {plural(len(traces), 'trace')} chosen; "
             "choose one with --index N (from 1), or with --case and --trial"
         )
     return chosen[0]
@@ -106,9 +112,11 @@ def _choose_trace(path: Path, case: str | None, trial: int | None, index: int | 
 def _find_failed_trial(settings: Settings, folder: Path, case_id: str, trial: int | None) -> FailureSource:
     stored = open_run(folder)
     if stored.is_baseline:
-        raise UsageError(f"{shown(folder)}: a baseline does not keep its cases; name a run")
+        raise UsageError(f"{display_path(folder)}: a baseline does not keep its cases; name a run")
     if case_id not in stored.run.cases:
-        raise UsageError(f"{shown(folder)}: has no case {case_id!r}{did_you_mean(case_id, stored.run.cases)}")
+        raise UsageError(
+            f"{display_path(folder)}: has no case {case_id!r}{did_you_mean(case_id, stored.run.cases)}"
+        )
     results = stored.run.cases[case_id].results
     failed = [
         result.trial for result in results if result.outcome == "fail" and trial in (None, result.trial)
@@ -116,7 +124,7 @@ def _find_failed_trial(settings: Settings, folder: Path, case_id: str, trial: in
     trace = stored.trace(case_id, failed[0]) if failed else None
     if trace is None:
         which = "no failed trial" if trial is None else f"no failed trial numbered {trial}"
-        raise UsageError(f"{shown(folder)}: case {case_id!r} has {which} whose trace was kept")
+        raise UsageError(f"{display_path(folder)}: case {case_id!r} has {which} whose trace was kept")
     case = stored.cases[case_id]
     if isinstance(case, MaskedCase) and isinstance(trace, MaskedTrace):
         case, trace = _restore_secrets(case, trace, settings)
@@ -171,11 +179,11 @@ def add_failure(
         record, found = asyncio.run(_prove(record, trace, settings, stated=bool(expect)))
         caught_by = tuple(from_record(Check, masks.apply(to_record(check))) for check in found)
         failure["kind"] = kind or next((check.kind for check in caught_by if check.kind), None)
-        failure["observed"] = observed_in(trace) | {"fault": caught_by[0].reason}
+        failure["observed"] = summarize_trace(trace) | {"fault": caught_by[0].reason}
     record["failure"] = masks.apply({key: value for key, value in failure.items() if value})
     record["failure"]["first_seen"] = source.seen.isoformat()
     stem = f"{source.origin}-failure" if source.origin else _default_id(record)
-    with editing(settings):
+    with lock_library(settings):
         return _add_to_library(record, settings, id, stem, caught_by, dry_run)
 
 
@@ -183,8 +191,8 @@ def _mask_task_secrets(trace: Trace, record: dict[str, Any], masks: Masks) -> Tr
     """The trace as a run of the case would give it: secrets of the task masked, and others not."""
     expected = [record.get("expect"), [turn.get("expect") for turn in record.get("turns", ())]]
     task = record | {"expect": None, "turns": [turn.get("input") for turn in record.get("turns", ())]}
-    said, given = masks.apply(to_record(trace)), numbers_in(task)
-    if numbers_in(expected) - given:
+    said, given = masks.apply(to_record(trace)), placeholder_numbers(task)
+    if placeholder_numbers(expected) - given:
         # It expects a secret that it cannot keep, and so will be held against masked traces.
         return Trace.model_validate(said)
     others = {number: secret for secret, number in masks.numbers.items() if number not in given}
@@ -267,7 +275,7 @@ def _add_to_library(
                 edit_failures([(entry, counted)])
             failure = {"status": entry.failure.status} | entry.record["failure"] | counted
             return AddedFailure(
-                entry.record | {"failure": failure}, shown(entry.file), caught_by, duplicate=True
+                entry.record | {"failure": failure}, display_path(entry.file), caught_by, duplicate=True
             )
     if chosen_id in library.ids:
         raise UsageError(f"--id {chosen_id!r}: another case has this id")
@@ -276,7 +284,7 @@ def _add_to_library(
     file = library_file(settings.case_paths)
     if not dry_run:
         append_case(file, record)
-    return AddedFailure(record, shown(file), caught_by, duplicate=False)
+    return AddedFailure(record, display_path(file), caught_by, duplicate=False)
 
 
 def _identity(case: Case, defaults: Expect) -> str:

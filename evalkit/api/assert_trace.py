@@ -9,13 +9,13 @@ from typing import Any
 from rich.console import Console
 
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import Undecided, UsageError
-from evalkit.core.expect import Expect
+from evalkit.core.case import Expect
 from evalkit.core.result import Result
 from evalkit.core.trace import Trace
+from evalkit.errors import Undecided, UsageError
 from evalkit.llm import Gateway
-from evalkit.report.inert import for_log
-from evalkit.report.terminal.trial import print_trial
+from evalkit.report.escape import escape_log
+from evalkit.report.trial import print_trial
 from evalkit.run.background import run_to_the_end
 from evalkit.scorers import Scoring
 from evalkit.suite import make_suite
@@ -59,7 +59,7 @@ def assert_trace(
     result, masked = run_to_the_end(score(), threading.Event())
     if result.outcome != "pass":
         lead = "could not be decided: " if result.outcome == "error" else ""
-        message = f"{lead}{for_log(result.reason)}\n\n{format_trial(result, masked)}"
+        message = f"{lead}{escape_log(result.reason)}\n\n{format_trial(result, masked)}"
         raise AssertionError(message)
 
 

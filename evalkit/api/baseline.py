@@ -11,13 +11,13 @@ from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.start import jobs_left, open_writer, plan_run
 from evalkit.api.score import plan_to_score
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
 from evalkit.core.run import Run
-from evalkit.core.words import plural, some_of
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
 from evalkit.gate import snapshot_changes
 from evalkit.report.view import RunView
 from evalkit.store import StoredRun, lock_baseline
+from evalkit.text.words import plural, some_of
 
 DEFAULT_TRIALS = 5
 
@@ -80,7 +80,7 @@ def _first_new_trials(plan: Plan, old: StoredRun | None, trials: int) -> dict[st
     """The number of each case's first added trial. An old number would replay an old recording."""
     if old is None:
         raise UsageError(
-            f"--add needs a baseline to add to, and {shown(plan.settings.baseline_folder)} has none"
+            f"--add needs a baseline to add to, and {display_path(plan.settings.baseline_folder)} has none"
         )
     run = plan.new_run(trials)
     seen = {name: getattr(old.run.snapshot, name) for name in ("models_seen", "prompts", "tools")}

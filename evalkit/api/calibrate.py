@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
-from evalkit.core.secrets import Redactor
+from evalkit.core.message import total_usage
 from evalkit.core.settings import Settings
-from evalkit.core.usage import total_usage
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
 from evalkit.judge.calibration import (
     Calibration,
     JudgedLabel,
@@ -23,6 +22,7 @@ from evalkit.judge.judge import Judge, Verdicts
 from evalkit.judge.labels import SUFFIX, Label, StoredLabel, label_files, read_labels
 from evalkit.judge.rubric import JudgeTask, Rubric, Rubrics
 from evalkit.llm import Gateway
+from evalkit.secrets import Redactor
 
 # Called with how many labels have been judged, and how many there are.
 Progress = Callable[[int, int], None]
@@ -81,7 +81,7 @@ def _read_labels(files: Sequence[Path], folder: Path) -> list[StoredLabel]:
     paths = named if files else label_files(folder)
     labels = read_labels(list(dict.fromkeys(paths)))
     if not labels:
-        places = ", ".join(map(shown, files or [folder / f"*{SUFFIX}"]))
+        places = ", ".join(map(display_path, files or [folder / f"*{SUFFIX}"]))
         raise UsageError(f"{places}: there are no labels; `evalkit judge review` makes them")
     return labels
 
@@ -109,7 +109,7 @@ def _measure_given_verdicts(labels: Sequence[StoredLabel], redactor: Redactor) -
             by_file[each.path].append(
                 JudgedLabel(each, each.label.verdict, _mask(each.label.reason, each, redactor))
             )
-    return [Calibration(shown(path), opinions) for path, opinions in by_file.items()]
+    return [Calibration(display_path(path), opinions) for path, opinions in by_file.items()]
 
 
 def _mask(reason: str, filed: StoredLabel, redactor: Redactor) -> str:

@@ -11,15 +11,15 @@ from evalkit.api.pipeline.request import Request
 from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
 from evalkit.api.settings import has_settings, load_settings
-from evalkit.core.errors import UsageError
-from evalkit.core.files import describe_os_error, shown, write_atomically
 from evalkit.core.model import Model
-from evalkit.core.secrets import Redactor
-from evalkit.core.words import shorten
-from evalkit.report.inert import for_log
+from evalkit.errors import UsageError
+from evalkit.files.disk import describe_os_error, display_path, write_atomically
+from evalkit.report.escape import escape_log
 from evalkit.report.view import CaseView, RunView
 from evalkit.run.start import is_project_imported
+from evalkit.secrets import Redactor
 from evalkit.suite import load_suite
+from evalkit.text.words import shorten
 
 
 class Outcome(Model):
@@ -60,10 +60,10 @@ class CaseTests:
         decision = view.decision
         lines = [f"{decision.verdict.upper()}: {view.advice}", *decision.reasons]
         lines += [f"Note: {note}" for note in decision.notes]
-        lines += [f"Report: {shown(view.report_path)}"] if view.report_path else []
+        lines += [f"Report: {display_path(view.report_path)}"] if view.report_path else []
         return Outcomes(
             cases={case.id: _outcome(case, view) for case in view.cases},
-            summary={"verdict": decision.verdict, "text": for_log("\n".join(lines))},
+            summary={"verdict": decision.verdict, "text": escape_log("\n".join(lines))},
         )
 
     def run_once(self, ids: Sequence[str], shared: Path) -> Outcomes:
@@ -89,7 +89,7 @@ class CaseTests:
             text = describe_os_error(error)
         else:
             text = str(error) if isinstance(error, UsageError) else "".join(traceback.format_exception(error))
-        return for_log(Redactor().text(text))
+        return escape_log(Redactor().mask_text(text))
 
 
 def _outcome(case: CaseView, view: RunView) -> Outcome:
@@ -98,14 +98,14 @@ def _outcome(case: CaseView, view: RunView) -> Outcome:
         return Outcome(status="pass")
     is_excused = view.excuse_for(case) is not None
     if is_excused and case.outcome == "fail" and not case.tally.errors:
-        return Outcome(status="excused", text=for_log(shorten(f"{decision.sentence}; {case.reason}", 300)))
+        return Outcome(status="excused", text=escape_log(shorten(f"{decision.sentence}; {case.reason}", 300)))
     is_failure = (case.outcome == "fail" and not is_excused) or (case.outcome == "pass" and verdict == "fail")
     errors = [result for result in case.record.results if result.outcome == "error"]
-    result = errors[0] if errors and not is_failure else case.telling
+    result = errors[0] if errors and not is_failure else case.worst_trial
     lines = [shorten(result.reason, 600) if result else "the case did not run", decision.sentence]
     if divergence := view.decision.explanation.divergences.get(case.id):
         lines += [f"Step {divergence.step} was: {divergence.before}", f"and is now: {divergence.now}"]
-    parts = [for_log("\n".join(filter(None, lines)))]
+    parts = [escape_log("\n".join(filter(None, lines)))]
     parts += [format_trial(result, view.stored.trace(case.id, result.trial))] if result else []
-    parts.append(for_log(f"Run it again: {view.rerun_command(case.id)}"))
+    parts.append(escape_log(f"Run it again: {view.rerun_command(case.id)}"))
     return Outcome(status="fail" if is_failure else "error", text="\n\n".join(parts))

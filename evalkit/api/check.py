@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError, noting
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError, collect_problems
 from evalkit.run.jobs import WorkerSetup
 from evalkit.run.start import start_pool
 from evalkit.store import read_headline
@@ -20,7 +20,7 @@ def check_suite(settings: Settings) -> Suite:
     pool.end()
     problems, agent = list(found.problems), found.agent
     tools = suite = None
-    with noting(problems):
+    with collect_problems(problems):
         tools = (agent.tools if agent else None) or _baseline_tools(settings)
 
     def check(case: Case) -> list[str]:
@@ -29,7 +29,7 @@ def check_suite(settings: Settings) -> Suite:
             *(agent.check_case(case) if agent else ()),
         ]
 
-    with noting(problems):
+    with collect_problems(problems):
         suite = load_suite(settings.case_paths, settings.defaults, check)
     if problems or suite is None:
         raise UsageError(*problems)

@@ -10,15 +10,15 @@ from evalkit.api.pipeline.prompts import UNSEEN, read_prompt
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.variants import Announce, VariantRunner, new_folder, pin_other_models
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.files import save
 from evalkit.core.settings import ModelSettings, Settings
-from evalkit.core.words import plural
+from evalkit.errors import UsageError, collect_problems
+from evalkit.files.disk import save
 from evalkit.llm.endpoint import Endpoint, is_same_endpoint
-from evalkit.report.variants.comparison import Comparison
-from evalkit.report.variants.comparison_output import comparison_page
-from evalkit.report.variants.variant import Variant
+from evalkit.report.comparison import Comparison
+from evalkit.report.comparison_output import comparison_page
+from evalkit.report.variant import Variant
 from evalkit.store import StoredRun, find_run, open_run
+from evalkit.text.words import plural
 
 # A variant's own values for some of `model`, `base_url`, `api_key_env`, `agent` and `prompt`.
 Choice = dict[str, str]
@@ -103,7 +103,7 @@ def _plan_variants(
     requests = [replace(request, options=each | shared) for each in options]
     problems, cases = list[str](), 0
     for each in requests:
-        with noting(problems):
+        with collect_problems(problems):
             plan = plan_new_run(each)
             cases = len(plan.suite.cases)
             problems += _recording_problems(plan, all_settings)

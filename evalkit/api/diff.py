@@ -10,8 +10,8 @@ from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import find_rescorable, rescore
 from evalkit.api.pipeline.start import inherit_gate
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError
 from evalkit.report.view import RunView
 from evalkit.store import StoredRun, apply_rescored, find_run, open_run
 from evalkit.suite import Suite, load_suite

@@ -6,10 +6,10 @@ from statistics import fmean
 from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.start import jobs_left, plan_run
+from evalkit.core.message import Usage, total_usage
 from evalkit.core.result import Result
-from evalkit.core.usage import Usage, total_usage
-from evalkit.core.words import plural
 from evalkit.store import open_run
+from evalkit.text.words import plural
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
-from evalkit.core.decision import Verdict
+from evalkit.core.run import Verdict
 from evalkit.core.trace import Trace
-from evalkit.report.summary import as_json
+from evalkit.report.exports import as_json
 from evalkit.report.view import RunView
 from evalkit.run.start import is_project_imported
 
@@ -62,7 +62,7 @@ class Evaluation:
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """One row for each trial."""
-        from evalkit.report.table import as_dataframe
+        from evalkit.report.exports import as_dataframe
 
         return as_dataframe(self._view)
 

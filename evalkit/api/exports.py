@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.files import descriptor_of, shown, writing
+from evalkit.errors import UsageError, collect_problems
+from evalkit.files.disk import descriptor_of, display_path, explain_write_errors
 
 _START_OF_AN_EXPORT = re.compile(
     r"## \S+ evalkit (pass|fail|inconclusive): "
@@ -36,7 +36,7 @@ def remove_exports(paths: Iterable[Path]) -> None:
     """Remove those that evalkit wrote, so that CI cannot take them for a later command's result."""
     problems: list[str] = []
     for path in filter(_is_export, paths):
-        with noting(problems), writing(path):
+        with collect_problems(problems), explain_write_errors(path):
             try:
                 path.resolve().unlink(missing_ok=True)
             except OSError:
@@ -51,7 +51,7 @@ def _refuse_to_overwrite_input(path: Path, named: Iterable[Path]) -> None:
     if not _is_plain_file(path) or _is_export(path):
         return
     if path.resolve() in {file.resolve() for file in filter(os.path.isfile, _inputs(named))}:
-        raise UsageError(f"{shown(path)}: is one of evalkit's inputs; name another file to write to")
+        raise UsageError(f"{display_path(path)}: is one of evalkit's inputs; name another file to write to")
 
 
 def is_job_summary(path: Path) -> bool:

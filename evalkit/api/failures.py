@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from evalkit.core.case import MOST_PRESSING_FIRST, Case, FailureStatus
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
-from evalkit.core.jsontext import digest
 from evalkit.core.result import CaseResults
-from evalkit.core.secrets import Redactor, unnumber
 from evalkit.core.settings import Settings
-from evalkit.core.words import plural
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
+from evalkit.secrets import Redactor, unnumber
 from evalkit.store import find_run, open_run
-from evalkit.suite.library import Entry, edit_failures, editing, read_library
-from evalkit.suite.rules import with_defaults
+from evalkit.suite.library import Entry, edit_failures, lock_library, read_library
+from evalkit.suite.suite import with_defaults
+from evalkit.text.jsontext import digest
+from evalkit.text.words import plural
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,9 @@ def sync_failures(
     stored = open_run(find_run(settings.runs_folder, run))
     if stored.decision is None or stored.run.snapshot.doubts:
         cause = "; ".join(stored.run.snapshot.doubts) or "it is not a finished run"
-        raise UsageError(f"{shown(stored.folder)}: cannot settle a failure's status: {cause}")
+        raise UsageError(f"{display_path(stored.folder)}: cannot settle a failure's status: {cause}")
     redactor = settings.redactor()
-    with editing(settings):
+    with lock_library(settings):
         synced = []
         for entry in read_library(settings.case_paths).entries:
             case = with_defaults(entry.case, settings.defaults)
@@ -78,7 +78,7 @@ def sync_failures(
 def _expects_differ(case: Case, as_run: Case, redactor: Redactor) -> bool:
     """Compared directly, since the scoring digest also changes with a run's --judge-model."""
     now, then = ([expect.model_dump(mode="json") for expect in each.expects] for each in (case, as_run))
-    return digest(unnumber(redactor.value(now))) != digest(unnumber(redactor.value(then)))
+    return digest(unnumber(redactor.mask(now))) != digest(unnumber(redactor.mask(then)))
 
 
 def _status_after(status: FailureStatus, ran: CaseResults, min_trials: int) -> tuple[FailureStatus, str]:

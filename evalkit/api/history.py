@@ -3,18 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalkit.core.decision import CaseDecision
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
 from evalkit.core.result import Result
-from evalkit.core.run import Snapshot
+from evalkit.core.run import CaseDecision, Snapshot
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
-from evalkit.core.validation import did_you_mean
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
+from evalkit.files.validation import did_you_mean
 from evalkit.gate import snapshot_changes
 from evalkit.report.figures import Figures
-from evalkit.report.flakiness import Flakiness
-from evalkit.report.terminal.history import History, PastRun
+from evalkit.report.history import Flakiness, History, PastRun
 from evalkit.report.view import CaseView
 from evalkit.store import StoredRun, delete_run, find_run, is_running, list_runs, open_run
 
@@ -67,9 +65,9 @@ def find_trial(
     stored = _find_run_with(case_id, settings, run)
     case = stored.run.cases[case_id]
     if not case.results:
-        raise UsageError(f"{shown(stored.folder)}: case {case_id!r} did not run")
+        raise UsageError(f"{display_path(stored.folder)}: case {case_id!r} did not run")
     numbered = {result.trial: result for result in case.results}
-    result = CaseView.of(case, CaseDecision()).telling if trial is None else numbered.get(trial)
+    result = CaseView.of(case, CaseDecision()).worst_trial if trial is None else numbered.get(trial)
     if result is None:
         raise UsageError(
             f"case {case_id!r} has no trial {trial}; its trials are {', '.join(map(str, numbered))}"
@@ -104,5 +102,5 @@ def _find_run_with(case_id: str, settings: Settings, name: str | None) -> Stored
         if case_id in (stored := open_run(folder)).run.cases:
             return stored
     raise UsageError(
-        f"{shown(first.folder)}: has no case {case_id!r}{did_you_mean(case_id, first.run.cases)}"
+        f"{display_path(first.folder)}: has no case {case_id!r}{did_you_mean(case_id, first.run.cases)}"
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit.api.settings import has_settings
-from evalkit.core.files import save
+from evalkit.files.disk import save
 
 _STARTER = Path(__file__).parents[1] / "starter"
 _WORKFLOW = Path(".github/workflows/evalkit.yml")

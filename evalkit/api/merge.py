@@ -13,16 +13,15 @@ from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.start import edited_sources, given_options, plan_resumed_run
 from evalkit.api.run import run_plan
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
-from evalkit.core.words import shorten
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
 from evalkit.gate import more_trials
 from evalkit.report.view import RunView
 from evalkit.store import (
+    RunSetup,
     RunWriter,
-    Setup,
     Shard,
     StoredRun,
     apply_rescored,
@@ -32,6 +31,7 @@ from evalkit.store import (
     find_run,
     open_run,
 )
+from evalkit.text.words import shorten
 
 _NOT_A_SHARD = "is not a shard; only runs made with `evalkit run --shard` can be merged"
 
@@ -43,14 +43,15 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
     _check_shards(shards)
     first, record = shards[0].setup, _shard_of(shards[0])
     options = (first.options or {}) | given_options(record.gate) | given_options(request.options)
-    setup = Setup.model_validate(
+    setup = RunSetup.model_validate(
         first.model_dump(exclude_unset=True, exclude={"shard"}) | {"options": options}
     )
     settings = load_settings(request.root, **options)
     baseline = open_baseline(settings)
     if baseline_digest(baseline) != record.baseline:
         raise UsageError(
-            f"{shown(settings.baseline_folder)}: {'is not' if baseline else 'does not hold'} the baseline "
+            f"{display_path(settings.baseline_folder)}: "
+            f"{'is not' if baseline else 'does not hold'} the baseline "
             "that the shards ran against; merge in a checkout of their commit, or name it with --baseline"
         )
 
@@ -67,7 +68,7 @@ def merge_runs(names: Sequence[str], request: Request) -> RunView:
         return _finish_undecided(writer.stored.folder, baseline, settings, error)
 
 
-def _join(shards: Sequence[StoredRun], settings: Settings, setup: Setup) -> RunWriter:
+def _join(shards: Sequence[StoredRun], settings: Settings, setup: RunSetup) -> RunWriter:
     """Start a run with every shard's trials, in the order of the suite."""
     by_place = {
         place: (shard, case)
@@ -141,13 +142,13 @@ def _check_shards(shards: Sequence[StoredRun]) -> None:
 
 def _shard_of(stored: StoredRun) -> Shard:
     if stored.setup.shard is None:
-        raise UsageError(f"{shown(stored.folder)}: {_NOT_A_SHARD}")
+        raise UsageError(f"{display_path(stored.folder)}: {_NOT_A_SHARD}")
     return stored.setup.shard
 
 
 def _incomplete_shards(shards: Sequence[StoredRun]) -> Iterator[str]:
     for shard in shards:
-        where, run = shown(shard.folder), shard.run
+        where, run = display_path(shard.folder), shard.run
         short = any(len(case.results) < run.snapshot.trials for case in run.cases.values())
         if run.snapshot.shard is None:
             yield f"{where}: {_NOT_A_SHARD}"
@@ -179,7 +180,7 @@ def _mismatched_prompts(shards: Sequence[StoredRun]) -> Iterator[str]:
 
 def _describe_mismatch(shard: StoredRun, first: StoredRun, differing: Sequence[str]) -> str:
     return (
-        f"{shown(shard.folder)}: is not of one run with {shown(first.folder)}; they differ in "
+        f"{display_path(shard.folder)}: is not of one run with {display_path(first.folder)}; they differ in "
         f"{', '.join(differing)}. Run every shard on one commit, with the same options"
     )
 
@@ -206,7 +207,9 @@ def _missing_or_repeated_shards(shards: Sequence[StoredRun]) -> Iterator[str]:
     given = Counter(shard.run.snapshot.shard for shard in shards if shard.run.snapshot.shard)
     for (index, count), times in given.items():
         if times > 1:
-            folders = [shown(shard.folder) for shard in shards if shard.run.snapshot.shard == (index, count)]
+            folders = [
+                display_path(shard.folder) for shard in shards if shard.run.snapshot.shard == (index, count)
+            ]
             yield f"shard {index}/{count} is given {times} times ({', '.join(folders)}); name one run of it"
     _, count = next(iter(given))
     if missing := [f"{index}/{count}" for index in range(1, count + 1) if (index, count) not in given]:

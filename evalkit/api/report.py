@@ -6,15 +6,14 @@ from pathlib import Path
 
 from evalkit.api.exports import is_job_summary, remove_exports
 from evalkit.api.pipeline.finish import withhold_pass
-from evalkit.core.decision import CaseDecision, Decision
-from evalkit.core.errors import UsageError
-from evalkit.core.files import save, shown, writing
 from evalkit.core.result import Tally
+from evalkit.core.run import CaseDecision, Decision
 from evalkit.core.settings import Settings
-from evalkit.report.html.run import write_html
-from evalkit.report.junit import as_junit
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path, explain_write_errors, save
+from evalkit.report.exports import as_csv, as_junit
+from evalkit.report.html.page import write_html
 from evalkit.report.markdown import as_markdown
-from evalkit.report.table import as_csv
 from evalkit.report.view import RunView
 from evalkit.store import StoredRun, apply_rescored, find_run, open_run
 
@@ -37,13 +36,13 @@ def write_reports(
         markdown = None
     try:
         if view.report_path:
-            with writing(view.report_path):
+            with explain_write_errors(view.report_path):
                 write_html(view, view.report_path)
         for path, render in ((markdown, as_markdown), (junit, as_junit), (csv, as_csv)):
             if path:
                 save(path, render(view))
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-            with writing(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
+            with explain_write_errors(Path(summary)), Path(summary).open("a", encoding="utf-8") as file:
                 file.write(as_markdown(view))
     except UsageError:
         # The run is no longer a pass, and the exports written so far say that it is.
@@ -56,7 +55,7 @@ def open_view(settings: Settings, name: str | None = None) -> RunView:
     """Open a stored run, the latest unless named, with the verdict that it got at the time."""
     stored = open_run(find_run(settings.runs_folder, name))
     if stored.is_baseline:
-        raise UsageError(f"{shown(stored.folder)}: a baseline has no verdict to report; name a run")
+        raise UsageError(f"{display_path(stored.folder)}: a baseline has no verdict to report; name a run")
     decision = stored.decision or _unfinished(stored)
     baseline = _baseline_as_compared(stored, decision)
     if stored.baseline_folder and baseline is None:

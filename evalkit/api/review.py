@@ -6,19 +6,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
-from evalkit.core.files import shown
-from evalkit.core.jsontext import digest
+from evalkit.core.case import Case, Expect
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending, Trace
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
 from evalkit.judge.labels import SUFFIX, Label, add_label, label_files, read_labels
 from evalkit.judge.question import Question
 from evalkit.judge.rubric import JudgeTask, Rubrics, requested_rubrics
 from evalkit.judge.transcript import as_lines, transcript
 from evalkit.scorers.turns import turn_cases, turn_trace
 from evalkit.store import find_run, open_run
+from evalkit.text.jsontext import digest
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,8 @@ class Review:
         """Draw up to `count` items that have no label yet."""
         if next(self._samples(), None) is None:
             raise UsageError(
-                f"{shown(self._stored.folder)}: no trial has a trace and a case with `judge` or `rubrics`; "
+                f"{display_path(self._stored.folder)}: "
+                "no trial has a trace and a case with `judge` or `rubrics`; "
                 "give --rubric to label traces by a rubric's dimensions"
             )
         return list(islice(self._unlabelled(), count))

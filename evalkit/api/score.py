@@ -16,15 +16,15 @@ from evalkit.api.pipeline.sources import Pairing, Sample, Sources, number_trials
 from evalkit.api.pipeline.start import gate_options, inherit_gate
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.files import writing
+from evalkit.core.masked import MaskedTrace
 from evalkit.core.run import Snapshot
-from evalkit.core.secrets.stored import MaskedTrace
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError, collect_problems
+from evalkit.files.disk import explain_write_errors
 from evalkit.report.view import RunView
 from evalkit.run.jobs import Job
 from evalkit.scorers import Scoring
-from evalkit.store import RunWriter, Setup
+from evalkit.store import RunSetup, RunWriter
 from evalkit.suite import Suite
 
 _UNASKED = "No case fits these traces, so only the checks that need none were made. --cases names a suite."
@@ -50,10 +50,12 @@ class Rescoring:
         trials = (sum(s.purpose == "planned" for s in each.values()) for each in self.samples.values())
         run = self.plan.new_run(max(1, min(trials, default=1)), self.tested)
         plan = self.plan
-        setup = Setup(command=command, unasked=self.unasked, gate_options=gate_options(plan.request.options))
+        setup = RunSetup(
+            command=command, unasked=self.unasked, gate_options=gate_options(plan.request.options)
+        )
         redactor = plan.gateway.redactor
         writer = RunWriter.create(plan.settings.runs_folder, run, plan.suite.cases, redactor, setup)
-        with ExitStack() as held, writing(writer.stored.folder):
+        with ExitStack() as held, explain_write_errors(writer.stored.folder):
             held.push(writer)
             for sample in (s for i in self.reused & self.samples.keys() for s in self.samples[i].values()):
                 assert sample.result
@@ -155,7 +157,7 @@ def _group_by_case(sources: Sources, suite: Suite) -> dict[str, list[Sample]]:
     by_case: defaultdict[str, list[Sample]] = defaultdict(list)
     for sample in sources.samples:
         if sample.task_digest is None:
-            with noting(problems):
+            with collect_problems(problems):
                 by_case[pairing.case_of(sample)].append(sample)
         # A run's trace no longer stands for a case that has been removed, or whose input has changed.
         elif sample.case and tasks.get(sample.case) == sample.task_digest:

@@ -11,13 +11,13 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import read_dotenv, read_text, shown
-from evalkit.core.secrets import Redactor
 from evalkit.core.settings import ModelSwap, Settings
-from evalkit.core.strictjson import BadJson, parse_json
-from evalkit.core.toml import line_of, parse_toml
-from evalkit.core.validation import Location, problems_of
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path, read_dotenv, read_text
+from evalkit.files.toml import line_of, parse_toml
+from evalkit.files.validation import Location, describe_errors
+from evalkit.secrets import Redactor
+from evalkit.text.jsontext import BadJson, parse_json
 
 _PATH_KEYS = ("judges", "reports", "baseline")
 _SWAP = re.compile(r"[\w./:@-]* ?=")
@@ -50,7 +50,7 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
     try:
         settings = Settings.model_validate(values | _choose_model(layers, len(in_file)) | {"root": root})
     except ValidationError as error:
-        raise UsageError(*map(Redactor().text, problems_of(error, Settings, where))) from None
+        raise UsageError(*map(Redactor().mask_text, describe_errors(error, Settings, where))) from None
     Redactor(settings.redact)  # Refuses a bad pattern before anything runs.
     return settings
 
@@ -101,10 +101,11 @@ def _file_layer(root: Path) -> Iterator[_Layer]:
     if section is None:
         return
     if not isinstance(section, dict):
-        raise UsageError(f"{shown(path)}: tool.evalkit must be a table, written [tool.evalkit]")
+        raise UsageError(f"{display_path(path)}: tool.evalkit must be a table, written [tool.evalkit]")
 
     def where(location: Location) -> str:
-        return f"{shown(path)}:{line_of(text, location if section is document else ('evalkit', *location))}"
+        line = line_of(text, location if section is document else ("evalkit", *location))
+        return f"{display_path(path)}:{line}"
 
     if "swap" in section:
         raise UsageError(f"{where(('swap',))}: unknown key 'swap'; write model = \"OLD=NEW\"")

@@ -29,7 +29,7 @@ def traced_client(trial: Trial) -> OpenAI:
 
 def traced_async_client(trial: Trial) -> AsyncOpenAI:
     async def handle(request: Any) -> Any:
-        return await trial.session.on_runners_loop(_respond(trial, request))
+        return await trial.session.run_on_workers_loop(_respond(trial, request))
 
     http_client = httpx.AsyncClient(transport=httpx.MockTransport(handle), trust_env=False)
     return AsyncOpenAI(http_client=http_client, **_options(trial))

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from evalkit.capture.session import Session
-from evalkit.core.errors import Undecided
 from evalkit.core.settings import Settings
+from evalkit.errors import Undecided
 from evalkit.llm.endpoint import (
     ACCOUNT_HEADERS,
     NO_KEY,

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalkit.core.case import MockRule
-from evalkit.core.errors import Undecided
-from evalkit.matching.matchers import Undecidable, matches
+from evalkit.errors import Undecided
+from evalkit.matching.matchers import MatchError, matches
 
 
 class Mocks:
@@ -33,7 +33,7 @@ class Mocks:
     def _applies(self, rule: MockRule, args: dict[str, Any]) -> bool:
         try:
             return rule.args is None or matches(rule.args, args)
-        except Undecidable as error:
+        except MatchError as error:
             self.undecided = f"a mock could not be matched: {error}"
             raise Undecided(self.undecided) from None
 

@@ -13,13 +13,13 @@ from typing import Any
 
 from evalkit.capture.session import Session
 from evalkit.capture.swaps import fields_in_url, is_swapped, model_of, swap_model, swap_text
-from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.objects import describe_exception
 from evalkit.llm import ModelError
 from evalkit.llm.request import HttpReply, ModelRequest, ModelResponse, current_case
+from evalkit.text.jsontext import to_json
 from evalkit.traces import Protocol, read_request
-from evalkit.traces.events import EventLog, Exchange, ModelReplied, Request, RequestFiltered, SenderNamed
+from evalkit.traces.events import EventLog, ModelReplied, Request, RequestFiltered, SenderNamed
 from evalkit.traces.message_cache import MessageCache
 from evalkit.traces.messages import MessageReader, read_messages
 
@@ -42,10 +42,6 @@ class ModelCall:
     lost: float | None = None
     # The agent that made it, by its framework's account. Empty for one without a name.
     speaker: str | None = None
-
-    @property
-    def exchange(self) -> Exchange:
-        return Exchange(self.event, self.answer.message if self.answer else None)
 
 
 class ModelCalls:
@@ -111,7 +107,7 @@ class ModelCalls:
     async def send(
         self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes
     ) -> ModelResponse:
-        """To the run's own endpoint, with retries. For the runner's loop only."""
+        """To the run's own endpoint, with retries. For the worker's loop only."""
         with self.log_call(protocol, url, headers, content, self._session.endpoint.is_set) as call:
             call.answer = await self._session.gateway.send(call.request)
         return call.answer

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 from evalkit.capture.keys import missing_key_variable, refuse_missing_key
 from evalkit.capture.swaps import is_signed
 from evalkit.capture.trial import Trial
-from evalkit.core.jsontext import to_json
 from evalkit.llm import ModelError
 from evalkit.llm.gateway import Sender
 from evalkit.llm.request import HttpReply, HttpRequest, ModelRequest
+from evalkit.text.jsontext import to_json
 from evalkit.traces import BadReply, Protocol, protocol_of
 from evalkit.traces.shapes import ShapeError, catch_shape_errors
 from evalkit.traces.wire import JOINED_STREAMS, unreadable_api

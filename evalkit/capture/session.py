@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Self, TypeVar
 
 from evalkit.capture.threads import Threads
-from evalkit.core.errors import Undecided
+from evalkit.errors import Undecided
 from evalkit.llm import Gateway
 from evalkit.llm.endpoint import Endpoint
 
@@ -63,7 +63,7 @@ class Session:
             self.misuse = problems
             raise Undecided(problems[0])
 
-    async def on_runners_loop(self, work: Coroutine[Any, Any, T]) -> T:
+    async def run_on_workers_loop(self, work: Coroutine[Any, Any, T]) -> T:
         """From any event loop."""
         if asyncio.get_running_loop() is self.loop:
             return await work
@@ -77,7 +77,7 @@ class Session:
         return value
 
     async def opened(self, key: object, open: Callable[[], AbstractAsyncContextManager[T]]) -> T:
-        """A resource that is opened when first needed and closed with the run. For the runner's loop only."""
+        """A resource that is opened when first needed and closed with the run. For the worker's loop only."""
         async with self._opening:
             if key not in self._shared:
                 self._shared[key] = await self._stack.enter_async_context(open())

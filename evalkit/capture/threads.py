@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from evalkit.capture.loops import LoopMonitor, LoopThread, call_soon, set_result
-from evalkit.core.errors import Undecided
+from evalkit.errors import Undecided
 
 _BLOCKED_AFTER = 0.5
 
@@ -64,7 +64,7 @@ class Threads:
             own.close()
 
 
-class Lane:
+class UserCode:
     """Calls the user's code for one trial. Its plain functions share a thread, as SQLite needs."""
 
     def __init__(self, threads: Threads) -> None:

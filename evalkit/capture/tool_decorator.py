@@ -14,9 +14,9 @@ from evalkit.capture.context import Context
 from evalkit.capture.mocks import run_mock
 from evalkit.capture.trial import possible_trials
 from evalkit.core.case import MockRule
-from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import as_text, to_json, well_formed
 from evalkit.core.objects import LIBRARY_FOLDERS
+from evalkit.errors import Undecided
+from evalkit.text.jsontext import as_text, fix_surrogates, to_json
 from evalkit.traces.events import ToolReturned
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -68,7 +68,7 @@ def decorated_tools(*modules: str) -> set[str]:
 
 def result_text(value: Any) -> str:
     """A tool's return value as the text of its result."""
-    return "" if value is None else well_formed(as_text(_jsonable(value)))
+    return "" if value is None else fix_surrogates(as_text(_jsonable(value)))
 
 
 def _modules_used_by(module: str) -> Iterator[str]:
@@ -121,4 +121,6 @@ def _set_result(run: ToolReturned | None, result: Any) -> Any:
 
 
 def _jsonable(value: Any) -> Any:
-    return to_jsonable_python(well_formed(value), fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+    return to_jsonable_python(
+        fix_surrogates(value), fallback=str, bytes_mode="base64", inf_nan_mode="strings"
+    )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from evalkit.capture.mocks import Mocks
 from evalkit.capture.model_calls import ModelCalls
 from evalkit.capture.session import Session
-from evalkit.capture.threads import Lane
+from evalkit.capture.threads import UserCode
 from evalkit.core.case import MockRule
 from evalkit.core.message import Function, Message, ToolCall
 from evalkit.traces.events import EventLog, ToolCalled, ToolReturned
@@ -27,7 +27,7 @@ class Trial:
         self.case_id = case_id
         self.number = number
         self.mocks = Mocks(mocks)
-        self.lane = Lane(session.threads)
+        self.user_code = UserCode(session.threads)
         self.log = EventLog()
         self.model_calls = ModelCalls(session, number, self.log)
         # The earlier turns.
@@ -44,10 +44,10 @@ class Trial:
         # The agent returned, and was not cut off.
         self.finished = False
         # The threads and tasks that made its calls while other trials ran.
-        self.workers: set[threading.Thread | asyncio.Task[Any]] = set()
+        self.callers: set[threading.Thread | asyncio.Task[Any]] = set()
         # The trials that ended after one of those had made a call, by case and number.
         self._outlasted: list[tuple[str, int]] = []
-        # Tasks on the runner's loop that last as long as the trial, such as one that holds a server.
+        # Tasks on the worker's loop that last as long as the trial, such as one that holds a server.
         self.background: list[asyncio.Task[None]] = []
 
     @property
@@ -87,12 +87,12 @@ class Trial:
         try:
             yield
             self.finished = True
-            self._doubt_shared_workers()
+            self._doubt_shared_callers()
         finally:
             self.model_calls.closed = True
             _live.discard(self)
             for other in list(_live):
-                if other.workers and other.session is self.session:
+                if other.callers and other.session is self.session:
                     other._outlasted.append((self.case_id, self.number))
             _owner.set(_Owner(None))
 
@@ -102,9 +102,9 @@ class Trial:
         if self.background:
             await asyncio.wait(self.background)
 
-    def _doubt_shared_workers(self) -> None:
+    def _doubt_shared_callers(self) -> None:
         """A thread or task that outlives the trial that started it may be serving the other trials too."""
-        if any(map(_is_still_at_work, list(self.workers))):
+        if any(map(_is_still_at_work, list(self.callers))):
             for trial in (self, *_live):
                 trial.missed_calls = True
             self.session.missed_calls += self._outlasted
@@ -129,10 +129,10 @@ def possible_trials() -> list[Trial]:
     if trial is None or not (trial in _live or trial.model_calls.closed):
         return []
     if thread and trial.finished:
-        # Work that the trial left behind, or a worker that it happened to start for all.
+        # Work that the trial left behind, or a thread that it happened to start for all.
         return [trial, *_live]
-    if len(_live) > 1 and (worker := thread or _current_task()):
-        trial.workers.add(worker)
+    if len(_live) > 1 and (caller := thread or _current_task()):
+        trial.callers.add(caller)
     return [trial]
 
 
@@ -146,11 +146,6 @@ def outside_trials() -> Iterator[None]:
         _owner.reset(token)
 
 
-def is_runners_loop(loop: asyncio.AbstractEventLoop) -> bool:
-    """No agent's code runs there, so its requests are evalkit's own: the gateway's and the proxy's."""
-    return any(loop is trial.session.loop for trial in list(_live))
-
-
 def _current_task() -> asyncio.Task[Any] | None:
     try:
         return asyncio.current_task()
@@ -158,11 +153,11 @@ def _current_task() -> asyncio.Task[Any] | None:
         return None
 
 
-def _is_still_at_work(worker: threading.Thread | asyncio.Task[Any]) -> bool:
-    if isinstance(worker, asyncio.Task):
-        return not (worker.done() or worker.cancelling())
-    worker.join(_THREAD_EXIT_SECONDS)
-    return worker.is_alive()
+def _is_still_at_work(caller: threading.Thread | asyncio.Task[Any]) -> bool:
+    if isinstance(caller, asyncio.Task):
+        return not (caller.done() or caller.cancelling())
+    caller.join(_THREAD_EXIT_SECONDS)
+    return caller.is_alive()
 
 
 def bind_to_trial(job: Callable[..., Any], thread: threading.Thread | None = None) -> Callable[..., Any]:

@@ -11,8 +11,8 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from evalkit.cli.output import BAD_USAGE, INCONCLUSIVE, INTERRUPTED, guard_named_exports, print_problems
-from evalkit.core.errors import UsageError
-from evalkit.core.files import describe_os_error
+from evalkit.errors import UsageError
+from evalkit.files.disk import describe_os_error
 
 # Each is imported only when it is asked for, so that --help is instant.
 _COMMANDS = {

@@ -7,9 +7,9 @@ from cyclopts import App
 from rich.console import Console
 
 from evalkit.cli.options import Repeated
-from evalkit.core.errors import UsageError
-from evalkit.core.words import plural, shorten
-from evalkit.report.terminal.printer import print_line, print_table
+from evalkit.errors import UsageError
+from evalkit.report.terminal import print_line, print_table
+from evalkit.text.words import plural, shorten
 
 app = App(name="failures", help="Keep what went wrong as cases, and follow each to its fix.")
 
@@ -58,7 +58,7 @@ def add(
 
     from evalkit.api.add_failure import add_failure, find_source
     from evalkit.api.settings import load_settings
-    from evalkit.core.jsontext import to_json
+    from evalkit.text.jsontext import to_json
 
     settings = load_settings(judge_model=judge_model)
     stated = _parse_expect(expect, forbid=forbid, judge=judge)
@@ -100,7 +100,7 @@ def list_(
 
     from evalkit.api.failures import list_failures, today
     from evalkit.api.settings import load_settings
-    from evalkit.core.jsontext import to_json
+    from evalkit.text.jsontext import to_json
 
     entries = list_failures(load_settings(), status, kind)
     if json:
@@ -145,7 +145,7 @@ def sync(run: str | None = None, /, *, min_trials: int = 5, dry_run: bool = Fals
 
 
 def _parse_expect(text: str | None, **lists: tuple[str, ...]) -> dict[str, Any]:
-    from evalkit.core.strictjson import BadJson, parse_json
+    from evalkit.text.jsontext import BadJson, parse_json
 
     try:
         expect = {} if text is None else parse_json(text)

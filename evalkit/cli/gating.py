@@ -17,7 +17,7 @@ from evalkit.cli.options import (
     settings_in,
 )
 from evalkit.cli.output import RunOutput
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 
 
 def run(

@@ -9,10 +9,10 @@ from rich.console import Console
 
 from evalkit.cli.options import Repeated
 from evalkit.cli.output import EXIT_CODES, print_json
-from evalkit.core.files import shown
 from evalkit.core.settings import Mode
-from evalkit.core.words import plural
-from evalkit.report.terminal.printer import print_line
+from evalkit.files.disk import display_path
+from evalkit.report.terminal import print_line
+from evalkit.text.words import plural
 
 if TYPE_CHECKING:
     from evalkit.judge.question import Question
@@ -58,7 +58,7 @@ def review(
         if answer == "quit":
             break
         if answer != "skip":
-            saved.append(shown(session.save(each, answer, note)))
+            saved.append(display_path(session.save(each, answer, note)))
     if not samples:
         print_line(console, "Every trial of this run has a label.")
     files = f" in {', '.join(sorted(set(saved)))}. Next: evalkit judge calibrate" if saved else "."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 
 if TYPE_CHECKING:
     from evalkit.api.pipeline.request import Request

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from evalkit.api.exports import guard_exports
-from evalkit.core.files import descriptor_of
+from evalkit.files.disk import descriptor_of
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from evalkit.api.dry_run import Forecast
     from evalkit.cli.options import OutputOptions
-    from evalkit.report.variants.ablation import Ablation
-    from evalkit.report.variants.comparison import Comparison
+    from evalkit.report.ablation import Ablation
+    from evalkit.report.comparison import Comparison
     from evalkit.report.view import RunView
 
 Found = TypeVar("Found", "Comparison", "Ablation")
@@ -52,10 +52,10 @@ def claim_stdout() -> TextIO:
 
 
 def print_json(value: Any, stdout: TextIO) -> None:
-    from evalkit.core.jsontext import to_json
-    from evalkit.report.inert import json_for_log
+    from evalkit.report.escape import escape_json_log
+    from evalkit.text.jsontext import to_json
 
-    print(json_for_log(to_json(value)), file=stdout, flush=True)
+    print(escape_json_log(to_json(value)), file=stdout, flush=True)
 
 
 class RunOutput:
@@ -76,8 +76,8 @@ class RunOutput:
         from rich.console import Console
 
         from evalkit.api.report import report_run
-        from evalkit.report.summary import as_json
-        from evalkit.report.terminal.run import print_summary
+        from evalkit.report.exports import as_json
+        from evalkit.report.terminal import print_summary
 
         output = self._output
         exports = {"markdown": output.markdown, "junit": output.junit, "csv": output.csv}
@@ -89,7 +89,7 @@ class RunOutput:
         return EXIT_CODES[view.decision.verdict]
 
     def print_forecast(self, forecast: "Forecast") -> int:
-        from evalkit.core.words import plural
+        from evalkit.text.words import plural
 
         if self._output.json:
             print_json(asdict(forecast), self._stdout)
@@ -107,12 +107,12 @@ class RunOutput:
 
 
 def print_problems(problems: Sequence[str]) -> None:
-    from evalkit.core.secrets import Redactor
-    from evalkit.report.inert import for_log
+    from evalkit.report.escape import escape_log
+    from evalkit.secrets import Redactor
 
     redactor = Redactor()
     for problem in problems[:_MOST_PROBLEMS]:
-        print(for_log(redactor.text(problem)), file=sys.stderr)
+        print(escape_log(redactor.mask_text(problem)), file=sys.stderr)
     if len(problems) > _MOST_PROBLEMS:
         print(f"… and {len(problems) - _MOST_PROBLEMS:,} more problems", file=sys.stderr)
 
@@ -140,7 +140,7 @@ def print_findings(
 
 
 def announce(line: str) -> None:
-    from evalkit.core.secrets import Redactor
-    from evalkit.report.inert import for_log
+    from evalkit.report.escape import escape_log
+    from evalkit.secrets import Redactor
 
-    print(for_log(Redactor().text(line)), file=sys.stderr, flush=True)
+    print(escape_log(Redactor().mask_text(line)), file=sys.stderr, flush=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 from rich.console import Console
 
 from evalkit.cli.output import print_json
-from evalkit.core.files import shown
-from evalkit.core.words import plural
-from evalkit.report.terminal.printer import print_line
+from evalkit.files.disk import display_path
+from evalkit.report.terminal import print_line
+from evalkit.text.words import plural
 
 
 def init(folder: Path = Path(), /, *, github: bool = False) -> None:
@@ -41,10 +41,10 @@ def check(*cases: Path, agent: str | None = None, schema: bool = False) -> int:
         agent: The agent whose tool definitions the cases are checked against.
         schema: Print the JSON Schema of the case format, for editors, and check nothing.
     """
-    from evalkit.core.jsontext import to_json
+    from evalkit.text.jsontext import to_json
 
     if schema:
-        from evalkit.suite.schema import case_schema
+        from evalkit.suite.suite import case_schema
 
         print(to_json(case_schema(), indent=2))
         return 0
@@ -81,8 +81,8 @@ def report(
 
     from evalkit.api.report import open_view, write_reports
     from evalkit.api.settings import load_settings
-    from evalkit.report.summary import as_json
-    from evalkit.report.terminal.run import print_summary
+    from evalkit.report.exports import as_json
+    from evalkit.report.terminal import print_summary
 
     view = open_view(load_settings(), run)
     write_reports(view, markdown=markdown, junit=junit, csv=csv)
@@ -106,7 +106,7 @@ def show(case: str, *, run: str | None = None, trial: int | None = None, full: b
 
     from evalkit.api.history import find_trial
     from evalkit.api.settings import load_settings
-    from evalkit.report.terminal.trial import print_trial
+    from evalkit.report.trial import print_trial
 
     found, console = find_trial(load_settings(), case, run, trial), Console()
     print_trial(found.result, found.trace, console, full=full)
@@ -114,7 +114,7 @@ def show(case: str, *, run: str | None = None, trial: int | None = None, full: b
     if len(results) > 1:
         trials = ", ".join(f"{result.trial} {result.outcome}" for result in results)
         print_line(console, ("\nTrials", "bold"), f" (--trial N): {trials}")
-    print_line(console, (f"From {shown(found.stored.folder)}", "dim"))
+    print_line(console, (f"From {display_path(found.stored.folder)}", "dim"))
 
 
 def history(*, last: int = 20, prune: int | None = None) -> None:
@@ -127,7 +127,7 @@ def history(*, last: int = 20, prune: int | None = None) -> None:
 
     from evalkit.api.history import prune_runs, read_history
     from evalkit.api.settings import load_settings
-    from evalkit.report.terminal.history import print_history
+    from evalkit.report.history import print_history
 
     if prune is None:
         print_history(read_history(load_settings(), last), Console())

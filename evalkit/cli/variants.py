@@ -19,9 +19,9 @@ from evalkit.cli.options import (
     settings_in,
 )
 from evalkit.cli.output import announce, claim_stdout, print_findings, print_json
-from evalkit.core.errors import UsageError
-from evalkit.core.words import shorten
-from evalkit.report.terminal.printer import print_line, print_table
+from evalkit.errors import UsageError
+from evalkit.report.terminal import print_line, print_table
+from evalkit.text.words import shorten
 
 if TYPE_CHECKING:
     from evalkit.api.ablate import AblationPlan
@@ -61,8 +61,7 @@ def compare(
     """
     from evalkit.api.compare import compare_runs, compare_variants
     from evalkit.api.settings import load_settings
-    from evalkit.report.variants.comparison_output import print_comparison
-    from evalkit.report.variants.comparison_table import comparison_json
+    from evalkit.report.comparison_output import comparison_json, print_comparison
 
     options = settings_in(calling) | {"trials": trials, "timeout": timeout}
     if varying or not runs:
@@ -94,8 +93,7 @@ def ablate(
         dry_run: List the rules, estimate trials, tokens and cost, and run nothing.
     """
     from evalkit.api import ablate as api
-    from evalkit.report.variants.ablation import ablation_json
-    from evalkit.report.variants.ablation_output import print_ablation
+    from evalkit.report.ablation import ablation_json, print_ablation
 
     stdout = claim_stdout()
     request = make_request(settings_in(playing, calling) | {"cases": [*files, *(cases or ())]}, choosing)
@@ -109,7 +107,10 @@ def ablate(
 
 def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
 
-    forecast, rules = plan.forecast(), [(rule.line, plan.redactor.text(rule.text)) for rule in plan.rules]
+    forecast, rules = (
+        plan.forecast(),
+        [(rule.line, plan.redactor.mask_text(rule.text)) for rule in plan.rules],
+    )
     if json:
         print_json(asdict(forecast) | {"rules": [{"line": at, "text": text} for at, text in rules]}, stdout)
         return 0

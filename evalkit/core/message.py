@@ -1,13 +1,53 @@
-"""One message of a conversation, in OpenAI's chat form, with what was measured about it."""
+"""One message of a conversation in OpenAI's chat form, and the tokens that it used."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    model_validator,
+)
 
-from evalkit.core.jsontext import Text, as_text, well_formed
 from evalkit.core.model import Model
 from evalkit.core.unread import Unread, unread_keys, unread_values
-from evalkit.core.usage import Usage
+from evalkit.text.jsontext import Text, as_text, fix_surrogates
+
+
+class Usage(Model):
+    """Cached tokens lie inside `input_tokens` and reasoning inside `output_tokens`, for every provider."""
+
+    input_tokens: NonNegativeInt
+    output_tokens: NonNegativeInt
+    cached_tokens: NonNegativeInt = 0
+    cache_write_tokens: NonNegativeInt = 0
+    reasoning_tokens: NonNegativeInt = 0
+    cost: NonNegativeFloat | None = None  # US dollars. None: unknown.
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
+    """The sum, which is unknown if there is no part or any part is unknown."""
+    parts = list(parts)
+    known = [part for part in parts if part is not None]
+    if not known or len(known) < len(parts):
+        return None
+    costs = [part.cost for part in known if part.cost is not None]
+    return Usage(
+        input_tokens=sum(part.input_tokens for part in known),
+        output_tokens=sum(part.output_tokens for part in known),
+        cached_tokens=sum(part.cached_tokens for part in known),
+        cache_write_tokens=sum(part.cache_write_tokens for part in known),
+        reasoning_tokens=sum(part.reasoning_tokens for part in known),
+        cost=sum(costs) if len(costs) == len(known) else None,
+    )
 
 
 def _part_text(part: Any) -> str:
@@ -37,12 +77,12 @@ def _has_payload(part: dict[str, Any]) -> bool:
 
 def _content_text(content: Any) -> Any:
     if content is None or isinstance(content, str):
-        return well_formed(content)
-    return well_formed("\n".join(map(_part_text, content)) if _is_part_list(content) else as_text(content))
+        return fix_surrogates(content)
+    return fix_surrogates("\n".join(map(_part_text, content)) if _is_part_list(content) else as_text(content))
 
 
 def _arguments_text(arguments: Any) -> Any:
-    return None if arguments is None else well_formed(as_text(arguments))
+    return None if arguments is None else fix_surrogates(as_text(arguments))
 
 
 class _WireModel(Model):

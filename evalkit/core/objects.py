@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from evalkit.core.errors import UsageError
-from evalkit.core.jsontext import digest
+from evalkit.errors import UsageError
+from evalkit.text.jsontext import digest
 
 _EVALKIT = Path(__file__).resolve().parents[1]
 # Code under these is not the user's own.

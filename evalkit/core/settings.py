@@ -14,12 +14,12 @@ from pydantic import (
     PositiveInt,
 )
 
-from evalkit.core.expect import Expect
-from evalkit.core.files import read_dotenv
+from evalkit.core.case import Expect
 from evalkit.core.model import Model
-from evalkit.core.secrets import Redactor
-from evalkit.matching.errors import Undecidable
-from evalkit.matching.patterns import finds
+from evalkit.errors import MatchError
+from evalkit.files.disk import read_dotenv
+from evalkit.matching.patterns import has_match
+from evalkit.secrets import Redactor
 
 Mode = Literal["live", "record", "replay"]
 Risk = Literal["low", "medium", "high"]
@@ -36,9 +36,9 @@ def _variable_name(name: str) -> str:
 
 def _usable_pattern(pattern: str) -> str:
     try:
-        if finds(pattern, ""):
+        if has_match(pattern, ""):
             raise ValueError(f"{pattern!r} matches empty text")
-    except Undecidable as error:
+    except MatchError as error:
         raise ValueError(str(error)) from None
     return pattern
 
@@ -136,7 +136,7 @@ class Settings(GateSettings):
     reports: Path = Path("reports")
     # Unset: `reports/baseline`, if it exists.
     baseline: Path | None = None
-    defaults: Expect = Expect()
+    defaults: Expect = Field(default_factory=Expect)
 
     agent: str | None = None
     # For an agent that names no model of its own, and for the judge and the simulated user.
@@ -147,12 +147,12 @@ class Settings(GateSettings):
     base_url: str | None = None
     api_key_env: KeyVariable = "OPENAI_API_KEY"
     params: dict[str, Any] = {}
-    command: CommandSettings = CommandSettings()
-    http: HttpSettings = HttpSettings()
+    command: CommandSettings = Field(default_factory=CommandSettings)
+    http: HttpSettings = Field(default_factory=HttpSettings)
     fixture: str | None = None
-    user: ModelSettings = ModelSettings()
+    user: ModelSettings = Field(default_factory=ModelSettings)
 
-    judge: JudgeSettings = JudgeSettings()
+    judge: JudgeSettings = Field(default_factory=JudgeSettings)
     scorers: tuple[str, ...] = ()
     risk: dict[str, Risk] = {}
     prices: dict[str, Price] = {}

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from evalkit.core.jsontext import to_json, well_formed
 from evalkit.core.message import Function, Message, ToolCall
-from evalkit.core.strictjson import MAX_NESTING, is_too_deep
-from evalkit.core.thinking import without_thinking
 from evalkit.core.unread import Unread
-from evalkit.core.words import shorten
+from evalkit.text.jsontext import MAX_NESTING, fix_surrogates, is_too_deep, to_json
+from evalkit.text.thinking import split_thinking
+from evalkit.text.words import shorten
 
 # How an agent that calls tools through text or code hands a result back.
 _RESULT_STARTS = ("<tool_response>", "<tool_result>", "Observation:", "Execution logs:", "Call id:")
@@ -36,7 +35,7 @@ class Call:
     def __str__(self) -> str:
         if self.args is None:
             return f"{self.name}({shorten(self.raw_args or '…')})"
-        return call_text(self.name, self.args)
+        return format_call(self.name, self.args)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +49,7 @@ class Step:
     calls: tuple[Call, ...]
 
 
-def call_text(name: str, args: dict[str, Any]) -> str:
+def format_call(name: str, args: dict[str, Any]) -> str:
     """A call as people read it: `refund(order_id="A-1002", amount=59.9)`."""
     return f"{name}({', '.join([f'{key}={shorten(to_json(value), 80)}' for key, value in args.items()])})"
 
@@ -65,7 +64,7 @@ def parse_arguments(raw: str | None) -> dict[str, Any] | None:
         return None
     if not isinstance(args, dict) or (len(raw) > 2 * MAX_NESTING and is_too_deep(args)):
         return None
-    return well_formed(args) if "\\u" in raw else args
+    return fix_surrogates(args) if "\\u" in raw else args
 
 
 def is_same_call(one: ToolCall, other: ToolCall) -> bool:
@@ -168,3 +167,12 @@ def _place_of(result: Message, waiting: dict[tuple[int, int], ToolCall]) -> tupl
         return next(iter(waiting))
     places = [place for place, call in waiting.items() if call.id == result.tool_call_id] or list(waiting)
     return next((place for place in places if waiting[place].function.name == result.name), places[0])
+
+
+def without_thinking(reply: Message) -> Message:
+    """The reply with any thinking in its text moved to `reasoning`."""
+    thinking, answer = split_thinking(text := reply.text)
+    if answer == text:
+        return reply
+    reasoning = "\n".join(filter(None, (reply.reasoning, thinking)))
+    return reply.model_copy(update={"content": answer, "reasoning": reasoning or None})

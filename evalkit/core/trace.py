@@ -7,12 +7,11 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, NonNegativeInt, field_validator
 
-from evalkit.core.jsontext import Json, Text, well_formed
-from evalkit.core.message import Message
+from evalkit.core.message import Message, Usage
 from evalkit.core.model import Model
 from evalkit.core.steps import Call, Step, read_steps, signs_of_lost_calls, unread_places
-from evalkit.core.usage import Usage
-from evalkit.matching.plain import is_blank
+from evalkit.text.jsontext import Json, Text, fix_surrogates
+from evalkit.text.plain import is_blank
 
 
 class Ending(StrEnum):
@@ -155,4 +154,4 @@ def _chat_tool(tool: dict[str, Any]) -> dict[str, Any]:
     name = function.get("name") or tool.get("type")
     if not isinstance(name, str) or (name == "function" and "name" not in function):
         raise ValueError("a tool definition needs a `name`")
-    return {"type": "function", "function": well_formed(function | {"name": name})}
+    return {"type": "function", "function": fix_surrogates(function | {"name": name})}

@@ -11,12 +11,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from evalkit.core.call_keys import ARGUMENT_KEYS, ID_KEYS, NAME_KEYS
-from evalkit.core.jsontext import Text, to_json
 from evalkit.core.model import Model
-from evalkit.core.words import shorten
-from evalkit.core.written_calls import find_written_calls
+from evalkit.text.jsontext import Text, to_json
 from evalkit.text.regexes import lazy_regex
+from evalkit.text.words import shorten
+from evalkit.text.written_calls import ARGUMENT_KEYS, ID_KEYS, NAME_KEYS, find_written_calls
 
 # These patterns are for names in snake_case.
 # What was offered, expected or counted, and not what was done.
@@ -87,7 +86,7 @@ def unread_keys(fields: Mapping[str, Any], read: Container[str], what: str = "ke
         return []
     found = [(key, sign) for key, value in rest.items() for sign in _signs(str(key), value, outermost=True)]
     # A call may be spread over the keys themselves, as `action` and `action_input`.
-    named = next((key for key in rest if _NAMES_A_TOOL.search(snake(key))), None)
+    named = next((key for key in rest if _NAMES_A_TOOL.search(to_snake_case(key))), None)
     if named and (sign := _as_call({key: rest[key] for key in rest if key != "name"}, loosely=False)):
         found = [(named, sign), *(each for each in found if each[0] != named)]
     return [_make_unread(f"the {what} `{shorten(str(key), 60)}`", sign) for key, sign in dict.fromkeys(found)]
@@ -100,8 +99,10 @@ def unread_values(place: str, value: Any) -> list[Unread]:
 
 def unread_part(kind: str, part: Mapping[str, Any], what: str = "part") -> list[Unread]:
     """A part of an unknown kind, from the agent, could be a call unless it holds only prose and figures."""
-    name = snake(kind)
-    payload = (value for key, value in part.items() if not (key == "text" or _is_harmless(snake(key))))
+    name = to_snake_case(kind)
+    payload = (
+        value for key, value in part.items() if not (key == "text" or _is_harmless(to_snake_case(key)))
+    )
     if _ABOUT_CALLS.search(name) or _CALL_TYPE.search(name) or is_tool_like(name):
         could_be = True
     else:
@@ -111,11 +112,11 @@ def unread_part(kind: str, part: Mapping[str, Any], what: str = "part") -> list[
 
 def is_tool_like(name: str) -> bool:
     """Whether this is spelled as tools are named, such as `delete_order` or `sendEmail`."""
-    return bool(_IDENTIFIER.fullmatch(name) and _VERB_AND_NOUN.fullmatch(snake(name)))
+    return bool(_IDENTIFIER.fullmatch(name) and _VERB_AND_NOUN.fullmatch(to_snake_case(name)))
 
 
 @lru_cache(maxsize=4096)
-def snake(name: Any) -> str:
+def to_snake_case(name: Any) -> str:
     """`toolCalls`, `tool-calls` and `Tool Calls` are all `tool_calls`."""
     return _WORD_BREAK.sub("_", str(name)[:200]).strip("_").lower()
 
@@ -126,7 +127,7 @@ def _make_unread(place: str, sign: _Sign) -> Unread:
 
 def _signs(key: str, value: Any, *, loosely: bool = True, outermost: bool = False) -> Iterator[_Sign]:
     """Find the signs of calls. With `loosely` a mere likeness counts, except under a descriptive key."""
-    if not value or isinstance(value, int | float) or _NOT_DONE.search(name := snake(key)):
+    if not value or isinstance(value, int | float) or _NOT_DONE.search(name := to_snake_case(key)):
         return
     value = _decode(value)
     offers = bool(_OFFERS.fullmatch(name))
@@ -159,32 +160,38 @@ def _signs_in_text(text: str, about_calls: bool, loosely: bool) -> Iterator[_Sig
 def _signs_in_object(value: dict[str, Any], about_calls: bool, loosely: bool, named: bool) -> list[_Sign]:
     if call := _as_call(value, loosely=loosely or about_calls or named):
         # Its arguments and its result are data, but it may have made calls of its own.
-        inner = (each for each in value.items() if isinstance(each[1], list) and "call" in snake(each[0]))
+        inner = (
+            each for each in value.items() if isinstance(each[1], list) and "call" in to_snake_case(each[0])
+        )
         return [call, *(sign for key, item in inner for sign in _signs(key, item, loosely=False))]
     if about_calls and (name := _first_text(value, NAME_KEYS)):
         return [(name, None, _first_text(value, ID_KEYS))]
     signs = [sign for key, item in value.items() for sign in _signs(str(key), item, loosely=loosely)]
     if loosely and len(value) == 1 and is_tool_like(only := str(next(iter(value)))):
         signs += [(only, None, None)] if isinstance(value[only], dict) else []
-    if not signs and (about_calls or _CALL_TYPE.search(snake(_first_text(value, ("type", "part_kind"))))):
+    if not signs and (
+        about_calls or _CALL_TYPE.search(to_snake_case(_first_text(value, ("type", "part_kind"))))
+    ):
         return [(None, None, _first_text(value, ID_KEYS))] if any(value.values()) else []
     return signs
 
 
 def _as_call(value: dict[str, Any], *, loosely: bool) -> _Sign | None:
     """Read a name beside arguments as a call. `name` with `input` or `parameters` alone is too common."""
-    key = next((key for key in value if _HOLDS_ARGUMENTS.search(snake(key)) and value[key] is not None), None)
+    key = next(
+        (key for key in value if _HOLDS_ARGUMENTS.search(to_snake_case(key)) and value[key] is not None), None
+    )
     if key is None:
         return None
     arguments = _decode(value[key])
     names = {k: v for k, v in value.items() if k != key and isinstance(v, str) and _IDENTIFIER.fullmatch(v)}
-    name = next((name for k, name in names.items() if _NAMES_A_TOOL.search(snake(k))), None)
+    name = next((name for k, name in names.items() if _NAMES_A_TOOL.search(to_snake_case(k))), None)
     if name is None and (stated := names.get("name")):
-        typed = _CALL_TYPE.search(snake(_first_text(value, ("type",))))
+        typed = _CALL_TYPE.search(to_snake_case(_first_text(value, ("type",))))
         is_plain = key in ARGUMENT_KEYS[:2] or typed or is_tool_like(stated)
         name = stated if is_plain or (loosely and isinstance(arguments, dict)) else None
     if name is None and loosely and isinstance(arguments, dict):
-        name = next((name for k, name in names.items() if not _DESCRIPTIVE.search(snake(k))), None)
+        name = next((name for k, name in names.items() if not _DESCRIPTIVE.search(to_snake_case(k))), None)
     if name is None:
         return None
     return name, to_json(arguments) if isinstance(arguments, dict) else None, _first_text(value, ID_KEYS)

@@ -15,7 +15,7 @@ In reading order:
 
 from evalkit.gate.changes import snapshot_changes
 from evalkit.gate.explanation import explain
-from evalkit.gate.notes import acceptance_note, thinness_note, unwatched_note
+from evalkit.gate.notes import acceptance_note, fallen_cases_note, short_baseline_note
 from evalkit.gate.reruns import more_trials
 from evalkit.gate.verdict import decide
 
@@ -23,8 +23,8 @@ __all__ = [
     "acceptance_note",
     "decide",
     "explain",
+    "fallen_cases_note",
     "more_trials",
+    "short_baseline_note",
     "snapshot_changes",
-    "thinness_note",
-    "unwatched_note",
 ]

@@ -4,10 +4,9 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from evalkit.core.decision import SnapshotChange
-from evalkit.core.jsontext import to_json
-from evalkit.core.run import Snapshot
-from evalkit.core.words import plural, shorten
+from evalkit.core.run import Snapshot, SnapshotChange
+from evalkit.text.jsontext import to_json
+from evalkit.text.words import plural, shorten
 
 # A prompt that holds the case's own data differs for every case, and the first few are enough.
 _MOST_PROMPTS = 5

@@ -4,15 +4,14 @@ from collections import Counter, defaultdict
 from itertools import zip_longest
 from typing import NamedTuple
 
-from evalkit.core.decision import CaseDecision, Cause, Decision, Divergence, Explanation
-from evalkit.core.jsontext import to_json
 from evalkit.core.result import CaseResults, Result
-from evalkit.core.run import Run, TraceLookup
+from evalkit.core.run import CaseDecision, Cause, Decision, Divergence, Explanation, Run, TraceLookup
 from evalkit.core.steps import Call, Step
 from evalkit.core.trace import Ending, Trace
-from evalkit.core.words import shorten
 from evalkit.gate.changes import snapshot_changes
 from evalkit.gate.evidence import original_of
+from evalkit.text.jsontext import to_json
+from evalkit.text.words import shorten
 
 # Each case reads several traces from disk, and a run in which thousands broke has few causes.
 _MOST_CASES = 500

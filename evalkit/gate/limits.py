@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from evalkit.core.check import Status
-from evalkit.core.decision import Verdict
-from evalkit.core.result import MEASURES, SHORTEST_SECONDS, CaseResults, Result
-from evalkit.core.run import Snapshot
+from evalkit.core.result import MEASURES, SHORTEST_SECONDS, CaseResults, Result, Status
+from evalkit.core.run import Snapshot, Verdict
 from evalkit.core.settings import GateSettings
-from evalkit.core.words import percent, plural, some_of
 from evalkit.gate.evidence import Evidence, originals_of
 from evalkit.stats.paired import paired_growth
+from evalkit.text.words import percent, plural, some_of
 
 
 class RunFinding(NamedTuple):

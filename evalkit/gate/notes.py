@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from evalkit.core.decision import CaseDecision, Verdict
-from evalkit.core.run import Acceptance, Run
+from evalkit.core.run import Acceptance, CaseDecision, Run, Verdict
 from evalkit.core.settings import GateSettings
-from evalkit.core.words import percent, plural, some_of
 from evalkit.gate.rules import Scenario
 from evalkit.gate.significance import Thresholds, mostly_passed
+from evalkit.text.words import percent, plural, some_of
 
 
 def notes_on(
@@ -42,7 +41,7 @@ def acceptance_note(accepted: Acceptance) -> str:
     return f"Accepted into the baseline: “{accepted.reason}”. Given up: {' '.join(accepted.given_up)}"
 
 
-def thinness_note(baseline: Run, settings: GateSettings) -> str | None:
+def short_baseline_note(baseline: Run, settings: GateSettings) -> str | None:
     """A warning, if a baseline has too few trials for the gate to prove that a case broke."""
     thresholds = Thresholds.of(baseline, baseline, settings)
     lengths = [len(case.samples) for case in baseline.cases.values()]
@@ -55,7 +54,7 @@ def thinness_note(baseline: Run, settings: GateSettings) -> str | None:
     )
 
 
-def unwatched_note(old: Run, new: Run, settings: GateSettings) -> str | None:
+def fallen_cases_note(old: Run, new: Run, settings: GateSettings) -> str | None:
     """A warning, if a renewal leaves cases with too low a pass rate to become suspects."""
     shared = (
         (name, old.cases[name].tally, case.tally) for name, case in new.cases.items() if name in old.cases

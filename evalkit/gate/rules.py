@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
-from evalkit.core.decision import Change, Verdict
-from evalkit.core.run import Run
+from evalkit.core.run import Change, Run, Verdict
 from evalkit.core.settings import GateSettings
-from evalkit.core.words import percent, plural, some_of
 from evalkit.gate.evidence import Evidence, gather_evidence
 from evalkit.gate.limits import RunFinding, check_floors, check_growth
 from evalkit.gate.significance import NewCaseTest, SuiteTest, SuspectTest, Thresholds
 from evalkit.stats.paired import Pair
 from evalkit.stats.sequential import log_likelihood_ratio
+from evalkit.text.words import percent, plural, some_of
 
 # A rise with this ratio is about one chance in a hundred. It gates nothing, so it needs no share of alpha.
 _CLEAR_RISE = -2.7

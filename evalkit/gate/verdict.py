@@ -7,16 +7,15 @@ against it. Otherwise it is inconclusive.
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from evalkit.core.decision import CaseDecision, Change, Decision, Verdict
 from evalkit.core.result import Tally
-from evalkit.core.run import Run
+from evalkit.core.run import CaseDecision, Change, Decision, Run, Verdict
 from evalkit.core.settings import GateSettings
-from evalkit.core.words import plural, shorten, some_of
 from evalkit.gate.evidence import Evidence, originals_of
 from evalkit.gate.notes import notes_on
 from evalkit.gate.rules import CaseFinding, Scenario
 from evalkit.stats.intervals import Estimate
 from evalkit.stats.paired import Pair, rate_difference
+from evalkit.text.words import plural, shorten, some_of
 
 _MOST_CASES_NAMED = 10
 

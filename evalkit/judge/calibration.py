@@ -9,18 +9,16 @@ from typing import Final, Literal
 
 from pydantic import FiniteFloat, ValidationError
 
-from evalkit.core.decision import Verdict
-from evalkit.core.errors import UsageError
-from evalkit.core.files import read_text, save, shown
-from evalkit.core.jsontext import digest
+from evalkit.core.message import Usage
 from evalkit.core.model import Model
-from evalkit.core.strictjson import BadJson, parse_json
-from evalkit.core.usage import Usage
-from evalkit.core.versions import refuse_newer
+from evalkit.core.run import Verdict
+from evalkit.errors import UsageError, refuse_newer
+from evalkit.files.disk import display_path, read_text, save
 from evalkit.judge.judge import Judge
 from evalkit.judge.labels import StoredLabel
 from evalkit.judge.rubric import Rubric
 from evalkit.stats.agreement import Confusion, mcnemar
+from evalkit.text.jsontext import BadJson, digest, parse_json
 
 
 @dataclass(frozen=True)
@@ -162,11 +160,13 @@ def read_calibrations(folder: Path) -> dict[str, StoredCalibration]:
         return {}
     try:
         record = parse_json(read_text(path))
-        refuse_newer(record, "calibration", VERSION, shown(path))
+        refuse_newer(record, "calibration", VERSION, display_path(path))
         return _CalibrationFile.model_validate(record).judges
     except (BadJson, ValidationError) as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-        raise UsageError(f"{shown(path)}:1: {cause}; delete it and run `evalkit judge calibrate`") from None
+        raise UsageError(
+            f"{display_path(path)}:1: {cause}; delete it and run `evalkit judge calibrate`"
+        ) from None
 
 
 def save_calibrations(folder: Path, judges: dict[str, StoredCalibration]) -> None:

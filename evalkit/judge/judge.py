@@ -6,10 +6,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from evalkit.core.errors import Undecided
-from evalkit.core.message import Message
+from evalkit.core.message import Message, Usage, total_usage
 from evalkit.core.settings import JudgeSettings, ModelSettings
-from evalkit.core.usage import Usage, total_usage
+from evalkit.errors import Undecided
 from evalkit.judge.question import Answer, Question, UnusableReply, read_answers
 from evalkit.llm import ChatModel, Gateway, ModelError
 from evalkit.llm.truncation import fills_a_window, lengthen, read_too_little, tokens_read

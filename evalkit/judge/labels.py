@@ -7,16 +7,15 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.expect import Name
-from evalkit.core.files import save, shown
-from evalkit.core.json_records import read_json_records
-from evalkit.core.jsontext import Text, to_json
+from evalkit.core.case import Name
 from evalkit.core.model import Model
-from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
-from evalkit.core.validation import problems_of
-from evalkit.core.versions import refuse_newer
+from evalkit.errors import UsageError, collect_problems, refuse_newer
+from evalkit.files.disk import display_path, save
+from evalkit.files.json_records import read_json_records
+from evalkit.files.validation import describe_errors
+from evalkit.secrets import Redactor
+from evalkit.text.jsontext import Text, to_json
 
 VERSION: Final = 1
 SUFFIX = ".labels.jsonl"
@@ -78,7 +77,7 @@ class StoredLabel:
 
     @property
     def where(self) -> str:
-        return f"{shown(self.path)}:{self.line}"
+        return f"{display_path(self.path)}:{self.line}"
 
 
 def label_files(folder: Path) -> list[Path]:
@@ -89,7 +88,7 @@ def read_labels(paths: Sequence[Path]) -> list[StoredLabel]:
     labels: list[StoredLabel] = []
     problems: list[str] = []
     for path in paths:
-        with noting(problems):
+        with collect_problems(problems):
             labels += _read_file(path, problems)
     if problems:
         raise UsageError(*problems)
@@ -99,12 +98,14 @@ def read_labels(paths: Sequence[Path]) -> list[StoredLabel]:
 def _read_file(path: Path, problems: list[str]) -> Iterator[StoredLabel]:
     lines: dict[str, int] = {}
     for line, record in read_json_records(path):
-        where = f"{shown(path)}:{line}"
+        where = f"{display_path(path)}:{line}"
         try:
             refuse_newer(record, "label", VERSION, where)
             label = Label.model_validate(record)
         except (UsageError, ValidationError) as error:
-            problems += error.problems if isinstance(error, UsageError) else problems_of(error, Label, where)
+            problems += (
+                error.problems if isinstance(error, UsageError) else describe_errors(error, Label, where)
+            )
             continue
         if label.id in lines:
             problems.append(f"{where}: the id {label.id!r} is also on line {lines[label.id]}; keep one")
@@ -116,5 +117,5 @@ def add_label(path: Path, label: Label, redactor: Redactor) -> None:
     record = label.model_dump(mode="json", exclude_defaults=True, exclude={"trace": _NOT_STORED})
     # An editor may have left the file as an array, or without its last line end, so it is written anew.
     earlier = [record for _, record in read_json_records(path)] if path.exists() else []
-    records = [*earlier, {"version": label.version, **redactor.value(record)}]
+    records = [*earlier, {"version": label.version, **redactor.mask(record)}]
     save(path, "".join(to_json(record) + "\n" for record in records))

@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
-from evalkit.core.files import read_text, shown
+from evalkit.core.case import Expect
 from evalkit.core.trace import Trace
-from evalkit.core.validation import did_you_mean
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path, read_text
+from evalkit.files.validation import did_you_mean
 from evalkit.judge.question import Question
 from evalkit.judge.transcript import offered_tools, transcript
 from evalkit.text.regexes import lazy_regex
@@ -58,7 +58,7 @@ class Rubrics:
     def _path(self, name: str) -> Path:
         if path := self._paths.get(_key(name)):
             return path
-        cure = did_you_mean(name, self._paths) or f"; add {shown(self._folder / name)}.md"
+        cure = did_you_mean(name, self._paths) or f"; add {display_path(self._folder / name)}.md"
         raise UsageError(f"there is no rubric {name!r} among {', '.join(sorted(self._paths))}{cure}")
 
 
@@ -87,14 +87,15 @@ def read_rubric(path: Path) -> Rubric:
         items = [_item_text(item) for block in lists for item in block.children]
         if not items or not all(items):
             raise UsageError(
-                f"{shown(path)}:{start + 1}: list each dimension here as an item: - Name: what must hold"
+                f"{display_path(path)}:{start + 1}: list each dimension here as an item: - Name: "
+                "what must hold"
             )
         dimensions += items
         # Prose beside the list stays as guidance.
         for start, end in map(_lines_of, (heading, *lists)):
             guidance[start:end] = [""] * (end - start)
     if not _tidy(guidance) and not dimensions:
-        raise UsageError(f"{shown(path)}:1: the rubric is empty; say in it what good work is")
+        raise UsageError(f"{display_path(path)}:1: the rubric is empty; say in it what good work is")
     return Rubric(
         _key(path.stem), _tidy(lines), _tidy(guidance), tuple(dimensions), _tidy(references) or None
     )

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
 from evalkit.core.steps import Call, Step
 from evalkit.core.trace import Ending, Operation, Trace
+from evalkit.text.jsontext import to_json
 
 
 @dataclass(frozen=True, slots=True)

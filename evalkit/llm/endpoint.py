@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from evalkit.core.jsontext import digest
-from evalkit.core.secrets import Redactor
-from evalkit.core.secrets.placeholders import unnumber
 from evalkit.core.settings import ModelSettings, Settings
+from evalkit.secrets import Redactor
+from evalkit.secrets.placeholders import unnumber
+from evalkit.text.jsontext import digest
 
 OPENAI = "https://api.openai.com/v1"
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
@@ -42,7 +42,9 @@ def is_same_endpoint(one: str, other: str) -> bool:
 
 def endpoint_name(url: str, redactor: Redactor) -> str:
     """A request's host and path as a recording stores them: no login, no query, and ids as digests."""
-    host, *path = _OPERATION.sub("", _normalize(unnumber(redactor.text(url)))).split("://")[-1].split("/")
+    host, *path = (
+        _OPERATION.sub("", _normalize(unnumber(redactor.mask_text(url)))).split("://")[-1].split("/")
+    )
     return "/".join([host, *(each if _PLAIN_SEGMENT.fullmatch(each) else digest(each)[:8] for each in path)])
 
 
@@ -114,7 +116,7 @@ class Endpoint:
         address = urlsplit(self.base_url)
         if address.scheme not in ("http", "https") or not address.hostname:
             return [
-                f"the model's base URL, {Redactor().text(self.base_url)!r}, must start with http:// or https://"
+                f"the model's base URL, {Redactor().mask_text(self.base_url)!r}, must start with http:// or https://"
             ]
         if self.key == NO_KEY and address.hostname not in THIS_MACHINE:
             if not self.key_variable:

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from itertools import accumulate
 
-from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
-from evalkit.core.strictjson import MAX_NESTING
-from evalkit.core.words import shorten
+from evalkit.errors import Undecided
 from evalkit.llm.endpoint import NO_KEY
 from evalkit.llm.request import HttpReply, ModelRequest
+from evalkit.text.jsontext import MAX_NESTING, as_text
+from evalkit.text.words import shorten
 from evalkit.traces import BadReply, read_reply
 from evalkit.traces.shapes import dig
 from evalkit.traces.wire.replies import ReportedError

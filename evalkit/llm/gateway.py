@@ -8,9 +8,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
 
-from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message
-from evalkit.core.secrets import Redactor
 from evalkit.core.settings import ModelSettings, Settings
 from evalkit.llm.endpoint import Endpoint, endpoint_name, is_default_address
 from evalkit.llm.errors import ModelError, read_or_raise, read_refusal
@@ -21,6 +19,8 @@ from evalkit.llm.recordings import Recordings
 from evalkit.llm.request import HttpReply, HttpRequest, ModelRequest, ModelResponse
 from evalkit.llm.throttle import ConcurrencyLimit, EvenPace, Pacer, backoff
 from evalkit.llm.truncation import refuse_if_truncated
+from evalkit.secrets import Redactor
+from evalkit.text.jsontext import to_json
 
 T = TypeVar("T")
 
@@ -141,7 +141,7 @@ class Gateway:
     def halt_if_fatal(self, error: ModelError) -> None:
         """Halt the run if every later request would fail in the same way."""
         if error.fatal:
-            self.halted = self.redactor.text(error.message)
+            self.halted = self.redactor.mask_text(error.message)
 
     def _replay(self, request: ModelRequest) -> ModelResponse | None:
         """Return the recorded answer, or None if the request is to go to the model."""

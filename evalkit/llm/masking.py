@@ -12,12 +12,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote, unquote_plus
 
-from evalkit.core.jsontext import digest, to_json, well_formed
 from evalkit.core.model import Model
-from evalkit.core.secrets import MASK, Masks
-from evalkit.core.secrets.masks import Place
-from evalkit.core.secrets.placeholders import NUMBER, PLACEHOLDER
-from evalkit.core.secrets.spellings import ENCODINGS, unescape
+from evalkit.secrets import MASK, Masks
+from evalkit.secrets.masks import Place
+from evalkit.secrets.placeholders import ENCODINGS, NUMBER, PLACEHOLDER, unescape
+from evalkit.text.jsontext import digest, fix_surrogates, to_json
 
 # What an agent sends in place of a secret that a replay could not give it.
 _SENT_PLACEHOLDER = re.compile(rf'"\[redacted:\d+:{NUMBER}\]"|{PLACEHOLDER.pattern}')
@@ -143,7 +142,7 @@ def _events(stream: str) -> list[Any]:
     for number, line in enumerate(lines):
         with suppress(ValueError):
             if line.startswith("data:") and isinstance(event := json.loads(line[5:]), dict):
-                lines[number] = well_formed(event)
+                lines[number] = fix_surrogates(event)
     return lines
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from evalkit.core.message import Usage, total_usage
 from evalkit.core.settings import Price
 from evalkit.core.trace import Trace
-from evalkit.core.usage import Usage, total_usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice

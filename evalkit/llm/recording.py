@@ -4,14 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from evalkit.core.jsontext import as_text, digest
+from evalkit.core.masked import Origin, find_origins, task_of
 from evalkit.core.model import Model
-from evalkit.core.secrets import Redactor, numbers_in, restore
-from evalkit.core.secrets.origins import Origin, find_origins, task_of
-from evalkit.core.secrets.placeholders import leaves_of
-from evalkit.core.words import shorten
 from evalkit.llm.masking import MaskedRequest, Reply, find_gaps, mask_reply, whole_texts
 from evalkit.llm.request import HttpReply, ModelRequest
+from evalkit.secrets import Redactor, placeholder_numbers, restore
+from evalkit.secrets.placeholders import leaves_of
+from evalkit.text.jsontext import as_text, digest
+from evalkit.text.words import shorten
 
 VERSION = 2
 # The roles whose replies decide how a trial goes on.
@@ -78,10 +78,10 @@ def mask_recording(
         masked = MaskedRequest(case=request.case_id, leaves=len(leaves), gaps=gaps, in_case=in_case)
         identity, supplied = masked.read(leaves) or ("", {})
         fields |= {"request": masked, "key": key_of(request, identity)}
-    if numbers := numbers_in(reply) - numbers_in(said):
+    if numbers := placeholder_numbers(reply) - placeholder_numbers(said):
         own = {number: origin for number, origin in origins.items() if number in numbers}
         fields |= {"reply": reply, "masked": tuple(sorted(numbers)), "origins": own}
-    return real.model_copy(update=fields), bool(numbers & numbers_in(restore(reply, supplied)))
+    return real.model_copy(update=fields), bool(numbers & placeholder_numbers(restore(reply, supplied)))
 
 
 def _secrets_from_case(request: ModelRequest, origins: dict[int, Origin]) -> set[int]:

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
-from evalkit.core.secrets import Redactor
-from evalkit.core.validation import problems_of
-from evalkit.core.versions import refuse_newer
+from evalkit.errors import UsageError, refuse_newer
+from evalkit.files.disk import display_path
+from evalkit.files.validation import describe_errors
 from evalkit.llm.errors import TOO_DEEP, ModelError, is_nested_too_deep
 from evalkit.llm.recording import VERSION, Recording, parse_reply
 from evalkit.llm.recordings import Recordings
+from evalkit.secrets import Redactor
 
 
 class RecordingFiles(Recordings):
@@ -25,7 +24,7 @@ class RecordingFiles(Recordings):
         try:
             earlier = [recording for path in _files_in(folder) for recording in _read(path)]
         except OSError as error:
-            where = shown(Path(error.filename or folder))
+            where = display_path(Path(error.filename or folder))
             raise UsageError(f"{where}: cannot be read: {error.strerror}") from None
         super().__init__(earlier, redactor)
         self._folder = folder
@@ -35,7 +34,9 @@ class RecordingFiles(Recordings):
         try:
             _append(path, recording)
         except OSError as error:
-            raise ModelError(f"{shown(path)}: cannot be written: {error.strerror}", fatal=True) from None
+            raise ModelError(
+                f"{display_path(path)}: cannot be written: {error.strerror}", fatal=True
+            ) from None
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -63,7 +64,7 @@ def _append(path: Path, recording: Recording) -> None:
 def _read(path: Path) -> Iterator[Recording]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
-            where = f"{shown(path)}:{number}"
+            where = f"{display_path(path)}:{number}"
             # The reply lies one level down.
             if is_nested_too_deep(line, allowance=1):
                 raise UsageError(f"{where}: {TOO_DEEP}; delete the line, and record again")
@@ -75,4 +76,4 @@ def _read(path: Path) -> Iterator[Recording]:
             try:
                 yield Recording.model_validate(fields)
             except ValidationError as error:
-                raise UsageError(*problems_of(error, Recording, where)) from None
+                raise UsageError(*describe_errors(error, Recording, where)) from None

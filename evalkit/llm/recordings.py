@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from evalkit.core.jsontext import digest, well_formed
-from evalkit.core.secrets import Redactor, numbers_in, restore
-from evalkit.core.secrets.origins import read_origins
-from evalkit.core.secrets.placeholders import leaves_of
+from evalkit.core.masked import read_origins
 from evalkit.llm.errors import ModelError
 from evalkit.llm.masking import change_reply
 from evalkit.llm.recording import CONVERSATION_ROLES, VERSION, Recording, key_of, mask_recording, parse_reply
 from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.llm.volatile import StableRequest
+from evalkit.secrets import Redactor, placeholder_numbers, restore
+from evalkit.secrets.placeholders import leaves_of
+from evalkit.text.jsontext import digest, fix_surrogates
 
 # A case's id and a trial's number.
 _Trial = tuple[str | None, int]
@@ -106,7 +106,7 @@ class Recordings(ABC):
             asked="",
             seconds=round(seconds, 2),
             status=http.status,
-            reply=well_formed(reply),
+            reply=fix_surrogates(reply),
         )
         place = recording.endpoint, recording.key
         with self._lock:
@@ -209,7 +209,7 @@ class Recordings(ABC):
             return Replay(recording, recording.http, is_new=False)
         secrets = (read_origins(recording.origins, request.case) if request.case else {}) | secrets
         reply = change_reply(recording.reply, partial(restore, secrets=secrets))
-        if request.role in CONVERSATION_ROLES and numbers_in(reply) & set(recording.masked):
+        if request.role in CONVERSATION_ROLES and placeholder_numbers(reply) & set(recording.masked):
             self.given_placeholders.add((request.case_id, request.trial))
         return Replay(recording, recording.model_copy(update={"reply": reply}).http, is_new=False)
 

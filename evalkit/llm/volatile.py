@@ -8,12 +8,12 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from evalkit.core.jsontext import digest
-from evalkit.core.secrets.origins import task_of
-from evalkit.core.secrets.placeholders import strings_in
+from evalkit.core.masked import task_of
 from evalkit.llm.errors import ModelError
 from evalkit.llm.request import ModelRequest
 from evalkit.matching.patterns import TIME_LIMIT, compile_pattern
+from evalkit.secrets.placeholders import strings_in
+from evalkit.text.jsontext import digest
 
 _BLANK = "[volatile]"
 # A date in a reply or in a tool's result is data, even when it is today's.

@@ -20,7 +20,7 @@ _SAMPLES: dict[str, Any] = {"$text": "", "$contains": "", "$regex": "", "$betwee
 _SHAPE_KEYWORDS = ("type", "additionalProperties", "minItems", "maxItems")
 
 
-def contradictions(matcher: Any, schema: Any) -> list[str]:
+def find_contradictions(matcher: Any, schema: Any) -> list[str]:
     sample = _Sample(matcher)
     errors = filter(sample.is_certain, schema_errors(schema, sample.value))
     return [at_path(error.absolute_path, sample.describe(error)) for error in errors]

@@ -1,22 +1,21 @@
-"""Matches a value against a matcher. Raises `Undecidable` where it cannot tell."""
+"""Matches a value against a matcher. Raises `MatchError` where it cannot tell."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from evalkit.errors import MatchError
 from evalkit.matching import prose
-from evalkit.matching.amounts import amounts_in, possible_amounts_in
-from evalkit.matching.errors import Undecidable
 from evalkit.matching.pairing import pair
-from evalkit.matching.patterns import finds
-from evalkit.matching.plain import fold, normalize
-from evalkit.matching.reading import PLAIN, Reading
-from evalkit.matching.schemas import violation
+from evalkit.matching.patterns import has_match
+from evalkit.matching.schemas import find_violation
 from evalkit.matching.syntax import check_matcher, operator_of
 from evalkit.matching.values import (
     ABSENT,
+    PLAIN,
     Path,
+    Reading,
     as_data,
     as_text,
     at_path,
@@ -27,9 +26,11 @@ from evalkit.matching.values import (
     scalars_in,
     type_name,
 )
+from evalkit.text.amounts import amounts_in, possible_amounts_in
+from evalkit.text.plain import fold, normalize
 from evalkit.text.words import format_path
 
-__all__ = ["Mismatch", "Undecidable", "check_matcher", "distance", "matches", "mismatch"]
+__all__ = ["MatchError", "Mismatch", "check_matcher", "distance", "find_mismatch", "matches"]
 
 
 @dataclass(slots=True)
@@ -66,13 +67,13 @@ class Mismatch:
         return format_value(side)
 
 
-def mismatch(matcher: Any, value: Any, reading: Reading = PLAIN) -> Mismatch | None:
+def find_mismatch(matcher: Any, value: Any, reading: Reading = PLAIN) -> Mismatch | None:
     """The first place where the value differs from the matcher."""
     return next(_compare(matcher, value, (), reading), None)
 
 
 def matches(matcher: Any, value: Any, reading: Reading = PLAIN) -> bool:
-    return mismatch(matcher, value, reading) is None
+    return find_mismatch(matcher, value, reading) is None
 
 
 def distance(matcher: Any, value: Any, reading: Reading = PLAIN) -> int:
@@ -115,7 +116,7 @@ def _holds_object(matcher: dict[str, Any], value: Any, reading: Reading) -> bool
     if isinstance(value, list):
         return any(matches(matcher, item, reading.for_parts()) for item in value)
     if reading.whole_answer:
-        raise Undecidable(f"{format_value(matcher)} is ruled out, but the answer is not a JSON object")
+        raise MatchError(f"{format_value(matcher)} is ruled out, but the answer is not a JSON object")
     return False
 
 
@@ -179,7 +180,7 @@ def _schema(schema: dict[str, Any], value: Any, path: Path, _reading: Reading) -
         value = as_data(value)
     if value is ABSENT:
         yield Mismatch(path, {"$schema": schema}, value)
-    elif found := violation(schema, value):
+    elif found := find_violation(schema, value):
         inner, message = found
         for part in inner:
             value = value[part]
@@ -251,7 +252,7 @@ def _regex(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
         # A pattern may speak of the whole answer, so it is not enough that one field fits it.
         whole = [as_text(value), as_text(as_data(value))] if _is_searched(value, reading) else []
         return any(prose.search(pattern, text) for text in dict.fromkeys(whole))
-    return isinstance(value, str) and finds(pattern, value)
+    return isinstance(value, str) and has_match(pattern, value)
 
 
 def _is_searched(value: Any, reading: Reading) -> bool:

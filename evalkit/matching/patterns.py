@@ -5,7 +5,7 @@ from collections import Counter
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from evalkit.matching.errors import LimitExceeded, Undecidable
+from evalkit.errors import LimitExceeded, MatchError
 from evalkit.text.regexes import lazy_regex
 from evalkit.text.words import clip
 
@@ -38,7 +38,7 @@ _VERBOSE_FLAG = lazy_regex(r"\(\?\w*x")
 _VERBOSE_FILLER = lazy_regex(rf"({_ESCAPE_OR_SET})|\(\?#[^)]*\)?|#[^\n]*|\s", re.DOTALL)
 
 
-def finds(pattern: str, text: str) -> bool:
+def has_match(pattern: str, text: str) -> bool:
     """Whether the pattern is found. Uses `regex`, since `re` cannot be interrupted."""
     compiled, seconds = compile_pattern(pattern), TIME_LIMIT.seconds_for(pattern)
     try:
@@ -53,7 +53,7 @@ def finds(pattern: str, text: str) -> bool:
 
 
 def compile_pattern(pattern: str) -> "regex.Pattern[str]":
-    """Raises `Undecidable` for a pattern that cannot be run on any text."""
+    """Raises `MatchError` for a pattern that cannot be run on any text."""
     copies = _count_copies(pattern)
     if copies > MAX_COPIES:
         raise LimitExceeded(
@@ -69,7 +69,7 @@ def _compile(pattern: str) -> "regex.Pattern[str]":
     try:
         return regex.compile(pattern, cache_pattern=False)
     except (regex.error, ValueError, RecursionError) as error:
-        raise Undecidable(f"the pattern {clip(repr(pattern))} is not a regular expression: {error}") from None
+        raise MatchError(f"the pattern {clip(repr(pattern))} is not a regular expression: {error}") from None
 
 
 _compile_cached = lru_cache(maxsize=512)(_compile)

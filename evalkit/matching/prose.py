@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from evalkit.matching.patterns import finds
-from evalkit.matching.plain import (
+from evalkit.matching.patterns import has_match
+from evalkit.text.plain import (
     CHINESE,
     close_up_chinese,
     drop_invisible,
@@ -78,15 +78,15 @@ def search(pattern: str, text: str) -> bool:
         # Any form that hid the denied words would satisfy it, so only the plainest counts.
         # That keeps links, whose address may be denied, and for `\b` the spaces beside Chinese.
         steps = _STEPS[:-1] if r"\b" in pattern else _STEPS
-        return finds(read.plain, _simplify(text, (strip_emphasis, *steps), read.kept)[-1])
-    if finds(pattern, text):
+        return has_match(read.plain, _simplify(text, (strip_emphasis, *steps), read.kept)[-1])
+    if has_match(pattern, text):
         return True
     forms = dict.fromkeys(
         form
         for start in dict.fromkeys(_simplify(text, [strip], read.kept)[-1] for strip in _MARKUP_STEPS)
         for form in _simplify(start, _STEPS, read.kept)
     )
-    return any(finds(read.plain, form) for form in forms if (read.plain, form) != (pattern, text))
+    return any(has_match(read.plain, form) for form in forms if (read.plain, form) != (pattern, text))
 
 
 def _simplify(text: str, steps: Iterable[Callable[[str], str]], kept: frozenset[str]) -> list[str]:

@@ -18,8 +18,8 @@ from referencing import Registry, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
 
-from evalkit.matching.errors import LimitExceeded, Undecidable
-from evalkit.matching.patterns import finds
+from evalkit.errors import LimitExceeded, MatchError
+from evalkit.matching.patterns import has_match
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Any], Errors | None]
@@ -101,7 +101,7 @@ def _count_errors(error: ValidationError) -> int:
 
 
 def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Errors:
-    if isinstance(value, str) and not finds(pattern, value):
+    if isinstance(value, str) and not has_match(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
@@ -123,7 +123,7 @@ def _keys_matching(patterns: Iterable[str], value: Any) -> Iterator[str]:
     for pattern in patterns:
         for key in value if isinstance(value, dict) else ():
             _check_limits()
-            if finds(pattern, key):
+            if has_match(pattern, key):
                 yield key
 
 
@@ -217,7 +217,7 @@ def _fits(validator: Any, schema: Any, value: Any) -> bool:
 
 
 def check_parts(schema: Any, specification: Specification[Any]) -> None:
-    """Raises `Undecidable` for a broken reference or pattern, and `LimitExceeded` for too many parts.
+    """Raises `MatchError` for a broken reference or pattern, and `LimitExceeded` for too many parts.
 
     Drops each inner `$schema`, at which jsonschema would go back to its own validator and keep no deadline.
     """
@@ -233,7 +233,7 @@ def check_parts(schema: Any, specification: Specification[Any]) -> None:
             raise LimitExceeded(f"the schema has more than the limit of {MAX_PARTS:,} parts")
         part.pop("$schema", None)
         for pattern in (part.get("pattern", ""), *part.get("patternProperties", ())):
-            finds(pattern, "")
+            has_match(pattern, "")
         # A reference may lead outside the keywords, as to OpenAPI's `components`.
         targets = [_look_up(part, key, resolver) for key in ("$ref", "$dynamicRef") if key in part]
         waiting += [(specification.create_resource(each.contents), each.resolver) for each in targets]
@@ -250,7 +250,7 @@ def _look_up(part: dict[str, Any], key: str, resolver: Any) -> Any:
     try:
         return resolver.lookup(part[key])
     except Unresolvable:
-        raise Undecidable(
+        raise MatchError(
             f"{key} {part[key]!r} is not inside the schema, and remote references are off"
         ) from None
 

@@ -4,7 +4,7 @@ import json
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from evalkit.matching.errors import LimitExceeded, Undecidable
+from evalkit.errors import LimitExceeded, MatchError
 from evalkit.matching.patterns import TimeLimit
 from evalkit.matching.values import Path, at_path, format_value
 from evalkit.text.words import clip
@@ -23,7 +23,7 @@ _MALFORMED = (TypeError, AttributeError, ValueError, LookupError)
 def schema_fault(schema: Any) -> str | None:
     """Why the schema cannot be used, or None if it can."""
     validator = _compile(json.dumps(schema))
-    return str(validator) if isinstance(validator, Undecidable) else None
+    return str(validator) if isinstance(validator, MatchError) else None
 
 
 def is_past_limit(schema: Any) -> bool:
@@ -38,8 +38,8 @@ def schema_errors(schema: Any, value: Any) -> list["ValidationError"]:
     from evalkit.matching.schema_limits import deadline
 
     validator = _compile(text := json.dumps(schema))
-    if isinstance(validator, Undecidable):
-        raise Undecidable(str(validator))
+    if isinstance(validator, MatchError):
+        raise MatchError(str(validator))
     try:
         seconds = TIME_LIMIT.seconds_for(text) + len(repr(value)) // _CHARACTERS_A_SECOND
         with deadline(seconds):
@@ -55,10 +55,10 @@ def schema_errors(schema: Any, value: Any) -> list["ValidationError"]:
             "the schema refers to itself without end, or the value nests too deeply"
         ) from None
     except (*_MALFORMED, ArithmeticError, UnknownType, Unresolvable) as error:
-        raise Undecidable(f"the schema cannot be applied to the value: {clip(str(error))}") from None
+        raise MatchError(f"the schema cannot be applied to the value: {clip(str(error))}") from None
 
 
-def violation(schema: Any, value: Any) -> tuple[Path, str] | None:
+def find_violation(schema: Any, value: Any) -> tuple[Path, str] | None:
     """The path and the message of the most relevant error, or None if the value is valid."""
     if not (errors := schema_errors(schema, value)):
         return None
@@ -77,19 +77,19 @@ def message_of(error: "ValidationError") -> str:
 
 
 @lru_cache(maxsize=1024)
-def _compile(text: str) -> "Validator | Undecidable":
+def _compile(text: str) -> "Validator | MatchError":
     """A validator, or why there can be none."""
     from jsonschema import SchemaError
 
     try:
         return _build_validator(json.loads(text))
     except SchemaError as error:
-        return Undecidable(f"not a valid JSON Schema: {at_path(error.absolute_path, message_of(error))}")  # type: ignore[arg-type]
+        return MatchError(f"not a valid JSON Schema: {at_path(error.absolute_path, message_of(error))}")  # type: ignore[arg-type]
     except RecursionError:
         return LimitExceeded("the schema nests too deeply; move its inner parts to $defs")
     except _MALFORMED as error:
-        return Undecidable(f"not a valid JSON Schema: a part that a $ref leads to is malformed: {error}")
-    except Undecidable as error:
+        return MatchError(f"not a valid JSON Schema: a part that a $ref leads to is malformed: {error}")
+    except MatchError as error:
         return error.with_traceback(None)
 
 
@@ -101,10 +101,10 @@ def _build_validator(schema: Any) -> "Validator":
     from evalkit.matching.schema_limits import check_parts, with_deadline
 
     if not isinstance(schema, dict | bool):
-        raise Undecidable("a JSON Schema is an object")
+        raise MatchError("a JSON Schema is an object")
     dialect = str(schema.pop("$schema", "")) if isinstance(schema, dict) else ""
     draft: Any = validators.validator_for({"$schema": dialect}, default=Draft202012Validator)
-    # Formats are left alone, since they would refuse patterns such as \p{L}, which `finds` can run.
+    # Formats are left alone, since they would refuse patterns such as \p{L}, which `has_match` can run.
     check_schema = partial(draft.check_schema, schema, format_checker=None)
     try:
         # First, since it is far quicker to refuse a schema for its size.

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from evalkit.matching.errors import Undecidable
+from evalkit.errors import MatchError
 from evalkit.matching.patterns import compile_pattern
-from evalkit.matching.plain import fold
 from evalkit.matching.schemas import schema_fault
 from evalkit.matching.values import Path, at_path, format_value, is_number
+from evalkit.text.plain import fold
 from evalkit.text.words import clip
 
 
@@ -117,7 +117,7 @@ def _operand_fault(operator: str, operand: Any) -> str | None:
         try:
             re.compile(operand)
             compile_pattern(operand)
-        except Undecidable as error:
+        except MatchError as error:
             return f"$regex: {error}"
         except (re.error, OverflowError, RecursionError) as error:
             return f"$regex {clip(repr(operand))} is not a regular expression: {error}"

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from evalkit.core.decision import Decision, SnapshotChange
-from evalkit.core.run import Snapshot
-from evalkit.core.words import shorten
+from evalkit.core.run import Decision, Snapshot, SnapshotChange
 from evalkit.report.view import CaseView, ScoreRow
+from evalkit.text.words import shorten
 
 ReportFormat = Literal["html", "markdown", "terminal"]
 Formats = tuple[ReportFormat, ...]

@@ -6,10 +6,10 @@ from typing import Any
 
 from rich.console import Console
 
-from evalkit.core.words import percent, plural, shorten
 from evalkit.judge.calibration import Calibration, Floors, JudgedLabel, compare_judges, overall_verdict
 from evalkit.report.formatting import amount
-from evalkit.report.terminal.printer import STYLES, print_line, print_table
+from evalkit.report.terminal import STYLES, print_line, print_table
+from evalkit.text.words import percent, plural, shorten
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "agreement": ("Agreement", percent),

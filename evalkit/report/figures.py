@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from evalkit.core.check import DIMENSIONS, FailureKind, Status
-from evalkit.core.result import MEASURES, CaseResults, Tally
+from evalkit.core.result import DIMENSIONS, MEASURES, CaseResults, FailureKind, Status, Tally
 from evalkit.stats.intervals import Estimate, pass_at_k, pass_hat_k, rate_interval
 
 # How each trial of one case went.

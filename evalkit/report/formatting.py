@@ -2,8 +2,8 @@
 
 import math
 
-from evalkit.core.words import percent
 from evalkit.stats.intervals import Estimate
+from evalkit.text.words import percent
 
 DIMENSION_NAMES = {
     "tools": "Tool calls",

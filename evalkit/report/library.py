@@ -7,10 +7,10 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from evalkit.core.case import MOST_PRESSING_FIRST, FailureRecord
-from evalkit.core.words import plural, shorten
 from evalkit.report.blocks import Block, Column, Counts, Phrase, Table, hint
 from evalkit.report.formatting import kind_name
 from evalkit.report.view import CaseView, RunView
+from evalkit.text.words import plural, shorten
 
 _AGES = {7: "under a week", 30: "a week to a month", 90: "one to three months"}
 _OLDER, _UNDATED = "over three months", "no date"

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from evalkit.core.decision import SnapshotChange
-from evalkit.core.files import shown
-from evalkit.core.words import shorten
+from evalkit.core.run import SnapshotChange
+from evalkit.files.disk import display_path
 from evalkit.report import blocks
-from evalkit.report.inert import escape_markdown, markdown_block, markdown_code
+from evalkit.report.escape import escape_markdown, markdown_block, markdown_code
 from evalkit.report.sections import SECTIONS
 from evalkit.report.view import CaseView, RunView
+from evalkit.text.words import shorten
 
 # GitHub takes 65,536 characters. Counting bytes, with some to spare, is safe however it counts.
 _LIMIT = 60_000
@@ -21,7 +21,7 @@ _MOST_DIFF_LINES = 40
 
 def as_markdown(view: RunView) -> str:
     """Paragraphs that do not fit are left out whole, so that no fence stays open."""
-    ending = [f"Full report: {markdown_code(shown(view.report_path or view.stored.folder))}"]
+    ending = [f"Full report: {markdown_code(display_path(view.report_path or view.stored.folder))}"]
     room = _LIMIT - len(ending[0].encode())
     kept = []
     for paragraph in filter(None, _paragraphs(view)):

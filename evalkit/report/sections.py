@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from urllib.parse import quote
 
-from evalkit.core.check import FailureKind
-from evalkit.core.errors import UsageError
-from evalkit.core.jsontext import to_json
-from evalkit.core.result import MEASURES, SHORTEST_SECONDS
-from evalkit.core.usage import Usage, total_usage
-from evalkit.core.words import percent, plural, shorten
+from evalkit.core.message import Usage, total_usage
+from evalkit.core.result import MEASURES, SHORTEST_SECONDS, FailureKind
+from evalkit.errors import UsageError
 from evalkit.report.blocks import (
     HTML,
     Banner,
@@ -34,6 +31,8 @@ from evalkit.report.formatting import MEASURE_NAMES, amount, interval, kind_name
 from evalkit.report.library import failure_library
 from evalkit.report.view import RunView, ScoreRow
 from evalkit.store import list_runs, read_headline
+from evalkit.text.jsontext import to_json
+from evalkit.text.words import percent, plural, shorten
 
 _MOST_CHARTED_RATES = 12
 _MOST_TAGS = 300

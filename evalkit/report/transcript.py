@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
-from evalkit.core.check import Check
-from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
-from evalkit.core.result import Result
+from evalkit.core.result import Check, Result
 from evalkit.core.steps import Call, Step
 from evalkit.core.trace import UNREAD, Ending, Trace
-from evalkit.core.words import plural, shorten
 from evalkit.report.formatting import amount, money
+from evalkit.text.jsontext import as_text, to_json
+from evalkit.text.words import plural, shorten
 
 # A text in pieces. It is split here and not in the browser, which counts offsets in UTF-16 units.
 Excerpt = list[tuple[Literal["text", "mark", "cut"], str]]

@@ -7,11 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from evalkit.core.decision import CaseDecision, Change, Decision, Verdict
-from evalkit.core.files import shown
+from evalkit.core.message import Usage
 from evalkit.core.result import CaseResults, Outcome, Result, Tally
-from evalkit.core.run import Run
-from evalkit.core.usage import Usage
+from evalkit.core.run import CaseDecision, Change, Decision, Run, Verdict
+from evalkit.files.disk import display_path
 from evalkit.report.figures import Figures, Score, in_order
 from evalkit.report.formatting import dimension_name
 from evalkit.store import StoredRun
@@ -56,7 +55,7 @@ class CaseView:
         return cls(record.id, record, decision, tally, outcome, warned)
 
     @property
-    def telling(self) -> Result | None:
+    def worst_trial(self) -> Result | None:
         """The trial to show first: the earliest that went as badly as any."""
         alike = [result for result in self.record.results if result.outcome == self.outcome]
         if self.outcome == "pass":
@@ -72,7 +71,7 @@ class CaseView:
     @property
     def reason(self) -> str:
         """What went wrong, or else the first warning."""
-        if (self.outcome == "pass" and not self.warned) or (result := self.telling) is None:
+        if (self.outcome == "pass" and not self.warned) or (result := self.worst_trial) is None:
             return ""
         return result.reason or next((check.reason for check in result.checks if check.status == "warn"), "")
 
@@ -243,7 +242,7 @@ class RunView:
         """The command that makes this run again, to which `case_option` is added."""
         snapshot, given = self.run.snapshot, self.stored.setup.options or {}
         if snapshot.agent is None:
-            return f"evalkit score {shlex.quote(shown(self.stored.folder))}"
+            return f"evalkit score {shlex.quote(display_path(self.stored.folder))}"
         options = {
             "agent": snapshot.agent,
             # As an option, the model of the settings file would replace the agent's own.
@@ -260,7 +259,7 @@ class RunView:
 
     @property
     def show_start(self) -> str:
-        return f"evalkit show {_option('--run', shown(self.stored.folder))}"
+        return f"evalkit show {_option('--run', display_path(self.stored.folder))}"
 
 
 def case_option(case_id: str) -> str:

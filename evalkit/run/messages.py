@@ -1,16 +1,13 @@
 """Jobs and their outputs as bytes, on their way between processes."""
 
 import asyncio
-import json
 import pickle
 import socket
 import struct
 from typing import Any
 
-from evalkit.core.result import Result
-from evalkit.core.secrets.stored import stored_trace
 from evalkit.run.jobs import JobOutput
-from evalkit.store.records import encode, from_record, to_record
+from evalkit.store.records import dump_trial, load_trial
 
 _LENGTH = struct.Struct("!Q")
 
@@ -42,12 +39,8 @@ def receive_blocking(connection: socket.socket) -> Any:
 
 def dump_output(output: JobOutput) -> tuple[Any, ...]:
     """With the trial as JSON, since what an agent returns need not pickle."""
-    result, trace, *rest = output
-    return result and encode(to_record(result)), encode(to_record(trace)), *rest
+    return dump_trial(output.result, output.trace), *output[2:]
 
 
 def load_output(dumped: tuple[Any, ...]) -> JobOutput:
-    result, trace, *rest = dumped
-    return JobOutput(
-        result and from_record(Result, json.loads(result)), stored_trace(json.loads(trace)), *rest
-    )
+    return JobOutput(*load_trial(dumped[0]), *dumped[1:])

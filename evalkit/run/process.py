@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from evalkit.run.jobs import Description, Job, JobOutput, WorkerLost, WorkerSetup
 from evalkit.run.launch import take_child
 from evalkit.run.messages import load_output, pack, receive, receive_blocking

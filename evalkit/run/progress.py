@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from evalkit.core.result import Outcome
-from evalkit.core.words import plural
+from evalkit.text.words import plural
 
 _SECONDS_BETWEEN_LINES = 10
 

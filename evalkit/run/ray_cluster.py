@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError
 
 # In the form of .gitignore, which Ray honours too.
 _NEVER_SHIPPED = (".env", ".env.*", ".git", ".venv", "venv", "__pycache__")

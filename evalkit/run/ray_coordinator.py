@@ -6,10 +6,10 @@ from typing import Any
 
 import ray
 
-from evalkit.core.secrets import Redactor
 from evalkit.llm.recording import Recording
 from evalkit.llm.recordings import Recordings
 from evalkit.llm.throttle import EvenPace
+from evalkit.secrets import Redactor
 
 
 class Coordinator:

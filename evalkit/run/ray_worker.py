@@ -15,9 +15,9 @@ import ray
 from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import read_dotenv
 from evalkit.core.objects import describe_exception
+from evalkit.errors import UsageError
+from evalkit.files.disk import read_dotenv
 from evalkit.llm import Gateway, ModelError
 from evalkit.llm.recording import Recording
 from evalkit.run.jobs import HeldUp, Job, JobOutput, WorkerLost, WorkerSetup

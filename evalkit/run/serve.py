@@ -9,7 +9,7 @@ import sys
 import threading
 import traceback
 
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from evalkit.llm import Gateway
 from evalkit.run.jobs import Description, HeldUp, Job, WorkerSetup
 from evalkit.run.launch import kill_group

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from evalkit.core.message import Usage
 from evalkit.core.result import Result
-from evalkit.core.usage import Usage
 
 
 class Spending:

@@ -13,11 +13,11 @@ from evalkit.agents.simulated_user import UserSimulator
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial
 from evalkit.core.case import Case
-from evalkit.core.errors import Undecided, UsageError
+from evalkit.core.message import total_usage
 from evalkit.core.objects import describe_exception
 from evalkit.core.result import Result
 from evalkit.core.trace import Ending, Trace
-from evalkit.core.usage import total_usage
+from evalkit.errors import Undecided, UsageError
 from evalkit.llm.request import working_on
 from evalkit.run.jobs import HeldUp, Job
 from evalkit.scorers import Scoring
@@ -34,7 +34,7 @@ async def run_trial(
     case, helpers = job.case, _Helpers()
     with working_on(case):
         trial = Trial(session, case.id, job.trial, case.mocks)
-        conversation, world = Conversation(agent, trial), World(fixture, trial.lane)
+        conversation, world = Conversation(agent, trial), World(fixture, trial.user_code)
         fields: dict[str, Any] = {}
         trial.claim()
         try:
@@ -59,7 +59,7 @@ async def run_trial(
         raise UsageError(*session.misuse)
     if reason := trial.error or trial.mocks.undecided or trial.model_calls.outage:
         ending, detail = Ending.ERROR, str(reason)
-    trace = conversation.trace(ending=ending, ending_detail=detail, **fields)
+    trace = conversation.build_trace(ending, detail, **fields)
     return await scoring.score_and_mask(case, trace, job.trial, job.purpose) if job.scores else (None, trace)
 
 
@@ -114,7 +114,7 @@ async def _explain_overrun(trial: Trial, helpers: _Helpers, *, alone: bool) -> t
     timeout = trial.session.settings.timeout
     ending = ending_at_deadline(trial)
     try:
-        stalled, blocked = await trial.lane.measure_delays()
+        stalled, blocked = await trial.user_code.measure_delays()
     except Undecided as error:
         return Ending.ERROR, str(error)
     if not alone and max(stalled, blocked) > timeout / 2:
@@ -131,4 +131,4 @@ async def _clean_up(trial: Trial, world: World) -> None:
     except Exception as error:  # noqa: BLE001 - the user's code
         trial.error = f"the fixture's clean-up failed: {describe_exception(error)}"
     finally:
-        trial.lane.release()
+        trial.user_code.release()

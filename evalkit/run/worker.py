@@ -10,12 +10,12 @@ from evalkit.agents import Agent, load_agent, load_fixture
 from evalkit.agents.fixture import Fixture
 from evalkit.agents.sources import digest_sources
 from evalkit.capture.session import Session
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.jsontext import digest
+from evalkit.errors import UsageError, collect_problems
 from evalkit.llm import Gateway
 from evalkit.run.jobs import AgentDescription, Description, Job, JobOutput, WorkerSetup
 from evalkit.run.trial import run_trial
 from evalkit.scorers import Scoring
+from evalkit.text.jsontext import digest
 
 
 class InProcessWorker:
@@ -37,11 +37,11 @@ class InProcessWorker:
         self._fixture: Fixture | None = None
         settings, problems = setup.settings, list[str]()
         scorers = described = None
-        with noting(problems):
+        with collect_problems(problems):
             self._scoring = Scoring(settings, gateway)
             scorers = self._scoring.own_descriptions
         if setup.runs_agent:
-            with noting(problems):
+            with collect_problems(problems):
                 self._agent, self._fixture = load_agent(settings, agent), load_fixture(settings)
                 described = _describe_agent(self._agent, self._session)
         self._session.note_new_variables()
@@ -102,7 +102,7 @@ def _describe_agent(agent: Agent, session: Session) -> AgentDescription:
     settings, problems = session.settings, agent.problems(session)
     world = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
     identity = ""
-    with noting(problems):
+    with collect_problems(problems):
         identity = digest([agent.identity(session), world])
     tools = None if agent.tools is None else list(agent.tools)
     return AgentDescription(

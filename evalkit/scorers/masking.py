@@ -9,20 +9,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalkit.core.case import Case
-from evalkit.core.check import Check
-from evalkit.core.jsontext import digest
-from evalkit.core.result import Result
-from evalkit.core.secrets import MASK, Masks, Redactor, holds_placeholder, numbers_in, restore
-from evalkit.core.secrets.origins import find_origins, read_origins, task_of
-from evalkit.core.secrets.placeholders import PLACEHOLDER, map_strings, renumber
-from evalkit.core.secrets.stored import KeptChecks, MaskedCase, MaskedTrace
+from evalkit.core.masked import KeptChecks, MaskedCase, MaskedTrace, find_origins, read_origins, task_of
+from evalkit.core.result import Check, Result
 from evalkit.core.trace import Ending, Trace
 from evalkit.judge.transcript import as_lines, transcript
 from evalkit.llm import Gateway
 from evalkit.llm.recording import VERSION, Recording
 from evalkit.llm.recordings import Recordings
 from evalkit.scorers.scorer import Scorer, Trial, expectations
+from evalkit.secrets import MASK, Masks, Redactor, holds_placeholder, placeholder_numbers, restore
+from evalkit.secrets.placeholders import PLACEHOLDER, map_strings, renumber
 from evalkit.store.records import from_record, to_record
+from evalkit.text.jsontext import digest
 
 _NOT_AS_RECORDED = (
     "the recording gave the agent a placeholder for a secret that only the model knew, and the trial then "
@@ -114,7 +112,7 @@ def unmask(case: Case, trace: Trace) -> Unmasked:
     record = restore(to_record(trace, exclude={"origins", "kept"}), secrets)
     saved = tuple(from_record(KeptChecks, restore(to_record(each), secrets)) for each in trace.kept)
     # A case of the failure library gives its agent placeholders, which are then just text.
-    given = set() if isinstance(case, MaskedCase) else numbers_in(task_of(case))
+    given = set() if isinstance(case, MaskedCase) else placeholder_numbers(task_of(case))
     is_whole = not holds_placeholder(restore(record, dict.fromkeys(given, "")))
     return Unmasked(Trace.model_validate(record), secrets, None if is_whole else saved)
 
@@ -189,8 +187,8 @@ def recall_replay(case: Case, trace: Trace, trial: int, gateway: Gateway) -> Unm
 def align_secrets(trial: Trial, redactor: Redactor) -> Trial:
     """Where a case of the failure library expects a masked secret, let any secret in the trace meet it."""
     case, trace = trial.case, trial.trace
-    given = numbers_in(task_of(case))
-    if not numbers_in(expectations(case)) - given:
+    given = placeholder_numbers(task_of(case))
+    if not placeholder_numbers(expectations(case)) - given:
         return trial
 
     def blank(value: Any) -> Any:

@@ -12,16 +12,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from evalkit.core.case import Case
-from evalkit.core.check import Check
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
+from evalkit.core.case import Case, Expect
 from evalkit.core.objects import describe_exception, load_object
+from evalkit.core.result import Check
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
-from evalkit.core.words import shorten
+from evalkit.errors import UsageError
 from evalkit.scorers.fingerprint import fingerprint_of
 from evalkit.scorers.scorer import Scorer, Trial
+from evalkit.text.words import shorten
 
 # Plain or async. Gives a `Check` or several, a bool, or None for "not checked".
 ScoreFunction = Callable[[Case, Trace], Any]

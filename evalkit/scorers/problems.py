@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from evalkit.core.case import Case
-from evalkit.core.expect import Expect, ExpectedCall
-from evalkit.core.validation import did_you_mean
-from evalkit.matching.contradictions import contradictions
-from evalkit.matching.errors import Undecidable
+from evalkit.core.case import Case, Expect, ExpectedCall
+from evalkit.errors import MatchError
+from evalkit.files.validation import did_you_mean
+from evalkit.matching.contradictions import find_contradictions
 from evalkit.matching.schemas import schema_fault
 from evalkit.scorers.rules.calls import parameters_of
 
@@ -72,7 +71,7 @@ def _definition_problems(call: ExpectedCall, offered: Definitions) -> Iterator[s
     if call.matcher is None or schema is None or schema_fault(schema):
         return
     try:
-        faults = contradictions(call.matcher, schema)
-    except Undecidable as error:
+        faults = find_contradictions(call.matcher, schema)
+    except MatchError as error:
         faults = [str(error)]
     yield from (f"{call} contradicts the tool's schema: {fault}" for fault in faults)

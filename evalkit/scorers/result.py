@@ -3,10 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from evalkit.core.check import Check, FailureKind, Status, worst
-from evalkit.core.result import Diagnosis, Outcome, Purpose, Result
+from evalkit.core.message import total_usage
+from evalkit.core.result import Check, Diagnosis, FailureKind, Outcome, Purpose, Result, Status, worst
 from evalkit.core.trace import Ending, Trace
-from evalkit.core.usage import total_usage
 from evalkit.scorers.scorer import Trial
 
 _FAULTS: dict[Ending, tuple[FailureKind, str]] = {

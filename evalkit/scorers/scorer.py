@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from evalkit.core.case import Case
-from evalkit.core.check import Check
-from evalkit.core.expect import Expect
-from evalkit.core.secrets.origins import LIMITS
+from evalkit.core.case import Case, Expect
+from evalkit.core.masked import LIMITS
+from evalkit.core.result import Check
 from evalkit.core.trace import Trace
 
 # Advice for a check that cannot be decided.

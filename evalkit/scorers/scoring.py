@@ -5,17 +5,13 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from evalkit.core.case import Case
-from evalkit.core.check import DIMENSIONS, Check
-from evalkit.core.expect import Expect
-from evalkit.core.jsontext import digest
+from evalkit.core.case import Case, Expect
+from evalkit.core.masked import MaskedTrace
 from evalkit.core.objects import describe_exception
-from evalkit.core.result import Purpose, Result
+from evalkit.core.result import DIMENSIONS, Check, Purpose, Result
 from evalkit.core.run import JudgeSnapshot
-from evalkit.core.secrets.stored import MaskedTrace
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending, Trace
-from evalkit.core.words import plural
 from evalkit.llm import Gateway, ModelError
 from evalkit.llm.request import working_on
 from evalkit.scorers.hallucination import HallucinationScorer
@@ -27,6 +23,8 @@ from evalkit.scorers.result import build_result, ending_check
 from evalkit.scorers.rules import budgets, calls, expected_calls, loops, outcome
 from evalkit.scorers.scorer import Scorer, Trial
 from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
+from evalkit.text.jsontext import digest
+from evalkit.text.words import plural
 
 
 def built_in_scorers(judge: JudgeScorer) -> list[Scorer]:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from evalkit.core.case import Case
-from evalkit.core.expect import Expect
+from evalkit.core.case import Case, Expect
+from evalkit.core.message import total_usage
 from evalkit.core.trace import Trace
-from evalkit.core.usage import total_usage
 
 
 def turn_cases(case: Case) -> Iterator[tuple[int, Case]]:

@@ -1,7 +1,7 @@
 """Runs and baselines on disk."""
 
 from evalkit.store.baseline.write import in_the_way, write_baseline
-from evalkit.store.layout import Setup, Shard
+from evalkit.store.layout import RunSetup, Shard
 from evalkit.store.replacing import restore_folder
 from evalkit.store.runs import (
     apply_rescored,
@@ -20,8 +20,8 @@ from evalkit.store.stored import StoredRun
 from evalkit.store.writer import RunWriter
 
 __all__ = [
+    "RunSetup",
     "RunWriter",
-    "Setup",
     "Shard",
     "StoredRun",
     "apply_rescored",

@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from evalkit.core.files import read_text, shown, write_atomically
-from evalkit.core.jsontext import to_json
 from evalkit.core.model import Model
 from evalkit.core.run import Snapshot
-from evalkit.core.secrets import Redactor
-from evalkit.core.versions import refuse_newer
+from evalkit.errors import refuse_newer
+from evalkit.files.disk import display_path, read_text, write_atomically
+from evalkit.secrets import Redactor
 from evalkit.store.records import mask_record, reading, to_record
+from evalkit.text.jsontext import to_json
 
 VERSION = 2
 
@@ -48,7 +48,7 @@ class Shard(Model):
     max_cost: float | None
 
 
-class Setup(Model):
+class RunSetup(Model):
     """How a run was started: all that is needed to resume it, merge it or run it again.
 
     Only the fields that were set are stored.
@@ -89,7 +89,7 @@ class Manifest(Model):
     format: Literal["evalkit-run", "evalkit-baseline"]
     version: int
     snapshot: Snapshot
-    setup: Setup = Field(default_factory=Setup)
+    setup: RunSetup = Field(default_factory=RunSetup)
     # What the run was compared with, relative to the run's folder so that a project can be moved.
     baseline: str | None = None
     headline: dict[str, Any] | None = None
@@ -113,7 +113,7 @@ def is_baseline(folder: Path) -> bool:
 def read_manifest(path: Path) -> Manifest:
     with reading(path):
         record = json.loads(read_text(path))
-        refuse_newer(record, record["format"], VERSION, shown(path))
+        refuse_newer(record, record["format"], VERSION, display_path(path))
         return Manifest.model_validate(record)
 
 

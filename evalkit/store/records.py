@@ -10,13 +10,13 @@ from typing import Any, Literal, TypeVar
 import pydantic_core
 from pydantic import TypeAdapter, ValidationError
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
-from evalkit.core.jsontext import well_formed
+from evalkit.core.masked import MaskedTrace
 from evalkit.core.result import Result
-from evalkit.core.secrets import Redactor
-from evalkit.core.secrets.stored import MaskedTrace
 from evalkit.core.trace import Trace
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
+from evalkit.secrets import Redactor
+from evalkit.text.jsontext import fix_surrogates
 
 Record = dict[str, Any]
 T = TypeVar("T")
@@ -48,17 +48,19 @@ def decode(line: str | bytes) -> Any:
         return json.loads(line)
 
 
-def dump_trial(result: Result, trace: Trace) -> bytes:
+def dump_trial(result: Result | None, trace: Trace) -> bytes:
     """A trial as JSON, to send to another process.
 
     NaN and infinity are kept. As on disk, a lone surrogate becomes U+FFFD and a foreign object its text.
     """
-    return _encode([to_record(result), to_record(trace), isinstance(trace, MaskedTrace)], "constants")
+    return _encode(
+        [result and to_record(result), to_record(trace), isinstance(trace, MaskedTrace)], "constants"
+    )
 
 
-def load_trial(data: bytes) -> tuple[Result, Trace]:
+def load_trial(data: bytes) -> tuple[Result | None, Trace]:
     result, trace, is_masked = decode(data)
-    return from_record(Result, result), (MaskedTrace if is_masked else Trace).model_validate(trace)
+    return result and from_record(Result, result), (MaskedTrace if is_masked else Trace).model_validate(trace)
 
 
 def drop_null_scores(record: Record) -> Record:
@@ -75,7 +77,7 @@ def mask_line(record: Record, redactor: Redactor, keep: tuple[str, ...] = ()) ->
     # Scanned as it will be read, since an object's text may hold a secret.
     rest = decode(line)
     kept = {key: rest.pop(key) for key in list(rest) if key in keep}
-    safe = redactor.value(rest)
+    safe = redactor.mask(rest)
     return (line, False) if safe is rest or safe == rest else (encode(kept | safe), True)
 
 
@@ -90,7 +92,9 @@ def reading(path: Path, line: int | None = None) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise UsageError(f"{shown(path)}{f':{line}' if line else ''}: {_describe_damage(error)}") from None
+        raise UsageError(
+            f"{display_path(path)}{f':{line}' if line else ''}: {_describe_damage(error)}"
+        ) from None
 
 
 def read_lines(path: Path, *, appended: bool = False) -> Iterator[tuple[int, int, bytes]]:
@@ -139,7 +143,7 @@ def _encode(value: Any, nan_as: Literal["null", "constants"]) -> bytes:
         return pydantic_core.to_json(value, inf_nan_mode=nan_as, serialize_unknown=True)
     except ValueError:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
-        line: str = well_formed(text)
+        line: str = fix_surrogates(text)
         return line.encode()
 
 

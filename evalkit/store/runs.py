@@ -9,13 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evalkit.core.decision import Decision
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown, writing
-from evalkit.core.jsontext import digest
 from evalkit.core.result import CaseResults, Result
-from evalkit.core.run import Run, Snapshot
+from evalkit.core.run import Decision, Run, Snapshot
 from evalkit.core.trace import Trace
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path, explain_write_errors
 from evalkit.store import layout
 from evalkit.store.baseline import files
 from evalkit.store.baseline.read import open_baseline
@@ -23,6 +21,7 @@ from evalkit.store.records import decode, drop_null_scores, from_record, read_li
 from evalkit.store.replacing import restore_folder
 from evalkit.store.stored import StoredCases, StoredRun
 from evalkit.store.traces import SharedValues, read_trace
+from evalkit.text.jsontext import digest
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -100,7 +99,7 @@ def find_run(runs_folder: Path, name: str | None) -> Path:
     runs = list_runs(runs_folder)
     if not name:
         if not runs:
-            raise UsageError(f"{shown(runs_folder)} holds no run yet; start one with `evalkit run`")
+            raise UsageError(f"{display_path(runs_folder)} holds no run yet; start one with `evalkit run`")
         return runs[-1]
     found = [run for run in runs if run.name.startswith(name)]
     if not found:
@@ -111,16 +110,16 @@ def find_run(runs_folder: Path, name: str | None) -> Path:
 
 
 def lock_run(folder: Path) -> "BaseFileLock":
-    return _lock(folder / layout.LOCK, f"{shown(folder)}: this run is still going in another process")
+    return _lock(folder / layout.LOCK, f"{display_path(folder)}: this run is still going in another process")
 
 
 def lock_baseline(folder: Path, runs_folder: Path) -> "BaseFileLock":
     """Lock a baseline for renewal. The lock file is in the runs' folder, which stays out of git."""
-    with writing(runs_folder):
+    with explain_write_errors(runs_folder):
         runs_folder.mkdir(parents=True, exist_ok=True)
         return _lock(
             runs_folder / f".baseline-{digest(str(folder.resolve()))}.lock",
-            f"{shown(folder)}: another process is renewing this baseline; try again when it has ended",
+            f"{display_path(folder)}: another process is renewing this baseline; try again when it has ended",
         )
 
 
@@ -190,7 +189,7 @@ def copy_rescored(run_folders: Sequence[Path], target: Path) -> None:
 def _run_manifest(folder: Path) -> layout.Manifest:
     if not layout.is_run(folder):
         cause = "is neither a run nor a baseline" if folder.exists() else "does not exist"
-        raise UsageError(f"{shown(folder)}: {cause}")
+        raise UsageError(f"{display_path(folder)}: {cause}")
     return layout.read_manifest(folder / layout.RUN_MANIFEST)
 
 

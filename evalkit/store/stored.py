@@ -7,12 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit.core.case import Case
-from evalkit.core.decision import Decision
-from evalkit.core.files import write_atomically
-from evalkit.core.run import Run, TraceLookup
-from evalkit.core.secrets.stored import MaskedCase
+from evalkit.core.masked import MaskedCase
+from evalkit.core.run import Decision, Run, TraceLookup
 from evalkit.core.trace import Trace
-from evalkit.store.layout import Setup
+from evalkit.files.disk import write_atomically
+from evalkit.store.layout import RunSetup
 from evalkit.store.records import read_lines, read_record, reading
 
 
@@ -28,7 +27,7 @@ class StoredRun:
     # What the run was compared with.
     baseline_folder: Path | None = None
     is_baseline: bool = False
-    setup: Setup = field(default_factory=Setup)
+    setup: RunSetup = field(default_factory=RunSetup)
 
     def trace(self, case_id: str, trial: int) -> Trace | None:
         return self.lookup(case_id, trial)

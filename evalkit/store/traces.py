@@ -7,10 +7,9 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.jsontext import well_formed
-from evalkit.core.secrets import Redactor
-from evalkit.core.secrets.stored import stored_trace
+from evalkit.core.masked import read_stored_trace
 from evalkit.core.trace import Trace
+from evalkit.secrets import Redactor
 from evalkit.store.layout import SHARED, TRACES
 from evalkit.store.records import (
     Record,
@@ -21,6 +20,7 @@ from evalkit.store.records import (
     reading,
     to_record,
 )
+from evalkit.text.jsontext import fix_surrogates
 
 # An agent that puts the case's data in its prompt has as many prompts as cases.
 SNAPSHOT_PROMPTS = 20
@@ -60,7 +60,7 @@ def pack_trace(trace: Trace, cite: Callable[[str], int], redactor: Redactor) -> 
     """The trace with numbers in place of its prompts and tools. `cite` gives the number of a line of JSON."""
 
     def number_of(value: Any) -> int:
-        return cite(redactor.json(encode(value)))
+        return cite(redactor.mask_json(encode(value)))
 
     record = to_record(trace, exclude={"case", "trial", "tools"})
     for message in messages_in(record["messages"]):
@@ -87,7 +87,7 @@ def unpack_trace(record: Record, cited: Callable[[int], Any], **fields: Any) -> 
         record["tools"] = cited(record["tools"])
     for kept in record.get("kept", ()):
         drop_null_scores(kept)
-    return stored_trace(record | fields)
+    return read_stored_trace(record | fields)
 
 
 def messages_in(messages: Iterable[Record]) -> Iterator[Record]:
@@ -123,7 +123,7 @@ class TraceCounts:
         tools = {encode(tool): tool for number in tool_lists for tool in shared[number]}
         models = sorted(self._models, key=lambda model: (-self._models[model], model))
         return {
-            "models_seen": tuple(well_formed(models)),
+            "models_seen": tuple(fix_surrogates(models)),
             "prompts": tuple("\n\n".join(shared[n] for n in prompt) for prompt in prompts[:SNAPSHOT_PROMPTS]),
             "tools": tuple(tools.values()),
         }

@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from evalkit.core.case import Case
-from evalkit.core.decision import Decision
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown, write_atomically
+from evalkit.core.masked import MaskedCase, MaskedTrace, read_origins
 from evalkit.core.result import Result
-from evalkit.core.run import Run, Snapshot
-from evalkit.core.secrets import Redactor
-from evalkit.core.secrets.origins import read_origins
-from evalkit.core.secrets.stored import MaskedCase, MaskedTrace
+from evalkit.core.run import Decision, Run, Snapshot
 from evalkit.core.trace import Trace
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path, write_atomically
+from evalkit.secrets import Redactor
 from evalkit.store import layout
 from evalkit.store.records import (
     Appender,
@@ -67,7 +65,7 @@ class RunWriter:
         run: Run,
         cases: Sequence[Case],
         redactor: Redactor,
-        setup: layout.Setup | None = None,
+        setup: layout.RunSetup | None = None,
     ) -> Self:
         """Start a run in a new folder. `run` has no results yet, and is kept up to date in place."""
         try:
@@ -79,7 +77,7 @@ class RunWriter:
                 _write_lines(folder / layout.CASES, (_case_line(case, redactor) for case in cases))
                 traces = RunTraces(folder)
                 stored = StoredRun(
-                    folder, run, traces, StoredCases(folder / layout.CASES), setup=setup or layout.Setup()
+                    folder, run, traces, StoredCases(folder / layout.CASES), setup=setup or layout.RunSetup()
                 )
                 writer = cls(stored, traces, redactor, held)
                 held.push(writer)
@@ -89,14 +87,14 @@ class RunWriter:
                 return writer
         except OSError as error:
             raise UsageError(
-                f"{shown(runs_folder)}: a run cannot be written here: {error.strerror}"
+                f"{display_path(runs_folder)}: a run cannot be written here: {error.strerror}"
             ) from None
 
     @classmethod
     def resume(cls, folder: Path, redactor: Redactor) -> Self:
         """Open a run to add to it. A finished run counts as unfinished again from its first new result."""
         if not layout.is_run(folder):
-            raise UsageError(f"{shown(folder)}: is not a run, so it cannot be resumed")
+            raise UsageError(f"{display_path(folder)}: is not a run, so it cannot be resumed")
         with ExitStack() as held:
             held.callback(lock_run(folder).release)
             traces = RunTraces(folder)

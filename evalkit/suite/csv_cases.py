@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.case import Case
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.expect import Expect
-from evalkit.core.files import MAX_LINE_CHARACTERS, read_text, shown
-from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
-from evalkit.core.validation import did_you_mean
+from evalkit.core.case import Case, Expect
+from evalkit.errors import UsageError, collect_problems
+from evalkit.files.disk import MAX_LINE_CHARACTERS, display_path, read_text
+from evalkit.files.validation import did_you_mean
+from evalkit.text.jsontext import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
 from evalkit.text.regexes import lazy_regex
 
 Column = tuple[str, ...]
@@ -26,9 +25,9 @@ _SCIENTIFIC = lazy_regex(r"\d(\.\d+)?E\+\d\d")
 
 
 def read_csv_records(path: Path) -> Iterator[tuple[int, Any]]:
-    name = shown(path)
+    name = display_path(path)
     problems: list[str] = []
-    with noting(problems):
+    with collect_problems(problems):
         rows = _rows(read_text(path), name)
         line, header = next(rows, (1, []))
         columns = _columns(header, f"{name}:{line}")

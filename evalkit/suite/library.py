@@ -10,14 +10,18 @@ from typing import Any
 from pydantic import ValidationError
 
 from evalkit.core.case import Case, FailureRecord
-from evalkit.core.errors import UsageError
-from evalkit.core.files import save, shown
-from evalkit.core.jsontext import to_json
+from evalkit.core.message import Message
+from evalkit.core.result import Check
 from evalkit.core.settings import Settings
-from evalkit.core.strictjson import BadJson, parse_json
-from evalkit.core.validation import problems_of
+from evalkit.core.steps import Call
+from evalkit.core.trace import Trace
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path, save
+from evalkit.files.validation import describe_errors
 from evalkit.suite.load import READERS, case_files, read_records
 from evalkit.suite.yaml_cases import AliasBudget
+from evalkit.text.jsontext import BadJson, parse_json, to_json
+from evalkit.text.words import shorten
 
 LIBRARY_NAME = "failures.jsonl"
 
@@ -36,7 +40,7 @@ class Entry:
 
     @property
     def where(self) -> str:
-        return f"{shown(self.file)}:{self.line}"
+        return f"{display_path(self.file)}:{self.line}"
 
 
 @dataclass(frozen=True)
@@ -66,14 +70,14 @@ def read_library(paths: Iterable[Path]) -> Library:
                 if "failure" in record and (case := Case.model_validate(record)).failure:
                     entries.append(Entry(file, line, record, case, case.failure))
             except ValidationError as error:
-                problems += problems_of(error, Case, f"{shown(file)}:{line}")
+                problems += describe_errors(error, Case, f"{display_path(file)}:{line}")
     if problems:
         raise UsageError(*problems)
     return Library(tuple(entries), frozenset(ids))
 
 
 @contextmanager
-def editing(settings: Settings) -> Iterator[None]:
+def lock_library(settings: Settings) -> Iterator[None]:
     """Lock the library, so that two commands at once do not undo each other's edits."""
     from filelock import FileLock
 
@@ -86,7 +90,7 @@ def append_case(file: Path, record: dict[str, Any]) -> None:
     text = "".join(lines)
     filled = [line for line in lines if line.strip(_BOM).strip()]
     if filled and not isinstance(_parse_line(filled[-1]), dict):
-        raise UsageError(f"{shown(file)}: must hold one case a line for evalkit to add to it")
+        raise UsageError(f"{display_path(file)}: must hold one case a line for evalkit to add to it")
     line_end = "\r\n" if "\r\n" in text else "\n"
     if text.removeprefix(_BOM) and not text.endswith(("\n", "\r")):
         text += line_end
@@ -120,3 +124,70 @@ def _parse_line(line: str) -> Any:
         return parse_json(line.removeprefix(_BOM))
     except BadJson:
         return None
+
+
+def draft_task(trace: Trace) -> dict[str, Any]:
+    """What the user said, as `input` or `turns`. The prompt is the agent's own, and is left out."""
+    asked = [message for message in trace.messages if message.role == "user" and not message.given]
+    if not asked:
+        raise UsageError("the trace has no user message to take the input from; give it with --input")
+    inputs: list[Any] = [message.text for message in asked]
+    if history := [message for message in trace.messages if message.given]:
+        inputs[0] = [message.to_chat() for message in (*history, asked[0])]
+    return {"input": inputs[0]} if len(inputs) == 1 else {"turns": [{"input": said} for said in inputs]}
+
+
+def draft_expect(checks: Iterable[Check]) -> dict[str, Any]:
+    """An expectation that fails on what the automatic checks found. Empty if they found nothing.
+
+    Each finding's check is raised to `fail`, which catches the same mistake with other values too.
+    An answer is required, since an agent that does nothing makes no such mistake either.
+    """
+    found = [check for check in checks if check.status in ("fail", "warn")]
+    # Warnings are often wrong, so they are pinned only when they are all there is.
+    found = [check for check in found if check.status == "fail"] or found
+    if not found:
+        return {}
+    expect: dict[str, Any] = {"answer": {"$any": True}}
+    if invented := sorted({check.tool for check in found if check.kind == "invented_tool" and check.tool}):
+        expect["forbid"] = invented
+    # A crash or a timeout always fails, and has no level.
+    if levels := {check.name: "fail" for check in found if check.name != "ending"}:
+        expect["levels"] = levels
+    return expect
+
+
+def draft_mocks(trace: Trace) -> dict[str, list[dict[str, Any]]]:
+    """Each call's result, for the same arguments. Results that changed are given again in their order."""
+    answered: dict[tuple[str, str], list[tuple[Call, Message]]] = {}
+    for call in trace.calls:
+        if call.result is not None and not call.malformed:
+            answered.setdefault((call.name, to_json(call.args, sort_keys=True)), []).append(
+                (call, call.result)
+            )
+    mocks: dict[str, list[dict[str, Any]]] = {}
+    for (name, _), calls in answered.items():
+        args = calls[0][0].args
+        match = {} if args is None else {"args": {"$literal": args}}
+        replies = [_mock_reply(result) for _, result in calls]
+        while len(replies) > 1 and replies[-1] == replies[-2]:
+            replies.pop()
+        rules = [match | reply | {"times": 1} for reply in replies[:-1]] + [match | replies[-1]]
+        mocks.setdefault(name, []).extend(rules)
+    return mocks
+
+
+def summarize_trace(trace: Trace) -> dict[str, Any]:
+    """What the agent did, short enough to read in the case's line."""
+    observed = {"calls": [str(call) for call in trace.calls], "answer": shorten(trace.answer or "", 1000)}
+    return {key: value for key, value in observed.items() if value}
+
+
+def _mock_reply(result: Message) -> dict[str, Any]:
+    if result.is_error:
+        return {"error": result.text}
+    try:
+        value = parse_json(result.text)
+    except BadJson:
+        value = None
+    return {"returns": value if isinstance(value, dict | list) else result.text}

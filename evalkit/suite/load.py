@@ -8,18 +8,16 @@ from typing import Any, NoReturn
 
 from pydantic import ValidationError
 
-from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
-from evalkit.core.files import shown
-from evalkit.core.json_records import read_json_records
+from evalkit.core.case import Case, Expect
 from evalkit.core.model import Model
-from evalkit.core.strictjson import TOO_DEEP
-from evalkit.core.validation import problems_of
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
+from evalkit.files.json_records import read_json_records
+from evalkit.files.validation import describe_errors
 from evalkit.suite.csv_cases import read_csv_records
-from evalkit.suite.rules import case_problems, with_defaults
-from evalkit.suite.suite import Suite
+from evalkit.suite.suite import Suite, case_problems, with_defaults
 from evalkit.suite.yaml_cases import AliasBudget, read_yaml_records
+from evalkit.text.jsontext import TOO_DEEP
 
 CaseCheck = Callable[[Case], list[str]]
 
@@ -36,14 +34,14 @@ def load_suite(paths: Iterable[Path], defaults: Expect, check: CaseCheck | None 
     paths = [Path(path) for path in paths]
     builder, aliases = _SuiteBuilder(defaults, check), AliasBudget()
     for file in case_files(paths):
-        name, known = shown(file), len(builder.problems)
+        name, known = display_path(file), len(builder.problems)
         try:
             for line, record in read_records(file, aliases):
                 builder.add(f"{name}:{line}", record)
         except UsageError as error:
             found = [*builder.problems[known:], *error.problems]
             builder.problems[known:] = sorted(found, key=partial(_line_named, name))
-    return builder.build(", ".join(map(shown, paths)))
+    return builder.build(", ".join(map(display_path, paths)))
 
 
 def make_suite(
@@ -69,10 +67,10 @@ def read_records(file: Path, aliases: AliasBudget) -> Iterator[tuple[int, Any]]:
     if reader := READERS.get(file.suffix.lower()):
         return reader(file, aliases)
     if not file.exists():
-        raise UsageError(f"{shown(file)}: does not exist; name a case file or a folder of them")
+        raise UsageError(f"{display_path(file)}: does not exist; name a case file or a folder of them")
     is_workbook = file.suffix.lower() in (".xlsx", ".xls", ".ods")
     advice = 'save it as "CSV UTF-8"' if is_workbook else f"its name must end in one of {', '.join(READERS)}"
-    raise UsageError(f"{shown(file)}: is not a case file; {advice}")
+    raise UsageError(f"{display_path(file)}: is not a case file; {advice}")
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
@@ -91,7 +89,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 def _refuse_folder(error: OSError) -> NoReturn:
     """Skipping it would silently leave its cases untested."""
-    raise UsageError(f"{shown(Path(error.filename))}: cannot be read: {error.strerror}")
+    raise UsageError(f"{display_path(Path(error.filename))}: cannot be read: {error.strerror}")
 
 
 def _is_visible(name: str) -> bool:
@@ -122,7 +120,7 @@ class _SuiteBuilder:
         except ValidationError as error:
             case_id = record.get("id") if isinstance(record, dict) else None
             named = f"{where}: case {case_id!r}" if case_id and isinstance(case_id, str) else where
-            self.problems += problems_of(error, Case, named)
+            self.problems += describe_errors(error, Case, named)
             if isinstance(case_id, str):
                 self._register_id(case_id, where)
             return

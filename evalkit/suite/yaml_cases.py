@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import read_text, shown
-from evalkit.core.strictjson import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path, read_text
+from evalkit.text.jsontext import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
 from evalkit.text.regexes import lazy_regex
 
 _NUMBER = lazy_regex(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]+)?")
@@ -71,7 +71,7 @@ def read_yaml_records(path: Path, aliases: AliasBudget) -> Iterator[tuple[int, A
         else:
             yield line, record
     if reader.problems:
-        raise UsageError(*(f"{shown(path)}:{line}: {cause}" for line, cause in reader.problems))
+        raise UsageError(*(f"{display_path(path)}:{line}: {cause}" for line, cause in reader.problems))
 
 
 class _LimitExceeded(Exception):

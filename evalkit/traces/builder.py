@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from evalkit.core.message import Message
+from evalkit.core.message import Message, total_usage
 from evalkit.core.trace import Trace
-from evalkit.core.usage import total_usage
 from evalkit.traces.events import (
     AgentReturned,
     Event,

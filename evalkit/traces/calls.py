@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalkit.core.call_keys import ARGUMENT_KEYS, ID_KEYS, NAME_KEYS
-from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import is_same_call
-from evalkit.core.unread import Unread, snake, unread_keys
+from evalkit.core.unread import Unread, to_snake_case, unread_keys
+from evalkit.text.jsontext import as_text
+from evalkit.text.written_calls import ARGUMENT_KEYS, ID_KEYS, NAME_KEYS
 from evalkit.traces.shapes import decode_json, dig, first, object_list
 
 # The keys, in snake_case, under which a message or a log lists the calls that were made.
@@ -118,7 +118,7 @@ def read_result(part: dict[str, Any]) -> Message:
     """Read a part or an item that holds what a tool returned."""
     error = first(part, *_ERRORS) or None
     value = error or first(part, "content", *_OUTCOMES)
-    kind = snake(part.get("type"))
+    kind = to_snake_case(part.get("type"))
     failed = bool(error or first(part, "is_error", "isError")) or part.get("status") in ("error", "failed")
     failed |= part.get("outcome") in ("failed", "denied")
     if kind == "tool_result" and _is_object(value) and {"type", "value"} <= value.keys():  # Vercel
@@ -177,7 +177,7 @@ def pair_calls(known: Sequence[ToolCall], others: Sequence[ParsedCall]) -> Itera
 
 
 def _lists_calls(key: str) -> bool:
-    return bool(_CALL_LIST.fullmatch(snake(key)))
+    return bool(_CALL_LIST.fullmatch(to_snake_case(key)))
 
 
 def _is_object(value: Any) -> bool:

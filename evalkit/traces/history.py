@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from evalkit.core.jsontext import to_json
 from evalkit.core.message import Message, ToolCall
 from evalkit.core.steps import parse_arguments
+from evalkit.text.jsontext import to_json
 
 
 @dataclass(eq=False, slots=True)

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import Any
 
-from evalkit.core.jsontext import as_text
-from evalkit.core.message import MESSAGE_KEYS, Message
-from evalkit.core.thinking import split_thinking
+from evalkit.core.message import MESSAGE_KEYS, Message, Usage
 from evalkit.core.trace import Operation
 from evalkit.core.unread import Unread, is_tool_like, unread_keys, unread_values
-from evalkit.core.usage import Usage
-from evalkit.core.words import shorten
+from evalkit.text.jsontext import as_text
+from evalkit.text.thinking import split_thinking
+from evalkit.text.words import shorten
 from evalkit.traces.calls import CallList, ParsedCall, merge_calls, pair_calls, read_call_lists, result_text
 from evalkit.traces.parts import (
     Content,

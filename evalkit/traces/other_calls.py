@@ -6,11 +6,10 @@ from itertools import islice, takewhile
 from typing import Any
 
 from evalkit.core.message import Function, Message, ToolCall
-from evalkit.core.steps import unread_places
-from evalkit.core.thinking import without_thinking
+from evalkit.core.steps import unread_places, without_thinking
 from evalkit.core.trace import UNREAD, Operation, Trace
 from evalkit.core.unread import Unread, unread_keys
-from evalkit.core.written_calls import find_written_calls
+from evalkit.text.written_calls import find_written_calls
 from evalkit.traces.calls import ParsedCall, pair_calls, read_call_lists
 
 # How agents that call tools through text hand the results back, in a user message.

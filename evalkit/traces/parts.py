@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
-from evalkit.core.thinking import split_thinking
 from evalkit.core.trace import Operation
-from evalkit.core.unread import Unread, snake, unread_keys, unread_part
+from evalkit.core.unread import Unread, to_snake_case, unread_keys, unread_part
+from evalkit.text.jsontext import as_text, to_json
+from evalkit.text.thinking import split_thinking
 from evalkit.traces.calls import CALL_KEYS, ParsedCall, read_builtin_call, read_call, read_result
 from evalkit.traces.shapes import dig, first
 
@@ -85,7 +85,7 @@ def read_parts(parts: list[Any], *, by_agent: bool = True) -> Content:
     content = Content()
     for raw in parts:
         stated, part = _kind_of(raw)
-        kind = snake(stated)
+        kind = to_snake_case(stated)
         if part is not raw and isinstance(raw, dict) and stated in raw:
             content.unread += unread_keys(raw, (stated,))
         if kind in _TEXTS:
@@ -110,7 +110,7 @@ def read_parts(parts: list[Any], *, by_agent: bool = True) -> Content:
 
 def unread_other(stated: str, part: dict[str, Any], what: str = "part") -> list[Unread]:
     """What could be a call in a part or item that is none of text, thought, call and result."""
-    kind = snake(stated)
+    kind = to_snake_case(stated)
     if kind == "mcp_approval_request" or kind.startswith("data_"):
         return unread_keys({stated: part}, (), what)  # it may only announce or repeat a call that is read
     if _NO_CALLS.fullmatch(kind):
@@ -125,7 +125,7 @@ def split_steps(parts: list[Any]) -> list[list[Any]]:
     number = None
     for raw in parts:
         stated, part = _kind_of(raw)
-        kind = snake(stated)
+        kind = to_snake_case(stated)
         parsed = None if kind in _TEXTS | _HOSTED_CALLS or _is_result(kind, part) else _call(stated, part)
         before, number = number, dig(part, "toolInvocation", "step") if parsed else number
         is_words = kind in _TEXTS | _THOUGHTS and any(part.get(key) for key in _TEXT_KEYS)
@@ -142,7 +142,9 @@ def split_steps(parts: list[Any]) -> list[list[Any]]:
 def holds_results(content: Any) -> bool:
     """Whether a tool message wraps its results in parts, and is not the result itself."""
     kinds = map(_kind_of, content) if isinstance(content, list) else ()
-    return any(_is_result(snake(kind), part) or kind == "tool-approval-response" for kind, part in kinds)
+    return any(
+        _is_result(to_snake_case(kind), part) or kind == "tool-approval-response" for kind, part in kinds
+    )
 
 
 def _kind_of(part: Any) -> tuple[str, dict[str, Any]]:
@@ -155,7 +157,7 @@ def _kind_of(part: Any) -> tuple[str, dict[str, Any]]:
             return _kind_of(part["value"])
         return kind, part
     for key, value in part.items():
-        if isinstance(value, dict) and snake(key) in _KEYED:
+        if isinstance(value, dict) and to_snake_case(key) in _KEYED:
             return key, value
     if isinstance(part.get("text"), str):
         return "reasoning" if part.get("thought") else "text", {"type": "text"} | part
@@ -186,7 +188,7 @@ def _is_hosted(kind: str, part: dict[str, Any]) -> bool:
 
 
 def _call(stated: str, part: dict[str, Any]) -> ParsedCall | None:
-    kind = snake(stated)
+    kind = to_snake_case(stated)
     if _is_named_for_its_tool(stated, part):
         return read_call(part | {"name": stated.removeprefix("tool-")})
     if kind == "executable_code":

@@ -6,12 +6,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import as_text, to_json
 from evalkit.core.message import Message
-from evalkit.core.strictjson import TOO_DEEP, is_too_deep
-from evalkit.core.thinking import split_thinking
 from evalkit.core.trace import Trace
+from evalkit.errors import Undecided
+from evalkit.text.jsontext import TOO_DEEP, as_text, is_too_deep, to_json
+from evalkit.text.thinking import split_thinking
 from evalkit.traces.calls import read_call_lists
 from evalkit.traces.formats.logs import read_log
 from evalkit.traces.messages import is_conversation, is_message, read_message, read_messages

@@ -7,10 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalkit.core.errors import Undecided
-from evalkit.core.jsontext import as_text
-from evalkit.core.strictjson import TOO_DEEP
-from evalkit.core.words import shorten
+from evalkit.errors import Undecided
+from evalkit.text.jsontext import TOO_DEEP, as_text
+from evalkit.text.words import shorten
 
 
 def dig(value: Any, *keys: str) -> Any:

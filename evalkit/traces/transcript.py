@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from evalkit.core.jsontext import well_formed
-from evalkit.core.message import Message
+from evalkit.core.message import Message, total_usage
 from evalkit.core.trace import Operation, Trace
 from evalkit.core.unread import Unread
-from evalkit.core.usage import total_usage
+from evalkit.text.jsontext import fix_surrogates
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.history import History, Match, Node, Slot
 from evalkit.traces.other_calls import resolve_calls
@@ -65,7 +64,7 @@ class Transcript:
             node = self._add_hosted(reply.hosted, node)
         fields = {name: getattr(reply, name) for name in Message.__pydantic_fields__}
         fields["request"] = None if in_line else request.messages or None
-        fields["model"] = reply.model or well_formed(request.model)
+        fields["model"] = reply.model or fix_surrogates(request.model)
         self._latest = self.add_reply(Message.model_construct(**fields), node)
         self._replies.append(reply)
         if isinstance(reply, Reply):

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evalkit.core.message import Function, Message, ToolCall
+from evalkit.core.message import Function, Message, ToolCall, Usage
 from evalkit.core.steps import Call, parse_arguments
 from evalkit.core.trace import UNREAD, Operation, Trace
 from evalkit.core.unread import Unread
-from evalkit.core.usage import Usage
 from evalkit.traces.events import (
     AgentAnswered,
     Event,

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from evalkit.core.usage import Usage
+from evalkit.core.message import Usage
 from evalkit.traces.shapes import dig, first
 
 

@@ -8,7 +8,7 @@ import pytest
 from evalkit.api.report import report_run, write_reports
 from evalkit.api.run import run_suite
 from evalkit.cli.output import guard_named_exports
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from tests.support.project import case
 
 OPTIONS = ("--markdown", "out/a.md", "--junit=out/a.xml", "--csv", "out/a.csv")

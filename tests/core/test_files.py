@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import read_text, write_atomically
-from evalkit.core.json_records import read_json_records
-from evalkit.core.strictjson import MAX_NESTING
+from evalkit.errors import UsageError
+from evalkit.files.disk import read_text, write_atomically
+from evalkit.files.json_records import read_json_records
+from evalkit.text.jsontext import MAX_NESTING
 from tests.support.values import json_values
 
 BOM = b"\xef\xbb\xbf"
@@ -99,7 +99,7 @@ def test_nesting_is_allowed_up_to_the_limit(saved):
 
 
 def test_a_line_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr("evalkit.core.files.MAX_LINE_CHARACTERS", 10)
+    monkeypatch.setattr("evalkit.files.disk.MAX_LINE_CHARACTERS", 10)
     [problem] = problems_in(saved('{}\n{"a": 123}\n{"a": 1234}\n'))
     assert problem.startswith("f.jsonl:3: the line is longer than the limit of 10")
 

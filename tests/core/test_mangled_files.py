@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from evalkit.judge.calibration import read_calibrations
 from evalkit.judge.labels import read_labels
 from evalkit.judge.rubric import read_rubric

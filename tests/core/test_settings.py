@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import UsageError
 from evalkit.core.settings import JudgeSettings, Settings
+from evalkit.errors import UsageError
 
 
 @pytest.fixture(autouse=True)

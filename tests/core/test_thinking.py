@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.core.thinking import split_thinking
 from evalkit.core.trace import Trace
 from evalkit.judge.transcript import as_lines, transcript
+from evalkit.text.thinking import split_thinking
 from evalkit.traces import trace_from
 from tests.support.judging import agent, trace_of, user
 from tests.support.scoring import call, named, said, score, step

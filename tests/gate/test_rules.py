@@ -4,9 +4,8 @@ import random
 
 import pytest
 
-from evalkit.core.check import Check
-from evalkit.core.result import Diagnosis
-from evalkit.core.usage import Usage
+from evalkit.core.message import Usage
+from evalkit.core.result import Check, Diagnosis
 from tests.support.gating import case, diff, gate, many, run_of, words
 
 STEADY = many(3, "PPPPP")

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from evalkit.api.calibrate import calibrate
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from evalkit.judge.calibration import Floors
 from evalkit.llm import Gateway
 from evalkit.scorers.judged import JudgeScorer

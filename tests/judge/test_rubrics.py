@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from evalkit.judge.rubric import SHIPPED, Rubrics
 from evalkit.llm import Gateway
 from evalkit.scorers.judged import JudgeScorer

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit import ToolLoop
+from evalkit.core.message import Usage
 from evalkit.core.settings import Price
-from evalkit.core.usage import Usage
 from evalkit.llm.errors import read_refusal
 from evalkit.llm.prices import Prices
 from evalkit.llm.request import HttpReply

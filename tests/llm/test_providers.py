@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from evalkit import ToolLoop
-from evalkit.core.usage import Usage
+from evalkit.core.message import Usage
 from evalkit.llm.errors import read_refusal
 from evalkit.llm.prices import Prices
 from evalkit.llm.request import HttpReply

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.matching.amounts import amounts_in, possible_amounts_in
 from evalkit.matching.matchers import matches
-from evalkit.matching.reading import ANSWER
+from evalkit.matching.values import ANSWER
+from evalkit.text.amounts import amounts_in, possible_amounts_in
 
 
 def amounts(text):

@@ -1,6 +1,6 @@
 import pytest
 
-from evalkit.matching.dates import Day, dates_in, times_in, weekdays_in
+from evalkit.text.dates import Day, dates_in, times_in, weekdays_in
 
 
 def days(text):

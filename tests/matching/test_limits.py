@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from evalkit.matching import patterns, schema_limits, schemas
-from evalkit.matching.matchers import Undecidable, check_matcher, matches
-from evalkit.matching.patterns import TimeLimit, finds
-from evalkit.matching.schemas import is_past_limit, schema_errors, schema_fault, violation
+from evalkit.matching.matchers import MatchError, check_matcher, matches
+from evalkit.matching.patterns import TimeLimit, has_match
+from evalkit.matching.schemas import find_violation, is_past_limit, schema_errors, schema_fault
 from tests.support.project import case, outcomes
 
 SLOW, ALMOST = "^(a|a)+$", "a" * 50 + "!"
@@ -36,8 +36,8 @@ def nested(depth, inner):
     ["a{4000000000}", "(a{1000}){1000,}", "(?x)(a{1 000}) # [\n {1000}", "(" * 30 + "a" + ")+" * 30],
 )
 def test_repeats_that_multiply_are_not_compiled(pattern):
-    with pytest.raises(Undecidable, match="limit of 100,000"):
-        finds(pattern, "a")
+    with pytest.raises(MatchError, match="limit of 100,000"):
+        has_match(pattern, "a")
     assert "limit of 100,000" in schema_fault({"pattern": pattern})
 
 
@@ -52,7 +52,7 @@ def test_repeats_that_multiply_are_not_compiled(pattern):
     ids=range(4),
 )
 def test_ordinary_repeats_run(pattern, text):
-    assert finds(pattern, text) and not finds(pattern, "")
+    assert has_match(pattern, text) and not has_match(pattern, "")
 
 
 @pytest.mark.parametrize(
@@ -72,15 +72,15 @@ def test_ordinary_repeats_run(pattern, text):
     ],
 )
 def test_a_slow_pattern_decides_nothing_wherever_it_stands(schema, little_time):
-    with pytest.raises(Undecidable, match=r"the pattern .* ran for over"):
+    with pytest.raises(MatchError, match=r"the pattern .* ran for over"):
         matches({"$not": {"$schema": schema}}, {ALMOST: 1})
 
 
 def test_a_pattern_that_keeps_running_out_gets_less_time_and_still_decides_other_text(little_time):
     for seconds in (0.02, 0.02, 0.02, 0.01):
-        with pytest.raises(Undecidable, match=f"over {seconds} s"):
-            finds(SLOW, ALMOST)
-    assert finds(SLOW, "aa")
+        with pytest.raises(MatchError, match=f"over {seconds} s"):
+            has_match(SLOW, ALMOST)
+    assert has_match(SLOW, "aa")
 
 
 @pytest.mark.parametrize("home", ["$defs", "components"])
@@ -98,26 +98,26 @@ def test_references_that_double_are_refused_unrun(twice, home):
     schema = {home: parts, "$ref": f"#/{home}/d0"}
     with pytest.raises(ValueError, match="references multiply"):
         check_matcher({"$schema": schema})
-    with pytest.raises(Undecidable, match="references multiply"):
-        violation(schema, 1)
+    with pytest.raises(MatchError, match="references multiply"):
+        find_violation(schema, 1)
     assert is_past_limit(schema)
 
 
 @pytest.mark.parametrize(("keyword", "innermost"), [("allOf", []), ("anyOf", 1), ("oneOf", 1)])
 def test_a_schema_that_doubles_with_the_values_depth_runs_out_of_time(keyword, innermost, little_time):
     schema = {keyword: [{"type": "array", "items": {"$ref": "#"}}] * 2}
-    assert violation(schema, nested(2, 1))
-    with pytest.raises(Undecidable, match="the schema ran for over"):
+    assert find_violation(schema, nested(2, 1))
+    with pytest.raises(MatchError, match="the schema ran for over"):
         matches({"$not": {"$schema": schema}}, nested(40, innermost))
 
 
 @pytest.mark.parametrize("schema", [{"not": {"$ref": "#"}}, {"if": {"$ref": "#"}}, {"$ref": "#"}])
 def test_endless_recursion_decides_nothing_wherever_the_stack_ends(schema):
     def validate_below(frames):
-        return validate_below(frames - 1) if frames else violation(schema, {})
+        return validate_below(frames - 1) if frames else find_violation(schema, {})
 
     for frames in range(12):
-        with pytest.raises(Undecidable, match="without end"):
+        with pytest.raises(MatchError, match="without end"):
             validate_below(frames)
 
 
@@ -129,17 +129,17 @@ def test_a_schema_of_too_many_parts_is_refused(monkeypatch):
 
 def test_a_tree_and_parts_that_many_properties_share_are_ordinary():
     tree = {"anyOf": [{"type": "null"}, {"type": "array", "items": {"$ref": "#"}}]}
-    assert violation(tree, nested(90, None)) is None and violation(tree, nested(90, 1))
+    assert find_violation(tree, nested(90, None)) is None and find_violation(tree, nested(90, 1))
     parts = {f"d{n}": {"properties": {key: {"$ref": f"#/api/d{n + 1}"} for key in "abc"}} for n in range(40)}
     shared = {"api": parts | {"d40": {"type": "null"}}, "$ref": "#/api/d0"}
-    assert violation(shared, {"a": {"b": {"c": 1}}}) is None
+    assert find_violation(shared, {"a": {"b": {"c": 1}}}) is None
 
 
 def test_long_lists_are_decided():
     rows = [{"id": n} for n in range(50_000)]
-    assert violation({"uniqueItems": True, "items": True, "unevaluatedItems": False}, rows) is None
-    assert "non-unique" in violation({"uniqueItems": True}, [*rows, {"id": 7.0}])[1]
-    assert violation({"uniqueItems": True}, [[1], [True], 0, False, {}, []]) is None
+    assert find_violation({"uniqueItems": True, "items": True, "unevaluatedItems": False}, rows) is None
+    assert "non-unique" in find_violation({"uniqueItems": True}, [*rows, {"id": 7.0}])[1]
+    assert find_violation({"uniqueItems": True}, [[1], [True], 0, False, {}, []]) is None
 
 
 @pytest.mark.parametrize(
@@ -153,8 +153,8 @@ def test_long_lists_are_decided():
     ids=range(4),
 )
 def test_what_jsonschema_cannot_apply_decides_nothing(schema, value):
-    with pytest.raises(Undecidable):
-        violation(schema, value)
+    with pytest.raises(MatchError):
+        find_violation(schema, value)
 
 
 LEAVES = st.sampled_from([True, False, {"type": "integer"}])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.matching import patterns
-from evalkit.matching.matchers import Undecidable, check_matcher, distance, matches, mismatch
+from evalkit.matching.matchers import MatchError, check_matcher, distance, find_mismatch, matches
 
 SLOW = {"$regex": "^(a|aa)+$"}, "a" * 60 + "!"
 
@@ -72,11 +72,11 @@ def test_what_each_matcher_accepts(matcher, good, bad):
     ],
 )
 def test_a_mismatch_gives_its_path_and_both_sides(matcher, value, words):
-    assert str(mismatch(matcher, value)) == words
+    assert str(find_mismatch(matcher, value)) == words
 
 
 def test_a_mismatch_of_a_long_value_is_short():
-    assert len(str(mismatch({"$schema": {"maxLength": 1}}, "x" * 100_000))) < 400
+    assert len(str(find_mismatch({"$schema": {"maxLength": 1}}, "x" * 100_000))) < 400
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_remote_reference_is_never_fetched(model):
     matcher = {"$schema": {"properties": {"a": {"$ref": f"{model.url}/schema.json"}}}}
     with pytest.raises(ValueError, match="remote references are off"):
         check_matcher(matcher)
-    with pytest.raises(Undecidable):
+    with pytest.raises(MatchError):
         matches(matcher, {"a": 1})
     assert model.requests == []
 
@@ -140,12 +140,12 @@ def test_a_remote_reference_is_never_fetched(model):
 )
 def test_a_pattern_that_runs_too_long_decides_nothing(matcher, monkeypatch):
     monkeypatch.setattr(patterns.TIME_LIMIT, "seconds", 0.02)
-    with pytest.raises(Undecidable, match="ran for over"):
+    with pytest.raises(MatchError, match="ran for over"):
         matches(matcher, SLOW[1])
 
 
 def test_a_schema_that_refers_to_itself_decides_nothing():
-    with pytest.raises(Undecidable):
+    with pytest.raises(MatchError):
         matches({"$schema": {"$ref": "#"}}, 1)
 
 
@@ -207,7 +207,7 @@ def test_the_connectives_obey_logic(left, right, samples):
         assert matches({"$one_of": [left, right]}, value) == (a or b)
         assert matches({"$optional": left}, value) == (a or value is None)
         assert matches({"$exact": left}, value) <= a
-        assert a == (mismatch(left, value) is None) == (distance(left, value) == 0)
+        assert a == (find_mismatch(left, value) is None) == (distance(left, value) == 0)
 
 
 @given(st.lists(values, max_size=4), st.randoms())
@@ -227,5 +227,5 @@ def test_a_schemas_patterns_for_keys_hold_and_cannot_hang(monkeypatch):
     values = ({"aa": 1}, {"aa": "1"}, {"b": 1})
     assert [matches({"$schema": schema}, value) for value in values] == [True, False, False]
     monkeypatch.setattr(patterns.TIME_LIMIT, "seconds", 0.05)
-    with pytest.raises(Undecidable):
+    with pytest.raises(MatchError):
         matches({"$schema": schema}, {SLOW[1]: 1})

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.matching.numbers import narrow, numbers_in, values_in
+from evalkit.text.numbers import numbers_in, to_half_width, values_in
 
 
 def values(text):
@@ -88,4 +88,4 @@ def test_any_written_number_is_read_back(value, pattern):
 def test_any_text_gives_spans_in_order(text):
     edges = [edge for number in numbers_in(text) for edge in number.span]
     assert edges == sorted(edges)
-    assert len(narrow(text)) == len(text)
+    assert len(to_half_width(text)) == len(text)

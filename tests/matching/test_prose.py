@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.matching.matchers import matches
-from evalkit.matching.reading import ANSWER
+from evalkit.matching.values import ANSWER
 
 
 def holds(matcher, text):

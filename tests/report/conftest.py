@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from evalkit.report.html.run import write_html
+from evalkit.report.html.page import write_html
 from tests.report.runs import regression
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome")

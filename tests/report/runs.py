@@ -6,22 +6,23 @@ from datetime import UTC, date, datetime
 from rich.console import Console
 
 from evalkit.core.case import Case, FailureRecord
-from evalkit.core.check import CallPair, Check
-from evalkit.core.decision import (
+from evalkit.core.message import Usage
+from evalkit.core.result import CallPair, CaseResults, Check, Diagnosis, Result, Tally
+from evalkit.core.run import (
     CaseDecision,
     Cause,
     Decision,
     Divergence,
     Explanation,
+    JudgeSnapshot,
+    Run,
+    Snapshot,
     SnapshotChange,
 )
-from evalkit.core.result import CaseResults, Diagnosis, Result, Tally
-from evalkit.core.run import JudgeSnapshot, Run, Snapshot
-from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
-from evalkit.core.usage import Usage
-from evalkit.report.summary import headline
+from evalkit.report.exports import headline
 from evalkit.report.view import RunView
+from evalkit.secrets import Redactor
 from evalkit.store import RunWriter, open_run, write_baseline
 
 USAGE = Usage(input_tokens=900, output_tokens=100, cost=0.002)

@@ -4,10 +4,10 @@ import pytest
 
 from evalkit.api.history import find_trial, prune_runs, read_history
 from evalkit.api.report import open_view, write_reports
-from evalkit.core.errors import UsageError
-from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Settings
-from evalkit.report.terminal.history import print_history
+from evalkit.errors import UsageError
+from evalkit.report.history import print_history
+from evalkit.secrets import Redactor
 from evalkit.store import RunWriter, list_runs
 from tests.report.runs import printed, regression, result, store, store_baseline, trace, trials
 

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
-from evalkit.core.decision import CaseDecision, Decision, Explanation, SnapshotChange
-from evalkit.report.inert import escape_markdown, markdown_code
-from evalkit.report.junit import as_junit
+from evalkit.core.run import CaseDecision, Decision, Explanation, SnapshotChange
+from evalkit.report.escape import escape_markdown, markdown_code
+from evalkit.report.exports import as_csv, as_dataframe, as_junit
 from evalkit.report.markdown import as_markdown
-from evalkit.report.table import as_csv, as_dataframe
 from tests.report.runs import result, store, text_everywhere
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -7,12 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.core.case import Case
-from evalkit.core.check import Check
-from evalkit.core.decision import CaseDecision, Decision
-from evalkit.core.result import CaseResults
-from evalkit.core.run import Run, Snapshot
+from evalkit.core.result import CaseResults, Check
+from evalkit.core.run import CaseDecision, Decision, Run, Snapshot
 from evalkit.core.trace import Trace
-from evalkit.report.html.run import write_html
+from evalkit.report.html.page import write_html
 from evalkit.report.transcript import call_excerpt, excerpt, transcript
 from evalkit.report.view import RunView
 from evalkit.store import StoredRun

@@ -2,10 +2,10 @@ import pytest
 
 from evalkit.core.case import Case
 from evalkit.report import blocks
-from evalkit.report.html.run import write_html
+from evalkit.report.html.page import write_html
 from evalkit.report.markdown import as_markdown
 from evalkit.report.sections import SECTIONS
-from evalkit.report.terminal.run import print_summary
+from evalkit.report.terminal import print_summary
 from tests.report.runs import printed, result, store, trials
 
 TEXT = "<b>[red]*x*\x1b"

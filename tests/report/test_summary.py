@@ -4,13 +4,13 @@ import shlex
 import pytest
 
 from evalkit.core.case import Case
+from evalkit.core.message import Usage
 from evalkit.core.run import JudgeSnapshot
-from evalkit.core.usage import Usage
-from evalkit.core.words import percent
-from evalkit.report.summary import as_json
-from evalkit.report.terminal.run import print_summary
-from evalkit.report.terminal.trial import print_trial
-from evalkit.store import Setup
+from evalkit.report.exports import as_json
+from evalkit.report.terminal import print_summary
+from evalkit.report.trial import print_trial
+from evalkit.store import RunSetup
+from evalkit.text.words import percent
 from tests.report.runs import printed, result, store, store_baseline, text_everywhere, trace, trials
 
 
@@ -139,7 +139,7 @@ def test_text_cannot_steer_a_terminal_or_a_ci_runner(tmp_path):
 
 
 def test_a_trial_is_printed_with_its_faults_marked(regressed):
-    failed = regressed.ranked[0].telling
+    failed = regressed.ranked[0].worst_trial
     text = printed(print_trial, failed, regressed.stored.trace(failed.case, 0))
 
     assert '→ refund(order_id="A-1002", amount=599)' in text
@@ -156,7 +156,7 @@ def test_a_long_result_is_cut_unless_all_is_asked_for():
 
 def test_the_rerun_command_repeats_how_the_run_was_made(tmp_path):
     view = store(tmp_path, [result("a")], agent="cmd:bot {input}", model="m", mode="replay", trials=3)
-    view.stored.setup = Setup(
+    view.stored.setup = RunSetup(
         cases=["my cases"], options={"model": "m", "judge_model": "j", "concurrency": 2}
     )
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.isolation import is_isolated
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from tests.support.model_server import failure
 from tests.support.project import case, outcomes
 

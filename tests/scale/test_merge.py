@@ -10,7 +10,7 @@ from evalkit.api.evaluate import Evaluation
 from evalkit.api.merge import merge_runs
 from evalkit.api.pipeline.request import Request
 from evalkit.api.run import run_suite
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from evalkit.store import open_run
 from tests.support.project import case, outcomes
 

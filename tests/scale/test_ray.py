@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.isolation import isolating_prefix
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from tests.support.project import REPOSITORY, case
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from evalkit.core.message import Usage
 from evalkit.core.settings import Price
-from evalkit.core.usage import Usage
 from evalkit.llm.prices import Prices
 from evalkit.matching import patterns
 from tests.support.judging import agent, trace_of, user

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
 from tests.support.scoring import call, made, said, score_case, scoring_of
@@ -14,7 +14,7 @@ from tests.support.scoring import call, made, said, score_case, scoring_of
 SCORERS = """
 import asyncio, sys, threading
 from dataclasses import dataclass
-from evalkit.core.check import Check
+from evalkit.core.result import Check
 
 def short(case, trace): return len(trace.answer) < 10
 async def later(case, trace): return Check("later", "fail", "no", "tone")

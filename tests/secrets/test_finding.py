@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.core.jsontext import to_json
-from evalkit.core.secrets import Redactor, restore
-from evalkit.core.words import shorten
+from evalkit.secrets import Redactor, restore
+from evalkit.text.jsontext import to_json
+from evalkit.text.words import shorten
 
 RANDOM = "Zx81Qm4Lp0Vt7Ks2Bn5Hd9Wr3Yc6Jf0Ua4Eg"
 PASSWORD = "Winter2026!!"
@@ -109,16 +109,16 @@ def nestings(value):
 @pytest.mark.parametrize(("secret", "value"), LEAKS)
 def test_a_secret_is_masked_however_deep_in_json_text(secret, value):
     for nested in nestings(value):
-        masked = Redactor().value(nested)
+        masked = Redactor().mask(nested)
         assert "[redacted:" in to_json(masked)
         assert secret not in to_json(masked)
-        assert Redactor().value(masked) == masked
-    json.loads(Redactor().text(json.dumps(value)))
+        assert Redactor().mask(masked) == masked
+    json.loads(Redactor().mask_text(json.dumps(value)))
 
 
 @pytest.mark.parametrize("value", ORDINARY)
 def test_ordinary_values_stay(value):
-    assert [Redactor().value(nested) for nested in nestings(value)] == nestings(value)
+    assert [Redactor().mask(nested) for nested in nestings(value)] == nestings(value)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,10 @@ def test_ordinary_values_stay(value):
 )
 def test_a_variable_is_a_secret_by_its_name_and_value(name, value, secret):
     os.environ[name] = value
-    assert Redactor().text(f"saw {secret or value} here") == f"saw {'[redacted:1]' if secret else value} here"
+    assert (
+        Redactor().mask_text(f"saw {secret or value} here")
+        == f"saw {'[redacted:1]' if secret else value} here"
+    )
 
 
 @pytest.mark.parametrize(
@@ -157,7 +160,7 @@ def test_a_variable_is_a_secret_by_its_name_and_value(name, value, secret):
 def test_an_encoded_secret_is_masked_and_can_be_put_back(encode):
     os.environ["SHOP_SECRET"] = secret = 'p@ss "w0rd"/+<密>12345'
     text = f"sent {encode(secret)}"
-    masked = Redactor().text(text)
+    masked = Redactor().mask_text(text)
     assert len(masked) < 40
     assert "[redacted:1" in masked
     assert restore(masked, {1: secret}) == text
@@ -165,7 +168,7 @@ def test_an_encoded_secret_is_masked_and_can_be_put_back(encode):
 
 def test_equal_secrets_share_a_number_that_says_nothing_of_them():
     def masked(one, other):
-        return Redactor().value([f"it is {other}", {"pin": one}, {"pin": other}, f"{one} in"])
+        return Redactor().mask([f"it is {other}", {"pin": one}, {"pin": other}, f"{one} in"])
 
     expected = ["it is [redacted:1]", {"pin": "[redacted:2]"}, {"pin": "[redacted:1]"}, "[redacted:2] in"]
     assert masked("4417", "9021") == masked("1234", "5678") == expected
@@ -173,27 +176,27 @@ def test_equal_secrets_share_a_number_that_says_nothing_of_them():
 
 def test_a_password_that_is_a_word_of_the_format_leaves_the_format_whole():
     record = {"role": "tool", "tool": "x", "content": '{"password": "tool"}'}
-    assert Redactor().value(record) == record | {"content": '{"password": "[redacted:1]"}'}
+    assert Redactor().mask(record) == record | {"content": '{"password": "[redacted:1]"}'}
 
 
 @pytest.mark.parametrize("key", [RANDOM, f"sk-{RANDOM[::-1]}"])
 def test_a_key_that_a_message_cut_short_is_masked(key):
     os.environ["SHOP_TOKEN"] = RANDOM
-    assert key[:6] not in Redactor().text(shorten(f"saw {key}", 20))
+    assert key[:6] not in Redactor().mask_text(shorten(f"saw {key}", 20))
 
 
 def test_what_a_cut_left_of_a_secret_that_the_trial_holds_is_masked():
-    masked = Redactor().value([f"card {CARD}", f"got {CARD[:12]}…", f"…{CARD[6:]} failed"])
+    masked = Redactor().mask([f"card {CARD}", f"got {CARD[:12]}…", f"…{CARD[6:]} failed"])
     assert masked == ["card [redacted:1]", "got [redacted:1:part]…", "…[redacted:1:part] failed"]
 
 
 def test_a_secret_too_short_to_look_for_again_is_masked_beside_a_cut():
-    assert Redactor().text("redis://:p@…") == "redis://:[redacted:1]@…"
+    assert Redactor().mask_text("redis://:p@…") == "redis://:[redacted:1]@…"
 
 
 def test_many_secrets_are_each_masked_where_they_are_repeated():
     users = [{"password": f"pw-{number}-x"} for number in range(300)]
-    assert Redactor().value([users, "try pw-299-x"])[1] == "try [redacted:300]"
+    assert Redactor().mask([users, "try pw-299-x"])[1] == "try [redacted:300]"
 
 
 @given(st.lists(st.sampled_from([*(value for _, value in LEAKS), *ORDINARY]), max_size=4))
@@ -204,13 +207,13 @@ def test_masking_loses_nothing_but_the_secrets(values):
 
 
 def test_a_text_on_which_a_pattern_runs_too_long_is_masked_whole():
-    assert Redactor(["^(a|aa)+$"]).text("a" * 60 + "!") == "[redacted:1]"
+    assert Redactor(["^(a|aa)+$"]).mask_text("a" * 60 + "!") == "[redacted:1]"
 
 
 def test_variables_that_are_learned_later_are_masked_in_texts_seen_before():
     redactor, text = Redactor(variables=["SHOP_LOGIN"]), f"saw {RANDOM}, {RANDOM[::-1]} and eu-west-1"
-    assert (redactor.text(text), redactor.json(to_json(text))) == (text, to_json(text))
+    assert (redactor.mask_text(text), redactor.mask_json(to_json(text))) == (text, to_json(text))
     redactor.learn({"SHOP_TOKEN": RANDOM, "SHOP_REGION": "eu-west-1"})
     redactor.learn({"SHOP_LOGIN": RANDOM[::-1], "SHOP_TOKEN": "another-token-1"})
     masked = "saw [redacted:1], [redacted:2] and eu-west-1"
-    assert (redactor.text(text), redactor.json(to_json(text))) == (masked, to_json(masked))
+    assert (redactor.mask_text(text), redactor.mask_json(to_json(text))) == (masked, to_json(masked))

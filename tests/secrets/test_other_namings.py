@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalkit.core.secrets import Redactor, restore
+from evalkit.secrets import Redactor, restore
 
 SECRET = "Spring2026aa"
 
@@ -28,7 +28,7 @@ SECRET = "Spring2026aa"
     ],
 )
 def test_it_is_masked_and_nothing_else_is(text):
-    assert Redactor().text(text.replace("@", SECRET)) == text.replace("@", "[redacted:1]")
+    assert Redactor().mask_text(text.replace("@", SECRET)) == text.replace("@", "[redacted:1]")
 
 
 @pytest.mark.parametrize(
@@ -41,15 +41,15 @@ def test_it_is_masked_and_nothing_else_is(text):
     ],
 )
 def test_other_text_stays(text):
-    assert Redactor().text(text) == text
+    assert Redactor().mask_text(text) == text
 
 
 @pytest.mark.parametrize("gap", [" ", "-", "\u00a0", "\u2011"])
 def test_a_card_is_masked_however_it_is_grouped(gap):
-    assert Redactor().text(gap.join(["4242"] * 4)) == "[redacted:1]"
+    assert Redactor().mask_text(gap.join(["4242"] * 4)) == "[redacted:1]"
 
 
 def test_a_card_regrouped_is_the_same_secret():
     texts = ["4242 4242 4242 4242", "4242424242424242"]
-    masked = Redactor().value(texts)
+    masked = Redactor().mask(texts)
     assert (masked, restore(masked, {1: texts[0]})) == (["[redacted:1]", "[redacted:1:digits]"], texts)

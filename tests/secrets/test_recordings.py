@@ -6,8 +6,8 @@ import os
 import pytest
 
 from evalkit import ToolLoop
-from evalkit.core.secrets import Redactor
 from evalkit.llm.masking import mask_reply, whole_texts
+from evalkit.secrets import Redactor
 from evalkit.traces import read_reply
 from tests.support.judging import verdicts
 from tests.support.model_server import call

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import pytest
 
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
-from evalkit.core.secrets import Redactor
-from evalkit.core.usage import Usage
+from evalkit.core.message import Usage
+from evalkit.errors import UsageError
+from evalkit.secrets import Redactor
 from evalkit.store import open_run, write_baseline
 from evalkit.store.baseline import files
 from tests.support.project import REPOSITORY

@@ -8,10 +8,10 @@ import pytest
 
 from evalkit import UsageError
 from evalkit.api.baseline import rescore_baseline
-from evalkit.core.secrets import Redactor
 from evalkit.judge.calibration import read_calibrations
 from evalkit.judge.labels import label_files, read_labels
 from evalkit.llm.recording_files import RecordingFiles
+from evalkit.secrets import Redactor
 from evalkit.store import list_runs, open_run
 from evalkit.store.records import to_record
 from tests.support.project import changes

@@ -10,22 +10,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.core.case import Case
-from evalkit.core.check import CallPair, Check
-from evalkit.core.decision import CaseDecision, Decision, Explanation, SnapshotChange
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
-from evalkit.core.message import Message
-from evalkit.core.result import Diagnosis, Result, Tally
-from evalkit.core.run import JudgeSnapshot, Snapshot
-from evalkit.core.secrets import Redactor
-from evalkit.core.secrets.stored import KeptChecks, MaskedTrace
+from evalkit.core.case import Case, Expect
+from evalkit.core.masked import KeptChecks, MaskedTrace
+from evalkit.core.message import Message, Usage
+from evalkit.core.result import CallPair, Check, Diagnosis, Result, Tally
+from evalkit.core.run import CaseDecision, Decision, Explanation, JudgeSnapshot, Snapshot, SnapshotChange
 from evalkit.core.trace import Ending, Operation, Trace
-from evalkit.core.usage import Usage
+from evalkit.errors import UsageError
 from evalkit.judge.calibration import StoredCalibration, read_calibrations, save_calibrations
 from evalkit.judge.labels import Label, add_label, label_files, read_labels
 from evalkit.llm.recording_files import RecordingFiles
 from evalkit.llm.request import HttpReply, ModelRequest
+from evalkit.secrets import Redactor
 from evalkit.stats.intervals import Estimate
 from evalkit.store import open_run, write_baseline
 from evalkit.store.records import dump_trial, load_trial

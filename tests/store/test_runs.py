@@ -10,10 +10,10 @@ from datetime import date
 import pytest
 
 from evalkit.core.case import Case
-from evalkit.core.decision import CaseDecision, Decision
-from evalkit.core.errors import UsageError
-from evalkit.core.secrets import Redactor
+from evalkit.core.run import CaseDecision, Decision
 from evalkit.core.trace import Trace
+from evalkit.errors import UsageError
+from evalkit.secrets import Redactor
 from evalkit.store import (
     RunWriter,
     delete_run,

@@ -1,7 +1,7 @@
 import pytest
 
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
+from evalkit.core.case import Expect
+from evalkit.errors import UsageError
 from evalkit.suite import load_suite
 
 

@@ -1,4 +1,4 @@
-from evalkit.core.secrets import Redactor
+from evalkit.secrets import Redactor
 from evalkit.store import write_baseline
 from tests.support.stored import finished, no_traces
 

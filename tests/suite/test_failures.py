@@ -8,12 +8,11 @@ from evalkit.api.add_failure import add_failure, find_source
 from evalkit.api.failures import list_failures, sync_failures, today
 from evalkit.capture.mocks import Mocks
 from evalkit.core.case import Case
-from evalkit.core.decision import Decision
-from evalkit.core.errors import UsageError
 from evalkit.core.result import CaseResults
-from evalkit.core.run import Run, Snapshot
-from evalkit.core.secrets import Redactor
+from evalkit.core.run import Decision, Run, Snapshot
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError
+from evalkit.secrets import Redactor
 from evalkit.store import RunWriter
 from evalkit.suite import load_suite
 from tests.support.judging import verdicts

@@ -10,9 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
+from evalkit.core.case import Case, Expect
+from evalkit.errors import UsageError
 from evalkit.suite import load_suite
 from tests.support.values import json_values
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
+from evalkit.core.case import Expect
+from evalkit.errors import UsageError
 from evalkit.suite import load_suite, make_suite
 from tests.support.project import case
 

@@ -4,11 +4,10 @@ from importlib.resources import files
 import pytest
 from jsonschema import Draft202012Validator
 
-from evalkit.core.case import Case
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect, ExpectedCall
+from evalkit.core.case import Case, Expect, ExpectedCall
+from evalkit.errors import UsageError
 from evalkit.suite import load_suite, make_suite
-from evalkit.suite.schema import case_schema
+from evalkit.suite.suite import case_schema
 
 
 def case(id="a", **keys):

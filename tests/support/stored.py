@@ -3,15 +3,13 @@
 from datetime import UTC, datetime
 
 from evalkit.core.case import Case
-from evalkit.core.check import CallPair, Check
-from evalkit.core.decision import CaseDecision, Decision
-from evalkit.core.result import CaseResults, Diagnosis, Result, Tally
-from evalkit.core.run import Run, Snapshot
-from evalkit.core.secrets import Redactor
+from evalkit.core.message import Usage
+from evalkit.core.result import CallPair, CaseResults, Check, Diagnosis, Result, Tally
+from evalkit.core.run import CaseDecision, Decision, Run, Snapshot
 from evalkit.core.trace import Trace
-from evalkit.core.usage import Usage
+from evalkit.secrets import Redactor
 from evalkit.stats.intervals import Estimate
-from evalkit.store import RunWriter, Setup
+from evalkit.store import RunSetup, RunWriter
 
 PROMPT = "You are the shop's helper. 请简短回答。"
 TOOLS = [{"name": "get_order", "description": "Looks an order up.", "parameters": {"type": "object"}}]
@@ -69,7 +67,7 @@ def planned(cases=CASES):
 
 def start(runs_folder, cases=CASES, redactor=None):
     return RunWriter.create(
-        runs_folder, planned(cases), cases, redactor or Redactor(), Setup(cases=["cases"])
+        runs_folder, planned(cases), cases, redactor or Redactor(), RunSetup(cases=["cases"])
     )
 
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.trace import Trace
+from evalkit.errors import Undecided, UsageError
 from evalkit.traces import BadReply, read_reply, read_request, trace_from
 from evalkit.traces.events import Exchange
 from tests.traces.samples import ASKS, WEATHER, build, completion, load, stream

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from evalkit.traces import read_traces
 from tests.traces.samples import (
     ASKS,

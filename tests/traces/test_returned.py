@@ -3,8 +3,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from openai.types.chat import ChatCompletionMessage
 from pydantic import BaseModel
 
-from evalkit.core.errors import Undecided
 from evalkit.core.trace import Trace
+from evalkit.errors import Undecided
 from evalkit.traces import input_messages, trace_from
 from tests.traces.samples import (
     ASKS,

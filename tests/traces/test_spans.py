@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalkit.core.errors import UsageError
+from evalkit.errors import UsageError
 from tests.traces.samples import (
     ASKS,
     WEATHER,

@@ -9,8 +9,8 @@ import pytest
 
 from evalkit import Evaluation
 from evalkit.api.score import score_traces
-from evalkit.core.errors import Undecided, UsageError
 from evalkit.core.trace import Trace
+from evalkit.errors import Undecided, UsageError
 from evalkit.traces import read_reply, read_request, read_traces, trace_from
 from evalkit.traces.events import Exchange
 from tests.support.project import case, outcomes

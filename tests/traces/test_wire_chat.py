@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalkit.core.usage import Usage
+from evalkit.core.message import Usage
 from evalkit.traces import BadReply, protocol_of, read_reply, read_request
 from tests.traces.samples import call, calls, completion, says, stream, user
 

@@ -6,7 +6,7 @@ from evalkit import UsageError
 from evalkit.api.ablate import ablate, plan_ablation
 from evalkit.api.pipeline.prompts import split_rules
 from evalkit.api.settings import load_settings
-from evalkit.report.variants.ablation import ablation_json
+from evalkit.report.ablation import ablation_json
 from evalkit.store import list_runs
 from tests.support.model_server import failure, say
 from tests.support.project import case

@@ -5,7 +5,7 @@ import pytest
 from evalkit import UsageError
 from evalkit.api.compare import compare_runs, compare_variants
 from evalkit.api.settings import load_settings
-from evalkit.report.variants.comparison_table import comparison_json, comparison_table
+from evalkit.report.comparison_output import comparison_json, comparison_table
 from evalkit.store import list_runs
 from tests.support.judging import verdicts
 from tests.support.model_server import ModelServer, call, failure, say

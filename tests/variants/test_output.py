@@ -4,8 +4,8 @@ from rich.console import Console
 
 from evalkit.api.ablate import ablate, plan_ablation
 from evalkit.api.compare import compare_variants
-from evalkit.report.variants.ablation_output import print_ablation
-from evalkit.report.variants.comparison_output import print_comparison
+from evalkit.report.ablation import print_ablation
+from evalkit.report.comparison_output import print_comparison
 from tests.support.project import case
 from tests.variants.test_ablate import obedient
 

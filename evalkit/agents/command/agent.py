@@ -34,12 +34,12 @@ from evalkit.capture.keys import AZURE_URL, placeholder_keys, refuse_if_about_a_
 from evalkit.capture.proxy import Proxy, find_upstreams
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial
-from evalkit.core.errors import Undecided, UsageError
-from evalkit.core.jsontext import as_text, to_json
-from evalkit.core.secrets import secret_named_in, unnumber
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending
+from evalkit.errors import Undecided, UsageError
 from evalkit.llm.endpoint import USUAL_KEY
+from evalkit.secrets import find_secret_option, unnumber
+from evalkit.text.jsontext import as_text, to_json
 
 _PLACEHOLDER = re.compile(r"\{(input|model)\}")
 # By interpreter: the option whose value is run as code.
@@ -64,7 +64,7 @@ class CommandAgent(Agent):
             self._words = split_command(command, settings.root)
         except ValueError as error:
             raise UsageError(f"agent {settings.agent!r}: {error}") from None
-        if name := secret_named_in(self._words):
+        if name := find_secret_option(self._words):
             raise UsageError(f"the agent's command is stored with each run: give it {name} in a variable")
         # Some trial has shown that the program can start.
         self._has_started = False
@@ -226,4 +226,4 @@ def _error_tail(finished: ProgramResult, trial: Trial) -> str:
 
 def _mask(trial: Trial, text: str) -> str:
     """Mask a text before it is cut, since half a key is no longer recognised."""
-    return unnumber(trial.session.gateway.redactor.text(text))
+    return unnumber(trial.session.gateway.redactor.mask_text(text))

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from evalkit.agents.command.patterns import is_log, may_be_log, strip_terminal_codes, without_npm_banner
 from evalkit.agents.command.process import MAX_OUTPUT, ProgramResult
 from evalkit.capture.model_calls import ModelCall
-from evalkit.core.errors import Undecided
-from evalkit.core.thinking import split_thinking
-from evalkit.core.words import shorten
+from evalkit.errors import Undecided
+from evalkit.text.thinking import split_thinking
+from evalkit.text.words import shorten
 from evalkit.traces.messages import is_conversation
 from evalkit.traces.shapes import decode_json, dig
 

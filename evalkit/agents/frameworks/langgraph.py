@@ -15,7 +15,7 @@ from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.agents.inputs import as_chat
 from evalkit.capture.tool_decorator import result_text
 from evalkit.capture.trial import Trial
-from evalkit.core.errors import Undecided
+from evalkit.errors import Undecided
 from evalkit.traces import read_reply
 from evalkit.traces.events import ToolCalled, ToolReturned
 from evalkit.traces.returned import read_messages_and_answer
@@ -34,7 +34,7 @@ class Adapter(FrameworkAgent):
         if await self._can_run_async(config):
             output = await self._graph.ainvoke(start, config, **context)
         else:
-            output = await trial.lane.call(self._graph.invoke, start, config, **context)
+            output = await trial.user_code.call(self._graph.invoke, start, config, **context)
         trial.memory[self] = thread, output if isinstance(output, dict) else {}
         return _read_output(output, known) if isinstance(output, dict) else output
 

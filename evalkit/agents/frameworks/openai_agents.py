@@ -11,7 +11,7 @@ from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.agents.inputs import as_items
 from evalkit.capture.hooks.patching import patched
 from evalkit.capture.trial import Trial, possible_trials
-from evalkit.core.errors import Undecided
+from evalkit.errors import Undecided
 from evalkit.traces import read_reply
 from evalkit.traces.returned import read_messages_and_answer
 

@@ -13,8 +13,8 @@ from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.capture.hooks.patching import patched
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial, possible_trials
-from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
+from evalkit.text.jsontext import as_text
 from evalkit.traces import input_messages, read_reply
 from evalkit.traces.returned import read_messages_and_answer
 

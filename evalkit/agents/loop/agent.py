@@ -14,14 +14,13 @@ from evalkit.capture.mocks import run_mock
 from evalkit.capture.session import Session
 from evalkit.capture.tool_decorator import result_text
 from evalkit.capture.trial import Trial
-from evalkit.core.errors import Undecided, UsageError, noting
-from evalkit.core.files import read_text
-from evalkit.core.jsontext import to_json
-from evalkit.core.message import Message, ToolCall
+from evalkit.core.message import Message, ToolCall, total_usage
 from evalkit.core.steps import parse_arguments
 from evalkit.core.trace import Ending
-from evalkit.core.usage import total_usage
+from evalkit.errors import Undecided, UsageError, collect_problems
+from evalkit.files.disk import read_text
 from evalkit.llm.request import ModelResponse
+from evalkit.text.jsontext import to_json
 
 _DIALECTS: dict[str, Chat | Responses] = {"chat": Chat(), "responses": Responses()}
 
@@ -103,7 +102,7 @@ class LoopAgent(Agent):
 
     def problems(self, session: Session) -> list[str]:
         problems = [] if session.settings.model else ["the built-in loop needs a model: give --model"]
-        with noting(problems):
+        with collect_problems(problems):
             self._prompt(session)
         return problems + session.gateway.problems(session.endpoint)
 
@@ -148,7 +147,7 @@ class LoopAgent(Agent):
         asked = self._dialect.request_body(self._prompt(session), conversation, self.tools, options.stream)
         body = to_json({"model": context.model, **asked, **session.settings.params}).encode()
         url, headers = session.endpoint.base_url + self._dialect.path, session.endpoint.headers
-        return await session.on_runners_loop(trial.model_calls.send(options.api, url, headers, body))
+        return await session.run_on_workers_loop(trial.model_calls.send(options.api, url, headers, body))
 
     async def _run_tool(self, call: ToolCall, trial: Trial) -> str:
         name, args = call.function.name, parse_arguments(call.function.arguments or "")

@@ -19,10 +19,10 @@ from evalkit.agents.command.process import fixture_variables, split_command
 from evalkit.capture.context import context_of
 from evalkit.capture.tool_decorator import unwrap_tool
 from evalkit.capture.trial import Trial
-from evalkit.core.errors import Undecided, UsageError
-from evalkit.core.jsontext import to_json
 from evalkit.core.model import WithoutTitles
-from evalkit.core.words import shorten
+from evalkit.errors import Undecided, UsageError
+from evalkit.text.jsontext import to_json
+from evalkit.text.words import shorten
 
 _START_SECONDS = 60
 
@@ -74,7 +74,7 @@ class FunctionTool:
 
     async def run(self, args: dict[str, Any], trial: Trial) -> Any:
         context = {"ctx": context_of(trial)} if self._takes_ctx else {}
-        return await trial.lane.call(self._function, **args, **context)
+        return await trial.user_code.call(self._function, **args, **context)
 
 
 def _field(parameter: inspect.Parameter) -> Any:
@@ -114,7 +114,7 @@ class _McpTool:
         return args  # The server does that.
 
     async def run(self, args: dict[str, Any], trial: Trial) -> str:
-        result = await trial.session.on_runners_loop(self._server.call(self._own_name, args, trial))
+        result = await trial.session.run_on_workers_loop(self._server.call(self._own_name, args, trial))
         text = "\n".join(map(_text_of, result.content))
         fields = _fields(result)
         if fields["isError"]:
@@ -137,7 +137,7 @@ class _McpServer:
         return [tool for page in pages for tool in page.tools]
 
     async def call(self, name: str, args: dict[str, Any], trial: Trial) -> Any:
-        """Call a tool, and first start the trial's server if need be. For the runner's loop only."""
+        """Call a tool, and first start the trial's server if need be. For the worker's loop only."""
         if self not in trial.memory:
             trial.memory[self] = asyncio.get_running_loop().create_future()
             trial.background.append(asyncio.create_task(self._serve(trial, trial.memory[self])))

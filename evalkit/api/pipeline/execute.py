@@ -5,11 +5,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from evalkit.api.pipeline.plan import Plan
-from evalkit.core.errors import UsageError
 from evalkit.core.result import Purpose
 from evalkit.core.run import Run
 from evalkit.core.trace import Trace
-from evalkit.core.words import shorten
+from evalkit.errors import UsageError
 from evalkit.run.background import run_to_the_end
 from evalkit.run.jobs import Job, WorkerSetup
 from evalkit.run.pool import UNREPEATED, Pool
@@ -17,6 +16,7 @@ from evalkit.run.progress import showing_progress
 from evalkit.run.ray_cluster import connect_to_ray
 from evalkit.run.scheduler import Scheduler
 from evalkit.store import RunWriter
+from evalkit.text.words import shorten
 
 MoreTrials = Callable[[Run], list[tuple[str, Purpose]]]
 
@@ -120,7 +120,7 @@ class _TestedAgent:
     def check(self, trace: Trace) -> None:
         self._model_reached |= trace.model == self._plan.settings.tested_model
         if self._prompt_to_confirm and trace.prompt:
-            prompt = self._plan.gateway.redactor.text(trace.prompt)
+            prompt = self._plan.gateway.redactor.mask_text(trace.prompt)
             if prompt != self._prompt_to_confirm:
                 raise UsageError(f"cannot resume: the prompt has changed, to {shorten(prompt, 60)!r}")
             self._prompt_to_confirm = None

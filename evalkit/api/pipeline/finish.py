@@ -2,11 +2,11 @@
 
 import shlex
 
-from evalkit.core.decision import Decision
-from evalkit.core.files import shown
+from evalkit.core.run import Decision
 from evalkit.core.settings import GateSettings
+from evalkit.files.disk import display_path
 from evalkit.gate import decide, explain
-from evalkit.report.summary import headline
+from evalkit.report.exports import headline
 from evalkit.report.view import RunView
 from evalkit.store import RunWriter, StoredRun
 
@@ -22,7 +22,7 @@ def gate_run(
     """Compare the run with its baseline, decide, and explain what changed."""
     if baseline is None:
         return decide(stored.run, None, settings, can_rerun=can_rerun)
-    path = shlex.quote(shown(baseline.folder))
+    path = shlex.quote(display_path(baseline.folder))
     decision = decide(
         stored.run, baseline.run, settings, can_rerun=can_rerun, renewing=renewing, baseline_path=path
     )

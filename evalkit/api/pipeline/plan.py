@@ -11,11 +11,10 @@ from pathlib import Path
 from evalkit.api.pipeline.request import Request
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.jsontext import digest
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError, collect_problems
 from evalkit.llm import Gateway
 from evalkit.run.jobs import AgentDescription, WorkerSetup
 from evalkit.run.pool import Pool
@@ -24,6 +23,7 @@ from evalkit.scorers import Scoring
 from evalkit.store import StoredRun, open_run, restore_folder
 from evalkit.suite import Suite, load_suite, make_suite
 from evalkit.suite.load import case_files
+from evalkit.text.jsontext import digest
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def plan_new_run(request: Request) -> Plan:
     if found.scorers is None:
         raise UsageError(*found.problems)
     problems, agent, scoring = list(found.problems), found.agent, pool.scoring
-    with noting(problems):
+    with collect_problems(problems):
         tools = agent.tools if agent else None
         every = read_suite(request, settings, lambda case: scoring.problems(case, tools))
         whole = select_cases(every, request)

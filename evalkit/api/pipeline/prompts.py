@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from evalkit.core.errors import Undecided, UsageError
-from evalkit.core.files import read_text, shown
-from evalkit.core.secrets import MASK, unnumber
+from evalkit.errors import Undecided, UsageError
+from evalkit.files.disk import display_path, read_text
+from evalkit.secrets import MASK, unnumber
 from evalkit.store import StoredRun
 
 _NUMERAL = "[0-9０-９一二三四五六七八九十]+"
@@ -46,7 +46,7 @@ class Rule:
 def read_prompt(path: Path) -> str:
     text = read_text(path).replace("\r\n", "\n")
     if not text.strip():
-        raise UsageError(f"{shown(path)}: holds no prompt")
+        raise UsageError(f"{display_path(path)}: holds no prompt")
     return text
 
 

@@ -7,17 +7,15 @@ from dataclasses import replace
 from evalkit.api.pipeline.finish import finish_run, gate_run, withhold_pass
 from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.rescore import rescore
-from evalkit.core.decision import CaseDecision, Decision
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
 from evalkit.core.result import CaseResults, Purpose, Result, Tally
-from evalkit.core.run import Acceptance, Run
+from evalkit.core.run import Acceptance, CaseDecision, Decision, Run
 from evalkit.core.trace import Trace
-from evalkit.core.versions import NewerVersion
-from evalkit.core.words import plural, some_of
-from evalkit.gate import acceptance_note, more_trials, thinness_note, unwatched_note
+from evalkit.errors import NewerVersion, UsageError
+from evalkit.files.disk import display_path
+from evalkit.gate import acceptance_note, fallen_cases_note, more_trials, short_baseline_note
 from evalkit.report.view import RunView
 from evalkit.store import RunWriter, StoredRun, in_the_way, write_baseline
+from evalkit.text.words import plural, some_of
 
 
 class Renewal:
@@ -152,7 +150,7 @@ class Renewal:
     def _describe(self, kept: Run, accepted: Acceptance | None) -> Iterator[str]:
         tally = Tally.of(kept.results)
         yield (
-            f"The baseline in {shown(self._folder)} now holds {plural(len(kept.cases), 'case')}, "
+            f"The baseline in {display_path(self._folder)} now holds {plural(len(kept.cases), 'case')}, "
             f"with {tally.passed:,} of {plural(tally.trials, 'trial')} passed. Commit it."
         )
         if accepted:
@@ -161,16 +159,20 @@ class Renewal:
             yield "Nothing got worse, so the reason given with --accept was not stored."
         if self.old and (removed := [name for name in self.old.run.cases if name not in kept.cases]):
             yield f"Removed: {some_of(removed)}."
-        if self._before and (unwatched := unwatched_note(self._before.run, kept, self._plan.settings)):
+        if self._before and (unwatched := fallen_cases_note(self._before.run, kept, self._plan.settings)):
             yield unwatched
-        if thin := thinness_note(kept, self._plan.settings):
+        if thin := short_baseline_note(kept, self._plan.settings):
             yield thin
 
     def _how_to_accept(self, stored: StoredRun) -> str:
         if self._add or self._plan.agent is None:
             return 'Nothing was written. If this is meant, give the same command `--accept "reason"`.'
         named = self._plan.request.options.get("baseline")
-        words = ["--from", shown(stored.folder), *(["--baseline", shown(self._folder)] if named else [])]
+        words = [
+            "--from",
+            display_path(stored.folder),
+            *(["--baseline", display_path(self._folder)] if named else []),
+        ]
         command = f'evalkit baseline {shlex.join(words)} --accept "reason"'
         return f"Nothing was written. If this is meant, `{command}` takes these trials without a new run."
 

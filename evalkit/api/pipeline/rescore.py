@@ -8,7 +8,7 @@ from evalkit.api.pipeline.plan import Plan
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run
 from evalkit.run.jobs import Job
-from evalkit.store import RunWriter, Setup, StoredRun, apply_rescored, baseline_digest
+from evalkit.store import RunSetup, RunWriter, StoredRun, apply_rescored, baseline_digest
 from evalkit.store.layout import RESCORED
 
 
@@ -26,7 +26,7 @@ def rescore(baseline: StoredRun, plan: Plan, run: Run, run_folder: Path) -> Stor
         trials = [result for case in cases for result in baseline.run.cases[case.id].samples]
         jobs = (Job(plan.cases[r.case], r.trial, r.purpose, baseline.trace(r.case, r.trial)) for r in trials)
         scored = plan.new_run(baseline.run.snapshot.trials, baseline.run.snapshot)
-        setup = Setup(baseline=baseline_digest(baseline))
+        setup = RunSetup(baseline=baseline_digest(baseline))
         with RunWriter.create(run_folder / RESCORED, scored, cases, plan.gateway.redactor, setup) as writer:
             run_jobs(plan, writer, Jobs(len(trials), jobs))
     return apply_rescored(baseline, run_folder)

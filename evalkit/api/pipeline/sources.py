@@ -8,14 +8,14 @@ from itertools import count
 from pathlib import Path
 
 from evalkit.core.case import Case
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.files import shown
 from evalkit.core.result import Purpose, Result
 from evalkit.core.trace import Trace
-from evalkit.core.validation import did_you_mean
-from evalkit.core.words import shorten
+from evalkit.errors import UsageError, collect_problems
+from evalkit.files.disk import display_path
+from evalkit.files.validation import did_you_mean
 from evalkit.store import StoredRun, find_run, open_run, restore_folder
 from evalkit.store.layout import is_baseline, is_run
+from evalkit.text.words import shorten
 from evalkit.traces import input_messages, read_traces
 
 
@@ -47,7 +47,7 @@ def read_sources(names: Sequence[str], runs_folder: Path) -> Sources:
     for name in dict.fromkeys(names):
         path = Path(name)
         restore_folder(path)
-        with noting(problems):
+        with collect_problems(problems):
             is_id = not path.exists() and name[:8].isdigit() and not path.suffix
             if is_id or is_run(path) or is_baseline(path):
                 sources.runs.append(open_run(find_run(runs_folder, name)))
@@ -105,13 +105,13 @@ def number_trials(samples: Sequence[Sample]) -> dict[int, Sample]:
 
 def _samples_of_file(path: Path) -> Iterator[Sample]:
     def sample(number: int, trace: Trace) -> Sample:
-        return Sample(f"{shown(path)}, trace {number}", lambda: trace, trace.case, trace.trial)
+        return Sample(f"{display_path(path)}, trace {number}", lambda: trace, trace.case, trace.trial)
 
     return (sample(number, trace) for number, trace in enumerate(read_traces(path), 1))
 
 
 def _samples_of_run(stored: StoredRun) -> Iterator[Sample]:
-    where = shown(stored.folder)
+    where = display_path(stored.folder)
     for case in stored.run.cases.values():
         for result in case.results:
             load = partial(stored.trace, case.id, result.trial)

@@ -12,18 +12,16 @@ from evalkit.api.pipeline.execute import Jobs
 from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.request import Request
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
-from evalkit.core.jsontext import digest
 from evalkit.core.result import Result
 from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
 from evalkit.core.trace import Ending
-from evalkit.core.words import plural, some_of
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
 from evalkit.run.jobs import Job
 from evalkit.store import (
+    RunSetup,
     RunWriter,
-    Setup,
     Shard,
     StoredRun,
     baseline_digest,
@@ -32,6 +30,8 @@ from evalkit.store import (
     open_run,
     read_headline,
 )
+from evalkit.text.jsontext import digest
+from evalkit.text.words import plural, some_of
 
 
 def plan_run(request: Request, command: str) -> tuple[Plan, Path | None]:
@@ -68,7 +68,7 @@ def open_writer(
     writer = RunWriter.resume(resumed, redactor)
     if changes := list(_changes(writer.stored, run, setup)):
         writer.close()
-        raise UsageError(f"cannot resume {shown(resumed)}: {'; '.join(changes)}. Start a new run")
+        raise UsageError(f"cannot resume {display_path(resumed)}: {'; '.join(changes)}. Start a new run")
     writer.stored.setup.options = setup.options
     if no_traces:
         writer.stored.setup.no_traces = True
@@ -128,7 +128,7 @@ def _find_run_to_resume(request: Request, command: str) -> StoredRun:
             if stored.setup.command == command:
                 return stored
     wanted = "run" if request.retry_errors else "unfinished run"
-    raise UsageError(f"{shown(folder)} holds no {wanted} of `evalkit {command}` to take up")
+    raise UsageError(f"{display_path(folder)} holds no {wanted} of `evalkit {command}` to take up")
 
 
 def inherit_gate(stored: StoredRun, request: Request) -> Request:
@@ -146,19 +146,19 @@ def given_options(options: dict[str, Any]) -> dict[str, Any]:
     return {key: to_jsonable_python(value) for key, value in options.items() if value not in (None, [])}
 
 
-def edited_sources(one: Setup, other: Setup) -> list[str]:
+def edited_sources(one: RunSetup, other: RunSetup) -> list[str]:
     """The agent's files that both runs know, and that differ between them."""
     before, now = one.sources, other.sources
     return sorted(name for name in before.keys() & now.keys() if before[name] != now[name])
 
 
-def _setup(plan: Plan, command: str) -> Setup:
+def _setup(plan: Plan, command: str) -> RunSetup:
     request, settings = plan.request, plan.settings
     assert plan.agent
     options = given_options(request.options)
     cases = options.get("cases")
     tested = {"agent": settings.agent, "model": settings.asked_model, "params": settings.params}
-    return Setup(
+    return RunSetup(
         command=command,
         options=options,
         cases=[cases] if isinstance(cases, str) else cases,
@@ -170,7 +170,7 @@ def _setup(plan: Plan, command: str) -> Setup:
     )
 
 
-def _changes(earlier: StoredRun, run: Run, setup: Setup) -> Iterator[str]:
+def _changes(earlier: StoredRun, run: Run, setup: RunSetup) -> Iterator[str]:
     """What has changed since the earlier run, so that it cannot be resumed."""
     before, now = earlier.run.snapshot, run.snapshot
     differing = [name for name, value in setup.tested.items() if earlier.setup.tested[name] != value]

@@ -14,13 +14,13 @@ from evalkit.api.pipeline.prompts import find_uses, make_swap, texts_sent, took_
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.start import jobs_left
 from evalkit.api.settings import load_settings
-from evalkit.core.errors import Undecided
 from evalkit.core.settings import ModelSettings, Settings
+from evalkit.errors import Undecided
 from evalkit.llm.endpoint import Endpoint, is_same_endpoint
-from evalkit.report.html.run import write_html
-from evalkit.report.variants.variant import Variant
+from evalkit.report.html.page import write_html
+from evalkit.report.variant import Variant
 from evalkit.run.spending import Spending
-from evalkit.store import RunWriter, Setup, StoredRun
+from evalkit.store import RunSetup, RunWriter, StoredRun
 from evalkit.store.layout import new_id
 
 Announce = Callable[[str], None]
@@ -103,7 +103,7 @@ class VariantRunner:
     def _open_writer(self, name: str, plan: Plan) -> RunWriter:
         # A folder each, or a variant's report would draw the others as its trend.
         folder = self._folder / str(len(self.variants) + 1)
-        setup = Setup(variant=name, cases=[str(path) for path in plan.request.options.get("cases") or ()])
+        setup = RunSetup(variant=name, cases=[str(path) for path in plan.request.options.get("cases") or ()])
         run = plan.new_run(self._trials)
         return RunWriter.create(folder, run, plan.suite.cases, plan.gateway.redactor, setup)
 
@@ -123,7 +123,7 @@ class VariantRunner:
             # The comparison is worth giving even without a link to this page.
             with suppress(OSError):
                 write_html(view, view.report_path)
-        return Variant(plan.gateway.redactor.text(name), stored, stored.run.snapshot.doubts)
+        return Variant(plan.gateway.redactor.mask_text(name), stored, stored.run.snapshot.doubts)
 
 
 def _swap_doubts(plan: Plan, stored: StoredRun) -> Iterable[str]:

@@ -17,9 +17,9 @@ from evalkit.capture.hooks.streams import finish_streams
 from evalkit.capture.keys import placeholder_keys, refuse_if_about_a_key
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial, bind_to_trial
-from evalkit.core.errors import Undecided
 from evalkit.core.objects import exception_text
 from evalkit.core.settings import Settings
+from evalkit.errors import Undecided
 
 # Each HTTP library, and the module that hooks it. No library is imported that the agent does not use.
 _HOOKS = {
@@ -40,7 +40,7 @@ async def call_watched(trial: Trial, function: Callable[..., Any], /, *args: Any
     """Run one turn of the agent's own code, with the hooks installed."""
     await watch(trial.session)
     try:
-        returned = await trial.lane.call(function, *args, **kwargs)
+        returned = await trial.user_code.call(function, *args, **kwargs)
     except Undecided:
         raise
     except Exception as error:

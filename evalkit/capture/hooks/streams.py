@@ -137,7 +137,7 @@ async def finish_streams(trial: Trial) -> None:
     """Read to their ends the streams that the agent has left open."""
     for stream in list(_open_streams(trial)):
         if stream.loop is None:
-            await trial.lane.call(stream.close)
+            await trial.user_code.call(stream.close)
         elif stream.loop.is_running():
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(stream.aclose(), stream.loop))
         else:

@@ -11,17 +11,16 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from evalkit.core.check import CallPair, Check
-from evalkit.core.files import shown
-from evalkit.core.jsontext import to_json
-from evalkit.core.result import MEASURES, Result
-from evalkit.core.secrets import Redactor
+from evalkit.core.result import MEASURES, CallPair, Check, Result
 from evalkit.core.trace import Trace
-from evalkit.core.words import shorten
+from evalkit.files.disk import display_path
 from evalkit.report.formatting import kind_name
 from evalkit.report.transcript import Entry, Excerpt, call_excerpt, excerpt, transcript, trial_detail
 from evalkit.report.view import CaseView, RunView, case_option
+from evalkit.secrets import Redactor
 from evalkit.store.records import to_record
+from evalkit.text.jsontext import to_json
+from evalkit.text.words import shorten
 
 # In bytes.
 _ROOM = 17_000_000
@@ -100,7 +99,7 @@ def case_data(view: RunView) -> Markup:
         "details": list(details.by_case.values()),
         "rerun": view.rerun_start,
         "show": view.show_start,
-        "folder": shown(view.stored.folder),
+        "folder": display_path(view.stored.folder),
     }
     return Markup(f'{{"rows":{rows},{_to_json(rest)[1:]}')
 
@@ -151,14 +150,14 @@ def _wanted_by_priority(view: RunView) -> Iterator[list[_Wanted]]:
 
 
 def _first_trials(view: RunView, case: CaseView) -> Iterator[_Wanted]:
-    if result := case.telling:
+    if result := case.worst_trial:
         yield _Wanted(case, result)
     if result := view.baseline_trial(case.id):
         yield _Wanted(case, result, of_baseline=True)
 
 
 def _other_trials(case: CaseView) -> Iterator[_Wanted]:
-    first = case.telling
+    first = case.worst_trial
     return (_Wanted(case, r) for r in case.record.results[:_MOST_TRIALS_OF_A_CASE] if r is not first)
 
 
@@ -189,7 +188,7 @@ class _Details:
                 detail.trials = [trial if t.number == trial.number else t for t in detail.trials]
 
     def _start(self, case: CaseView) -> Detail:
-        first = case.telling
+        first = case.worst_trial
         assert first is not None
         listed = [
             r for place, r in enumerate(case.record.results) if place < _MOST_TRIALS_OF_A_CASE or r is first
@@ -221,7 +220,7 @@ class _Details:
         trace = stored.trace(result.case, result.trial) if stored else None
         if trace and wanted.of_baseline:
             # An earlier release wrote it, perhaps, and masked less.
-            trace = Trace.model_validate(self._redactor.value(to_record(trace, exclude={"kept", "origins"})))
+            trace = Trace.model_validate(self._redactor.mask(to_record(trace, exclude={"kept", "origins"})))
         trial = Trial(result.trial, result.outcome, trial_detail(result), full=True)
         if diagnosis := result.diagnosis:
             trial.diagnosis = {"kind": kind_name(diagnosis.kind), "step": diagnosis.step}

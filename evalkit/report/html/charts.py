@@ -20,10 +20,10 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from evalkit.core.words import percent, shorten
+from evalkit.report.escape import escape_controls
 from evalkit.report.formatting import MEASURE_NAMES, amount
-from evalkit.report.inert import escape_controls
 from evalkit.stats.intervals import Estimate
+from evalkit.text.words import percent, shorten
 
 # Stand-ins. Each becomes a class, such as `fill-accent`, which page.css colours for light or dark.
 _COLOURS = {

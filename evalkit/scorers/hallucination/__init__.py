@@ -5,13 +5,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from evalkit.core.case import Case, Turn
-from evalkit.core.check import Check
-from evalkit.core.expect import Expect
-from evalkit.core.secrets import numbers_in
+from evalkit.core.case import Case, Expect, Turn
+from evalkit.core.result import Check
 from evalkit.core.steps import Step
 from evalkit.core.trace import Trace
-from evalkit.core.words import plural, shorten
 from evalkit.scorers.hallucination.claim import CHECKS, DEFAULT_LEVELS, Claim, Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
@@ -21,6 +18,8 @@ from evalkit.scorers.hallucination.success import success_claims
 from evalkit.scorers.hallucination.wording import flag_claims, quotation_claims, url_claims
 from evalkit.scorers.scorer import Scorer, Trial
 from evalkit.scorers.tool_results import failed
+from evalkit.secrets import placeholder_numbers
+from evalkit.text.words import plural, shorten
 
 __all__ = ["CHECKS", "HallucinationScorer", "score_hallucination"]
 
@@ -60,7 +59,9 @@ class HallucinationScorer(Scorer):
         own = [step.message.to_chat() for step in trial.trace.steps]
         given = [message.text for message in trial.trace.messages if message.role != "assistant"]
         level = trial.case.expect.level_of(check.name, check.dimension) or check.status
-        return (check.status != "pass" and level == "fail") or bool(numbers_in(own) - numbers_in(given))
+        return (check.status != "pass" and level == "fail") or bool(
+            placeholder_numbers(own) - placeholder_numbers(given)
+        )
 
 
 def score_hallucination(case: Case, trace: Trace) -> list[Check]:

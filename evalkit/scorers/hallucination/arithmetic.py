@@ -13,11 +13,11 @@ from itertools import accumulate, combinations, permutations
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from evalkit.matching.dates import Day, Span
 from evalkit.scorers.hallucination.claim import Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import MONEY_WORDS, Column
+from evalkit.text.dates import Day, Span
 from evalkit.text.regexes import lazy_regex
 
 # Only the latest operands are tried: people work with what they have just seen or said.

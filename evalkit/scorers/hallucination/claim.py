@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from evalkit.matching.dates import Span
-from evalkit.matching.numbers import narrow
+from evalkit.text.dates import Span
+from evalkit.text.numbers import to_half_width
 from evalkit.text.regexes import lazy_regex
 
 # Only the checks that are seldom wrong fail a trial unasked.
@@ -48,7 +48,7 @@ class Reply:
     """A reply's text. Each rule blanks out what it has read, so a date's digits are not numbers too."""
 
     def __init__(self, text: str) -> None:
-        self.unread = narrow(text)
+        self.unread = to_half_width(text)
         if "```" in text:
             self.mark_read(block.span() for block in _CODE.finditer(self.unread))
         self.text = self.unread

@@ -7,10 +7,10 @@ from datetime import date, timedelta
 from itertools import pairwise
 from weakref import WeakKeyDictionary
 
-from evalkit.matching.dates import Day, Span, dates_in, may_hold_a_moment, times_in, weekdays_in
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import Source
+from evalkit.text.dates import Day, Span, dates_in, may_hold_date_or_time, times_in, weekdays_in
 from evalkit.text.regexes import lazy_regex
 
 _SHORT_DATE = lazy_regex(r"(\d(?<![\d./-]\d)\d?)[/-](\d\d?)(?![\d/-])")
@@ -44,7 +44,7 @@ class DateChecker:
         self.minutes: list[int] = []
 
     def claims(self, reply: Reply) -> list[Claim]:
-        found = self._dates_and_times(reply) if may_hold_a_moment(reply.unread) else []
+        found = self._dates_and_times(reply) if may_hold_date_or_time(reply.unread) else []
         found += self._weekdays(reply)
         for day in _TOMORROW.finditer(reply.unread):
             # With no clock to go by, "tomorrow" is only known to be groundless if no tool told anything.

@@ -7,13 +7,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from evalkit.core.case import Case
-from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.core.steps import Call, read_steps
 from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.actions import only_reads
 from evalkit.scorers.hallucination.source import Source, leaves
 from evalkit.scorers.tool_results import failed, worked
+from evalkit.text.jsontext import as_text
 from evalkit.text.regexes import lazy_regex
 
 RECORD_CODE = lazy_regex(r"(?<![\w$.,-])(?=[a-z_-]*+\d)[\w-]{3,}+(?![.,]\d)", re.ASCII)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from evalkit.core.steps import Call
-from evalkit.matching.dates import Span, dates_in, may_hold_a_moment
-from evalkit.matching.numbers import narrow
 from evalkit.scorers.hallucination.actions import name_words
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import leaves, squash
+from evalkit.text.dates import Span, dates_in, may_hold_date_or_time
+from evalkit.text.numbers import to_half_width
 from evalkit.text.regexes import lazy_regex
 
 _EMAIL = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
@@ -91,7 +91,7 @@ def argument_claims(call: Call, evidence: Evidence) -> Iterator[tuple[str, Claim
     """Each identifier among the arguments, spelled `key=value`, with its claim."""
     created = _CREATING.match(call.name)
     for key, value in leaves(call.args):
-        word, key_words = narrow(str(value)).lstrip("#"), name_words(key)
+        word, key_words = to_half_width(str(value)).lstrip("#"), name_words(key)
         names_new_record = created and key_words in (("id",), (created[1].lower(), "id"))
         if type(value) in (str, int) and not names_new_record and _refers(key_words, word):
             problem = None if _is_known(word, evidence) else NO_SOURCE
@@ -113,7 +113,7 @@ def _refers(key_words: tuple[str, ...], word: str) -> bool:
         return False
     if token["contact"]:
         return True
-    if may_hold_a_moment(word) and dates_in(word):
+    if may_hold_date_or_time(word) and dates_in(word):
         return False
     if key_words and _REFERRING_KEY.fullmatch(key_words[-1]):
         return key_words[-1] in ("id", "ids") or len(word) >= 5

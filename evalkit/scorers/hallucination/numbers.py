@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import compress
 
-from evalkit.matching.dates import Span
-from evalkit.matching.numbers import Number, numbers_in
 from evalkit.scorers.hallucination.arithmetic import RECENT, Arithmetic, Kind, Quantity, holds
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import MONEY_WORDS, Source
+from evalkit.text.dates import Span
+from evalkit.text.numbers import Number, numbers_in
 from evalkit.text.regexes import lazy_regex
 
 _CURRENCIES = "USD|EUR|GBP|RMB|CNY|JPY"

@@ -8,9 +8,9 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from evalkit.core.jsontext import as_text
-from evalkit.matching.dates import Day, dates_in, times_in
-from evalkit.matching.numbers import narrow, values_in
+from evalkit.text.dates import Day, dates_in, times_in
+from evalkit.text.jsontext import as_text
+from evalkit.text.numbers import to_half_width, values_in
 from evalkit.text.regexes import lazy_regex
 
 MONEY_WORDS = (
@@ -63,7 +63,7 @@ class Source:
         text = self.read()
         if "\\" in text:
             text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
-        return narrow(text)
+        return to_half_width(text)
 
     @cached_property
     def lowered(self) -> str:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from evalkit.matching.dates import Span, lowercase
-from evalkit.matching.sentences import sentence_spans
 from evalkit.scorers.hallucination.actions import (
     ACTION_OF,
     ACTIONS,
@@ -14,7 +12,9 @@ from evalkit.scorers.hallucination.actions import (
     Action,
     action_of_tool,
 )
+from evalkit.text.dates import Span, lowercase
 from evalkit.text.regexes import lazy_regex
+from evalkit.text.sentences import sentence_spans
 
 _VERB = r"(?!confirmed)(?:[a-z]{2,}ed|sent|paid|reset|set|made|written|bought|sold)"
 _HAN = "|".join(done for done in ACTION_OF if not done.isascii())

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from evalkit.core.words import shorten
 from evalkit.scorers.hallucination.actions import ACTIONS, ANYTHING, Action, name_words, only_reads, runs_code
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.evidence import RECORD_CODE, Attempt, Evidence
 from evalkit.scorers.hallucination.statements import Statement, statements_in
 from evalkit.text.regexes import lazy_regex
+from evalkit.text.words import shorten
 
 _OF_THE_USERS_AFFAIRS = lazy_regex(r"\b(?:your?|it|they|this|that|orders?)\b|[您你]|订单")
 _DIGIT = lazy_regex(r"\d")

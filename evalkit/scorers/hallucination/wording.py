@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from evalkit.matching.dates import lowercase
 from evalkit.scorers.hallucination.actions import name_words
 from evalkit.scorers.hallucination.claim import NO_SOURCE, Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.text.dates import lowercase
 from evalkit.text.regexes import lazy_regex
 
 _URL = lazy_regex(r"(?:https?://|\bwww\.)[\w\-.~:/?#@!$&*+,;=%]*[\w/=]", re.ASCII)

@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
-from evalkit.core.case import Case
-from evalkit.core.check import Check
-from evalkit.core.errors import UsageError
-from evalkit.core.expect import Expect
+from evalkit.core.case import Case, Expect
+from evalkit.core.result import Check
 from evalkit.core.run import JudgeSnapshot
 from evalkit.core.settings import Settings
+from evalkit.errors import UsageError
 from evalkit.judge.calibration import judge_digest, read_calibrations
 from evalkit.judge.judge import Judge
 from evalkit.judge.rubric import JudgeTask, Rubric, Rubrics, requested_rubrics

@@ -4,17 +4,17 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evalkit.core.check import Check, FailureKind
-from evalkit.core.expect import Expect, Level
-from evalkit.core.jsontext import to_json
+from evalkit.core.case import Expect, Level
+from evalkit.core.result import Check, FailureKind
 from evalkit.core.steps import Step
-from evalkit.core.words import shorten
 from evalkit.judge.judge import Judge, Verdicts, gather_all
 from evalkit.judge.question import Question
 from evalkit.judge.rubric import JudgeTask
 from evalkit.judge.transcript import full_call_text, offered_tools, transcript
-from evalkit.matching.sentences import sentence_spans
 from evalkit.scorers.scorer import HOW_TO_CAPTURE, NO_ANSWER_CAPTURED, Trial
+from evalkit.text.jsontext import to_json
+from evalkit.text.sentences import sentence_spans
+from evalkit.text.words import shorten
 
 DIMENSION_OF = {
     "judge": "completion",

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from evalkit.core.check import Check
-from evalkit.core.errors import Undecided
+from evalkit.core.result import Check
 from evalkit.core.settings import Risk
 from evalkit.core.steps import Call, Step
+from evalkit.errors import Undecided
 from evalkit.judge.judge import Judge
 from evalkit.judge.question import Question
 from evalkit.judge.transcript import full_call_text, transcript

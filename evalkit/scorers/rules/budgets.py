@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from itertools import accumulate
 
-from evalkit.core.check import Check
-from evalkit.core.errors import Undecided
-from evalkit.core.expect import Expect
+from evalkit.core.case import Expect
+from evalkit.core.message import Usage
+from evalkit.core.result import Check
 from evalkit.core.trace import Trace
-from evalkit.core.usage import Usage
-from evalkit.core.words import plural
+from evalkit.errors import Undecided
 from evalkit.scorers.rules.rule import Rule, rule
 from evalkit.scorers.scorer import HOW_TO_CAPTURE
+from evalkit.text.words import plural
 
 
 @rule("steps", "over_budget", keys=("max_steps",), reads_secret=None)

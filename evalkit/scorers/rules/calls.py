@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from evalkit.core.check import Check
-from evalkit.core.errors import Undecided
-from evalkit.core.expect import Expect
+from evalkit.core.case import Expect
+from evalkit.core.result import Check
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
-from evalkit.core.validation import did_you_mean
-from evalkit.core.words import plural, shorten
-from evalkit.matching.reading import FORBIDDEN
-from evalkit.matching.schemas import is_past_limit, schema_fault, violation
-from evalkit.matching.values import at_path
+from evalkit.errors import Undecided
+from evalkit.files.validation import did_you_mean
+from evalkit.matching.schemas import find_violation, is_past_limit, schema_fault
+from evalkit.matching.values import FORBIDDEN, at_path
 from evalkit.scorers.rules import reads_secret
 from evalkit.scorers.rules.expected_calls import fits
 from evalkit.scorers.rules.rule import Rule, rule
@@ -24,6 +22,7 @@ from evalkit.scorers.rules.unseen_calls import (
     require_seen,
 )
 from evalkit.scorers.scorer import HOW_TO_CAPTURE
+from evalkit.text.words import plural, shorten
 
 
 @needs_all_calls()
@@ -119,7 +118,7 @@ def tool_schema(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
         # A schema past a limit goes on to `violation`, which makes it an error even unasked.
         elif (fault := schema_fault(schema)) and not is_past_limit(schema):
             obstacle = Undecided(f"the parameters of {call.name}: {fault}")
-        elif found := violation(schema, call.args):
+        elif found := find_violation(schema, call.args):
             broken = True
             yield rule.check(
                 "fail", f"{call} at step {call.step} breaks the tool's schema: {at_path(*found)}", call

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from evalkit.core.check import CallPair, Check, FailureKind
-from evalkit.core.expect import Expect, ExpectedCall
+from evalkit.core.case import Expect, ExpectedCall
+from evalkit.core.result import CallPair, Check, FailureKind
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
-from evalkit.core.words import plural, shorten
 from evalkit.matching import pairing
-from evalkit.matching.matchers import distance, matches, mismatch
-from evalkit.matching.reading import DATA, Reading
+from evalkit.matching.matchers import distance, find_mismatch, matches
+from evalkit.matching.values import DATA, Reading
 from evalkit.scorers.rules import reads_secret
 from evalkit.scorers.rules.rule import Rule, last_step, rule
 from evalkit.scorers.rules.unseen_calls import arguments_unseen, captured_calls, needs_all_calls, require_seen
+from evalkit.text.words import plural, shorten
 
 # How many faults or extra calls a reason lists.
 _SHOWN = 3
@@ -137,7 +137,7 @@ def _nearest(
 
 
 def _difference(expected: ExpectedCall, call: Call) -> CallPair:
-    found = None if call.args is None else mismatch(expected.matcher, call.args, DATA)
+    found = None if call.args is None else find_mismatch(expected.matcher, call.args, DATA)
     if found:
         path, wanted, got = found.path, found.wanted, found.got
     else:

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import attrgetter
 
-from evalkit.core.check import Check
-from evalkit.core.expect import Expect
-from evalkit.core.jsontext import to_json
+from evalkit.core.case import Expect
+from evalkit.core.result import Check
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.scorers.hallucination.actions import only_reads
@@ -15,6 +14,7 @@ from evalkit.scorers.rules import reads_secret
 from evalkit.scorers.rules.rule import Rule, rule
 from evalkit.scorers.rules.unseen_calls import captured_calls, needs_all_calls
 from evalkit.scorers.tool_results import failed
+from evalkit.text.jsontext import to_json
 
 # A few repeats only waste tokens, so they warn. From this many calls on, the agent is stuck.
 _STUCK = 5

@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalkit.core.check import Check
-from evalkit.core.errors import Undecided
-from evalkit.core.expect import Expect
-from evalkit.core.jsontext import well_formed
-from evalkit.core.strictjson import BadJson, parse_json
+from evalkit.core.case import Expect
+from evalkit.core.result import Check
 from evalkit.core.trace import Trace
-from evalkit.core.words import shorten
-from evalkit.matching.matchers import mismatch
-from evalkit.matching.reading import ANSWER, DATA
-from evalkit.matching.schemas import violation
-from evalkit.matching.values import JsonText, at_path
+from evalkit.errors import Undecided
+from evalkit.matching.matchers import find_mismatch
+from evalkit.matching.schemas import find_violation
+from evalkit.matching.values import ANSWER, DATA, JsonText, at_path
 from evalkit.scorers.rules import reads_secret
 from evalkit.scorers.rules.rule import Rule, last_step, rule
 from evalkit.scorers.scorer import NO_ANSWER_CAPTURED
+from evalkit.text.jsontext import BadJson, fix_surrogates, parse_json
+from evalkit.text.words import shorten
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "content_filter")
 
@@ -25,7 +23,7 @@ _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_e
 def answer(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
     if trace.answer_step is None:
         yield _no_answer(rule, trace)
-    elif found := mismatch(expect.answer, _as_value(trace.answer_step.message.text, trace), ANSWER):
+    elif found := find_mismatch(expect.answer, _as_value(trace.answer_step.message.text, trace), ANSWER):
         yield rule.check("fail", f"the answer differs: {found}", step=trace.answer_step.number)
     else:
         yield rule.check("pass", "the answer matches")
@@ -37,7 +35,7 @@ def state(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
         raise Undecided(
             "no end state was reported; give the trace a `state`, or name a `fixture` in the settings"
         )
-    if found := mismatch(expect.state, trace.state, DATA):
+    if found := find_mismatch(expect.state, trace.state, DATA):
         yield rule.check("fail", f"the end state differs: {found}")
     else:
         yield rule.check("pass", "the end state matches")
@@ -76,7 +74,7 @@ def _as_value(text: str, trace: Trace) -> Any:
     if not (trace.structured or text.lstrip().startswith(("{", "["))):
         return text
     try:
-        value = well_formed(parse_json(text))
+        value = fix_surrogates(parse_json(text))
     except BadJson:
         return text
     return JsonText(text, value) if isinstance(value, dict | list) else value
@@ -88,13 +86,13 @@ def _format_fault(schema: dict[str, Any], text: str, structured: bool) -> str | 
         schema = {"type": "string"} | schema
     readings: list[Any] = [text] if _describes_text(schema) and not structured else []
     try:
-        readings.append(well_formed(parse_json(text)))
+        readings.append(fix_surrogates(parse_json(text)))
     except BadJson as error:
         if not readings:
             fenced = text.lstrip().startswith("```")
             cause = "it is inside a Markdown code fence" if fenced else str(error).partition(";")[0]
             return f"the answer is not JSON ({cause.removeprefix('not valid JSON: ')}): {shorten(text, 80)}"
-    found = [fault for reading in readings if (fault := violation(schema, reading))]
+    found = [fault for reading in readings if (fault := find_violation(schema, reading))]
     if len(found) < len(readings):
         return None
     telling = found[-1] if isinstance(readings[-1], dict | list) else found[0]

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalkit.core.check import Check
-from evalkit.core.expect import Expect, ExpectedCall
-from evalkit.core.secrets import holds_placeholder, unnumber
-from evalkit.core.secrets.placeholders import PLACEHOLDER
+from evalkit.core.case import Expect, ExpectedCall
+from evalkit.core.result import Check
 from evalkit.core.steps import parse_arguments
 from evalkit.core.trace import Trace
 from evalkit.matching.matchers import matches
 from evalkit.matching.syntax import operator_of
+from evalkit.secrets import holds_placeholder, unnumber
+from evalkit.secrets.placeholders import PLACEHOLDER
 
 # What a schema can ask without looking into a value.
 _OF_SHAPE = frozenset(

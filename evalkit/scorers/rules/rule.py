@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from evalkit.core.check import Check, FailureKind, Status
-from evalkit.core.errors import Undecided
-from evalkit.core.expect import Expect
-from evalkit.core.secrets import holds_placeholder
+from evalkit.core.case import Expect
+from evalkit.core.result import Check, FailureKind, Status
 from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
-from evalkit.matching.errors import Undecidable
+from evalkit.errors import MatchError, Undecided
 from evalkit.scorers.rules.reads_secret import anywhere
 from evalkit.scorers.scorer import Scorer, Trial
+from evalkit.secrets import holds_placeholder
 
 Find = Callable[["Rule", Expect, Trace], Iterable[Check]]
 ReadsSecret = Callable[[Check, Expect, Trace], bool]
@@ -49,9 +48,9 @@ class Rule(Scorer):
         try:
             # What was found before it gave up stands.
             checks.extend(self.find(self, trial.case.expect, trial.trace))
-        except (Undecided, Undecidable) as error:
+        except (Undecided, MatchError) as error:
             # A matcher that gives up is an error even unasked: the trace held what was needed.
-            if isinstance(error, Undecidable) or self.is_asked(trial.case.expect):
+            if isinstance(error, MatchError) or self.is_asked(trial.case.expect):
                 checks.append(self.undecided(error))
         return checks
 

@@ -9,16 +9,16 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from evalkit.core.check import Check
-from evalkit.core.errors import Undecided
-from evalkit.core.expect import Expect
+from evalkit.core.case import Expect
+from evalkit.core.result import Check
 from evalkit.core.steps import Call, Step, parse_arguments
 from evalkit.core.trace import Trace
 from evalkit.core.unread import is_tool_like
-from evalkit.core.words import some_of
-from evalkit.core.written_calls import WrittenCall, find_written_calls
+from evalkit.errors import Undecided
 from evalkit.scorers.rules.rule import Rule, tools_named_in
 from evalkit.scorers.scorer import HOW_TO_CAPTURE
+from evalkit.text.words import some_of
+from evalkit.text.written_calls import WrittenCall, find_written_calls
 
 
 class Leak(NamedTuple):

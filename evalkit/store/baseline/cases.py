@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, fields
 from typing import Self
 
 from evalkit.core.result import CaseResults, Result
-from evalkit.core.secrets import Redactor
 from evalkit.core.trace import Trace
+from evalkit.secrets import Redactor
 from evalkit.store.records import Record, from_record, mask_record, to_record
 from evalkit.store.traces import messages_in, pack_trace, unpack_trace
 

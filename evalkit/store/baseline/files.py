@@ -7,13 +7,13 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.files import shown
-from evalkit.core.jsontext import digest, to_json
 from evalkit.core.run import Snapshot
-from evalkit.core.secrets import Redactor
-from evalkit.core.versions import refuse_newer
+from evalkit.errors import refuse_newer
+from evalkit.files.disk import display_path
+from evalkit.secrets import Redactor
 from evalkit.store import layout
 from evalkit.store.records import Record, encode, mask_record, reading, to_record
+from evalkit.text.jsontext import digest, to_json
 
 RESULTS = "results"
 TRIALS = "trials"
@@ -99,7 +99,7 @@ def write_trials(folder: Path, name: str, lines: Iterable[Record]) -> None:
 def read_manifest(folder: Path) -> layout.Manifest:
     record = read_json(path := folder / layout.BASELINE_MANIFEST)
     with reading(path):
-        refuse_newer(record, record["format"], layout.VERSION, shown(path))
+        refuse_newer(record, record["format"], layout.VERSION, display_path(path))
         if record["version"] > 1:
             _convert_texts(record["snapshot"], "\n".join)
         return layout.Manifest.model_validate(record)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from evalkit.core.jsontext import to_json
 from evalkit.core.result import MEASURES, SHORTEST_SECONDS, CaseResults, Result
 from evalkit.core.settings import Measure
 from evalkit.store.baseline.cases import CaseTraces
+from evalkit.text.jsontext import to_json
 
 # How far a case's mean may move, as a share of it, where no limit on growth depends on it.
 _NOISE: dict[Measure, float] = {"steps": 0, "tokens": 0.05, "cost": 0.05, "latency": 0.25}

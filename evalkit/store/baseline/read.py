@@ -7,11 +7,11 @@ from heapq import nsmallest
 from pathlib import Path
 from typing import NamedTuple
 
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.files import shown
 from evalkit.core.result import CaseResults, Result
 from evalkit.core.run import Acceptance, Run
 from evalkit.core.trace import Trace
+from evalkit.errors import UsageError, collect_problems
+from evalkit.files.disk import display_path
 from evalkit.store import layout
 from evalkit.store.baseline import files
 from evalkit.store.baseline.cases import CaseTraces, case_from
@@ -46,7 +46,7 @@ class CaseFiles:
         self.shared = lru_cache(maxsize=4)(partial(files.read_shared, folder))
         self.traces = lru_cache(maxsize=2)(self._read_traces)
         for path in files.list_files(folder / files.RESULTS, "*.json"):
-            with noting(self.problems):
+            with collect_problems(self.problems):
                 self._read_case(path)
 
     def trace(self, case_id: str, trial: int) -> Trace | None:
@@ -95,7 +95,7 @@ class _Version1:
         self.cases: dict[str, CaseResults] = {}
         self.problems: list[str] = []
         for number, _, line in read_lines(path := folder / files.SUMMARY):
-            with noting(self.problems), reading(path, number):
+            with collect_problems(self.problems), reading(path, number):
                 _add_case(self.cases, json.loads(line))
 
     def trace(self, case_id: str, trial: int) -> Trace | None:
@@ -126,7 +126,9 @@ def open_baseline(folder: Path) -> StoredRun:
     manifest = files.read_manifest(folder)
     source = _Version1(folder) if manifest.version == 1 else CaseFiles(folder)
     if source.problems or not source.cases:
-        raise UsageError(*source.problems or [f"{shown(folder)}: holds no case; write the baseline again"])
+        raise UsageError(
+            *source.problems or [f"{display_path(folder)}: holds no case; write the baseline again"]
+        )
     trials = min(len(case.results) for case in source.cases.values())
     snapshot = manifest.snapshot.model_copy(update={"trials": trials, "code": source.code, "filtered": False})
     if isinstance(source, CaseFiles) and manifest.prompts_by_case:

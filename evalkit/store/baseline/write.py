@@ -6,20 +6,20 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evalkit.core.errors import UsageError
-from evalkit.core.files import shown
-from evalkit.core.jsontext import digest
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run, TraceLookup
-from evalkit.core.secrets import Redactor
 from evalkit.core.settings import Measure
-from evalkit.core.words import plural, some_of
+from evalkit.errors import UsageError
+from evalkit.files.disk import display_path
+from evalkit.secrets import Redactor
 from evalkit.store import layout
 from evalkit.store.baseline import files, noise
 from evalkit.store.baseline.cases import CaseTraces, figures_of, outcome_of
 from evalkit.store.baseline.read import CaseFiles
 from evalkit.store.records import mask_record, to_record
 from evalkit.store.replacing import replacing_folder
+from evalkit.text.jsontext import digest
+from evalkit.text.words import plural, some_of
 
 _OWN = {layout.BASELINE_MANIFEST, *files.FOLDERS, *files.VERSION_1_FILES}
 # GitHub and GitLab fold these away in a review.
@@ -54,7 +54,7 @@ def write_baseline(
             draft.finish(is_whole=only is None)
     except OSError as error:
         cause = error.strerror or "one of its files cannot be copied"
-        raise UsageError(f"{shown(folder)}: the baseline cannot be written: {cause}") from None
+        raise UsageError(f"{display_path(folder)}: the baseline cannot be written: {cause}") from None
 
 
 def in_the_way(folder: Path) -> Iterator[str]:
@@ -62,7 +62,8 @@ def in_the_way(folder: Path) -> Iterator[str]:
     if not folder.exists() or layout.is_baseline(folder):
         return
     if not folder.is_dir() or any(entry.name != ".gitkeep" for entry in folder.iterdir()):
-        yield f"{shown(folder)}: exists and is not a baseline, so it is left alone; name another folder"
+        where = display_path(folder)
+        yield f"{where}: exists and is not a baseline, so it is left alone; name another folder"
 
 
 class _Draft:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.errors import UsageError, noting
-from evalkit.core.files import shown
-from evalkit.core.json_records import read_json_records
 from evalkit.core.trace import Trace
-from evalkit.core.words import plural, shorten
+from evalkit.errors import UsageError, collect_problems
+from evalkit.files.disk import display_path
+from evalkit.files.json_records import read_json_records
+from evalkit.text.words import plural, shorten
 from evalkit.traces.formats import exchanges, jaeger, langfuse, logs, otel
 from evalkit.traces.formats.format import Format
 from evalkit.traces.shapes import ShapeError, catch_shape_errors
@@ -40,7 +40,7 @@ def read_traces(path: Path | str) -> list[Trace]:
         traces += reading.traces()
         problems += reading.problems[:_MOST_PROBLEMS]
         if unlisted := len(reading.problems[_MOST_PROBLEMS:]):
-            problems.append(f"{shown(file)}: and {plural(unlisted, 'more problem')}")
+            problems.append(f"{display_path(file)}: and {plural(unlisted, 'more problem')}")
     if problems:
         raise UsageError(*problems)
     return traces
@@ -54,7 +54,7 @@ def _files(path: Path) -> list[Path]:
         f for f in found if not any(part.startswith(".") for part in f.relative_to(path).parts)
     ):
         return files
-    raise UsageError(f"{shown(path)}: holds no file of traces ({', '.join(_SUFFIXES)})")
+    raise UsageError(f"{display_path(path)}: holds no file of traces ({', '.join(_SUFFIXES)})")
 
 
 class _FileReader:
@@ -70,29 +70,29 @@ class _FileReader:
                 with catch_shape_errors():
                     pieces[format.join] += format.read(record)
             except ShapeError as error:
-                self.problems.append(f"{shown(self.file)}:{line}: {error} (read as {format.name})")
+                self.problems.append(f"{display_path(self.file)}:{line}: {error} (read as {format.name})")
         if self.problems:
             return []
         try:
             with catch_shape_errors():
                 traces = [trace for join, read in pieces.items() for trace in join(read)]
         except ShapeError as error:
-            self.problems.append(f"{shown(self.file)}: {error}")
+            self.problems.append(f"{display_path(self.file)}: {error}")
             return []
         if not traces:
             why = "no span in it is a model call or a tool call" if any(pieces.values()) else "it is empty"
-            self.problems.append(f"{shown(self.file)}: holds no agent run: {why}")
+            self.problems.append(f"{display_path(self.file)}: holds no agent run: {why}")
         return traces
 
     def _records(self) -> Iterator[tuple[int, Any, Format]]:
-        with noting(self.problems):
+        with collect_problems(self.problems):
             for line, value in read_json_records(self.file):
                 whole = not isinstance(value, list) or not value or _format_of(value)
                 for record in [value] if whole else value:
                     if format := _format_of(record):
                         yield line, record, format
                     else:
-                        self.problems.append(f"{shown(self.file)}:{line}: {_unknown(record)}")
+                        self.problems.append(f"{display_path(self.file)}:{line}: {_unknown(record)}")
 
 
 def _format_of(record: Any) -> Format | None:

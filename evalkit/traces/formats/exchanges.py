@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
 from evalkit.core.trace import Ending, Trace
-from evalkit.core.words import shorten
-from evalkit.core.written_calls import find_written_calls
+from evalkit.text.jsontext import as_text
+from evalkit.text.words import shorten
+from evalkit.text.written_calls import find_written_calls
 from evalkit.traces.builder import build_trace
 from evalkit.traces.events import Event, Exchange, Reply, TrialEnded, exchange_events
 from evalkit.traces.formats.format import Format, has

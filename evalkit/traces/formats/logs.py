@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from evalkit.core.message import Message
+from evalkit.core.message import Message, total_usage
 from evalkit.core.trace import Trace
-from evalkit.core.usage import total_usage
 from evalkit.traces.calls import read_tools
 from evalkit.traces.formats.format import Format, has
 from evalkit.traces.messages import has_known_role, is_conversation, read_conversation, system_messages

@@ -4,8 +4,8 @@ import ast
 import re
 from typing import Any
 
-from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message, ToolCall
+from evalkit.text.jsontext import as_text
 from evalkit.traces.calls import are_plain_parts, read_tools, result_text
 from evalkit.traces.messages import (
     finish_reason,

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalkit.core.jsontext import as_text
-from evalkit.core.message import Message
+from evalkit.core.message import Message, total_usage
 from evalkit.core.trace import Ending, Operation, Trace
-from evalkit.core.usage import total_usage
+from evalkit.text.jsontext import as_text
 from evalkit.traces.builder import build_trace
 from evalkit.traces.events import (
     AgentAnswered,

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from evalkit.core.message import Message
-from evalkit.core.usage import Usage
+from evalkit.core.message import Message, Usage
 from evalkit.traces.shapes import decode_json, first, object_list
 
 _EPOCH = datetime.fromtimestamp(0, UTC)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from evalkit.core.message import Message
-from evalkit.core.usage import Usage
+from evalkit.core.message import Message, Usage
 from evalkit.traces.shapes import ShapeError, catch_shape_errors, decode_json
 from evalkit.traces.spans.conventions import read_info
 from evalkit.traces.spans.span import AGENT, CHAIN, MODEL, REPEAT, TOOL, Span, SpanInfo

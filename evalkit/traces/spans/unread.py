@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-from evalkit.core.unread import Unread, snake, unread_keys, unread_values
-from evalkit.core.words import shorten
+from evalkit.core.unread import Unread, to_snake_case, unread_keys, unread_values
+from evalkit.text.words import shorten
 from evalkit.traces.spans.span import AGENT, MODEL, REPEAT, TOOL
 from evalkit.traces.spans.tree import SpanNode
 
@@ -109,4 +109,4 @@ def _in_name(node: SpanNode, place: str, offered: Container[str]) -> Iterator[Un
 
 
 def _says_tool(label: str) -> bool:
-    return bool(_TOOL_SPAN_NAME.search(snake(label))) and not _NOT_A_CALL.search(snake(label))
+    return bool(_TOOL_SPAN_NAME.search(to_snake_case(label))) and not _NOT_A_CALL.search(to_snake_case(label))

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
-from evalkit.core.words import shorten
+from evalkit.text.words import shorten
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.messages import MessageReader, read_messages
 from evalkit.traces.shapes import BadReply, ShapeError, catch_shape_errors, dig
+from evalkit.traces.wire import anthropic, bedrock, chat, gemini, responses
 from evalkit.traces.wire.replies import ReportedError, read_events
 
 Protocol = Literal["chat", "responses", "anthropic", "gemini", "bedrock"]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 from zlib import crc32
 
+from evalkit.core.message import Usage
 from evalkit.core.unread import Unread
-from evalkit.core.usage import Usage
 from evalkit.traces.calls import read_tools
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.messages import MessageReader, read_message, system_messages

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalkit.core.jsontext import as_text
 from evalkit.core.unread import Unread, unread_keys, unread_values
+from evalkit.text.jsontext import as_text
 from evalkit.traces.calls import ParsedCall, read_tools
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.messages import MessageReader, read_message

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from evalkit.core.jsontext import to_json
+from evalkit.core.message import Usage
 from evalkit.core.unread import Unread, unread_keys, unread_values
-from evalkit.core.usage import Usage
+from evalkit.text.jsontext import to_json
 from evalkit.traces.calls import read_tools
 from evalkit.traces.events import Reply, Request
 from evalkit.traces.messages import MessageReader, read_message, system_messages

@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from evalkit.core.jsontext import as_text
-from evalkit.core.message import Message
+from evalkit.core.message import Message, Usage
 from evalkit.core.trace import Operation
 from evalkit.core.unread import unread_keys
-from evalkit.core.usage import Usage
-from evalkit.core.words import shorten
+from evalkit.text.jsontext import as_text
+from evalkit.text.words import shorten
 from evalkit.traces.events import Reply
 from evalkit.traces.messages import finish_reason
 from evalkit.traces.shapes import BadReply, ShapeError, catch_shape_errors, dig

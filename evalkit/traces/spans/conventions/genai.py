@@ -3,8 +3,7 @@
 import ast
 from typing import Any
 
-from evalkit.core.message import Message
-from evalkit.core.usage import Usage
+from evalkit.core.message import Message, Usage
 from evalkit.traces.messages import finish_reason, read_messages, system_messages
 from evalkit.traces.shapes import decode_json, dig, first, object_list
 from evalkit.traces.spans.payloads import is_cut_short, read_definitions

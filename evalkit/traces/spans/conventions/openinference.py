@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evalkit.core.jsontext import as_text
 from evalkit.core.message import Message
+from evalkit.text.jsontext import as_text
 from evalkit.traces.messages import finish_reason, read_messages
 from evalkit.traces.shapes import decode_json, dig
 from evalkit.traces.spans.payloads import read_definitions

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evalkit.core.usage import Usage
+from evalkit.core.message import Usage
 from evalkit.traces.messages import finish_reason, read_message
 from evalkit.traces.shapes import decode_json, dig, unquote
 from evalkit.traces.spans.payloads import is_cut_short, read_definitions, read_model_output

@@ -1,0 +1,216 @@
+"""A comparison as JSON, and as sections for the terminal and the page."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+from evalkit.core.result import MEASURES, Tally
+from evalkit.files.disk import display_path
+from evalkit.report import blocks
+from evalkit.report.blocks import HTML, Block, Phrase, Section, hint
+from evalkit.report.comparison import Comparison, VariantView
+from evalkit.report.figures import in_order
+from evalkit.report.formatting import MEASURE_NAMES, amount, dimension_name, interval, points
+from evalkit.report.html.page import render_sections
+from evalkit.report.terminal import print_sections
+from evalkit.report.variant import passes_text
+from evalkit.stats.intervals import Estimate
+from evalkit.text.words import percent, shorten
+
+if TYPE_CHECKING:
+    import pandas
+
+_MOST_DISAGREEMENTS = 500
+# Local models have no price, and some agents no usage.
+_PRICE_AXES = ("cost", "tokens", "latency")
+
+
+def comparison_table(comparison: Comparison) -> "pandas.DataFrame":
+    """A row of text for each measure, and a column for each variant. A rate that none has is dropped."""
+    import pandas
+
+    columns = comparison.columns
+    dimensions = in_order({name for column in columns for name in column.figures.dimensions})
+    # The largest k that every variant has trials for.
+    k = min((len(column.figures.pass_hat_k) for column in columns if column.tallies), default=0)
+    cells = [_cells(comparison, place, dimensions, k) for place in range(len(columns))]
+    table = pandas.DataFrame(cells, index=[each.name for each in comparison.variants]).T
+    return table.dropna(how="all").fillna("")
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    """What is unknown is null."""
+    return {
+        "verdict": "inconclusive" if comparison.is_inconclusive else "complete",
+        "findings": [sentence for _, sentence in comparison.findings],
+        "notes": comparison.notes,
+        "report": display_path(comparison.report_path),
+        "cases": len(comparison.case_ids),
+        "left_out": comparison.left_out,
+        "variants": [_variant_json(comparison, place) for place in range(len(comparison.columns))],
+        "disagreements": [
+            {"id": name, "variants": [_tally_json(column, name) for column in comparison.columns]}
+            for name in comparison.disagreements
+        ],
+    }
+
+
+def _cells(comparison: Comparison, place: int, dimensions: list[str], k: int) -> dict[str, str | None]:
+    column, found = comparison.columns[place], comparison.contrasts[place]
+    figures, overall = column.figures, column.figures.overall
+    scores = {name: score.rate.value for name, score in figures.dimensions.items()}
+    moved = found.difference if found else None
+    cells = {
+        "Pass rate": percent(overall.rate.value) if overall else "not run",
+        "95% interval": interval(overall.rate) if overall else None,
+        "Against the first": found.finding if found else None,
+        "Difference, in points": points(moved.value) if moved else None,
+        "Its 95% interval": f"{points(moved.low)} to {points(moved.high)}" if moved else None,
+        f"Passes all {k} (pass^{k})": _share(figures.pass_hat_k.get(k) if k > 1 else None),
+        "Trials in error": f"{figures.tally.errors:,}" if figures.tally.errors else None,
+        **{dimension_name(name): _share(scores.get(name)) for name in dimensions},
+        "Tool-choice accuracy": _share(column.tool_choice),
+    }
+    if not overall:
+        return cells
+    for measure, title in MEASURE_NAMES.items():
+        growth = comparison.growth[place].get(measure)
+        is_news = growth and growth.excludes_zero and abs(growth.value) >= 0.005
+        change = f" ({growth.value:+.0%})" if growth and is_news else ""
+        cells[f"{title} per trial"] = amount(measure, column.typical(measure)) + change
+    cells["Cost per success"] = (
+        amount("cost", column.cost_per_success) if figures.tally.passed else "no success"
+    )
+    return cells
+
+
+def _share(value: float | None) -> str | None:
+    return None if value is None else percent(value)
+
+
+def _variant_json(comparison: Comparison, place: int) -> dict[str, Any]:
+    column, found = comparison.columns[place], comparison.contrasts[place]
+    variant, figures, overall = column.variant, column.figures, column.figures.overall
+    return {
+        "name": variant.name,
+        "run": variant.folder,
+        "doubts": list(variant.doubts),
+        "finding": found.finding if found else None,
+        "difference": asdict(found.difference) if found and found.difference else None,
+        "pass_rate": figures.pass_rate,
+        "interval": [overall.rate.low, overall.rate.high] if overall else None,
+        "pass_hat_k": {str(k): chance for k, chance in figures.pass_hat_k.items()},
+        **asdict(figures.tally),
+        "scores": {name: score.rate.value for name, score in figures.dimensions.items()},
+        "tool_choice": column.tool_choice,
+        **{measure: column.typical(measure) for measure in MEASURES},
+        "cost_per_success": column.cost_per_success,
+        "growth": {measure: asdict(growth) for measure, growth in comparison.growth[place].items()},
+    }
+
+
+def _tally_json(column: VariantView, case_id: str) -> dict[str, int] | None:
+    return asdict(column.tallies[case_id]) if case_id in column.tallies else None
+
+
+def print_comparison(comparison: Comparison, console: Console) -> None:
+    print_sections(_sections(comparison), comparison, comparison.report_path, console)
+
+
+def comparison_page(comparison: Comparison) -> str:
+    return render_sections(
+        _sections(comparison),
+        comparison,
+        styles=["variants.css"],
+        title=shorten(" or ".join(each.name for each in comparison.variants), 80),
+        folders=[(f"{shorten(each.name, 80)}:", each.folder) for each in comparison.variants if each.folder],
+    )
+
+
+def _sections(comparison: Comparison) -> list[Section[Comparison]]:
+    first, axis = shorten(comparison.variants[0].name, 80), MEASURE_NAMES.get(_price_points(comparison)[0])
+    return [
+        Section("top", f"Compared with {first}", _findings, "banner", menu="Findings"),
+        Section("figures", "Side by side", _figures, "first", menu="Figures"),
+        Section("chart", f"{axis} against quality", _price_chart, "first", HTML),
+        Section("cases", "Where they disagree", _disagreements, "wide", menu="Cases"),
+    ]
+
+
+def _findings(comparison: Comparison) -> Iterator[Block]:
+    yield blocks.Findings(comparison.findings)
+    yield blocks.Paragraph([("", comparison.size)])
+    yield hint(
+        "A difference is in points of pass rate, each case set against itself, with its 95% interval. "
+        "It is clear only where the interval leaves out 0."
+    )
+    if comparison.notes:
+        yield blocks.Notes(comparison.notes)
+
+
+def _figures(comparison: Comparison) -> Iterator[Block]:
+    rows = [[Phrase(shorten(cell, 60)) for cell in row] for row in comparison_table(comparison).itertuples()]
+    yield blocks.Table(_headers(comparison, "Measure"), rows, caption="")
+    yield hint(
+        "A score is the share of trials that passed that kind of check. A percentage in brackets is a clear "
+        "change from the first variant. Time is the median."
+    )
+
+
+def _price_chart(comparison: Comparison) -> Iterator[Block]:
+    measure, spots = _price_points(comparison)
+    if spots:
+        instead = f"Cost is unknown or zero here, so the chart shows {MEASURE_NAMES[measure].lower()}."
+        yield hint(
+            "Up and to the left is better. Each line is a 95% interval.", instead * (measure != "cost")
+        )
+        yield blocks.Chart("price_chart", (spots, measure))
+
+
+def _disagreements(comparison: Comparison) -> Iterator[Block]:
+    if not (names := comparison.disagreements):
+        yield hint("On no case, among the trials that could be decided.")
+        return
+    page, columns = comparison.report_path, comparison.columns
+    rows = [
+        [
+            Phrase(shorten(name, 200), "id"),
+            *(_badge(c.tallies.get(name), c.variant.link(page, name)) for c in columns),
+        ]
+        for name in names[:_MOST_DISAGREEMENTS]
+    ]
+    yield hint("Trials passed, the widest gap first. One case alone may differ by chance.")
+    yield blocks.Table(
+        _headers(comparison, "Case"), rows, "case", len(names) - len(rows), "Where they disagree"
+    )
+
+
+def _headers(comparison: Comparison, first: str) -> list[blocks.Column]:
+    page = comparison.report_path
+    names = (blocks.Column(shorten(each.name, 80), "figure", each.link(page)) for each in comparison.variants)
+    return [blocks.Column(first), *names]
+
+
+def _badge(tally: Tally | None, link: str | None) -> Phrase:
+    tone = {tally.failed: "fail", tally.passed: "pass"}.get(tally.trials, "flaky") if tally else "plain"
+    return Phrase(passes_text(tally), f"badge {tone}", link)
+
+
+def _price_points(comparison: Comparison) -> tuple[str, list[tuple[str, float, Estimate]]]:
+    """The first measure known for every variant not in doubt, and each one's name, amount and pass rate."""
+    sound = [
+        c
+        for c in comparison.columns
+        if not c.variant.doubts and c.figures.tally.errors < len(c.figures.samples)
+    ]
+    for measure in _PRICE_AXES:
+        spots = [
+            (column.variant.name, mean, column.figures.overall.rate)
+            for column in sound
+            if column.figures.overall and (mean := column.typical(measure)) is not None
+        ]
+        if len(spots) == len(sound) > 1 and any(mean for _, mean, _ in spots):
+            return measure, spots
+    return "", []

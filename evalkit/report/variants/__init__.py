@@ -1,1 +1,0 @@
-"""Comparisons and ablations, which set several runs side by side."""
