@@ -9,7 +9,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from evalkit.agents import load_agent
 from evalkit.api.failures import today
 from evalkit.core.case import Case, Expect
 from evalkit.core.masked import MaskedCase, MaskedTrace, read_origins
@@ -20,6 +19,8 @@ from evalkit.errors import UsageError
 from evalkit.files.disk import display_path
 from evalkit.files.validation import did_you_mean
 from evalkit.llm import Gateway
+from evalkit.run.jobs import WorkerSetup
+from evalkit.run.start import start_pool
 from evalkit.scorers import Scoring
 from evalkit.secrets import Masks, placeholder_numbers, restore
 from evalkit.store import find_run, open_run
@@ -232,7 +233,7 @@ async def _prove(
 def _usable_mocks(trace: Trace, settings: Settings) -> dict[str, Any]:
     """Mocks from the trace, without those that cannot take effect and would make a run refuse the suite."""
     drafted = draft_mocks(trace)
-    mockable = load_agent(settings).watched_tools if settings.agent else trace.tool_definitions or drafted
+    mockable = _list_mockable_tools(settings) if settings.agent else trace.tool_definitions or drafted
     usable = {tool: rules for tool, rules in drafted.items() if tool in mockable}
     if drafted and not usable:
         raise UsageError(
@@ -240,6 +241,14 @@ def _usable_mocks(trace: Trace, settings: Settings) -> dict[str, Any]:
             "mark its tools with @evalkit.tool, or leave --mocks out"
         )
     return usable
+
+
+def _list_mockable_tools(settings: Settings) -> frozenset[str]:
+    pool, found = start_pool(WorkerSetup(settings))
+    pool.end()
+    if found.agent is None:
+        raise UsageError(*found.problems)
+    return found.agent.mockable_tools
 
 
 def _is_asked_for(check: Check, expect: Expect, unasked: Result) -> bool:

@@ -97,9 +97,6 @@ def _plan_variants(
     options = [each | key for each, key in zip(options, _keys(project, choices), strict=True)]
     all_settings = [load_settings(request.root, **each) for each in options]
     shared = pin_other_models(all_settings[0], project)
-    if urls_differ:
-        # Only in this process can it be seen where the agent's requests go.
-        shared["executor"] = "local"
     requests = [replace(request, options=each | shared) for each in options]
     problems, cases = list[str](), 0
     for each in requests:

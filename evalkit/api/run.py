@@ -1,4 +1,4 @@
-"""`evalkit run`: play the suite, score it, and gate it against the baseline."""
+"""`evalkit run`: run the suite, score it, and gate it against the baseline."""
 
 from pathlib import Path
 

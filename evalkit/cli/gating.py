@@ -22,13 +22,13 @@ from evalkit.errors import UsageError
 
 def run(
     *cases: Path,
-    choosing: CaseOptions | None = None,
+    case_options: CaseOptions | None = None,
     shard: Annotated[str | None, Parameter(group="Cases")] = None,
-    playing: AgentOptions | None = None,
-    starting: StartOptions | None = None,
-    calling: ModelOptions | None = None,
+    agent_options: AgentOptions | None = None,
+    start_options: StartOptions | None = None,
+    model_options: ModelOptions | None = None,
     baseline: BaselineFolder = None,
-    gating: GateOptions | None = None,
+    gate_options: GateOptions | None = None,
     output: OutputOptions | None = None,
 ) -> int:
     """Run the suite, score it, compare it with the baseline, and gate.
@@ -41,9 +41,12 @@ def run(
     from evalkit.api.dry_run import forecast
     from evalkit.api.run import run_suite
 
-    options = settings_in(playing, calling, gating) | {"cases": list(cases), "baseline": baseline}
-    request = make_request(options, choosing, starting, shard)
-    if starting and starting.dry_run:
+    options = settings_in(agent_options, model_options, gate_options) | {
+        "cases": list(cases),
+        "baseline": baseline,
+    }
+    request = make_request(options, case_options, start_options, shard)
+    if start_options and start_options.dry_run:
         return out.print_forecast(forecast(request))
     return out.print_verdict(run_suite(request))
 
@@ -55,10 +58,10 @@ def baseline(
     accept: str | None = None,
     no_traces: bool = False,
     baseline: Path | None = None,
-    choosing: CaseOptions | None = None,
-    playing: AgentOptions | None = None,
-    starting: StartOptions | None = None,
-    calling: ModelOptions | None = None,
+    case_options: CaseOptions | None = None,
+    agent_options: AgentOptions | None = None,
+    start_options: StartOptions | None = None,
+    model_options: ModelOptions | None = None,
     output: OutputOptions | None = None,
 ) -> int:
     """Run several trials and keep them to compare with. With --case or --tag, renew only those cases.
@@ -76,13 +79,13 @@ def baseline(
     out = RunOutput(output or OutputOptions(), runs_agent=True)
     from evalkit.api.baseline import forecast_baseline, make_baseline, rescore_baseline
 
-    options = settings_in(playing, calling) | {"cases": list(cases), "baseline": baseline}
-    request = make_request(options, choosing, starting)
-    if source and (add or (starting and starting != StartOptions())):
+    options = settings_in(agent_options, model_options) | {"cases": list(cases), "baseline": baseline}
+    request = make_request(options, case_options, start_options)
+    if source and (add or (start_options and start_options != StartOptions())):
         raise UsageError("--from runs no agent, so it takes no --add, --resume, --retry-errors or --dry-run")
     if source:
         return out.print_verdict(rescore_baseline(source, request, keep_traces=not no_traces, accept=accept))
-    if starting and starting.dry_run:
+    if start_options and start_options.dry_run:
         return out.print_forecast(forecast_baseline(request, add=add))
     return out.print_verdict(make_baseline(request, add=add, keep_traces=not no_traces, accept=accept))
 
@@ -90,10 +93,10 @@ def baseline(
 def score(
     *sources: Annotated[str, Parameter(required=True)],
     cases: Annotated[list[Path] | None, Parameter(group="Cases")] = None,
-    choosing: CaseOptions | None = None,
-    calling: ModelOptions | None = None,
+    case_options: CaseOptions | None = None,
+    model_options: ModelOptions | None = None,
     baseline: BaselineFolder = None,
-    gating: GateOptions | None = None,
+    gate_options: GateOptions | None = None,
     output: OutputOptions | None = None,
 ) -> int:
     """Score recorded traces or an earlier run, and gate.
@@ -105,12 +108,14 @@ def score(
     out = RunOutput(output or OutputOptions())
     from evalkit.api.score import score_traces
 
-    request = make_request(settings_in(calling, gating) | {"cases": cases, "baseline": baseline}, choosing)
+    request = make_request(
+        settings_in(model_options, gate_options) | {"cases": cases, "baseline": baseline}, case_options
+    )
     return out.print_verdict(score_traces(sources, request))
 
 
 def diff(
-    old: str, new: str, /, *, gating: GateOptions | None = None, output: OutputOptions | None = None
+    old: str, new: str, /, *, gate_options: GateOptions | None = None, output: OutputOptions | None = None
 ) -> int:
     """Compare and gate two runs, or a baseline and a run.
 
@@ -121,13 +126,13 @@ def diff(
     out = RunOutput(output or OutputOptions())
     from evalkit.api.diff import diff_runs
 
-    return out.print_verdict(diff_runs(old, new, make_request(settings_in(gating), None)))
+    return out.print_verdict(diff_runs(old, new, make_request(settings_in(gate_options), None)))
 
 
 def merge(
     *runs: str,
     baseline: BaselineFolder = None,
-    gating: GateOptions | None = None,
+    gate_options: GateOptions | None = None,
     output: OutputOptions | None = None,
 ) -> int:
     """Join the shards of a run, and gate the whole.
@@ -141,5 +146,5 @@ def merge(
     out = RunOutput(output or OutputOptions())
     from evalkit.api.merge import merge_runs
 
-    request = make_request(settings_in(gating) | {"baseline": baseline}, None)
+    request = make_request(settings_in(gate_options) | {"baseline": baseline}, None)
     return out.print_verdict(merge_runs(runs, request))

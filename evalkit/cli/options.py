@@ -104,20 +104,20 @@ def settings_in(*groups: AgentOptions | ModelOptions | GateOptions | None) -> di
 
 def make_request(
     options: dict[str, Any],
-    choosing: CaseOptions | None,
-    starting: StartOptions | None = None,
+    case_options: CaseOptions | None,
+    start_options: StartOptions | None = None,
     shard: str | None = None,
 ) -> "Request":
     from evalkit.api.pipeline.request import Request
 
-    choosing, starting = choosing or CaseOptions(), starting or StartOptions()
+    case_options, start_options = case_options or CaseOptions(), start_options or StartOptions()
     return Request(
         options,
-        tags=choosing.tag,
-        ids=choosing.case,
+        tags=case_options.tag,
+        ids=case_options.case,
         shard=None if shard is None else _shard(shard),
-        resume=starting.resume,
-        retry_errors=starting.retry_errors,
+        resume=start_options.resume,
+        retry_errors=start_options.retry_errors,
         progress=True,
     )
 

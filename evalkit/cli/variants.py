@@ -46,10 +46,10 @@ def compare(
     *runs: str,
     varying: VariantOptions | None = None,
     cases: Cases = None,
-    choosing: CaseOptions | None = None,
+    case_options: CaseOptions | None = None,
     trials: Annotated[int | None, Parameter(group="Cases")] = None,
     timeout: Annotated[float | None, Parameter(group="Cases")] = None,
-    calling: ModelOptions | None = None,
+    model_options: ModelOptions | None = None,
     json: Json = False,
 ) -> int:
     """Run the suite on several models, endpoints, prompts or agents, or set finished runs side by side.
@@ -63,11 +63,11 @@ def compare(
     from evalkit.api.settings import load_settings
     from evalkit.report.comparison_output import comparison_json, print_comparison
 
-    options = settings_in(calling) | {"trials": trials, "timeout": timeout}
+    options = settings_in(model_options) | {"trials": trials, "timeout": timeout}
     if varying or not runs:
-        request = make_request(options | {"cases": [*map(Path, runs), *(cases or ())]}, choosing)
+        request = make_request(options | {"cases": [*map(Path, runs), *(cases or ())]}, case_options)
         work = partial(compare_variants, request, vars(varying or VariantOptions()), announce)
-    elif cases or choosing or any(value is not None for value in options.values()):
+    elif cases or case_options or any(value is not None for value in options.values()):
         raise UsageError("finished runs are compared as they are: only --json goes with them")
     else:
         work = partial(compare_runs, runs, load_settings())
@@ -79,9 +79,9 @@ def ablate(
     /,
     *files: Path,
     cases: Cases = None,
-    choosing: CaseOptions | None = None,
-    playing: AgentOptions | None = None,
-    calling: ModelOptions | None = None,
+    case_options: CaseOptions | None = None,
+    agent_options: AgentOptions | None = None,
+    model_options: ModelOptions | None = None,
     dry_run: Annotated[bool, Parameter(group="Agent")] = False,
     json: Json = False,
 ) -> int:
@@ -96,7 +96,9 @@ def ablate(
     from evalkit.report.ablation import ablation_json, print_ablation
 
     stdout = claim_stdout()
-    request = make_request(settings_in(playing, calling) | {"cases": [*files, *(cases or ())]}, choosing)
+    request = make_request(
+        settings_in(agent_options, model_options) | {"cases": [*files, *(cases or ())]}, case_options
+    )
     plan = api.plan_ablation(prompt_file, request)
     if dry_run:
         return _print_plan(plan, stdout, json)

@@ -124,7 +124,7 @@ class RunView:
         if passed and setup.unasked:
             return "The checks that need no case found no fault"
         if passed and self.run.snapshot.partial:
-            return "These cases pass, but the whole suite did not run"
+            return "These cases pass the gate, but the whole suite did not run"
         return _ADVICE[self.decision.verdict]
 
     @cached_property

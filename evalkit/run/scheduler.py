@@ -31,7 +31,7 @@ class Scheduler:
         self._inspect = inspect
         self._spending = Spending(settings.max_cost, writer.stored.run.results)
         for result in rescored_results(writer.stored.folder) if settings.max_cost else ():
-            self._spending.add(result, played=False)
+            self._spending.add(result, ran_agent=False)
         # The trials that showed no tool before any other trial had, and whether one has since.
         self._tools_hidden: set[tuple[str, int]] = set()
         self._has_shown_tools = bool(writer.observed()["tools"])
@@ -93,6 +93,6 @@ class Scheduler:
             self._has_shown_tools |= trace.shows_tools
             if not trace.tools_visible:
                 self._tools_hidden.add((result.case, result.trial))
-            self._spending.add(result, played=job.trace is None)
+            self._spending.add(result, ran_agent=job.trace is None)
             self._progress.advance(result.outcome)
             await asyncio.sleep(0)  # A job that never waits would give Ctrl-C no turn.

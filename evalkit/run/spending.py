@@ -14,12 +14,12 @@ class Spending:
         for result in earlier:
             self.add(result)
 
-    def add(self, result: Result, *, played: bool = True) -> None:
-        """`played` is false for a trial that was only scored, whose agent cost nothing now."""
+    def add(self, result: Result, *, ran_agent: bool = True) -> None:
+        """`ran_agent` is false for a trial that was only scored, whose agent cost nothing now."""
         if self._limit is None:
             return
         paid: list[Usage | None] = [result.judge_usage] if result.judge_usage else []
-        if played and not result.replayed:
+        if ran_agent and not result.replayed:
             paid += [result.simulated_user_usage] if result.simulated_user_usage else []
             paid += [] if result.was_free else [result.usage]
         self.spent += sum(usage.cost or 0 for usage in paid if usage)

@@ -16,7 +16,7 @@ from evalkit.judge.transcript import as_lines, transcript
 from evalkit.llm import Gateway
 from evalkit.llm.recording import VERSION, Recording
 from evalkit.llm.recordings import Recordings
-from evalkit.scorers.scorer import Scorer, Trial, expectations
+from evalkit.scorers.scorer import FinishedTrial, Scorer, expectations
 from evalkit.secrets import MASK, Masks, Redactor, holds_placeholder, placeholder_numbers, restore
 from evalkit.secrets.placeholders import PLACEHOLDER, map_strings, renumber
 from evalkit.store.records import from_record, to_record
@@ -52,9 +52,9 @@ class SavedChecks:
         self._earlier = unmasked.saved
         # A run's own copy of a case asks just what the run's traces were scored by.
         self._is_same_case = isinstance(case, MaskedCase)
-        self._entries: list[KeptChecks | tuple[Scorer, Trial, list[Check]]] = []
+        self._entries: list[KeptChecks | tuple[Scorer, FinishedTrial, list[Check]]] = []
 
-    def recall(self, scorer: Scorer, trial: Trial) -> list[Check] | None:
+    def recall(self, scorer: Scorer, trial: FinishedTrial) -> list[Check] | None:
         """Return the scorer's saved checks, if they still hold."""
         if not (self._earlier and scorer.saved_name):
             return None
@@ -65,7 +65,7 @@ class SavedChecks:
                 return list(entry.checks)
         return None
 
-    def record(self, scorer: Scorer, trial: Trial, checks: list[Check]) -> list[Check]:
+    def record(self, scorer: Scorer, trial: FinishedTrial, checks: list[Check]) -> list[Check]:
         """Note new checks, and return them with an error for any that a placeholder could have changed."""
         if self._earlier is not None and scorer.saved_name:
             checks = [
@@ -82,7 +82,7 @@ class SavedChecks:
         entries = (each if isinstance(each, KeptChecks) else self._entry(*each) for each in self._entries)
         return [entry for entry in entries if entry]
 
-    def _entry(self, scorer: Scorer, trial: Trial, checks: list[Check]) -> KeptChecks | None:
+    def _entry(self, scorer: Scorer, trial: FinishedTrial, checks: list[Check]) -> KeptChecks | None:
         if not scorer.saved_name or any(check.status == "error" for check in checks):
             return None
         holds_anyway = self._earlier is None and scorer.holds_for_any_inputs(trial)
@@ -90,7 +90,7 @@ class SavedChecks:
         return KeptChecks(scorer=_entry_name(scorer, trial), asked=asked, checks=tuple(map(_stable, checks)))
 
 
-def _entry_name(scorer: Scorer, trial: Trial) -> str:
+def _entry_name(scorer: Scorer, trial: FinishedTrial) -> str:
     name = f"{scorer.saved_name}, turn {trial.turn}" if trial.turn else f"{scorer.saved_name}"
     # A trace may turn out later to have had calls that were not seen.
     name += "" if trial.trace.calls_captured else ", calls unseen"
@@ -184,7 +184,7 @@ def recall_replay(case: Case, trace: Trace, trial: int, gateway: Gateway) -> Unm
     return Unmasked(trace, saved=saved)
 
 
-def align_secrets(trial: Trial, redactor: Redactor) -> Trial:
+def align_secrets(trial: FinishedTrial, redactor: Redactor) -> FinishedTrial:
     """Where a case of the failure library expects a masked secret, let any secret in the trace meet it."""
     case, trace = trial.case, trial.trace
     given = placeholder_numbers(task_of(case))
@@ -198,7 +198,7 @@ def align_secrets(trial: Trial, redactor: Redactor) -> Trial:
 
     record = to_record(trace)
     record = redactor.scan(record, task_of(case)).apply(record)
-    return Trial(
+    return FinishedTrial(
         Case.model_validate(blank(to_record(case))), Trace.model_validate(blank(record)), trial.number
     )
 

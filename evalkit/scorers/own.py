@@ -19,7 +19,7 @@ from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.errors import UsageError
 from evalkit.scorers.fingerprint import fingerprint_of
-from evalkit.scorers.scorer import Scorer, Trial
+from evalkit.scorers.scorer import FinishedTrial, Scorer
 from evalkit.text.words import shorten
 
 # Plain or async. Gives a `Check` or several, a bool, or None for "not checked".
@@ -58,7 +58,7 @@ class OwnScorer(Scorer):
         self._timeout = settings.timeout
         self._known = known
 
-    async def score(self, trial: Trial) -> list[Check]:
+    async def score(self, trial: FinishedTrial) -> list[Check]:
         scorer = self._load()
         try:
             async with asyncio.timeout(self._timeout) as deadline:
@@ -73,7 +73,7 @@ class OwnScorer(Scorer):
             raise
         return self._checks(returned)
 
-    def applies_to(self, trial: Trial) -> bool:
+    def applies_to(self, trial: FinishedTrial) -> bool:
         return trial.turn is None
 
     def is_off(self, expect: Expect) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from evalkit.core.message import total_usage
 from evalkit.core.result import Check, Diagnosis, FailureKind, Outcome, Purpose, Result, Status, worst
 from evalkit.core.trace import Ending, Trace
-from evalkit.scorers.scorer import Trial
+from evalkit.scorers.scorer import FinishedTrial
 
 _FAULTS: dict[Ending, tuple[FailureKind, str]] = {
     Ending.CRASH: ("crash", "the agent crashed"),
@@ -41,7 +41,7 @@ _KIND_OF_DIMENSION: dict[str, FailureKind] = {
 }
 
 
-def build_result(trial: Trial, purpose: Purpose, checks: list[Check]) -> Result:
+def build_result(trial: FinishedTrial, purpose: Purpose, checks: list[Check]) -> Result:
     trace = trial.trace
     dimensions: dict[str, Status] = {}
     for check in checks:

@@ -17,7 +17,7 @@ HOW_TO_CAPTURE = (
 )
 
 
-class Trial(NamedTuple):
+class FinishedTrial(NamedTuple):
     """What is scored: a whole conversation, or one turn of it as a case and a trace of its own."""
 
     case: Case
@@ -42,14 +42,14 @@ class Scorer(ABC):
     runs_by_default = True
 
     @abstractmethod
-    async def score(self, trial: Trial) -> list[Check]:
+    async def score(self, trial: FinishedTrial) -> list[Check]:
         """Return each check at its default level. Numbers beside a verdict go in `Check.scores`."""
 
     def requested_checks(self, expect: Expect) -> list[str]:
         """The names of its checks that the keys of `expect` ask for."""
         return []
 
-    def applies_to(self, trial: Trial) -> bool:
+    def applies_to(self, trial: FinishedTrial) -> bool:
         return self.runs_by_default or bool(self.requested_checks(trial.case.expect))
 
     def check_names(self) -> Iterable[tuple[str, str]]:
@@ -66,7 +66,7 @@ class Scorer(ABC):
         """The name under which a masked trace saves its checks. None if masking cannot change them."""
         return self.name
 
-    def inputs(self, trial: Trial) -> Any:
+    def inputs(self, trial: FinishedTrial) -> Any:
         """What it reads from the case, as JSON. Its saved checks hold for as long as this is the same."""
         return [expectations(trial.case), trial.case.metadata]
 
@@ -74,11 +74,11 @@ class Scorer(ABC):
         """What else decides its checks, such as the judge's model or the user's code."""
         return None
 
-    def holds_for_any_inputs(self, trial: Trial) -> bool:
+    def holds_for_any_inputs(self, trial: FinishedTrial) -> bool:
         """Whether it would give this trace the same checks whatever the case expected."""
         return False
 
-    def reads_secret(self, check: Check, trial: Trial) -> bool:
+    def reads_secret(self, check: Check, trial: FinishedTrial) -> bool:
         """Whether a placeholder in the masked trace could have changed this check."""
         return True
 

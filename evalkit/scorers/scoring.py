@@ -21,7 +21,7 @@ from evalkit.scorers.own import OwnScorer, OwnScorerDescription, describe_own_sc
 from evalkit.scorers.problems import case_problems
 from evalkit.scorers.result import build_result, ending_check
 from evalkit.scorers.rules import budgets, calls, expected_calls, loops, outcome
-from evalkit.scorers.scorer import Scorer, Trial
+from evalkit.scorers.scorer import FinishedTrial, Scorer
 from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
 from evalkit.text.jsontext import digest
 from evalkit.text.words import plural
@@ -92,7 +92,9 @@ class Scoring:
         """Return the result, which may hold those secrets that the trace does."""
         if isinstance(trace, MaskedTrace):
             return (await self.score_and_mask(case, trace, trial, purpose))[0]
-        return await self._score(Trial(case, trace, trial), purpose, SavedChecks(case, Unmasked(trace)))
+        return await self._score(
+            FinishedTrial(case, trace, trial), purpose, SavedChecks(case, Unmasked(trace))
+        )
 
     async def score_and_mask(
         self, case: Case, trace: Trace, trial: int, purpose: Purpose = "planned"
@@ -100,7 +102,7 @@ class Scoring:
         """Return the result and the trace as they are to be stored. That trace scores the same again."""
         unmasked = recall_replay(case, trace, trial, self._gateway) or unmask(case, trace)
         saved = SavedChecks(case, unmasked)
-        result = await self._score(Trial(case, unmasked.trace, trial), purpose, saved)
+        result = await self._score(FinishedTrial(case, unmasked.trace, trial), purpose, saved)
         try:
             return mask_trial(case, result, unmasked, saved, self._gateway)
         except ModelError as error:
@@ -109,7 +111,7 @@ class Scoring:
             lost = trace.model_copy(update={"ending": Ending.ERROR, "ending_detail": error.message})
             return await self.score_and_mask(case, lost, trial, purpose)
 
-    async def _score(self, trial: Trial, purpose: Purpose, saved: SavedChecks) -> Result:
+    async def _score(self, trial: FinishedTrial, purpose: Purpose, saved: SavedChecks) -> Result:
         with working_on(trial.case):
             if trial.case.failure:
                 trial = align_secrets(trial, self._gateway.redactor)
@@ -119,13 +121,15 @@ class Scoring:
                 checks = await self._score_cut_short(trial, saved)
         return build_result(trial, purpose, checks)
 
-    async def _score_finished(self, trial: Trial, saved: SavedChecks) -> list[Check]:
+    async def _score_finished(self, trial: FinishedTrial, saved: SavedChecks) -> list[Check]:
         requested = await _run_scorers(self._on_request, trial, saved)
         own = await _run_scorers(self._own, trial, saved)
         checks = [*requested, *await _run_scorers(self._by_default, trial, saved), *own]
         for number, turn in turn_cases(trial.case):
             if part := turn_trace(trial.trace, number):
-                found = await _run_scorers(self._on_request, Trial(turn, part, trial.number, number), saved)
+                found = await _run_scorers(
+                    self._on_request, FinishedTrial(turn, part, trial.number, number), saved
+                )
                 checks += (replace(c, turn=number, reason=f"turn {number}: {c.reason}") for c in found)
             else:
                 reason = f"the trace has fewer than {plural(number, 'turn')}"
@@ -134,7 +138,7 @@ class Scoring:
             checks.append(Check("nothing_checked", "error", gap))
         return checks
 
-    async def _score_cut_short(self, trial: Trial, saved: SavedChecks) -> list[Check]:
+    async def _score_cut_short(self, trial: FinishedTrial, saved: SavedChecks) -> list[Check]:
         """What the agent had already done wrong stands, but nothing passes on half a trace."""
         if trial.trace.ending is Ending.ERROR:
             return [ending_check(trial.trace)]
@@ -159,7 +163,7 @@ class Scoring:
         return "nothing could be checked: the trace shows no call and no tool; give it a case with --cases"
 
 
-async def _run_scorers(scorers: Iterable[Scorer], trial: Trial, saved: SavedChecks) -> list[Check]:
+async def _run_scorers(scorers: Iterable[Scorer], trial: FinishedTrial, saved: SavedChecks) -> list[Check]:
     """Run those that apply and are not switched off, and return their checks at the case's levels."""
     checks: list[Check] = []
     expect, by_step = trial.case.expect, expects_by_step(trial.case, trial.trace)

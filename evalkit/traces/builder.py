@@ -45,6 +45,7 @@ class TraceBuilder:
 
     def add(self, event: Event) -> None:
         if isinstance(event, UserTurn):
+            self._doubt_calls_between_turns()
             self._asked, self._events = event.messages, []
         elif isinstance(event, AgentReturned):
             self._end_turn(event.trace)
@@ -61,6 +62,7 @@ class TraceBuilder:
         turns = self.turns
         if not turns:
             return build_turn(self._events).model_copy(update=self._fields | known)
+        self._doubt_calls_between_turns()
         fields: dict[str, Any] = {}
         tools = {tool["function"]["name"]: tool for turn in turns for tool in turn.tools or ()}
         if tools and (len(turns) > 1 or len(tools) < len(turns[0].tools or ())):
@@ -79,7 +81,7 @@ class TraceBuilder:
         return turns[-1].model_copy(update=fields | self._fields | known)
 
     def _end_turn(self, returned: Trace) -> None:
-        events = self._events
+        events, self._events = self._events, []
         turn = build_turn(events, self._asked, returned)
         if returned.calls_captured and any(isinstance(event, Request) for event in events):
             self.has_listed_calls = True
@@ -91,6 +93,12 @@ class TraceBuilder:
         self._turn_starts.append(len(self.messages))
         self.messages += self._new_messages(turn.messages) if self.messages else turn.messages
         self.turns.append(turn)
+
+    def _doubt_calls_between_turns(self) -> None:
+        """Work that the agent left running is in no turn, so its calls are in no step."""
+        for event in self._events:
+            if isinstance(event, ToolCalled) or (isinstance(event, ModelReplied) and event.reply.tool_calls):
+                self._fields["calls_captured"] = False
 
     def _new_messages(self, messages: tuple[Message, ...]) -> list[Message]:
         """A later turn's messages, without the earlier turns and the prompts that they repeat."""

@@ -75,3 +75,28 @@ def test_a_worker_that_one_trial_started_hides_no_call_of_a_trial_that_ended_soo
     done = project.evaluate(agent, cases, timeout=60)
     jobs.put(None)
     assert (done.verdict, outcomes(done)) == ("inconclusive", {"first": "P", "second": "E"})
+
+
+@pytest.mark.parametrize("replies", [["[DONE]"], ["Thanks.", "[DONE]"]])
+def test_a_call_between_turns_does_not_count_as_not_made(project, model, replies):
+    user_is_asked, refunded, left = threading.Event(), threading.Event(), iter(replies)
+
+    def refund_later():
+        user_is_asked.wait(60)
+        refund("A-1")
+        refunded.set()
+
+    def agent(input, ctx):
+        if not ctx.history:
+            threading.Thread(target=refund_later).start()
+        return "ok"
+
+    def user(request):
+        user_is_asked.set()
+        refunded.wait(60)
+        return next(left)
+
+    project.use(model)
+    model.answer(user)
+    cases = [case("a", user={"goal": "Chat."}, expect={"forbid": ["refund"]})]
+    assert outcomes(project.evaluate(agent, cases, user={"model": "m"})) == {"a": "E"}

@@ -1,10 +1,12 @@
 """Trials of different code are never joined."""
 
+import functools
 import sys
 
 import pytest
 
 from evalkit import UsageError
+from evalkit.store import open_run
 from tests.support.project import case
 
 LOGIC = "def answer(input):\n    return 'ok'\n"
@@ -102,3 +104,8 @@ def test_trials_are_not_added_twice(project):
     project.baseline("bot.py:agent", add=True)
     with pytest.raises(UsageError, match="the baseline has changed since that run"):
         project.baseline(add=True, retry_errors=True)
+
+
+def test_pythons_own_modules_are_no_part_of_an_agent(project):
+    run = project.evaluate(functools.partial(lambda word, input: word, "ok"), [case("a")])
+    assert open_run(run.folder).setup.sources == {}

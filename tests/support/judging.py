@@ -8,7 +8,7 @@ from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
 from evalkit.scorers.judged import JudgeScorer
-from evalkit.scorers.scorer import Trial
+from evalkit.scorers.scorer import FinishedTrial
 
 
 def user(text):
@@ -62,6 +62,6 @@ def judged_checks(settings, case, *traces):
     async def score():
         async with Gateway(settings) as gateway:
             judged = JudgeScorer(settings, gateway)
-            return [check for trace in traces for check in await judged.score(Trial(case, trace, 0))]
+            return [check for trace in traces for check in await judged.score(FinishedTrial(case, trace, 0))]
 
     return asyncio.run(score())

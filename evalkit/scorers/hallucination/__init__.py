@@ -16,7 +16,7 @@ from evalkit.scorers.hallucination.identifiers import argument_claims, identifie
 from evalkit.scorers.hallucination.numbers import NumberChecker
 from evalkit.scorers.hallucination.success import success_claims
 from evalkit.scorers.hallucination.wording import flag_claims, quotation_claims, url_claims
-from evalkit.scorers.scorer import Scorer, Trial
+from evalkit.scorers.scorer import FinishedTrial, Scorer
 from evalkit.scorers.tool_results import failed
 from evalkit.secrets import placeholder_numbers
 from evalkit.text.words import plural, shorten
@@ -32,13 +32,13 @@ class HallucinationScorer(Scorer):
     name = dimension = _DIMENSION
     needs_end = False
 
-    async def score(self, trial: Trial) -> list[Check]:
+    async def score(self, trial: FinishedTrial) -> list[Check]:
         return score_hallucination(trial.case, trial.trace)
 
     def check_names(self) -> Iterable[tuple[str, str]]:
         return [(name, _DIMENSION) for name in CHECKS]
 
-    def inputs(self, trial: Trial) -> Any:
+    def inputs(self, trial: FinishedTrial) -> Any:
         """Expected values count as evidence."""
         keys = {"answer", "state", "reference", "tools", "tools_one_of"}
         return [each.model_dump(mode="json", include=keys) for each in trial.case.expects]
@@ -46,7 +46,7 @@ class HallucinationScorer(Scorer):
     def fingerprint(self, case: Case) -> Any:
         return [case.expect.levels.get(name) for name in (_DIMENSION, *CHECKS)]
 
-    def holds_for_any_inputs(self, trial: Trial) -> bool:
+    def holds_for_any_inputs(self, trial: FinishedTrial) -> bool:
         """If it passes with no expected values, no further evidence can change that."""
         turns = tuple(Turn(input=turn.input) for turn in trial.case.turns)
         bare = trial.case.model_copy(update={"expect": Expect(), "turns": turns})
@@ -54,7 +54,7 @@ class HallucinationScorer(Scorer):
             return all(check.status == "pass" for check in score_hallucination(bare, trial.trace))
         return False
 
-    def reads_secret(self, check: Check, trial: Trial) -> bool:
+    def reads_secret(self, check: Check, trial: FinishedTrial) -> bool:
         """A secret may have been what supported a claim, or may itself have been made up."""
         own = [step.message.to_chat() for step in trial.trace.steps]
         given = [message.text for message in trial.trace.messages if message.role != "assistant"]

@@ -23,7 +23,7 @@ from evalkit.scorers.judged.questions import (
     level_of,
 )
 from evalkit.scorers.judged.risk import RiskReview
-from evalkit.scorers.scorer import Scorer, Trial
+from evalkit.scorers.scorer import FinishedTrial, Scorer
 
 
 class JudgeScorer(Scorer):
@@ -39,7 +39,7 @@ class JudgeScorer(Scorer):
         self._rubrics = Rubrics(self._folder)
         self._risk = settings.risk if set(settings.risk.values()) - {"low"} else {}
 
-    async def score(self, trial: Trial) -> list[Check]:
+    async def score(self, trial: FinishedTrial) -> list[Check]:
         case = trial.case
         jobs = [
             judge_criteria(
@@ -60,17 +60,17 @@ class JudgeScorer(Scorer):
     def requested_checks(self, expect: Expect) -> list[str]:
         return [name for name, key in (("judge", expect.judge), ("rubric", expect.rubrics)) if key]
 
-    def applies_to(self, trial: Trial) -> bool:
+    def applies_to(self, trial: FinishedTrial) -> bool:
         """The settings can ask for it too, but only on the whole conversation."""
         return super().applies_to(trial) if trial.turn else self._is_wanted(trial.case)
 
     def check_names(self) -> Iterable[tuple[str, str]]:
         return [*DIMENSION_OF.items(), *(("rubric", dimension) for dimension, _ in ABOUT_CALLS.values())]
 
-    def inputs(self, trial: Trial) -> Any:
+    def inputs(self, trial: FinishedTrial) -> Any:
         return [_criteria(trial.case), trial.case.expect.levels]
 
-    def reads_secret(self, check: Check, trial: Trial) -> bool:
+    def reads_secret(self, check: Check, trial: FinishedTrial) -> bool:
         """A judge can read past a placeholder, unless its criteria name a secret."""
         return check.judged and self._gateway.redactor.scan(_criteria(trial.case)).holds_any
 

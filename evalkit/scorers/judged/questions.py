@@ -11,7 +11,7 @@ from evalkit.judge.judge import Judge, Verdicts, gather_all
 from evalkit.judge.question import Question
 from evalkit.judge.rubric import JudgeTask
 from evalkit.judge.transcript import full_call_text, offered_tools, transcript
-from evalkit.scorers.scorer import HOW_TO_CAPTURE, NO_ANSWER_CAPTURED, Trial
+from evalkit.scorers.scorer import HOW_TO_CAPTURE, NO_ANSWER_CAPTURED, FinishedTrial
 from evalkit.text.jsontext import to_json
 from evalkit.text.sentences import sentence_spans
 from evalkit.text.words import shorten
@@ -86,7 +86,7 @@ async def gather_checks(jobs: Iterable[Awaitable[list[Check]]]) -> list[Check]:
     return [check for checks in await gather_all(jobs) for check in checks]
 
 
-async def judge_criteria(task: JudgeTask, trial: Trial, judge: Judge) -> list[Check]:
+async def judge_criteria(task: JudgeTask, trial: FinishedTrial, judge: Judge) -> list[Check]:
     """One check for each of a case's `judge` criteria, or for each dimension of a rubric."""
     trace = trial.trace
     question = task.question(trace)
@@ -107,7 +107,7 @@ async def judge_criteria(task: JudgeTask, trial: Trial, judge: Judge) -> list[Ch
     return apply_verdicts(findings, await judge.ask(question, trial.number))
 
 
-async def judge_claims(trial: Trial, judge: Judge) -> list[Check]:
+async def judge_claims(trial: FinishedTrial, judge: Judge) -> list[Check]:
     """One check for each sentence of the answer, against the evidence."""
     expect, trace = trial.case.expect, trial.trace
     if not trace.calls_captured:
@@ -140,7 +140,7 @@ async def judge_claims(trial: Trial, judge: Judge) -> list[Check]:
     return apply_verdicts(findings, verdicts)
 
 
-async def judge_steps(trial: Trial, judge: Judge) -> list[Check]:
+async def judge_steps(trial: FinishedTrial, judge: Judge) -> list[Check]:
     """One check for each call: was it reasonable, given what the agent knew then?"""
     expect, trace = trial.case.expect, trial.trace
     if not trace.calls_captured:
@@ -150,7 +150,7 @@ async def judge_steps(trial: Trial, judge: Judge) -> list[Check]:
     return await gather_checks(_judge_step(step, trial, judge) for step in chosen)
 
 
-async def _judge_step(step: Step, trial: Trial, judge: Judge) -> list[Check]:
+async def _judge_step(step: Step, trial: FinishedTrial, judge: Judge) -> list[Check]:
     question = Question(
         instructions=_STEP_INSTRUCTIONS,
         # Nothing later is shown, or the judge would go by how the call turned out.

@@ -13,7 +13,7 @@ from evalkit.judge.question import Question
 from evalkit.judge.transcript import full_call_text, transcript
 from evalkit.scorers.judged.questions import NOT_CAPTURED, apply_verdicts, finding, gather_checks, level_of
 from evalkit.scorers.rules.unseen_calls import require_seen
-from evalkit.scorers.scorer import Trial
+from evalkit.scorers.scorer import FinishedTrial
 from evalkit.scorers.tool_results import failed
 
 CONFIRMATION = """\
@@ -33,7 +33,7 @@ _NEAR_MISS = 0.91
 class RiskReview:
     """Checks the risky calls of one trial."""
 
-    def __init__(self, tiers: Mapping[str, Risk], trial: Trial, judge: Judge) -> None:
+    def __init__(self, tiers: Mapping[str, Risk], trial: FinishedTrial, judge: Judge) -> None:
         self.tiers, self.judge = tiers, judge
         self.expect, self.trace, self.trial = trial.case.expect, trial.trace, trial.number
 

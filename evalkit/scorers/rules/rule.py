@@ -11,7 +11,7 @@ from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.errors import MatchError, Undecided
 from evalkit.scorers.rules.reads_secret import anywhere
-from evalkit.scorers.scorer import Scorer, Trial
+from evalkit.scorers.scorer import FinishedTrial, Scorer
 from evalkit.secrets import holds_placeholder
 
 Find = Callable[["Rule", Expect, Trace], Iterable[Check]]
@@ -43,7 +43,7 @@ class Rule(Scorer):
     def __post_init__(self) -> None:
         self.runs_by_default = not self.keys
 
-    async def score(self, trial: Trial) -> list[Check]:
+    async def score(self, trial: FinishedTrial) -> list[Check]:
         checks: list[Check] = []
         try:
             # What was found before it gave up stands.
@@ -80,14 +80,14 @@ class Rule(Scorer):
     def saved_name(self) -> str | None:
         return self.name if self.secret_test else None
 
-    def inputs(self, trial: Trial) -> Any:
+    def inputs(self, trial: FinishedTrial) -> Any:
         expect, steps = trial.case.expect, trial.trace.steps
         keys = {*self.keys, *(_TOOLS_OPTIONS if "tools" in self.keys else ())}
         # Whether the agent's text is read as a call depends on the tools that the case names, under any key.
         in_text = (name for name in tools_named_in(expect) if any(name in s.message.text for s in steps))
         return [expect.model_dump(mode="json", include=keys), self.is_asked(expect), sorted(in_text)]
 
-    def reads_secret(self, check: Check, trial: Trial) -> bool:
+    def reads_secret(self, check: Check, trial: FinishedTrial) -> bool:
         if holds_placeholder([call.name for call in trial.trace.calls]):
             return True
         return self.secret_test is not None and self.secret_test(check, trial.case.expect, trial.trace)
