@@ -24,7 +24,7 @@ def start_pool(
     """One worker, so that state in the agent's module is shared by all trials."""
     settings = setup.settings
     gateway = Gateway(settings)
-    is_apart = not in_process and bool(setup.runs_agent or settings.scorers)
+    is_apart = not in_process and agent is None and bool(setup.runs_agent or settings.scorers)
     worker: Worker
     if is_apart:
         worker = apart = ProcessWorker(setup)
