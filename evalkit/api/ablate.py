@@ -54,10 +54,9 @@ def plan_ablation(path: Path, request: Request) -> AblationPlan:
     prompt = read_prompt(path)
     if not (rules := split_rules(prompt)):
         raise UsageError(f"{display_path(path)}: holds only headings, and no rule or paragraph to leave out")
-    plan = plan_new_run(request)
-    return AblationPlan(
-        request, plan.settings, plan.gateway.redactor, path, prompt, rules, len(plan.suite.cases)
-    )
+    with plan_new_run(request) as plan:
+        cases = len(plan.suite.cases)
+    return AblationPlan(request, plan.settings, plan.gateway.redactor, path, prompt, rules, cases)
 
 
 def ablate(plan: AblationPlan, announce: Announce = lambda _: None) -> Ablation:

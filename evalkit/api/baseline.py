@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from evalkit.api.dry_run import Forecast, forecast
-from evalkit.api.pipeline.execute import execute
 from evalkit.api.pipeline.plan import Plan
 from evalkit.api.pipeline.renewal import Renewal
 from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.run_jobs import run_jobs
 from evalkit.api.pipeline.start import jobs_left, open_writer, plan_run
 from evalkit.api.score import plan_to_score
 from evalkit.api.settings import load_settings
@@ -29,14 +29,14 @@ def make_baseline(
     command = _command(add)
     plan, resumed = plan_run(request, command)
     settings, trials = plan.settings, plan.settings.trials or DEFAULT_TRIALS
-    with lock_baseline(settings.baseline_folder, settings.runs_folder):
+    with plan, lock_baseline(settings.baseline_folder, settings.runs_folder):
         renewal = Renewal(plan, add=add, accept=accept)
         first_trials = _first_new_trials(plan, renewal.old, trials) if add else None
         with open_writer(plan, command, trials, resumed, no_traces=not keep_traces) as writer:
             if first_trials and any(r.trial < first_trials.get(r.case, 0) for r in writer.stored.run.results):
                 raise UsageError("the baseline has changed since that run, so its trials cannot be added")
             renewal.match_scoring(writer.stored)
-            execute(plan, writer, jobs_left(plan, writer.stored, first_trials), renewal.more_trials)
+            run_jobs(plan, writer, jobs_left(plan, writer.stored, first_trials), renewal.more_trials)
             unlike = _differences(renewal.old.run, writer.stored.run) if add and renewal.old else ()
             return renewal.finish(writer, not writer.stored.setup.no_traces, objections=unlike)
 
@@ -58,9 +58,9 @@ def rescore_baseline(
         rescoring = replace(rescoring, plan=replace(plan, suite=replace(plan.suite, cases=cases)))
         is_itself = rescoring.source == settings.baseline_folder.resolve()
         renewal = Renewal(plan, accept=accept, is_from_itself=is_itself)
-        with rescoring.open_writer("baseline --from") as writer:
+        with plan, rescoring.open_writer("baseline --from") as writer:
             renewal.match_scoring(writer.stored)
-            execute(rescoring.plan, writer, rescoring.jobs)
+            run_jobs(rescoring.plan, writer, rescoring.jobs)
             return renewal.finish(writer, keep_traces, notes=_left_out_note(left_out))
 
 

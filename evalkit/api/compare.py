@@ -100,8 +100,7 @@ def _plan_variants(
     requests = [replace(request, options=each | shared) for each in options]
     problems, cases = list[str](), 0
     for each in requests:
-        with collect_problems(problems):
-            plan = plan_new_run(each)
+        with collect_problems(problems), plan_new_run(each) as plan:
             cases = len(plan.suite.cases)
             problems += _recording_problems(plan, all_settings)
             if not plan.settings.api_key_env:

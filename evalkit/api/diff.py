@@ -46,5 +46,5 @@ def _match_scoring(before: StoredRun, now: StoredRun, settings: Settings) -> Sto
         if not scoring.problems(case) and scoring.digest(case) == wanted[case.id]
     }
     plan = Plan(Request(), pool, Suite(tuple(cases.values()), dict.fromkeys(cases, "the run")))
-    with TemporaryDirectory() as folder:
+    with plan, TemporaryDirectory() as folder:
         return rescore(before, plan, now.run, Path(folder))

@@ -35,6 +35,7 @@ class Forecast:
 def forecast(request: Request, default_trials: int = 1, command: str = "run") -> Forecast:
     """When resuming, of what is left to do."""
     plan, resumed = plan_run(request, command)
+    plan.pool.end()
     cases = len(plan.suite.cases)
     trials = cases * (plan.settings.trials or default_trials)
     if resumed:

@@ -94,9 +94,7 @@ def evaluate(
         settings: Any key of the settings, such as `model`, `trials` or `min_pass_rate`.
     """
     request = request_for(agent, cases, tags, ids, root, settings)
-    in_process = request.agent is not None or is_project_imported(
-        load_settings(request.root, **request.options)
-    )
+    in_process = is_project_imported(load_settings(request.root, **request.options))
     return _evaluate(replace(request, in_process=in_process))
 
 

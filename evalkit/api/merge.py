@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evalkit.api.pipeline.execute import unreached_model
 from evalkit.api.pipeline.finish import finish_run, gate_run, withhold_pass
 from evalkit.api.pipeline.plan import open_baseline
 from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.run_jobs import unreached_model
 from evalkit.api.pipeline.start import edited_sources, given_options, plan_resumed_run
 from evalkit.api.run import run_plan
 from evalkit.api.settings import load_settings

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from evalkit.api.pipeline.execute import execute
 from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import rescore
+from evalkit.api.pipeline.run_jobs import run_jobs
 from evalkit.api.pipeline.start import describe_shard, jobs_left, open_writer, plan_run
 from evalkit.gate import more_trials
 from evalkit.report.view import RunView
@@ -18,10 +18,10 @@ def run_suite(request: Request) -> RunView:
 
 def run_plan(plan: Plan, resumed: Path | None) -> RunView:
     settings, baseline = plan.settings, open_baseline(plan.settings)
-    with open_writer(plan, "run", settings.trials or 1, resumed) as writer:
+    with plan, open_writer(plan, "run", settings.trials or 1, resumed) as writer:
         if plan.whole:
             writer.stored.setup.shard = describe_shard(plan, baseline)
         baseline = baseline and rescore(baseline, plan, writer.stored.run, writer.stored.folder)
         before = baseline.run if baseline else None
-        execute(plan, writer, jobs_left(plan, writer.stored), lambda run: more_trials(run, before, settings))
+        run_jobs(plan, writer, jobs_left(plan, writer.stored), lambda run: more_trials(run, before, settings))
         return finish_run(writer, gate_run(writer.stored, baseline, settings, can_rerun=True), baseline)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from evalkit.api.pipeline.execute import Jobs, execute
 from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, select_cases, start_scoring
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import rescore
+from evalkit.api.pipeline.run_jobs import Jobs, run_jobs
 from evalkit.api.pipeline.sources import Pairing, Sample, Sources, number_trials, read_sources
 from evalkit.api.pipeline.start import gate_options, inherit_gate
 from evalkit.api.settings import load_settings
@@ -81,10 +81,10 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
     settings = rescoring.plan.settings
     # The project's baseline is of its suite, and says nothing about traces that have no cases.
     baseline = None if rescoring.unasked and not settings.baseline else open_baseline(settings)
-    with rescoring.open_writer("score") as writer:
+    with rescoring.plan, rescoring.open_writer("score") as writer:
         stored = writer.stored
         baseline = baseline and rescore(baseline, rescoring.plan, stored.run, stored.folder)
-        execute(rescoring.plan, writer, rescoring.jobs)
+        run_jobs(rescoring.plan, writer, rescoring.jobs)
         decision = gate_run(stored, baseline, settings, can_rerun=False)
         if rescoring.unasked:
             decision = decision.model_copy(update={"notes": (_UNASKED, *decision.notes)})

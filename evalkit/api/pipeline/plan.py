@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Self
 
 from evalkit.api.pipeline.request import Request
 from evalkit.api.settings import load_settings
@@ -16,7 +17,7 @@ from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
 from evalkit.errors import UsageError, collect_problems
 from evalkit.llm import Gateway
-from evalkit.run.jobs import AgentDescription, WorkerSetup
+from evalkit.run.jobs import AgentDescription, Description, WorkerSetup
 from evalkit.run.pool import Pool
 from evalkit.run.start import start_pool
 from evalkit.scorers import Scoring
@@ -28,6 +29,8 @@ from evalkit.text.jsontext import digest
 
 @dataclass(frozen=True)
 class Plan:
+    """Use it in a `with` block, at whose end its worker ends."""
+
     request: Request
     pool: Pool
     suite: Suite
@@ -35,6 +38,12 @@ class Plan:
     agent: AgentDescription | None = None
     # The cases of all the shards, where `suite` is one of them.
     whole: Suite | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.pool.end()
 
     @property
     def gateway(self) -> Gateway:
@@ -84,9 +93,19 @@ def plan_new_run(request: Request) -> Plan:
     pool, found = start_pool(
         setup, in_process=request.in_process, agent=request.agent, callers_loop=request.callers_loop
     )
+    try:
+        return _check_plan(request, pool, found)
+    except UsageError:
+        pool.end()
+        raise
+
+
+def _check_plan(request: Request, pool: Pool, found: Description) -> Plan:
+    """Read the suite, and raise UsageError with everything that stands in the way of running it."""
     if found.scorers is None:
         raise UsageError(*found.problems)
-    problems, agent, scoring = list(found.problems), found.agent, pool.scoring
+    settings, scoring = pool.gateway.settings, pool.scoring
+    problems, agent = list(found.problems), found.agent
     with collect_problems(problems):
         tools = agent.tools if agent else None
         every = read_suite(request, settings, lambda case: scoring.problems(case, tools))

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from evalkit.api.pipeline.execute import Jobs, run_jobs
 from evalkit.api.pipeline.plan import Plan
+from evalkit.api.pipeline.run_jobs import Jobs, run_jobs
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run
 from evalkit.run.jobs import Job

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from evalkit.api.pipeline.execute import Jobs
 from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.run_jobs import Jobs
 from evalkit.api.settings import load_settings
 from evalkit.core.result import Result
 from evalkit.core.run import Run

@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evalkit.api.pipeline.execute import execute
 from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.prompts import find_uses, make_swap, texts_sent, took_effect, unmask_lines
 from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.run_jobs import run_jobs
 from evalkit.api.pipeline.start import jobs_left
 from evalkit.api.settings import load_settings
 from evalkit.core.settings import ModelSettings, Settings
@@ -67,9 +67,8 @@ class VariantRunner:
             if (left := limit - Spending(limit, earlier).spent) <= 0:
                 return self.skip(name, f"Not run: the variants before it used up --max-cost ${limit:g}.")
             request = replace(request, options=request.options | {"max_cost": left})
-        plan = plan_new_run(request)
-        with self._open_writer(name, plan) as writer:
-            execute(plan, writer, jobs_left(plan, writer.stored))
+        with plan_new_run(request) as plan, self._open_writer(name, plan) as writer:
+            run_jobs(plan, writer, jobs_left(plan, writer.stored))
             doubts = [*_swap_doubts(plan, writer.stored)]
             if checks_endpoint:
                 doubts += _endpoint_doubts(plan.settings, plan.gateway.agent_urls)

@@ -29,14 +29,6 @@ class Jobs:
     each: Iterable[Job]
 
 
-def execute(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda _: []) -> None:
-    """Run the plan's last jobs, and end its worker."""
-    try:
-        run_jobs(plan, writer, jobs, more)
-    finally:
-        plan.pool.end()
-
-
 def run_jobs(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda _: []) -> None:
     """Afterwards the snapshot's `doubts` say whatever keeps the run from counting as whole."""
     run, setup, tested = writer.stored.run, writer.stored.setup, _TestedAgent(plan, writer)
