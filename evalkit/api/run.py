@@ -17,6 +17,7 @@ def run_suite(request: Request) -> RunView:
 
 
 def run_plan(plan: Plan, resumed: Path | None) -> RunView:
+    """Run the plan's trials and those that the gate asks for, and give the verdict."""
     settings, baseline = plan.settings, open_baseline(plan.settings)
     with plan, open_writer(plan, "run", settings.trials or 1, resumed) as writer:
         if plan.whole:

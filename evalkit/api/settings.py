@@ -130,8 +130,9 @@ def _environment_layers() -> Iterator[_Layer]:
 def _locations(model: type[BaseModel]) -> Iterator[tuple[str, ...]]:
     for key, field in model.model_fields.items():
         yield (key,)
-        if isinstance(field.default, BaseModel) and key != "defaults":
-            yield from ((key, *inner) for inner in _locations(type(field.default)))
+        table = field.default_factory
+        if isinstance(table, type) and issubclass(table, BaseModel) and key != "defaults":
+            yield from ((key, *inner) for inner in _locations(table))
 
 
 def _option_layers(options: Mapping[str, Any], root: Path) -> Iterator[_Layer]:

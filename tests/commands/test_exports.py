@@ -43,7 +43,7 @@ def left(project):
     ],
 )
 def test_a_command_with_no_verdict_leaves_no_earlier_export(project, green, command, code):
-    project.write("killed.py", "import os\nos.kill(os.getpid(), 9)")
+    project.write("killed.py", "import os\nos.kill(os.getppid(), 9)")
     assert (project.run(*command, *OPTIONS).code, left(project)) == (code, [])
 
 
