@@ -1,4 +1,4 @@
-"""What every kind of agent offers to the runner."""
+"""What every kind of agent offers to `run_trial`."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, Protocol

@@ -11,7 +11,7 @@ from evalkit.api.pipeline.request import Request
 from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
 from evalkit.api.settings import has_settings, load_settings
-from evalkit.core.model import Model
+from evalkit.core.base import Model
 from evalkit.errors import UsageError
 from evalkit.files.disk import describe_os_error, display_path, write_atomically
 from evalkit.report.escape import escape_log

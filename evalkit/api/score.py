@@ -12,7 +12,7 @@ from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, select_ca
 from evalkit.api.pipeline.request import Request
 from evalkit.api.pipeline.rescore import rescore
 from evalkit.api.pipeline.run_jobs import Jobs, run_jobs
-from evalkit.api.pipeline.sources import Pairing, Sample, Sources, number_trials, read_sources
+from evalkit.api.pipeline.samples import Pairing, Sample, Sources, number_trials, read_sources
 from evalkit.api.pipeline.start import gate_options, inherit_gate
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case

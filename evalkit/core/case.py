@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from evalkit.core.model import Model
+from evalkit.core.base import Model
 from evalkit.core.steps import format_call
 from evalkit.matching.matchers import check_matcher
 from evalkit.text.jsontext import Json, Text, digest

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from pydantic import PrivateAttr
 
+from evalkit.core.base import Model
 from evalkit.core.case import Case
-from evalkit.core.model import Model
 from evalkit.core.result import Check
 from evalkit.core.trace import Trace
 from evalkit.secrets.placeholders import holds_placeholder, leaves_of

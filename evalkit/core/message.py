@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from evalkit.core.model import Model
+from evalkit.core.base import Model
 from evalkit.core.unread import Unread, unread_keys, unread_values
 from evalkit.text.jsontext import Text, as_text, fix_surrogates
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalkit.core.model import Model
+from evalkit.core.base import Model
 from evalkit.core.result import CaseResults, Result, Tally
 from evalkit.core.settings import Mode
 from evalkit.core.trace import Trace

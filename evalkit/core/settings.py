@@ -14,8 +14,8 @@ from pydantic import (
     PositiveInt,
 )
 
+from evalkit.core.base import Model
 from evalkit.core.case import Expect
-from evalkit.core.model import Model
 from evalkit.errors import MatchError
 from evalkit.files.disk import read_dotenv
 from evalkit.matching.patterns import has_match

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, NonNegativeInt, field_validator
 
+from evalkit.core.base import Model
 from evalkit.core.message import Message, Usage
-from evalkit.core.model import Model
 from evalkit.core.steps import Call, Step, read_steps, signs_of_lost_calls, unread_places
 from evalkit.text.jsontext import Json, Text, fix_surrogates
 from evalkit.text.plain import is_blank

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from evalkit.core.model import Model
+from evalkit.core.base import Model
 from evalkit.text.jsontext import Text, to_json
 from evalkit.text.regexes import lazy_regex
 from evalkit.text.words import shorten

@@ -9,8 +9,8 @@ from typing import Final, Literal
 
 from pydantic import FiniteFloat, ValidationError
 
+from evalkit.core.base import Model
 from evalkit.core.message import Usage
-from evalkit.core.model import Model
 from evalkit.core.run import Verdict
 from evalkit.errors import UsageError, refuse_newer
 from evalkit.files.disk import display_path, read_text, save

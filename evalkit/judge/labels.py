@@ -7,8 +7,8 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from evalkit.core.base import Model
 from evalkit.core.case import Name
-from evalkit.core.model import Model
 from evalkit.core.trace import Trace
 from evalkit.errors import UsageError, collect_problems, refuse_newer
 from evalkit.files.disk import display_path, save

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote, unquote_plus
 
-from evalkit.core.model import Model
+from evalkit.core.base import Model
 from evalkit.secrets import MASK, Masks
 from evalkit.secrets.masks import Place
 from evalkit.secrets.placeholders import ENCODINGS, NUMBER, PLACEHOLDER, unescape

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from evalkit.core.base import Model
 from evalkit.core.masked import Origin, find_origins, task_of
-from evalkit.core.model import Model
 from evalkit.llm.masking import MaskedRequest, Reply, find_gaps, mask_reply, whole_texts
 from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.secrets import Redactor, placeholder_numbers, restore

@@ -8,9 +8,9 @@ from itertools import count
 from typing import Any
 
 from evalkit.errors import UsageError
+from evalkit.run.channel import load_output, pack, receive, receive_blocking
 from evalkit.run.jobs import Description, Job, JobOutput, WorkerLost, WorkerSetup
 from evalkit.run.launch import take_child
-from evalkit.run.messages import load_output, pack, receive, receive_blocking
 
 # For fixtures to be cleared up, and for the agent's `atexit` functions.
 _SECONDS_TO_END = 70

@@ -20,8 +20,8 @@ from evalkit.errors import UsageError
 from evalkit.files.disk import read_dotenv
 from evalkit.llm import Gateway, ModelError
 from evalkit.llm.recording import Recording
+from evalkit.run.channel import dump_output, load_output
 from evalkit.run.jobs import HeldUp, Job, JobOutput, WorkerLost, WorkerSetup
-from evalkit.run.messages import dump_output, load_output
 from evalkit.run.ray_coordinator import Coordinator, SharedPace, SharedRecordings
 from evalkit.run.watchdog import Watchdog
 from evalkit.run.worker import InProcessWorker

@@ -11,9 +11,9 @@ import traceback
 
 from evalkit.errors import UsageError
 from evalkit.llm import Gateway
+from evalkit.run.channel import dump_output, pack, receive, receive_blocking
 from evalkit.run.jobs import Description, HeldUp, Job, WorkerSetup
 from evalkit.run.launch import kill_group
-from evalkit.run.messages import dump_output, pack, receive, receive_blocking
 from evalkit.run.watchdog import Watchdog
 from evalkit.run.worker import InProcessWorker
 

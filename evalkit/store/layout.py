@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from evalkit.core.model import Model
+from evalkit.core.base import Model
 from evalkit.core.run import Snapshot
 from evalkit.errors import refuse_newer
 from evalkit.files.disk import display_path, read_text, write_atomically

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 from pydantic import ValidationError
 
+from evalkit.core.base import Model
 from evalkit.core.case import Case, Expect
-from evalkit.core.model import Model
 from evalkit.errors import UsageError
 from evalkit.files.disk import display_path
 from evalkit.files.json_records import read_json_records

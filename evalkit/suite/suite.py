@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evalkit.core.base import WithoutTitles
 from evalkit.core.case import Case, Expect
-from evalkit.core.model import WithoutTitles
 from evalkit.errors import UsageError
 from evalkit.files.validation import did_you_mean
 from evalkit.text.jsontext import digest

@@ -19,7 +19,7 @@ from evalkit.agents.command.process import fixture_variables, split_command
 from evalkit.capture.context import context_of
 from evalkit.capture.tool_decorator import unwrap_tool
 from evalkit.capture.trial import Trial
-from evalkit.core.model import WithoutTitles
+from evalkit.core.base import WithoutTitles
 from evalkit.errors import Undecided, UsageError
 from evalkit.text.jsontext import to_json
 from evalkit.text.words import shorten

@@ -1,1 +1,1 @@
-"""The stages that the commands share: request, plan, start, execute, finish."""
+"""The stages that the commands share: request, plan, start, run the jobs, finish."""
