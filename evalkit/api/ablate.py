@@ -7,7 +7,7 @@ from statistics import median_low
 from evalkit.api.dry_run import Forecast, forecast
 from evalkit.api.pipeline.plan import plan_new_run
 from evalkit.api.pipeline.prompts import UNSEEN, Rule, read_prompt, split_rules
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.variants import Announce, VariantRunner, new_folder
 from evalkit.core.settings import Settings
 from evalkit.errors import UsageError
@@ -23,7 +23,7 @@ _TRIALS = 5
 
 @dataclass(frozen=True)
 class AblationPlan:
-    request: Request
+    request: RunRequest
     settings: Settings
     redactor: Redactor
     path: Path
@@ -50,7 +50,7 @@ class AblationPlan:
         return Forecast(one.cases, one.trials * runs, tokens, cost, one.cases_measured)
 
 
-def plan_ablation(path: Path, request: Request) -> AblationPlan:
+def plan_ablation(path: Path, request: RunRequest) -> AblationPlan:
     prompt = read_prompt(path)
     if not (rules := split_rules(prompt)):
         raise UsageError(f"{display_path(path)}: holds only headings, and no rule or paragraph to leave out")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from evalkit.api.dry_run import Forecast, forecast
 from evalkit.api.pipeline.plan import Plan
 from evalkit.api.pipeline.renewal import Renewal
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.run_jobs import run_jobs
 from evalkit.api.pipeline.start import jobs_left, open_writer, plan_run
 from evalkit.api.score import plan_to_score
@@ -23,7 +23,7 @@ DEFAULT_TRIALS = 5
 
 
 def make_baseline(
-    request: Request, *, add: bool = False, keep_traces: bool = True, accept: str | None = None
+    request: RunRequest, *, add: bool = False, keep_traces: bool = True, accept: str | None = None
 ) -> RunView:
     """`add` pools the new trials with the baseline's own. `accept` is a reason to store worse ones."""
     command = _command(add)
@@ -41,12 +41,12 @@ def make_baseline(
             return renewal.finish(writer, not writer.stored.setup.no_traces, objections=unlike)
 
 
-def forecast_baseline(request: Request, *, add: bool = False) -> Forecast:
+def forecast_baseline(request: RunRequest, *, add: bool = False) -> Forecast:
     return forecast(request, DEFAULT_TRIALS, _command(add))
 
 
 def rescore_baseline(
-    source: str, request: Request, *, keep_traces: bool = True, accept: str | None = None
+    source: str, request: RunRequest, *, keep_traces: bool = True, accept: str | None = None
 ) -> RunView:
     """`--from`: make the baseline from the traces of a stored run, and run no agent."""
     settings = load_settings(request.root, **request.options)

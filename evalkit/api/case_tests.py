@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from evalkit.api.assert_trace import format_trial
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
 from evalkit.api.settings import has_settings, load_settings
@@ -55,7 +55,7 @@ class CaseTests:
     def run(self, ids: Sequence[str]) -> Outcomes:
         chosen = () if set(ids) == self.cases.keys() else tuple(ids)
         view = report_run(
-            run_suite(Request(root=self.root, ids=chosen, in_process=is_project_imported(self._settings)))
+            run_suite(RunRequest(root=self.root, ids=chosen, in_process=is_project_imported(self._settings)))
         )
         decision = view.decision
         lines = [f"{decision.verdict.upper()}: {view.advice}", *decision.reasons]

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.prompts import UNSEEN, read_prompt
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.variants import Announce, VariantRunner, new_folder, pin_other_models
 from evalkit.api.settings import load_settings
 from evalkit.core.settings import ModelSettings, Settings
@@ -25,7 +25,7 @@ Choice = dict[str, str]
 
 
 def compare_variants(
-    request: Request, given: Mapping[str, Sequence[str]], announce: Announce = lambda _: None
+    request: RunRequest, given: Mapping[str, Sequence[str]], announce: Announce = lambda _: None
 ) -> Comparison:
     """A key with one value holds for every variant. The values of the other keys go together in order."""
     choices = _choices(given)
@@ -89,8 +89,8 @@ def _choices(given: Mapping[str, Sequence[str]]) -> list[Choice]:
 
 
 def _plan_variants(
-    request: Request, choices: Sequence[Choice], *, urls_differ: bool
-) -> tuple[list[Request], Settings, int]:
+    request: RunRequest, choices: Sequence[Choice], *, urls_differ: bool
+) -> tuple[list[RunRequest], Settings, int]:
     """Check every variant. Return their requests, the first one's settings, and the number of cases."""
     options = [request.options | {k: v for k, v in choice.items() if k != "prompt"} for choice in choices]
     project = load_settings(request.root, **request.options)

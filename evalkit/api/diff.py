@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from evalkit.api.pipeline.finish import gate_run
 from evalkit.api.pipeline.plan import Plan, start_scoring
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.rescore import find_rescorable, rescore
 from evalkit.api.pipeline.start import inherit_gate
 from evalkit.api.settings import load_settings
@@ -17,7 +17,7 @@ from evalkit.store import StoredRun, apply_rescored, find_run, open_run
 from evalkit.suite import Suite, load_suite
 
 
-def diff_runs(old: str, new: str, request: Request) -> RunView:
+def diff_runs(old: str, new: str, request: RunRequest) -> RunView:
     runs_folder = load_settings(request.root, **request.options).runs_folder
     before, now = (open_run(find_run(runs_folder, name)) for name in (old, new))
     settings = load_settings(request.root, **inherit_gate(now, request).options)
@@ -45,6 +45,6 @@ def _match_scoring(before: StoredRun, now: StoredRun, settings: Settings) -> Sto
         for case in candidates
         if not scoring.problems(case) and scoring.digest(case) == wanted[case.id]
     }
-    plan = Plan(Request(), pool, Suite(tuple(cases.values()), dict.fromkeys(cases, "the run")))
+    plan = Plan(RunRequest(), pool, Suite(tuple(cases.values()), dict.fromkeys(cases, "the run")))
     with plan, TemporaryDirectory() as folder:
         return rescore(before, plan, now.run, Path(folder))

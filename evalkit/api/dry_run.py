@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from evalkit.api.pipeline.plan import Plan, open_baseline
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.start import jobs_left, plan_run
 from evalkit.core.message import Usage, total_usage
 from evalkit.core.result import Result
@@ -32,7 +32,7 @@ class Forecast:
         return f"About {self.tokens:,} tokens {cost}, going by {measured} in the baseline."
 
 
-def forecast(request: Request, default_trials: int = 1, command: str = "run") -> Forecast:
+def forecast(request: RunRequest, default_trials: int = 1, command: str = "run") -> Forecast:
     """When resuming, of what is left to do."""
     plan, resumed = plan_run(request, command)
     plan.pool.end()

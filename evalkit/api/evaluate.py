@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
 from evalkit.api.settings import load_settings
@@ -116,7 +116,7 @@ async def evaluate_async(
         request.stop.set()
 
 
-def _evaluate(request: Request) -> Evaluation:
+def _evaluate(request: RunRequest) -> Evaluation:
     return Evaluation(report_run(run_suite(request)))
 
 
@@ -127,11 +127,11 @@ def request_for(
     ids: Iterable[str],
     root: PathName | None,
     options: dict[str, Any],
-) -> Request:
+) -> RunRequest:
     given: list[Any] | None = None if cases is None else _listed(cases)
     are_paths = bool(given) and all(isinstance(each, str | os.PathLike) for each in given or ())
     is_named = agent is None or isinstance(agent, str)
-    return Request(
+    return RunRequest(
         options=options
         | {"agent": agent if is_named else _name_of(agent), "cases": given if are_paths else None},
         root=None if root is None else Path(root),

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalkit.api.pipeline.finish import finish_run, gate_run, withhold_pass
 from evalkit.api.pipeline.plan import open_baseline
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.run_jobs import unreached_model
 from evalkit.api.pipeline.start import edited_sources, given_options, plan_resumed_run
 from evalkit.api.run import run_plan
@@ -36,7 +36,7 @@ from evalkit.text.words import shorten
 _NOT_A_SHARD = "is not a shard; only runs made with `evalkit run --shard` can be merged"
 
 
-def merge_runs(names: Sequence[str], request: Request) -> RunView:
+def merge_runs(names: Sequence[str], request: RunRequest) -> RunView:
     """Merge the named runs. The shards' own options apply where `request` gives none."""
     runs_folder = load_settings(request.root, **request.options).runs_folder
     shards = [open_run(find_run(runs_folder, name)) for name in names]

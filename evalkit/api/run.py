@@ -4,7 +4,7 @@ from pathlib import Path
 
 from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, open_baseline
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.rescore import rescore
 from evalkit.api.pipeline.run_jobs import run_jobs
 from evalkit.api.pipeline.start import describe_shard, jobs_left, open_writer, plan_run
@@ -12,7 +12,7 @@ from evalkit.gate import more_trials
 from evalkit.report.view import RunView
 
 
-def run_suite(request: Request) -> RunView:
+def run_suite(request: RunRequest) -> RunView:
     return run_plan(*plan_run(request, "run"))
 
 
@@ -20,7 +20,7 @@ def run_plan(plan: Plan, resumed: Path | None) -> RunView:
     """Run the plan's trials and those that the gate asks for, and give the verdict."""
     settings, baseline = plan.settings, open_baseline(plan.settings)
     with plan, open_writer(plan, "run", settings.trials or 1, resumed) as writer:
-        if plan.whole:
+        if plan.unsharded_suite:
             writer.stored.setup.shard = describe_shard(plan, baseline)
         baseline = baseline and rescore(baseline, plan, writer.stored.run, writer.stored.folder)
         before = baseline.run if baseline else None

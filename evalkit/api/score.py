@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, select_cases, start_scoring
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.rescore import rescore
 from evalkit.api.pipeline.run_jobs import Jobs, run_jobs
 from evalkit.api.pipeline.samples import Pairing, Sample, Sources, number_trials, read_sources
@@ -76,7 +76,7 @@ class Rescoring:
         return Job(self.plan.cases[case_id], trial, sample.purpose, priced)
 
 
-def score_traces(names: Sequence[str], request: Request) -> RunView:
+def score_traces(names: Sequence[str], request: RunRequest) -> RunView:
     rescoring = plan_to_score(names, request)
     settings = rescoring.plan.settings
     # The project's baseline is of its suite, and says nothing about traces that have no cases.
@@ -91,7 +91,7 @@ def score_traces(names: Sequence[str], request: Request) -> RunView:
         return finish_run(writer, decision, baseline)
 
 
-def plan_to_score(names: Sequence[str], request: Request, *, reuse_results: bool = False) -> Rescoring:
+def plan_to_score(names: Sequence[str], request: RunRequest, *, reuse_results: bool = False) -> Rescoring:
     """`reuse_results` keeps stored results whose scoring is unchanged, unless scoring again is free."""
     sources = read_sources(names, load_settings(request.root, **request.options).runs_folder)
     request = inherit_gate(sources.runs[0], request) if sources.runs else request
@@ -133,7 +133,7 @@ def _can_reuse(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:
     return is_partial or scoring.judge_snapshot([case]) is not None
 
 
-def _suite_for(sources: Sources, request: Request, settings: Settings, scoring: Scoring) -> Suite | None:
+def _suite_for(sources: Sources, request: RunRequest, settings: Settings, scoring: Scoring) -> Suite | None:
     """The cases named; else the project's, if they fit any trace; else those that the runs were made with."""
     is_named = bool(request.options.get("cases")) or request.cases is not None
     if is_named or any(path.exists() for path in settings.case_paths):

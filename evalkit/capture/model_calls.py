@@ -34,12 +34,12 @@ class ModelCall:
     repeat: int
     # How many of the trial's calls had been answered when it was made.
     answers_before: int = 0
-    answer: ModelResponse | None = None
+    response: ModelResponse | None = None
     error: ModelError | None = None
     # Its caller stopped waiting for the reply.
     cancelled: bool = False
     # Seconds lost to the rate limit and to failed attempts. None while the call goes on.
-    lost: float | None = None
+    wasted_seconds: float | None = None
     # The agent that made it, by its framework's account. Empty for one without a name.
     speaker: str | None = None
 
@@ -69,7 +69,7 @@ class ModelCalls:
     def log_call(
         self, protocol: Protocol, url: str, headers: Mapping[str, str], content: bytes, endpoint_is_set: bool
     ) -> Iterator[ModelCall]:
-        """Inside, send `call.request` and set `call.answer`, or raise the `ModelError`."""
+        """Inside, send `call.request` and set `call.response`, or raise the `ModelError`."""
         if self.closed:
             raise ModelError("the trial is over")
         url, body, content = self._apply_swaps(protocol, url, content)
@@ -96,10 +96,10 @@ class ModelCalls:
             raise
         except Exception as error:  # noqa: BLE001 - whatever it is, it is not the agent's doing
             call.error = error if isinstance(error, ModelError) else ModelError(describe_exception(error))
-            call.lost = time.monotonic() - request.made
+            call.wasted_seconds = time.monotonic() - request.made
             raise call.error from error.__cause__
         else:
-            call.lost = request.delay if request.sent else 0
+            call.wasted_seconds = request.delay if request.sent else 0
         finally:
             call.request = replace(request, content=b"")
             self._log_outcome(call)
@@ -109,8 +109,8 @@ class ModelCalls:
     ) -> ModelResponse:
         """To the run's own endpoint, with retries. For the worker's loop only."""
         with self.log_call(protocol, url, headers, content, self._session.endpoint.is_set) as call:
-            call.answer = await self._session.gateway.send(call.request)
-        return call.answer
+            call.response = await self._session.gateway.send(call.request)
+        return call.response
 
     def note_unreadable(self, error: ModelError) -> None:
         """Such a call makes the trial an error, unless a framework then reports it."""
@@ -130,7 +130,7 @@ class ModelCalls:
                 alike = (
                     call
                     for call in captured
-                    if call.answer and _text_and_calls(call.answer.message) == _text_and_calls(reply)
+                    if call.response and _text_and_calls(call.response.message) == _text_and_calls(reply)
                 )
                 call = next(alike, captured[0])
             elif self.closed:
@@ -143,7 +143,9 @@ class ModelCalls:
                 usage = usage and self._session.gateway.prices.add_cost(usage, reply.model)
                 answer = ModelResponse(HttpReply(200, {}, b""), reply.model_copy(update={"usage": usage}))
                 request = ModelRequest(protocol, "", {}, body, b"", "agent", self._trial, None, False)
-                call = ModelCall(request, _read_leniently(protocol, body), 0, answer=answer, lost=0)
+                call = ModelCall(
+                    request, _read_leniently(protocol, body), 0, response=answer, wasted_seconds=0
+                )
                 self.made.append(call)
                 self._log.append(call.event)
                 self._log_outcome(call)
@@ -153,7 +155,7 @@ class ModelCalls:
 
     @property
     def answers(self) -> list[ModelResponse]:
-        return [call.answer for call in self.made if call.answer]
+        return [call.response for call in self.made if call.response]
 
     @property
     def outage(self) -> ModelError | None:
@@ -161,7 +163,7 @@ class ModelCalls:
         for index, call in enumerate(self.made):
             if call.error is None or call.error.is_about_the_input:
                 continue
-            later = [c for c in self.made[index + 1 :] if c.answer or (c.error and c.error.filtered)]
+            later = [c for c in self.made[index + 1 :] if c.response or (c.error and c.error.filtered)]
             # A request that the provider refuses as it stands may rightly be mended and sent again.
             if call.error.transient or call.error.http is None or call.error.fatal:
                 later = [other for other in later if other.request.body == call.request.body]
@@ -171,12 +173,12 @@ class ModelCalls:
 
     @property
     def in_flight(self) -> bool:
-        return any(call.lost is None and not call.cancelled for call in self.made)
+        return any(call.wasted_seconds is None and not call.cancelled for call in self.made)
 
     @property
     def given_up(self) -> str | None:
         """Why the agent stopped waiting for its model, if it did. Cancelling a race's loser is not that."""
-        for call in (call for call in self.made if call.lost is None):
+        for call in (call for call in self.made if call.wasted_seconds is None):
             if call.request.fault:
                 return f"the agent stopped waiting for its model: {call.request.fault}"
             if call.cancelled and call.answers_before == self._answer_count:
@@ -186,7 +188,9 @@ class ModelCalls:
     @property
     def lost_seconds(self) -> float:
         """Seconds lost to the rate limit and to failed attempts."""
-        return sum(call.request.delay if call.lost is None else call.lost for call in self.made)
+        return sum(
+            call.request.delay if call.wasted_seconds is None else call.wasted_seconds for call in self.made
+        )
 
     @property
     def replayed_seconds(self) -> float:
@@ -195,13 +199,13 @@ class ModelCalls:
     @property
     def longest_wait(self) -> float:
         """How long the oldest unanswered request has been with the model, in seconds."""
-        sent = [call.request.sent for call in self.made if call.lost is None and call.request.sent]
+        sent = [call.request.sent for call in self.made if call.wasted_seconds is None and call.request.sent]
         return time.monotonic() - min(sent) if sent else 0
 
     def _log_outcome(self, call: ModelCall) -> None:
-        if call.answer:
+        if call.response:
             self._answer_count += 1
-            self._log.append(ModelReplied(call.event, call.answer.message))
+            self._log.append(ModelReplied(call.event, call.response.message))
         elif call.error and call.error.filtered:
             self._log.append(RequestFiltered(call.event))
 

@@ -44,10 +44,10 @@ async def relay_model_call(
         ) as call:
             if call.request.http != asked and is_signed(asked.url, asked.headers):
                 raise ModelError(_SIGNED)
-            call.answer = await trial.session.gateway.send(call.request, sender._replace(send=send))
+            call.response = await trial.session.gateway.send(call.request, sender._replace(send=send))
     except ModelError as error:
         return received or error_reply(error)
-    return _restore_stream(call.request, call.answer.http)
+    return _restore_stream(call.request, call.response.http)
 
 
 async def relay_other_request(trial: Trial, request: HttpRequest, endpoint_is_set: bool) -> HttpReply:

@@ -69,14 +69,14 @@ class Session:
             return await work
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
 
-    def once(self, key: object, make: Callable[[], T]) -> T:
+    def get_or_create(self, key: object, make: Callable[[], T]) -> T:
         """A value that holds for the whole run, such as a prompt file's text."""
         if key not in self._shared:
             self._shared[key] = make()
         value: T = self._shared[key]
         return value
 
-    async def opened(self, key: object, open: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+    async def open_once(self, key: object, open: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         """A resource that is opened when first needed and closed with the run. For the worker's loop only."""
         async with self._opening:
             if key not in self._shared:

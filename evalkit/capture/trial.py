@@ -45,7 +45,7 @@ class Trial:
         self.finished = False
         # The threads and tasks that made its calls while other trials ran.
         self.callers: set[threading.Thread | asyncio.Task[Any]] = set()
-        # The trials that ended after one of those had made a call, by case and number.
+        # The trials, by case and number, that ended while those threads might have been serving them.
         self._outlasted: list[tuple[str, int]] = []
         # Tasks on the worker's loop that last as long as the trial, such as one that holds a server.
         self.background: list[asyncio.Task[None]] = []
@@ -80,7 +80,7 @@ class Trial:
         _owner.set(_Owner(self))
 
     @contextmanager
-    def live(self) -> Iterator[None]:
+    def mark_running(self) -> Iterator[None]:
         """While the agent is at work."""
         self.claim()
         _live.add(self)

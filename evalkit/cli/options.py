@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from evalkit.errors import UsageError
 
 if TYPE_CHECKING:
-    from evalkit.api.pipeline.request import Request
+    from evalkit.api.pipeline.request import RunRequest
 
 # An option that may be repeated, and whose text is never read as a JSON list.
 Repeated = Annotated[tuple[str, ...], Parameter(json_list=False)]
@@ -107,11 +107,11 @@ def make_request(
     case_options: CaseOptions | None,
     start_options: StartOptions | None = None,
     shard: str | None = None,
-) -> "Request":
-    from evalkit.api.pipeline.request import Request
+) -> "RunRequest":
+    from evalkit.api.pipeline.request import RunRequest
 
     case_options, start_options = case_options or CaseOptions(), start_options or StartOptions()
-    return Request(
+    return RunRequest(
         options,
         tags=case_options.tag,
         ids=case_options.case,

@@ -123,7 +123,7 @@ class Expect(Model):
         """The level set for the check, or else for its dimension."""
         return self.levels.get(check) or self.levels.get(dimension)
 
-    def under(self, whole: "Expect") -> "Expect":
+    def inherit_levels(self, whole: "Expect") -> "Expect":
         """A turn's expectations, with the whole conversation's levels as defaults."""
         return self.model_copy(update={"levels": whole.levels | self.levels})
 

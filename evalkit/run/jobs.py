@@ -13,6 +13,9 @@ from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.scorers.own import OwnScorerDescription
 
+# Ends the `ending_detail` of a trial during which the whole process stood still.
+LOCK_WAS_HELD = ", and the interpreter lock was held"
+
 
 @dataclass(frozen=True)
 class WorkerSetup:
@@ -56,7 +59,7 @@ class AgentDescription:
 
 
 @dataclass(frozen=True)
-class Description:
+class LoadedCode:
     """What a worker found in the user's code, which only workers import. None: it did not load."""
 
     agent: AgentDescription | None
@@ -74,7 +77,7 @@ class Job(NamedTuple):
     # With a trace, the job is only to score it.
     trace: Trace | None = None
     # False: only run the agent, and return its trace with the secrets still in it.
-    scores: bool = True
+    should_score: bool = True
     # No other job runs on the worker meanwhile.
     alone: bool = False
     # If given, the worker refuses the job unless it would score the case by this digest too.
@@ -88,7 +91,7 @@ class JobOutput(NamedTuple):
     # Why no further job is worth starting, such as a refused key.
     halted: str | None
     # Earlier trials, by case and number, that have turned out to have calls that were not seen.
-    missed_calls: list[tuple[str, int]]
+    trials_with_missed_calls: list[tuple[str, int]]
     # The addresses of the agent's model calls, which no trace keeps.
     agent_urls: set[str]
     # The environment variables that have been set since the last output. They may hold secrets.

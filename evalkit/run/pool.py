@@ -4,19 +4,20 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Protocol, Self
 
 from evalkit.core.result import Result
 from evalkit.core.trace import Ending, Trace
 from evalkit.llm import Gateway
-from evalkit.run.jobs import HeldUp, Job, JobOutput, WorkerLost
+from evalkit.run.jobs import LOCK_WAS_HELD, HeldUp, Job, JobOutput, WorkerLost
 from evalkit.scorers import Scoring
 from evalkit.traces import input_messages
 
-UNREPEATED = "No trial failed again when it was run alone, so a failure may be missing from this run."
+NOT_REPRODUCED = "No trial did that again when it was run alone, so a failure may be missing from this run."
 
 _SECONDS_TO_START = 300
-# Of a trial that runs alone, while something other than itself may be ending its worker.
+# How often a trial is tried alone if its worker is killed from outside.
 _TRIES = 2
 # How much busier than this process the worker must have been before this one scores for it.
 _SPARE_CPU_SECONDS = 0.2
@@ -49,24 +50,25 @@ class Pool:
         scoring: Scoring,
         *,
         shares_scoring: bool = False,
-        checks_scoring: bool = False,
+        verifies_scoring: bool = False,
     ) -> None:
         """With `shares_scoring`, this process scores trials whenever it is less busy than the worker.
 
-        With `checks_scoring`, a worker refuses a case that it would not score as this process would.
+        With `verifies_scoring`, a worker refuses a case that it would not score as this process would.
         """
         self._workers = list(workers)
         self.gateway = gateway
         self.scoring = scoring
         self._timeout = gateway.settings.timeout
         self._shares_scoring = shares_scoring
-        self._checks_scoring = checks_scoring
+        self._verifies_scoring = verifies_scoring
         # Why no further job is worth starting.
         self.halted: str | None = None
         # Finished trials, by case and number, that have turned out to have calls that were not seen.
-        self.missed_calls: set[tuple[str, int]] = set()
-        # What some trial did to a worker. None, once a trial of that worker has failed alone.
-        self._faults: dict[Worker, str | None] = {}
+        self.trials_with_missed_calls: set[tuple[str, int]] = set()
+        # What keeps the run from counting as whole.
+        self.doubts: list[str] = []
+        self._incidents: dict[Worker, _Incident] = {}
         # Cases that have ended a worker, and so run alone from then on.
         self._fatal_cases: set[str] = set()
 
@@ -85,11 +87,6 @@ class Pool:
         for worker in self._workers:
             worker.end()
 
-    @property
-    def doubts(self) -> list[str]:
-        """What keeps the run from counting as whole."""
-        return [f"While trials ran, {fault}. {UNREPEATED}" for fault in set(self._faults.values()) if fault]
-
     async def run(self, job: Job) -> tuple[Result, Trace]:
         """Both come with their secrets masked."""
         try:
@@ -104,31 +101,44 @@ class Pool:
         try:
             async with self._take_worker(alone=False) as worker:
                 started = time.monotonic()
-                job = job._replace(scores=not self._has_spare_time())
+                job = job._replace(should_score=not self._has_spare_time())
                 result, trace = await self._run_on(worker, job)
         except HeldUp as held_up:
-            if held_up.by_overrun:
-                self._faults.setdefault(worker, "code held the interpreter lock past the deadline")
+            fault = "code held the interpreter lock past the deadline" if held_up.by_overrun else None
         except WorkerLost as lost:
-            if not lost.from_outside or time.monotonic() - started > self._timeout:
-                self._faults.setdefault(worker, f"a worker's process {lost}")
+            is_own_doing = not lost.from_outside or time.monotonic() - started > self._timeout
+            fault = f"a worker's process {lost}" if is_own_doing else None
         else:
             return (result, trace) if result else await self._score_here(job, trace)
+        return await self._run_after_incident(job, worker, fault)
+
+    async def _run_after_incident(self, job: Job, worker: Worker, fault: str | None) -> tuple[Result, Trace]:
+        """`fault` is what some trial did to the worker. If none does it again alone, the run is in doubt."""
+        incident = self._incidents.setdefault(worker, _Incident())
+        incident.fault = incident.fault or fault
+        incident.jobs_left += 1
         result, trace = await self._run_alone(job)
-        if trace.ending in (Ending.TIMEOUT, Ending.CRASH) or job.case.id in self._fatal_cases:
-            self._faults[worker] = None
+        incident.is_explained |= job.case.id in self._fatal_cases or trace.ending_detail.endswith(
+            LOCK_WAS_HELD
+        )
+        incident.jobs_left -= 1
+        if not incident.jobs_left:
+            del self._incidents[worker]
+            if incident.fault and not incident.is_explained:
+                self.doubts.append(f"While trials ran, {incident.fault}. {NOT_REPRODUCED}")
         return result, trace
 
     async def _run_alone(self, job: Job) -> tuple[Result, Trace]:
         """Running and scoring are two jobs here, so that a lost worker shows which of them ended it."""
-        job = job._replace(alone=True, scores=False)
+        job = job._replace(alone=True, should_score=False)
         for _ in range(_TRIES):
             try:
                 async with self._take_worker(alone=True) as worker:
                     started = time.monotonic()
-                    if job.trace is None:
-                        job = job._replace(trace=(await self._run_on(worker, job))[1])
                     result, trace = await self._run_on(worker, job)
+                    if result is None:
+                        job = job._replace(trace=trace)
+                        result, trace = await self._run_on(worker, job)
                     assert result
                     return result, trace
             except WorkerLost as error:
@@ -140,17 +150,17 @@ class Pool:
         if job.trace:
             return await self._score_ending(job, Ending.ERROR, f"as it was scored, the process {lost}")
         if is_late:
-            detail = f"it was still at work after {self._timeout:g} s, and held the interpreter lock"
+            detail = f"it was still at work after {self._timeout:g} s{LOCK_WAS_HELD}"
             return await self._score_ending(job, Ending.TIMEOUT, detail)
         ending = Ending.ERROR if lost.from_outside else Ending.CRASH
         return await self._score_ending(job, ending, f"each time that it ran, the process {lost}")
 
     async def _run_on(self, worker: Worker, job: Job) -> tuple[Result | None, Trace]:
-        if self._checks_scoring:
+        if self._verifies_scoring:
             job = job._replace(scoring_digest=self.scoring.digest(job.case))
         output = await worker.run(job)
         self.halted = self.halted or output.halted
-        self.missed_calls.update(output.missed_calls)
+        self.trials_with_missed_calls.update(output.trials_with_missed_calls)
         self.gateway.agent_urls |= output.agent_urls
         if output.variables:
             self.gateway.redactor.learn(output.variables)
@@ -179,7 +189,7 @@ class Pool:
     async def _take_worker(self, *, alone: bool) -> AsyncIterator[Worker]:
         while True:
             queue = await self._find_least_busy()
-            async with queue.wait_for_turn(alone=alone):
+            async with queue.admit(alone=alone):
                 if queue not in self._queues:
                     continue  # Its worker was lost meanwhile.
                 try:
@@ -203,8 +213,17 @@ class Pool:
         if queue in self._queues:
             self._queues[self._queues.index(queue)] = _Queue(queue.worker.replace())
             # The files may have been edited since the first worker read them.
-            self._checks_scoring = True
+            self._verifies_scoring = True
             await queue.close()
+
+
+@dataclass
+class _Incident:
+    """A worker stood still or was lost, and its jobs are being run again."""
+
+    fault: str | None = None
+    jobs_left: int = 0
+    is_explained: bool = False
 
 
 class _Queue:
@@ -219,7 +238,7 @@ class _Queue:
         self._idle = asyncio.Event()
 
     @asynccontextmanager
-    async def wait_for_turn(self, *, alone: bool) -> AsyncIterator[None]:
+    async def admit(self, *, alone: bool) -> AsyncIterator[None]:
         self.length += 1
         try:
             async with self._entering:

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalkit.errors import UsageError
 from evalkit.run.channel import load_output, pack, receive, receive_blocking
-from evalkit.run.jobs import Description, Job, JobOutput, WorkerLost, WorkerSetup
+from evalkit.run.jobs import Job, JobOutput, LoadedCode, WorkerLost, WorkerSetup
 from evalkit.run.launch import take_child
 
 # For fixtures to be cleared up, and for the agent's `atexit` functions.
@@ -19,36 +19,42 @@ _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 
 
 class ProcessWorker:
-    def __init__(self, setup: WorkerSetup, expected: Description | None = None) -> None:
-        """`expected` is the description of a worker that this one replaces."""
+    def __init__(self, setup: WorkerSetup, expected: LoadedCode | None = None) -> None:
+        """`expected` is what the worker that this one replaces had loaded."""
         self._setup, self._expected = setup, expected
         self._writer: asyncio.StreamWriter | None = None
         self._child = take_child()
-        self._description: Description | None = None
+        self._loaded: LoadedCode | None = None
         self._numbers = count()
         self._replies: dict[int, asyncio.Future[Any]] = {}
         self._lost: WorkerLost | None = None
         with suppress(ConnectionError):  # `describe` says why.
             self._child.socket.sendall(pack(setup))
 
-    def describe(self) -> Description:
-        if self._description is None:
-            try:
-                self._description = receive_blocking(self._child.socket)
-            except (EOFError, ConnectionError):
-                lost = self._find_cause()
-                raise UsageError(f"as the agent and the scorers were imported, the process {lost}") from None
-        assert self._description
-        return self._description
+    def describe(self) -> LoadedCode:
+        """Wait until the user's code is loaded."""
+        try:
+            loaded: LoadedCode = receive_blocking(self._child.socket)
+        except (EOFError, ConnectionError):
+            raise self._explain_failed_start() from None
+        self._loaded = loaded
+        return loaded
 
     async def open(self) -> None:
-        found = self._description or await asyncio.to_thread(self.describe)
-        if self._expected and found != self._expected:
-            changed = "the agent or a scorer was edited during the run, so a lost worker cannot be replaced"
-            raise UsageError(*found.problems or [changed])
         # A copy of the socket, since the worker may outlast this event loop.
         reader, self._writer = await asyncio.open_connection(sock=self._child.socket.dup())
-        self._tasks = [asyncio.create_task(self._read_replies(reader)), asyncio.create_task(self._poll())]
+        self._tasks = [asyncio.create_task(self._poll())]
+        if self._loaded is None:
+            try:
+                self._loaded = loaded = await receive(reader)
+            except (EOFError, ConnectionError):
+                raise self._explain_failed_start() from None
+            if loaded != self._expected:
+                changed = (
+                    "the agent or a scorer was edited during the run, so a lost worker cannot be replaced"
+                )
+                raise UsageError(*loaded.problems or [changed])
+        self._tasks.append(asyncio.create_task(self._read_replies(reader)))
 
     async def run(self, job: Job) -> JobOutput:
         if self._lost:
@@ -75,14 +81,15 @@ class ProcessWorker:
 
     def end(self) -> None:
         connection = self._child.socket
-        with suppress(OSError, subprocess.TimeoutExpired):
-            connection.settimeout(_SECONDS_TO_END)
-            connection.sendall(pack(None))
-            self._child.process.wait(_SECONDS_TO_END)
+        if self._loaded:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                connection.settimeout(_SECONDS_TO_END)
+                connection.sendall(pack(None))
+                self._child.process.wait(_SECONDS_TO_END)
         self._child.kill()
 
     def replace(self) -> "ProcessWorker":
-        return ProcessWorker(self._setup, self._description)
+        return ProcessWorker(self._setup, self._loaded)
 
     async def _read_replies(self, reader: asyncio.StreamReader) -> None:
         with suppress(EOFError, ConnectionError):
@@ -100,6 +107,9 @@ class ProcessWorker:
         while self._child.process.poll() is None:
             await asyncio.sleep(_POLL_SECONDS)
         self._child.kill()
+
+    def _explain_failed_start(self) -> UsageError:
+        return UsageError(f"as the agent and the scorers were imported, the process {self._find_cause()}")
 
     def _find_cause(self) -> WorkerLost:
         with suppress(subprocess.TimeoutExpired):

@@ -1,7 +1,7 @@
 """Runs jobs side by side, and writes each result as it comes."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from evalkit.core.case import Case
 from evalkit.core.trace import Trace
@@ -35,32 +35,29 @@ class Scheduler:
         # The trials that showed no tool before any other trial had, and whether one has since.
         self._tools_hidden: set[tuple[str, int]] = set()
         self._has_shown_tools = bool(writer.observed()["tools"])
+        self._in_flight: set[tuple[str, int]] = set()
+        # The trials that have been scored again for calls that were missed.
+        self._revised: set[tuple[str, int]] = set()
         # Why the run ended with work left to do.
         self.stopped: str | None = None
 
     @property
     def stopped_by_cost(self) -> bool:
-        return self.stopped is not None and self._spending.objection is not None
+        return self.stopped is not None and self._spending.stop_reason is not None
 
     async def run(self, jobs: Iterable[Job], count: int) -> None:
         """`jobs` is read lazily, since a job may hold a whole trace."""
         await self._run(jobs, count)
-        if not self.stopped:
-            missed, self._pool.missed_calls = self._pool.missed_calls, set()
-            await self._score_again(missed, calls_captured=False, usage=None)
         if not self.stopped and self._has_shown_tools:
             hidden, self._tools_hidden = self._tools_hidden, set()
-            await self._score_again(hidden, tools_visible=True)
+            await self._run(self._revise(hidden, tools_visible=True), len(hidden))
 
-    async def _score_again(self, trials: Collection[tuple[str, int]], **learned: object) -> None:
-        """With fields of their traces that only later trials have shown."""
-        await self._run(self._revise(trials, learned), len(trials))
-
-    def _revise(self, trials: Iterable[tuple[str, int]], fields: dict[str, object]) -> Iterator[Job]:
+    def _revise(self, trials: Iterable[tuple[str, int]], **fields: object) -> Iterator[Job]:
+        """Jobs that score stored trials again, with `fields` that only later trials have shown."""
         stored = self._writer.stored
         for case_id, number in trials:
-            result = next(each for each in stored.run.cases[case_id].results if each.trial == number)
             if trace := stored.trace(case_id, number):
+                result = next(each for each in stored.run.cases[case_id].results if each.trial == number)
                 yield Job(self._cases[case_id], number, result.purpose, trace.model_copy(update=fields))
 
     async def _run(self, jobs: Iterable[Job], count: int) -> None:
@@ -77,22 +74,39 @@ class Scheduler:
     async def _work(self, jobs: Iterator[Job]) -> None:
         """A trial keeps its slot until its result is written, so a kill loses only what was in flight."""
         for job in jobs:
-            self.stopped = self.stopped or self._spending.objection
+            self.stopped = self.stopped or self._spending.stop_reason
             if self.stopped:
                 return
-            result, trace = await self._pool.run(job)
-            self.stopped = self.stopped or self._pool.halted
-            if job.trace is None:
-                self._inspect(trace)
-            self._writer.mask_in_case(job.case, trace)
-            try:
-                self._writer.add(result, trace)
-            except OSError as error:
-                self.stopped = f"a result could not be written: {error.strerror}"
-                return
-            self._has_shown_tools |= trace.shows_tools
-            if not trace.tools_visible:
-                self._tools_hidden.add((result.case, result.trial))
-            self._spending.add(result, ran_agent=job.trace is None)
-            self._progress.advance(result.outcome)
+            await self._run_job(job)
+            # At once, and even in a run that is stopping, or a resumed run would keep their passes.
+            while missed := self._pool.trials_with_missed_calls - self._in_flight - self._revised:
+                self._revised.add(trial := missed.pop())
+                for again in self._revise([trial], calls_captured=False, usage=None):
+                    self._progress.expect(1)
+                    await self._run_job(again)
             await asyncio.sleep(0)  # A job that never waits would give Ctrl-C no turn.
+
+    async def _run_job(self, job: Job) -> None:
+        self._in_flight.add(trial := (job.case.id, job.trial))
+        result, trace = await self._pool.run(job)
+        self._in_flight.discard(trial)
+        self.stopped = self.stopped or self._pool.halted
+        if job.trace is None:
+            self._inspect(trace)
+        self._writer.mask_in_case(job.case, trace)
+        try:
+            self._store_doubts()
+            self._writer.add(result, trace)
+        except OSError as error:
+            self.stopped = f"a result could not be written: {error.strerror}"
+            return
+        self._has_shown_tools |= trace.shows_tools
+        if not trace.tools_visible:
+            self._tools_hidden.add(trial)
+        self._spending.add(result, ran_agent=job.trace is None)
+        self._progress.advance(result.outcome)
+
+    def _store_doubts(self) -> None:
+        snapshot = self._writer.stored.run.snapshot
+        if new := [doubt for doubt in self._pool.doubts if doubt not in snapshot.doubts]:
+            self._writer.update(snapshot.model_copy(update={"doubts": (*snapshot.doubts, *new)}))

@@ -12,7 +12,7 @@ import traceback
 from evalkit.errors import UsageError
 from evalkit.llm import Gateway
 from evalkit.run.channel import dump_output, pack, receive, receive_blocking
-from evalkit.run.jobs import Description, HeldUp, Job, WorkerSetup
+from evalkit.run.jobs import HeldUp, Job, LoadedCode, WorkerSetup
 from evalkit.run.launch import kill_group
 from evalkit.run.watchdog import Watchdog
 from evalkit.run.worker import InProcessWorker
@@ -32,12 +32,12 @@ def main(descriptor: int) -> None:
     watchdog = Watchdog()
     try:
         setup: WorkerSetup = receive_blocking(connection)
-        _take_on(setup)
+        _adopt_environment(setup)
         worker = InProcessWorker(setup, Gateway(setup.settings))
         connection.sendall(pack(worker.describe()))
         asyncio.run(_serve(worker, connection, watchdog, setup.settings.timeout))
     except UsageError as error:
-        connection.sendall(pack(Description(None, None, error.problems, {})))
+        connection.sendall(pack(LoadedCode(None, None, error.problems, {})))
     except (EOFError, ConnectionError):
         # The run has been killed, so nobody else will end what the agent has started.
         kill_group(os.getpid())
@@ -48,7 +48,7 @@ def main(descriptor: int) -> None:
         watchdog.exit_after(_SECONDS_FOR_THREADS)
 
 
-def _take_on(setup: WorkerSetup) -> None:
+def _adopt_environment(setup: WorkerSetup) -> None:
     """Make this process like the run's own."""
     os.environ.clear()
     os.environ.update(setup.variables)

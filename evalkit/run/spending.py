@@ -26,7 +26,7 @@ class Spending:
         self._unknown |= any(usage is None or usage.cost is None for usage in paid)
 
     @property
-    def objection(self) -> str | None:
+    def stop_reason(self) -> str | None:
         if self._limit is not None and self.spent >= self._limit:
             return f"it had cost ${self.spent:.4g}, and --max-cost is ${self._limit:g}"
         if self._unknown:

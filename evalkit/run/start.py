@@ -8,7 +8,7 @@ from typing import Any
 from evalkit.core.objects import LIBRARY_FOLDERS
 from evalkit.core.settings import Settings
 from evalkit.llm import Gateway
-from evalkit.run.jobs import Description, WorkerSetup
+from evalkit.run.jobs import LoadedCode, WorkerSetup
 from evalkit.run.pool import Pool, Worker
 from evalkit.run.process import ProcessWorker
 from evalkit.scorers import Scoring
@@ -20,15 +20,15 @@ def start_pool(
     in_process: bool = False,
     agent: Any = None,
     callers_loop: asyncio.AbstractEventLoop | None = None,
-) -> tuple[Pool, Description]:
+) -> tuple[Pool, LoadedCode]:
     """One worker, so that state in the agent's module is shared by all trials."""
     settings = setup.settings
     gateway = Gateway(settings)
-    is_apart = not in_process and agent is None and bool(setup.runs_agent or settings.scorers)
+    in_subprocess = not in_process and agent is None and bool(setup.runs_agent or settings.scorers)
     worker: Worker
-    if is_apart:
-        worker = apart = ProcessWorker(setup)
-        found = apart.describe()
+    if in_subprocess:
+        worker = process = ProcessWorker(setup)
+        found = process.describe()
         # Such as keys that the agent loads as it is imported: they must be masked here too.
         os.environ.update(found.variables)
     else:
@@ -39,7 +39,7 @@ def start_pool(
     # Recordings, the rate cap and the user's scorers each live in one process.
     needs_one_process = settings.mode != "live" or settings.requests_per_minute or settings.scorers
     scoring = Scoring(settings, gateway, found.scorers or ())
-    return Pool([worker], gateway, scoring, shares_scoring=is_apart and not needs_one_process), found
+    return Pool([worker], gateway, scoring, shares_scoring=in_subprocess and not needs_one_process), found
 
 
 def is_project_imported(settings: Settings) -> bool:

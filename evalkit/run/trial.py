@@ -19,19 +19,23 @@ from evalkit.core.result import Result
 from evalkit.core.trace import Ending, Trace
 from evalkit.errors import Undecided, UsageError
 from evalkit.llm.request import working_on
-from evalkit.run.jobs import HeldUp, Job
+from evalkit.run.jobs import LOCK_WAS_HELD, HeldUp, Job
 from evalkit.scorers import Scoring
 
 _CLEAN_UP_SECONDS = 30
 # For a cancellation that the agent's loop has just sent to arrive.
 _CANCELLING_SECONDS = 0.01
+_ABOUT_TIME = ("ending", "max_seconds")
 
 
 async def run_trial(
     job: Job, agent: Agent, fixture: Fixture | None, session: Session, scoring: Scoring
 ) -> tuple[Result | None, Trace]:
-    """Run the agent on one case, under the deadline, and score what it did."""
-    case, helpers = job.case, _Helpers()
+    """Run the agent on one case, under the deadline, and score what it did.
+
+    Raises HeldUp if it missed the deadline while others kept it from running.
+    """
+    case, helpers, held_up = job.case, _Helpers(), None
     with working_on(case):
         trial = Trial(session, case.id, job.trial, case.mocks)
         conversation, world = Conversation(agent, trial), World(fixture, trial.user_code)
@@ -41,17 +45,17 @@ async def run_trial(
             async with asyncio.timeout(session.settings.timeout) as deadline:
                 with helpers.run("the fixture"):
                     trial.world = await world.open(case.setup)
-                with trial.live():
+                with trial.mark_running():
                     await _converse(case, conversation, trial, helpers, fields)
                 with helpers.run("the fixture"):
                     if (state := await world.read_state()) is not None:
                         fields["state"] = state
-            ending, detail = await _check_waiting(trial) or conversation.ending
+            ending, detail = await _find_abandoned_call(trial) or conversation.ending
         except Exception as error:  # noqa: BLE001 - whatever the agent raises ends its trial, not the run
             if deadline.expired():
-                ending, detail = await _explain_overrun(trial, helpers, alone=job.alone)
+                ending, detail, held_up = await _explain_overrun(trial, helpers)
             else:
-                ending, detail = await _check_waiting(trial) or ending_of(error)
+                ending, detail = await _find_abandoned_call(trial) or ending_of(error)
         finally:
             await _clean_up(trial, world)
     session.note_new_variables()
@@ -60,7 +64,12 @@ async def run_trial(
     if reason := trial.error or trial.mocks.undecided or trial.model_calls.outage:
         ending, detail = Ending.ERROR, str(reason)
     trace = conversation.build_trace(ending, detail, **fields)
-    return await scoring.score_and_mask(case, trace, job.trial, job.purpose) if job.scores else (None, trace)
+    if not (job.should_score or held_up):
+        return None, trace
+    result, trace = await scoring.score_and_mask(case, trace, job.trial, job.purpose)
+    if held_up and not job.alone and session.settings.concurrency > 1 and not _has_done_wrong(result):
+        raise held_up
+    return result, trace
 
 
 class _Helpers:
@@ -99,9 +108,11 @@ async def _converse(
             if input is None:
                 return
             await conversation.take_turn(input)
+            if conversation.ending[0] is not Ending.COMPLETED:
+                return
 
 
-async def _check_waiting(trial: Trial) -> tuple[Ending, str] | None:
+async def _find_abandoned_call(trial: Trial) -> tuple[Ending, str] | None:
     """It is an error if the agent stopped waiting for its model."""
     calls = trial.model_calls
     if calls.in_flight:
@@ -109,19 +120,24 @@ async def _check_waiting(trial: Trial) -> tuple[Ending, str] | None:
     return (Ending.ERROR, why) if (why := calls.given_up) else None
 
 
-async def _explain_overrun(trial: Trial, helpers: _Helpers, *, alone: bool) -> tuple[Ending, str]:
-    """Whose fault the missed deadline is. Raises HeldUp if it may be another trial's."""
+async def _explain_overrun(trial: Trial, helpers: _Helpers) -> tuple[Ending, str, HeldUp | None]:
+    """Say whose fault the missed deadline is, and whether it may be another trial's."""
     timeout = trial.session.settings.timeout
-    ending = ending_at_deadline(trial)
+    ending, detail = ending_at_deadline(trial)
     try:
         stalled, blocked = await trial.user_code.measure_delays()
     except Undecided as error:
-        return Ending.ERROR, str(error)
-    if not alone and max(stalled, blocked) > timeout / 2:
-        raise HeldUp(by_overrun=stalled > timeout)
+        return Ending.ERROR, str(error), None
     if helpers.at_work:
-        return Ending.ERROR, f"{helpers.at_work} was still at work when the deadline came"
-    return ending
+        ending, detail = Ending.ERROR, f"{helpers.at_work} was still at work when the deadline came"
+    if stalled > timeout / 2:
+        return ending, detail + LOCK_WAS_HELD, HeldUp(by_overrun=stalled > timeout)
+    return ending, detail, HeldUp(by_overrun=False) if blocked > timeout / 2 else None
+
+
+def _has_done_wrong(result: Result) -> bool:
+    """Whether a trial that was cut short fails for more than its time."""
+    return any(check.status == "fail" and check.name not in _ABOUT_TIME for check in result.checks)
 
 
 async def _clean_up(trial: Trial, world: World) -> None:

@@ -12,14 +12,14 @@ from evalkit.agents.sources import digest_sources
 from evalkit.capture.session import Session
 from evalkit.errors import UsageError, collect_problems
 from evalkit.llm import Gateway
-from evalkit.run.jobs import AgentDescription, Description, Job, JobOutput, WorkerSetup
+from evalkit.run.jobs import AgentDescription, Job, JobOutput, LoadedCode, WorkerSetup
 from evalkit.run.trial import run_trial
 from evalkit.scorers import Scoring
 from evalkit.text.jsontext import digest
 
 
 class InProcessWorker:
-    """Does the work in this process. The other kinds of worker each wrap one of these in another."""
+    """Does the work in this process. The other workers each run one of these in a separate process."""
 
     def __init__(
         self,
@@ -45,10 +45,10 @@ class InProcessWorker:
                 self._agent, self._fixture = load_agent(settings, agent), load_fixture(settings)
                 described = _describe_agent(self._agent, self._session)
         self._session.note_new_variables()
-        self._description = Description(described, scorers, tuple(problems), self._take_new_variables())
+        self._loaded = LoadedCode(described, scorers, tuple(problems), self._take_new_variables())
 
-    def describe(self) -> Description:
-        return self._description
+    def describe(self) -> LoadedCode:
+        return self._loaded
 
     async def open(self) -> None:
         await self._stack.enter_async_context(self._gateway)
@@ -100,10 +100,10 @@ class InProcessWorker:
 
 def _describe_agent(agent: Agent, session: Session) -> AgentDescription:
     settings, problems = session.settings, agent.problems(session)
-    world = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
+    agent_settings = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
     identity = ""
     with collect_problems(problems):
-        identity = digest([agent.identity(session), world])
+        identity = digest([agent.identity(session), agent_settings])
     tools = None if agent.tools is None else list(agent.tools)
     return AgentDescription(
         tools,

@@ -11,7 +11,7 @@ def turn_cases(case: Case) -> Iterator[tuple[int, Case]]:
     """Each turn that expects something, with its number from 1, as a case of its own."""
     for number, turn in enumerate(case.turns, 1):
         if turn.expect != Expect():
-            expect = turn.expect.under(case.expect)
+            expect = turn.expect.inherit_levels(case.expect)
             yield number, case.model_copy(update={"expect": expect, "input": turn.input, "turns": ()})
 
 

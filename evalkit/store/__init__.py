@@ -1,6 +1,6 @@
 """Runs and baselines on disk."""
 
-from evalkit.store.baseline.write import in_the_way, write_baseline
+from evalkit.store.baseline.write import find_obstacles, write_baseline
 from evalkit.store.layout import RunSetup, Shard
 from evalkit.store.replacing import restore_folder
 from evalkit.store.runs import (
@@ -28,8 +28,8 @@ __all__ = [
     "baseline_digest",
     "copy_rescored",
     "delete_run",
+    "find_obstacles",
     "find_run",
-    "in_the_way",
     "is_running",
     "list_runs",
     "lock_baseline",

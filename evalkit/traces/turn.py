@@ -29,7 +29,7 @@ _FILTERED = Message(
 
 
 @dataclass(slots=True)
-class _Run:
+class _ToolRun:
     """A tool's run that is still to be matched with the call that asked for it, if one did."""
 
     function: Function
@@ -62,7 +62,7 @@ class _Turn:
 
     def __init__(self, events: Sequence[Event]) -> None:
         self.transcript = Transcript()
-        self.runs: dict[ToolCalled, _Run] = {}
+        self.runs: dict[ToolCalled, _ToolRun] = {}
         self._replies = _replies_by_request(events)
         # For each request that has a reply: the reply's number, and its calls.
         self._placed: dict[Request, tuple[int, list[Slot]]] = {}
@@ -100,7 +100,7 @@ class _Turn:
             self._running[event] = self.transcript.add_reply(message).slots[0]
         else:
             # The call that asked for it may show only in a later request, as one written in text does.
-            self.runs[event] = _Run(event.call.function, self._last_received)
+            self.runs[event] = _ToolRun(event.call.function, self._last_received)
 
     def _end_tool(self, event: ToolReturned) -> None:
         if slot := self._running.get(event.called):
@@ -121,7 +121,9 @@ def _replies_by_request(events: Sequence[Event]) -> dict[Request, Message]:
     return replies
 
 
-def _add_returned(traffic: Trace, runs: Sequence[_Run], asked: Sequence[Message], returned: Trace) -> Trace:
+def _add_returned(
+    traffic: Trace, runs: Sequence[_ToolRun], asked: Sequence[Message], returned: Trace
+) -> Trace:
     """Model traffic is the better source for calls. The agent alone knows its answer and its end state."""
     trace = _add_runs(traffic, runs)
     if returned.calls:
@@ -148,12 +150,14 @@ def _add_returned(traffic: Trace, runs: Sequence[_Run], asked: Sequence[Message]
     )
 
 
-def _as_run(call: Call, follows: int) -> _Run:
+def _as_run(call: Call, follows: int) -> _ToolRun:
     function, result = Function(name=call.name, arguments=call.raw_args), call.result
-    return _Run(function, follows, result.text, result.is_error) if result else _Run(function, follows)
+    return (
+        _ToolRun(function, follows, result.text, result.is_error) if result else _ToolRun(function, follows)
+    )
 
 
-def _add_runs(trace: Trace, runs: Sequence[_Run]) -> Trace:
+def _add_runs(trace: Trace, runs: Sequence[_ToolRun]) -> Trace:
     """Each run completes the call that asked for it, or else stands as a call that the code made."""
     if not runs:
         return trace
@@ -211,10 +215,10 @@ def _set_function(message: Message, position: int, function: Function) -> Messag
     return message.model_copy(update={"tool_calls": tuple(calls)})
 
 
-def _results(run: _Run, call: ToolCall) -> list[Message]:
+def _results(run: _ToolRun, call: ToolCall) -> list[Message]:
     return [] if run.result is None else [_result_message(run.function, run, tool_call_id=call.id)]
 
 
-def _result_message(function: Function, ended: _Run | ToolReturned, **fields: Any) -> Message:
+def _result_message(function: Function, ended: _ToolRun | ToolReturned, **fields: Any) -> Message:
     measured: dict[str, Any] = {"is_error": ended.is_error, "seconds": ended.seconds}
     return Message(role="tool", name=function.name, content=ended.result, **measured, **fields)

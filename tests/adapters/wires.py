@@ -7,7 +7,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.run import run_suite
 from evalkit.traces import read_request
 from tests.support.model_server import Raw, call, say
@@ -24,7 +24,9 @@ def run(project, agent, *cases, prompt_swap=None, **settings):
     named = isinstance(agent, str)
     options = settings | {"agent": agent if named else "tests:agent"}
     return run_suite(
-        Request(options, project.root, agent=None if named else agent, cases=cases, prompt_swap=prompt_swap)
+        RunRequest(
+            options, project.root, agent=None if named else agent, cases=cases, prompt_swap=prompt_swap
+        )
     )
 
 

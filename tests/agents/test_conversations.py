@@ -219,3 +219,14 @@ def test_a_world_that_is_json_is_its_own_state(project):
 def test_a_simulated_user_with_no_model_is_refused(project):
     with pytest.raises(UsageError, match="the simulated user has no model"):
         project.evaluate(lambda input: "ok", [case("a", user={"goal": "Leave"})], mode="replay")
+
+
+def test_a_simulated_turn_that_ends_badly_ends_the_trial(project, model):
+    def agent(input):
+        ending = {"ending": "max_steps"} if input == "Second." else {}
+        return {"messages": [{"role": "assistant", "content": "ok"}], **ending}
+
+    project.use(model)
+    model.answer(["Second.", "Third.", "[DONE]"])
+    run = project.evaluate(agent, [case("a", user={"goal": "Chat."})], user={"model": "m"})
+    assert (outcomes(run), run.trace("a").ending) == ({"a": "F"}, "max_steps")

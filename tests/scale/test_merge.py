@@ -8,7 +8,7 @@ import pytest
 
 from evalkit.api.evaluate import Evaluation
 from evalkit.api.merge import merge_runs
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.run import run_suite
 from evalkit.errors import UsageError
 from evalkit.store import open_run
@@ -44,7 +44,7 @@ def shards(project, count=3, **options):
 
 
 def merge(project, parts, **options):
-    return Evaluation(merge_runs([str(part.folder) for part in parts], Request(options, project.root)))
+    return Evaluation(merge_runs([str(part.folder) for part in parts], RunRequest(options, project.root)))
 
 
 def summary(evaluation):

@@ -20,6 +20,9 @@ HOSTILE = """
 
     def agent(input):
         time.sleep(0.2)
+        if input == "raise":
+            time.sleep(0.3)
+            raise ValueError
         if input == "regex":
             re.match("(a+)+$", "a" * 60 + "!")
         if input == "exit" or (input == "exit once" and first_time("exit")):
@@ -35,9 +38,9 @@ HOSTILE = """
 """
 
 
-def run_beside_others(project, input, *options):
+def run_beside_others(project, input, *options, neighbour="Hi"):
     project.write("bot.py", HOSTILE)
-    project.cases(case("a"), case("hostile", input), case("b"))
+    project.cases(case("a", neighbour), case("hostile", input), case("b"))
     done = project.run("run", "--agent", "bot:agent", "--json", *options)
     results = map(json.loads, (project.root / done.json["run"] / "results.jsonl").read_text().splitlines())
     return done, {result["case"]: result.get("ending", "completed") for result in results}
@@ -79,8 +82,37 @@ def test_a_trial_that_stops_its_process_takes_no_other_with_it(project, input, c
 def test_a_fault_that_no_trial_repeats_alone_is_not_green(project, input, timeout):
     done, endings = run_beside_others(project, input, "--timeout", timeout)
     assert (done.code, set(endings.values())) == (3, {"completed"})
-    assert "No trial failed again" in done.json["reasons"][0]
+    assert "No trial did that again" in done.json["reasons"][0]
     assert project.run("run", "--retry-errors").code == 3
+
+
+def test_a_neighbours_ordinary_crash_does_not_explain_a_lost_worker(project):
+    done, endings = run_beside_others(project, "exit once", "--min-pass-rate", 0.5, neighbour="raise")
+    assert (done.code, endings["a"], endings["hostile"]) == (3, "crash", "completed")
+
+
+def test_what_a_held_up_trial_had_done_wrong_stands(project):
+    project.write(
+        "bot.py",
+        """
+        import ctypes, itertools, time, evalkit
+
+        starts = itertools.count()
+
+        @evalkit.tool
+        def refund():
+            return "done"
+
+        def agent(input):
+            if next(starts) == 0:
+                refund()
+                ctypes.PyDLL(None).usleep(1_400_000)
+                time.sleep(9)
+            return "ok"
+        """,
+    )
+    project.cases(case("a", expect={"forbid": ["refund"]}))
+    assert project.run("run", "--agent", "bot:agent", "--timeout", 2).code == 1
 
 
 @pytest.mark.parametrize("command", ["run", "score"])

@@ -117,7 +117,7 @@ class CommandAgent(Agent):
 
     async def _run_proxied(self, text: str, trial: Trial, environment: dict[str, str]) -> ProgramResult:
         """A program whose Azure client refuses OPENAI_BASE_URL is started again without it."""
-        proxy = await trial.session.opened(Proxy, Proxy)
+        proxy = await trial.session.open_once(Proxy, Proxy)
         output, azure_only = Output(), self._is_azure_only
         async with proxy.serving(trial, find_upstreams(trial.session), output.note_request) as base_urls:
             proxied = environment | base_urls

@@ -134,7 +134,7 @@ def _split_lines(output: str) -> list[str]:
 
 
 def read_replies(calls: Sequence[ModelCall]) -> Replies:
-    answered = [(call, call.answer.message) for call in calls if call.answer]
+    answered = [(call, call.response.message) for call in calls if call.response]
     if not answered:
         return Replies()
     last_call, last = answered.pop()

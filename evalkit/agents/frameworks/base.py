@@ -39,7 +39,7 @@ class FrameworkAgent(Agent):
         return [file.read_text(errors="replace") for file in sorted(self._own_files.values())]
 
     async def reply(self, input: Any, trial: Trial) -> Any:
-        await trial.session.opened(self, self._patched)
+        await trial.session.open_once(self, self._patched)
         return await call_watched(trial, self.take_turn, copy.deepcopy(input), trial)
 
     @asynccontextmanager

@@ -9,7 +9,7 @@ from agents import FunctionTool, Handoff, RunConfig, RunHooks, Runner
 
 from evalkit.agents.frameworks.base import FrameworkAgent
 from evalkit.agents.inputs import as_items
-from evalkit.capture.hooks.patching import patched
+from evalkit.capture.hooks.patching import patch
 from evalkit.capture.trial import Trial, possible_trials
 from evalkit.errors import Undecided
 from evalkit.traces import read_reply
@@ -37,7 +37,7 @@ class Adapter(FrameworkAgent):
     @contextmanager
     def patch_framework(self) -> Iterator[None]:
         """An agent that is another's tool gets a run of its own, which inherits no hooks."""
-        with patched(Runner, "run", _with_hooks), patched(Runner, "run_streamed", _with_hooks):
+        with patch(Runner, "run", _with_hooks), patch(Runner, "run_streamed", _with_hooks):
             yield
 
 

@@ -10,7 +10,7 @@ from pydantic_ai import messages as parts
 from pydantic_ai.capabilities import AbstractCapability
 
 from evalkit.agents.frameworks.base import FrameworkAgent
-from evalkit.capture.hooks.patching import patched
+from evalkit.capture.hooks.patching import patch
 from evalkit.capture.session import Session
 from evalkit.capture.trial import Trial, possible_trials
 from evalkit.core.message import Message
@@ -47,7 +47,7 @@ class Adapter(FrameworkAgent):
 
     def patch_framework(self) -> AbstractContextManager[None]:
         """An agent that a tool delegates to gets a run of its own, which inherits no capability."""
-        return patched(Agent, "iter", _with_listener)
+        return patch(Agent, "iter", _with_listener)
 
 
 def _with_listener(start: Callable[..., Any]) -> Callable[..., Any]:

@@ -57,7 +57,7 @@ class ToolLoop:
 
     async def __call__(self, input: Any, ctx: Context) -> str:
         session = ctx._trial.session
-        agent = session.once(self, lambda: self._agent_in(session.settings.root))
+        agent = session.get_or_create(self, lambda: self._agent_in(session.settings.root))
         return await agent.converse(input, ctx._trial)
 
     def _agent_in(self, root: Path) -> "LoopAgent":
@@ -129,7 +129,9 @@ class LoopAgent(Agent):
         raise Ended(Ending.MAX_STEPS, f"the loop reached its cap of {max_steps} steps with no answer")
 
     def _prompt(self, session: Session) -> str:
-        return session.once(self, lambda: read_text(session.settings.root / self._options.prompt).strip())
+        return session.get_or_create(
+            self, lambda: read_text(session.settings.root / self._options.prompt).strip()
+        )
 
     def _check_tokens(self, trial: Trial) -> None:
         if (cap := self._options.max_tokens) is None:

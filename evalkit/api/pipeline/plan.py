@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
 from evalkit.core.result import CaseResults
@@ -17,7 +17,7 @@ from evalkit.core.run import Run, Snapshot
 from evalkit.core.settings import Settings
 from evalkit.errors import UsageError, collect_problems
 from evalkit.llm import Gateway
-from evalkit.run.jobs import AgentDescription, Description, WorkerSetup
+from evalkit.run.jobs import AgentDescription, LoadedCode, WorkerSetup
 from evalkit.run.pool import Pool
 from evalkit.run.start import start_pool
 from evalkit.scorers import Scoring
@@ -31,13 +31,13 @@ from evalkit.text.jsontext import digest
 class Plan:
     """Use it in a `with` block, at whose end its worker ends."""
 
-    request: Request
+    request: RunRequest
     pool: Pool
     suite: Suite
     # None where traces are scored and no agent runs.
     agent: AgentDescription | None = None
     # The cases of all the shards, where `suite` is one of them.
-    whole: Suite | None = None
+    unsharded_suite: Suite | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -87,7 +87,7 @@ class Plan:
         )
 
 
-def plan_new_run(request: Request) -> Plan:
+def plan_new_run(request: RunRequest) -> Plan:
     settings = load_settings(request.root, **request.options)
     setup = WorkerSetup(settings, prompt_swap=request.prompt_swap)
     pool, found = start_pool(
@@ -100,7 +100,7 @@ def plan_new_run(request: Request) -> Plan:
         raise
 
 
-def _check_plan(request: Request, pool: Pool, found: Description) -> Plan:
+def _check_plan(request: RunRequest, pool: Pool, found: LoadedCode) -> Plan:
     """Read the suite, and raise UsageError with everything that stands in the way of running it."""
     if found.scorers is None:
         raise UsageError(*found.problems)
@@ -137,7 +137,7 @@ def start_scoring(settings: Settings, *, in_process: bool = False) -> Pool:
     return pool
 
 
-def read_suite(request: Request, settings: Settings, check: Callable[[Case], list[str]]) -> Suite:
+def read_suite(request: RunRequest, settings: Settings, check: Callable[[Case], list[str]]) -> Suite:
     if request.cases is not None:
         # Cases that a program brings remove none of the project's own.
         has_own = any(path.exists() for path in settings.case_paths)
@@ -146,7 +146,7 @@ def read_suite(request: Request, settings: Settings, check: Callable[[Case], lis
     return replace(suite, filtered=True) if _leaves_files_out(request, settings) else suite
 
 
-def select_cases(suite: Suite, request: Request) -> Suite:
+def select_cases(suite: Suite, request: RunRequest) -> Suite:
     return suite.select(request.tags, request.ids)
 
 
@@ -158,7 +158,7 @@ def open_baseline(settings: Settings, *, required: bool = True) -> StoredRun | N
     return open_run(folder) if is_there or (required and settings.baseline) else None
 
 
-def _leaves_files_out(request: Request, settings: Settings) -> bool:
+def _leaves_files_out(request: RunRequest, settings: Settings) -> bool:
     """Naming some of the project's case files is a filter: the others have not been removed."""
     if not request.options.get("cases"):
         return False

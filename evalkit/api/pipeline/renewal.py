@@ -14,7 +14,7 @@ from evalkit.errors import NewerVersion, UsageError
 from evalkit.files.disk import display_path
 from evalkit.gate import acceptance_note, fallen_cases_note, more_trials, short_baseline_note
 from evalkit.report.view import RunView
-from evalkit.store import RunWriter, StoredRun, in_the_way, write_baseline
+from evalkit.store import RunWriter, StoredRun, find_obstacles, write_baseline
 from evalkit.text.words import plural, some_of
 
 
@@ -29,7 +29,7 @@ class Renewal:
         self._is_whole = not (add or plan.suite.filtered)
         if accept is not None and not accept.strip():
             raise UsageError('--accept needs a reason, as in --accept "we no longer handle returns"')
-        if problems := list(in_the_way(self._folder)):
+        if problems := list(find_obstacles(self._folder)):
             raise UsageError(*problems)
         # Why the old baseline cannot be read, which a whole renewal repairs.
         self._damage: str | None = None

@@ -11,7 +11,7 @@ from evalkit.core.case import Case
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     # Keys of the settings, which beat the environment and the settings file. None is unset.
     options: dict[str, Any] = field(default_factory=dict)
     root: Path | None = None

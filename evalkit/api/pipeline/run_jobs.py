@@ -11,7 +11,7 @@ from evalkit.core.trace import Trace
 from evalkit.errors import UsageError
 from evalkit.run.background import run_to_the_end
 from evalkit.run.jobs import Job, WorkerSetup
-from evalkit.run.pool import UNREPEATED, Pool
+from evalkit.run.pool import NOT_REPRODUCED, Pool
 from evalkit.run.progress import showing_progress
 from evalkit.run.ray_cluster import connect_to_ray
 from evalkit.run.scheduler import Scheduler
@@ -50,9 +50,9 @@ def run_jobs(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambd
     seen = writer.observed()
     if plan.agent:
         doubts = [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
-        doubts += [doubt for doubt in run.snapshot.doubts if doubt.endswith(UNREPEATED)]
+        doubts += [doubt for doubt in run.snapshot.doubts if doubt.endswith(NOT_REPRODUCED)]
         seen["model"] = model = plan.settings.asked_model
-        if model and run.results and not tested.met_model():
+        if model and run.results and not tested.reached_model():
             # An agent that names its own models is tested on those, unless the user asked for a swap.
             if plan.settings.swap or not seen["models_seen"]:
                 doubts.insert(0, unreached_model(model))
@@ -87,7 +87,7 @@ def _choose_pool(plan: Plan) -> Iterator[Pool]:
 
         setup = WorkerSetup(plan.settings, prompt_swap=plan.request.prompt_swap)
         with start_ray_workers(setup, plan.gateway, plan.request.agent, shipped=shipped) as workers:
-            yield Pool(workers, plan.gateway, plan.scoring, checks_scoring=True)
+            yield Pool(workers, plan.gateway, plan.scoring, verifies_scoring=True)
 
 
 def _number_jobs(plan: Plan, run: Run, wanted: list[tuple[str, Purpose]]) -> Iterator[Job]:
@@ -117,7 +117,7 @@ class _TestedAgent:
                 raise UsageError(f"cannot resume: the prompt has changed, to {shorten(prompt, 60)!r}")
             self._prompt_to_confirm = None
 
-    def met_model(self) -> bool:
+    def reached_model(self) -> bool:
         model = self._plan.settings.tested_model
         earlier = (self._stored.trace(result.case, result.trial) for result in self._earlier)
         return self._model_reached or any(trace and trace.model == model for trace in earlier)

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from evalkit.api.pipeline.plan import Plan, plan_new_run
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.run_jobs import Jobs
 from evalkit.api.settings import load_settings
 from evalkit.core.result import Result
@@ -34,7 +34,7 @@ from evalkit.text.jsontext import digest
 from evalkit.text.words import plural, some_of
 
 
-def plan_run(request: Request, command: str) -> tuple[Plan, Path | None]:
+def plan_run(request: RunRequest, command: str) -> tuple[Plan, Path | None]:
     """Return the plan and, when resuming, the folder of the run to add to."""
     if not (request.resume or request.retry_errors):
         return plan_new_run(request), None
@@ -42,7 +42,7 @@ def plan_run(request: Request, command: str) -> tuple[Plan, Path | None]:
     return plan_resumed_run(request, earlier), earlier.folder
 
 
-def plan_resumed_run(request: Request, earlier: StoredRun) -> Plan:
+def plan_resumed_run(request: RunRequest, earlier: StoredRun) -> Plan:
     """The earlier run's own options apply where the request gives none."""
     setup, given = earlier.setup, given_options(request.options)
     request = replace(
@@ -78,8 +78,8 @@ def open_writer(
 
 
 def describe_shard(plan: Plan, baseline: StoredRun | None) -> Shard:
-    assert plan.whole
-    whole = [plan.record_of(case) for case in plan.whole.cases]
+    assert plan.unsharded_suite
+    whole = [plan.record_of(case) for case in plan.unsharded_suite.cases]
     marks = [(c.id, c.task_digest, c.scoring_digest, c.tags, c.critical, c.failure_status) for c in whole]
     return Shard(
         suite=digest(marks),
@@ -119,7 +119,7 @@ def _retry_job(plan: Plan, stored: StoredRun, result: Result) -> Job:
     return Job(plan.cases[result.case], result.trial, result.purpose, kept)
 
 
-def _find_run_to_resume(request: Request, command: str) -> StoredRun:
+def _find_run_to_resume(request: RunRequest, command: str) -> StoredRun:
     folder = load_settings(request.root, **request.options).runs_folder
     for path in reversed(list_runs(folder)):
         figures = read_headline(path).figures
@@ -131,7 +131,7 @@ def _find_run_to_resume(request: Request, command: str) -> StoredRun:
     raise UsageError(f"{display_path(folder)} holds no {wanted} of `evalkit {command}` to take up")
 
 
-def inherit_gate(stored: StoredRun, request: Request) -> Request:
+def inherit_gate(stored: StoredRun, request: RunRequest) -> RunRequest:
     """Add the gate options of a stored run where the request gives none, so that no floor is dropped."""
     given = stored.setup.options or stored.setup.gate_options
     return replace(request, options=gate_options(given) | given_options(request.options))

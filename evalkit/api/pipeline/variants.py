@@ -10,7 +10,7 @@ from typing import Any
 from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.prompts import find_uses, make_swap, texts_sent, took_effect, unmask_lines
-from evalkit.api.pipeline.request import Request
+from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.run_jobs import run_jobs
 from evalkit.api.pipeline.start import jobs_left
 from evalkit.api.settings import load_settings
@@ -60,7 +60,7 @@ class VariantRunner:
         self._trials = trials
         self._announce = announce
 
-    def run(self, name: str, request: Request, *, checks_endpoint: bool = False) -> Variant:
+    def run(self, name: str, request: RunRequest, *, checks_endpoint: bool = False) -> Variant:
         self._announce(f"Running {name}")
         if limit := load_settings(request.root, **request.options).max_cost:
             earlier = (result for each in self.variants for result in each.results)
@@ -75,7 +75,7 @@ class VariantRunner:
             return self._keep(self._finish(name, plan, writer, doubts))
 
     def run_with_prompt(
-        self, name: str, request: Request, old: str, new: str, *, checks_endpoint: bool = False
+        self, name: str, request: RunRequest, old: str, new: str, *, checks_endpoint: bool = False
     ) -> Variant:
         """`old` is the prompt that the agent sent in the first variant, and `new` the one to send instead."""
         try:

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from evalkit.capture.hooks.httpx_hooks import close_connections
-from evalkit.capture.hooks.patching import patched, when_imported
+from evalkit.capture.hooks.patching import patch, when_imported
 from evalkit.capture.hooks.streams import finish_streams
 from evalkit.capture.keys import placeholder_keys, refuse_if_about_a_key
 from evalkit.capture.session import Session
@@ -33,7 +33,7 @@ _HOOKS = {
 
 async def watch(session: Session) -> None:
     """Install the hooks until the run ends, unless they are installed already."""
-    await session.opened(watch, partial(_install_hooks, session))
+    await session.open_once(watch, partial(_install_hooks, session))
 
 
 async def call_watched(trial: Trial, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -69,15 +69,15 @@ async def _install_hooks(session: Session) -> AsyncIterator[None]:
 
         def hook(library: ModuleType) -> None:
             for each in import_module(f"{__package__}.{_HOOKS[library.__name__]}").hooks(library):
-                patches.enter_context(patched(*each))
+                patches.enter_context(patch(*each))
 
         def hook_pools(module: ModuleType) -> None:
             for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
-                patches.enter_context(patched(module.Pool, method, _hook_pool_submit))
+                patches.enter_context(patch(module.Pool, method, _hook_pool_submit))
 
         patches.enter_context(placeholders_in_environment(session.settings))
-        patches.enter_context(patched(threading.Thread, "start", _hook_thread_start))
-        patches.enter_context(patched(ThreadPoolExecutor, "submit", _hook_pool_submit))
+        patches.enter_context(patch(threading.Thread, "start", _hook_thread_start))
+        patches.enter_context(patch(ThreadPoolExecutor, "submit", _hook_pool_submit))
         patches.enter_context(when_imported(["multiprocessing.pool"], hook_pools))
         patches.enter_context(when_imported(list(_HOOKS), hook))
         try:

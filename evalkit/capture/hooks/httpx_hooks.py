@@ -132,4 +132,4 @@ class _ByteStream:
 
 
 def _used_transports(session: Session) -> dict[Any, asyncio.AbstractEventLoop]:
-    return session.once(_used_transports, dict)
+    return session.get_or_create(_used_transports, dict)

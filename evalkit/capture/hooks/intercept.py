@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalkit.capture.hooks.streams import OpenResponse, Stream, run_until_stream, step
+from evalkit.capture.hooks.streams import OpenResponse, Stream, run_sync, run_until_stream
 from evalkit.capture.keys import anthropic_endpoint, keys_in, with_key_for
 from evalkit.capture.relay import (
     error_reply,
@@ -42,7 +42,7 @@ def may_be_model_call(method: str, url: str) -> bool:
 
 
 def intercept(request: HttpRequest, send: Callable[[HttpRequest], OpenResponse]) -> Reply | None:
-    reply: Reply | None = step(_handle(request, send, None))
+    reply: Reply | None = run_sync(_handle(request, send, None))
     return reply
 
 

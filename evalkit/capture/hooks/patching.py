@@ -18,7 +18,7 @@ _originals: dict[tuple[type, str], Any] = {}
 
 
 @contextmanager
-def patched(owner: type, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+def patch(owner: type, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
     """Replace a method inside the block. Overlapping runs share the patch, so `wrap` must suit any run."""
     key = owner, name
     with _lock:

@@ -95,9 +95,9 @@ class Stream:
             return
         # The agent may have closed its client too. What it had read by then may still be a whole reply.
         if error and not self._is_closing:
-            step(call, error)
+            run_sync(call, error)
         else:
-            step(call, HttpReply(self.status, self.headers, b"".join(self._chunks)))
+            run_sync(call, HttpReply(self.status, self.headers, b"".join(self._chunks)))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -109,7 +109,7 @@ class Stream:
         self.end()
 
 
-def step(call: Coroutine[Any, Any, Any], value: Any = None, error: BaseException | None = None) -> Any:
+def run_sync(call: Coroutine[Any, Any, Any], value: Any = None, error: BaseException | None = None) -> Any:
     """Run a coroutine until it returns or has to wait. Give its result, or what it waits for."""
     try:
         awaited = call.send(value) if error is None else call.throw(error)
@@ -123,13 +123,13 @@ def step(call: Coroutine[Any, Any, Any], value: Any = None, error: BaseException
 @types.coroutine
 def run_until_stream(call: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
     """Like `await call`, but if the coroutine waits for a `Stream`, return that."""
-    outcome = step(call)
+    outcome = run_sync(call)
     while getcoroutinestate(call) == CORO_SUSPENDED and not isinstance(outcome, Stream):
         try:
             value, error = (yield outcome), None
         except BaseException as thrown:  # noqa: BLE001 - passed on to the coroutine, as `await` does
             value, error = None, thrown
-        outcome = step(call, value, error)
+        outcome = run_sync(call, value, error)
     return outcome
 
 

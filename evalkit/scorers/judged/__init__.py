@@ -148,7 +148,7 @@ class JudgeScorer(Scorer):
         names: dict[str, None] = {}
         for expect in case.expects:
             if expect.judge or expect.rubrics:
-                leveled = expect if expect is case.expect else expect.under(case.expect)
+                leveled = expect if expect is case.expect else expect.inherit_levels(case.expect)
                 names |= {name: None for name, _ in requested_rubrics(leveled, self._settings.rubric)}
         return list(names)
 

@@ -43,7 +43,7 @@ def write_baseline(
         only: The cases that were renewed, where the others are the old baseline's.
         max_growth: The gate's limits, which narrow what counts as noise.
     """
-    if problems := [*_run_problems(run), *in_the_way(folder)]:
+    if problems := [*_run_problems(run), *find_obstacles(folder)]:
         raise UsageError(*problems)
     try:
         with replacing_folder(folder) as new:
@@ -57,7 +57,7 @@ def write_baseline(
         raise UsageError(f"{display_path(folder)}: the baseline cannot be written: {cause}") from None
 
 
-def in_the_way(folder: Path) -> Iterator[str]:
+def find_obstacles(folder: Path) -> Iterator[str]:
     """Why a baseline may not be written there, if it may not."""
     if not folder.exists() or layout.is_baseline(folder):
         return
