@@ -25,13 +25,13 @@ def rows(scale: float) -> dict[str, Row]:
             f"{instant:,} instant cases",
             _evalkit("instant", instant),
             _peers("instant", instant, "pydantic-evals", "inspect-ai"),
-            {"pydantic-evals": 0.75},
+            {"pydantic-evals": 1},
         ),
         "model": Row(
             f"{judged:,} cases of three model calls",
             _evalkit("loop", judged, *loop),
             _peers("model", judged, "aiohttp", "pydantic-evals", "inspect-ai"),
-            {"aiohttp": 1.3, "pydantic-evals": 0.5},
+            {"aiohttp": 1.4, "pydantic-evals": 0.5},
         ),
         "help": Row(
             "`evalkit --help`, or importing the peer",

@@ -36,6 +36,7 @@ class Session:
         # The environment variables that the user's code has set, and that the run has not been told of.
         self.new_variables: dict[str, str] = {}
         self._variables = dict(os.environ)
+        self._encoded_variables: dict[Any, Any] = {}
         self._shared: dict[object, Any] = {}
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
@@ -53,7 +54,9 @@ class Session:
 
     def note_new_variables(self) -> None:
         """The user's code may load variables at any time, and their secrets must be masked too."""
-        if (variables := dict(os.environ)) != self._variables:
+        # Decoding every variable takes as long as a tenth of a quick trial.
+        if (encoded := getattr(os.environ, "_data", os.environ)) != self._encoded_variables:
+            self._encoded_variables, variables = dict(encoded), dict(os.environ)
             self.new_variables |= variables.items() - self._variables.items()
             self._variables = variables
             self.gateway.redactor.learn(self.new_variables)

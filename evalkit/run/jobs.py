@@ -96,8 +96,6 @@ class JobOutput(NamedTuple):
     agent_urls: set[str]
     # The environment variables that have been set since the last output. They may hold secrets.
     variables: dict[str, str]
-    # The processor time that the worker has spent on jobs.
-    cpu_seconds: float
 
 
 class HeldUp(Exception):

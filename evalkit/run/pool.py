@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Protocol, Self
 
 from evalkit.core.result import Result
@@ -19,8 +20,6 @@ NOT_REPRODUCED = "No trial did that again when it was run alone, so a failure ma
 _SECONDS_TO_START = 300
 # How often a trial is tried alone if its worker is killed from outside.
 _TRIES = 2
-# How much busier than this process the worker must have been before this one scores for it.
-_SPARE_CPU_SECONDS = 0.2
 
 
 class Worker(Protocol):
@@ -52,7 +51,7 @@ class Pool:
         shares_scoring: bool = False,
         verifies_scoring: bool = False,
     ) -> None:
-        """With `shares_scoring`, this process scores trials whenever it is less busy than the worker.
+        """With `shares_scoring`, this process scores every second trial, which puts a second core to use.
 
         With `verifies_scoring`, a worker refuses a case that it would not score as this process would.
         """
@@ -60,7 +59,7 @@ class Pool:
         self.gateway = gateway
         self.scoring = scoring
         self._timeout = gateway.settings.timeout
-        self._shares_scoring = shares_scoring
+        self._worker_scores = cycle((True, not shares_scoring))
         self._verifies_scoring = verifies_scoring
         # Why no further job is worth starting.
         self.halted: str | None = None
@@ -75,7 +74,6 @@ class Pool:
     async def __aenter__(self) -> Self:
         await self.gateway.__aenter__()
         self._queues = [_Queue(worker) for worker in self._workers]
-        self._cpu_seconds_before, self._workers_cpu_seconds = time.process_time(), 0.0
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -101,7 +99,7 @@ class Pool:
         try:
             async with self._take_worker(alone=False) as worker:
                 started = time.monotonic()
-                job = job._replace(should_score=not self._has_spare_time())
+                job = job._replace(should_score=next(self._worker_scores))
                 result, trace = await self._run_on(worker, job)
         except HeldUp as held_up:
             fault = "code held the interpreter lock past the deadline" if held_up.by_overrun else None
@@ -164,12 +162,7 @@ class Pool:
         self.gateway.agent_urls |= output.agent_urls
         if output.variables:
             self.gateway.redactor.learn(output.variables)
-        self._workers_cpu_seconds = output.cpu_seconds
         return output.result, output.trace
-
-    def _has_spare_time(self) -> bool:
-        own = time.process_time() - self._cpu_seconds_before
-        return self._shares_scoring and self._workers_cpu_seconds > own + _SPARE_CPU_SECONDS
 
     async def _score_here(self, job: Job, trace: Trace) -> tuple[Result, Trace]:
         scored = await self.scoring.score_and_mask(job.case, trace, job.trial, job.purpose)

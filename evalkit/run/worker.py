@@ -1,7 +1,6 @@
 """A worker loads the user's code, and runs many jobs at once on one event loop."""
 
 import asyncio
-import time
 from contextlib import AsyncExitStack
 from importlib import import_module
 from typing import Any
@@ -57,7 +56,6 @@ class InProcessWorker:
             # They take a second or so, which would else count against the first trials' deadlines.
             for module in self._agent.slow_imports:
                 import_module(module)
-        self._cpu_seconds_before = time.process_time()
 
     async def run(self, job: Job) -> JobOutput:
         self._jobs.add(task := asyncio.current_task())
@@ -89,9 +87,8 @@ class InProcessWorker:
             result, trace = await scoring.score_and_mask(job.case, job.trace, job.trial, job.purpose)
         missed_calls, session.missed_calls = session.missed_calls, []
         urls, self._gateway.agent_urls = self._gateway.agent_urls, set()
-        cpu_seconds = time.process_time() - self._cpu_seconds_before
         variables = self._take_new_variables()
-        return JobOutput(result, trace, self._gateway.halted, missed_calls, urls, variables, cpu_seconds)
+        return JobOutput(result, trace, self._gateway.halted, missed_calls, urls, variables)
 
     def _take_new_variables(self) -> dict[str, str]:
         taken, self._session.new_variables = self._session.new_variables, {}
