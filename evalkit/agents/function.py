@@ -14,6 +14,7 @@ from evalkit.capture.session import Session
 from evalkit.capture.tool_decorator import decorated_tools
 from evalkit.capture.trial import Trial
 from evalkit.errors import UsageError
+from evalkit.llm.gateway import SLOW_IMPORTS
 
 
 class FunctionAgent(Agent):
@@ -40,7 +41,7 @@ class FunctionAgent(Agent):
     @property
     def slow_imports(self) -> Collection[str]:
         takes_clients = self._ctx_by_name or self._ctx_by_place
-        return ("evalkit.capture.clients", "aiohttp", "genai_prices") if takes_clients else ()
+        return ("evalkit.capture.clients", *SLOW_IMPORTS) if takes_clients else ()
 
     def identity(self, session: Session) -> Any:
         source = Path(getattr(sys.modules.get(self._module), "__file__", None) or "")

@@ -24,6 +24,8 @@ from evalkit.text.jsontext import to_json
 
 T = TypeVar("T")
 
+# The libraries that the first model call would wait for.
+SLOW_IMPORTS = ("aiohttp", "genai_prices")
 _HALT_POLL_SECONDS = 0.25
 
 

@@ -5,12 +5,14 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import cycle
 from typing import Protocol, Self
 
 from evalkit.core.result import Result
 from evalkit.core.trace import Ending, Trace
 from evalkit.llm import Gateway
+from evalkit.llm.gateway import SLOW_IMPORTS
 from evalkit.run.jobs import LOCK_WAS_HELD, HeldUp, Job, JobOutput, WorkerLost
 from evalkit.scorers import Scoring
 from evalkit.traces import input_messages
@@ -59,6 +61,7 @@ class Pool:
         self.gateway = gateway
         self.scoring = scoring
         self._timeout = gateway.settings.timeout
+        self._shares_scoring = shares_scoring
         self._worker_scores = cycle((True, not shares_scoring))
         self._verifies_scoring = verifies_scoring
         # Why no further job is worth starting.
@@ -75,6 +78,11 @@ class Pool:
         await self.gateway.__aenter__()
         self._queues = [_Queue(worker) for worker in self._workers]
         return self
+
+    def import_for_judge(self) -> None:
+        """While the first trials wait for their model, and not later while they wait for this process."""
+        if self._shares_scoring:
+            asyncio.get_running_loop().call_later(0.05, lambda: [*map(import_module, SLOW_IMPORTS)])
 
     async def __aexit__(self, *_: object) -> None:
         self._workers = [queue.worker for queue in self._queues]

@@ -26,7 +26,7 @@ def main(descriptor: int) -> None:
         stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)  # type: ignore[union-attr]
     # Modules live as long as the process, and by default the collector walks them again and again.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
+    gc.set_threshold(20_000, 5, 2)
     connection = socket.socket(fileno=descriptor)
     connection.set_inheritable(False)
     watchdog = Watchdog()

@@ -148,3 +148,5 @@ async def _clean_up(trial: Trial, world: World) -> None:
         trial.error = f"the fixture's clean-up failed: {describe_exception(error)}"
     finally:
         trial.user_code.release()
+        # What adapters keep there refers back to the trial, which would else wait for the garbage collector.
+        trial.memory.clear()

@@ -1,8 +1,10 @@
 import asyncio
 import functools
+import gc
 import sys
 import threading
 import time
+import weakref
 
 import openai
 import pydantic
@@ -323,3 +325,19 @@ def test_an_exception_that_cannot_be_printed_fails_its_own_trial(project):
 
     run = project.evaluate(agent, [case("a")])
     assert (outcomes(run), "Mute" in run.trace("a").ending_detail) == ({"a": "F"}, True)
+
+
+def test_a_finished_trial_is_freed_without_the_garbage_collector(project):
+    contexts, alive = [], []
+
+    def agent(input, ctx):
+        alive.append(sum(context() is not None for context in contexts))
+        contexts.append(weakref.ref(ctx))
+        return "ok"
+
+    gc.disable()
+    try:
+        project.evaluate(agent, [case("a")], trials=20, concurrency=1)
+    finally:
+        gc.enable()
+    assert max(alive) <= 2

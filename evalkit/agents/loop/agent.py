@@ -19,6 +19,7 @@ from evalkit.core.steps import parse_arguments
 from evalkit.core.trace import Ending
 from evalkit.errors import Undecided, UsageError, collect_problems
 from evalkit.files.disk import read_text
+from evalkit.llm.gateway import SLOW_IMPORTS
 from evalkit.llm.request import ModelResponse
 from evalkit.text.jsontext import to_json
 
@@ -94,7 +95,7 @@ class LoopAgent(Agent):
 
     @property
     def slow_imports(self) -> Collection[str]:
-        return ("aiohttp", "genai_prices")
+        return SLOW_IMPORTS
 
     def identity(self, session: Session) -> Any:
         options = self._options

@@ -35,6 +35,8 @@ def run_jobs(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambd
 
     async def run_rounds(pool: Pool) -> str | None:
         async with pool:
+            if run.snapshot.judge:
+                pool.import_for_judge()
             with showing_progress(plan.request.progress) as progress:
                 scheduler = Scheduler(pool, writer, plan.cases, progress, tested.check)
                 await scheduler.run(jobs.each, jobs.count)
