@@ -52,7 +52,7 @@ def rows(scale: float) -> dict[str, Row]:
         "ray": Row(
             f"{busy:,} CPU-bound cases, `--executor ray`",
             _evalkit("busy", busy, "--executor", "ray"),
-            {"evalkit in one process": _evalkit("busy", busy)},
+            {"evalkit with one worker": _evalkit("busy", busy)},
         ),
     }
 
