@@ -5,12 +5,14 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.report import report_run
 from evalkit.api.run import run_suite
 from evalkit.api.settings import load_settings
+from evalkit.core.base import Model
 from evalkit.core.case import Case
 from evalkit.core.run import Verdict
 from evalkit.core.trace import Trace
@@ -94,7 +96,8 @@ def evaluate(
         settings: Any key of the settings, such as `model`, `trials` or `min_pass_rate`.
     """
     request = request_for(agent, cases, tags, ids, root, settings)
-    in_process = is_project_imported(load_settings(request.root, **request.options))
+    loaded = load_settings(request.root, **request.options)
+    in_process = is_project_imported(loaded) or _holds_objects([request.cases, request.options])
     return _evaluate(replace(request, in_process=in_process))
 
 
@@ -144,6 +147,22 @@ def request_for(
 
 def _listed(values: Any) -> list[Any]:
     return [values] if isinstance(values, str | os.PathLike | dict | Case) else list(values)
+
+
+def _holds_objects(value: Any) -> bool:
+    """Whether it holds more than JSON and paths. A worker could not import the caller's classes."""
+    waiting, seen = [value], set()
+    while waiting:
+        each = waiting.pop()
+        is_evalkits = isinstance(each, Model) and type(each).__module__.startswith("evalkit.")
+        each = vars(each) if is_evalkits else each
+        if type(each) in (dict, list, tuple):
+            if id(each) not in seen:
+                seen.add(id(each))
+                waiting += [*each, *each.values()] if isinstance(each, dict) else each
+        elif not (type(each) in (str, int, float, bool, NoneType) or isinstance(each, Path)):
+            return True
+    return False
 
 
 def _name_of(agent: Any) -> str:

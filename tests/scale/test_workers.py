@@ -234,3 +234,11 @@ def test_evaluate_runs_a_named_agent_apart_unless_the_caller_has_imported_the_pr
     here = evalkit.evaluate("where_am_i:agent", [case("a")], root=project.root)
     del sys.modules["where_am_i"]
     assert here.trace("a").answer == f"patched ok {os.getpid()}"
+
+
+def test_a_case_that_holds_the_callers_object_runs_in_the_callers_process(project):
+    project.write("holds_one.py", "import os\nagent = lambda input: f'ok {os.getpid()}'")
+    plain = evalkit.evaluate("holds_one:agent", [evalkit.Case(**case("a"))], root=project.root)
+    held = evalkit.evaluate("holds_one:agent", [case("a", metadata={"key": lambda: 1})], root=project.root)
+    del sys.modules["holds_one"]
+    assert [run.trace("a").answer == f"ok {os.getpid()}" for run in (plain, held)] == [False, True]
