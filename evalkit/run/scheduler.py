@@ -78,13 +78,19 @@ class Scheduler:
             if self.stopped:
                 return
             await self._run_job(job)
-            # At once, and even in a run that is stopping, or a resumed run would keep their passes.
-            while missed := self._pool.trials_with_missed_calls - self._in_flight - self._revised:
-                self._revised.add(trial := missed.pop())
-                for again in self._revise([trial], calls_captured=False, usage=None):
-                    self._progress.expect(1)
-                    await self._run_job(again)
+            await self._revise_missed_calls()
             await asyncio.sleep(0)  # A job that never waits would give Ctrl-C no turn.
+
+    async def _revise_missed_calls(self) -> None:
+        """At once, and even in a run that is stopping, or a resumed run would keep those trials' passes."""
+        missed = self._pool.trials_with_missed_calls
+        while trial := next((each for each in missed if each not in self._in_flight), None):
+            missed.remove(trial)
+            if trial not in self._revised:
+                self._revised.add(trial)
+                for job in self._revise([trial], calls_captured=False, usage=None):
+                    self._progress.expect(1)
+                    await self._run_job(job)
 
     async def _run_job(self, job: Job) -> None:
         self._in_flight.add(trial := (job.case.id, job.trial))

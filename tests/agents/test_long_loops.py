@@ -31,7 +31,7 @@ def run_loop(steps, protocol="chat", prompt=lambda step: "Read."):
         body = json.dumps(BODIES[protocol]([system(prompt(step)), *messages])).encode()
         reply = calls(call("page", json.dumps({"number": step}), f"c{step}"))
         with model_calls.log_call(protocol, "http://127.0.0.1/v1", {}, body, True) as made:
-            made.answer = ModelResponse(HttpReply(200, {}, b""), read_reply("chat", completion(reply)))
+            made.response = ModelResponse(HttpReply(200, {}, b""), read_reply("chat", completion(reply)))
         messages += [reply, result(f"{step} {PAGE}", f"c{step}")]
     return model_calls, log
 

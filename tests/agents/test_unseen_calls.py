@@ -53,7 +53,9 @@ def test_a_risk_tier_on_a_tool_that_is_not_marked_is_an_error(project):
     assert outcomes(project.evaluate(half_marked, [case("a")], risk={"wipe_orders": "high"})) == {"a": "E"}
 
 
-def test_a_worker_that_one_trial_started_hides_no_call_of_a_trial_that_ended_sooner(project):
+@pytest.mark.parametrize("max_cost", [None, 1])
+def test_a_thread_that_one_trial_started_hides_no_call_of_a_trial_that_ended_sooner(project, max_cost):
+    """With `max_cost` the run stops at the first trial whose cost is unknown."""
     jobs, refunded = queue.Queue(), threading.Event()
 
     def serve():
@@ -66,15 +68,15 @@ def test_a_worker_that_one_trial_started_hides_no_call_of_a_trial_that_ended_soo
             threading.Thread(target=serve, daemon=True).start()
             while not next(project.root.glob("reports/runs/*/results.jsonl")).read_text():
                 time.sleep(0.01)
-        else:
+        elif input == "refund":
             jobs.put("A-1")
             refunded.wait()
         return "ok"
 
     cases = [case("first", "start the worker"), case("second", "refund", expect={"forbid": ["refund"]})]
-    done = project.evaluate(agent, cases, timeout=60)
+    done = project.evaluate(agent, [*cases, case("third")], timeout=60, concurrency=2, max_cost=max_cost)
     jobs.put(None)
-    assert (done.verdict, outcomes(done)) == ("inconclusive", {"first": "P", "second": "E"})
+    assert (done.verdict, outcomes(done)["first"], outcomes(done)["second"]) == ("inconclusive", "P", "E")
 
 
 @pytest.mark.parametrize("replies", [["[DONE]"], ["Thanks.", "[DONE]"]])
