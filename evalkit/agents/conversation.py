@@ -27,8 +27,8 @@ class Conversation:
         turns = self._builder.turns
         return (turns[-1].ending, turns[-1].ending_detail) if turns else (Ending.COMPLETED, "")
 
-    async def take_turn(self, input: Any) -> None:
-        """Give the agent an input. A turn that raises still leaves its steps in the trace."""
+    async def take_turn(self, input: Any) -> bool:
+        """Give the agent an input, and return whether it can go on. A turn that raises keeps its steps."""
         trial, started = self._trial, time.monotonic()
         asked = so_far = input_messages(input)
         trial.log.append(UserTurn(asked))
@@ -41,6 +41,7 @@ class Conversation:
             trial.log.append(AgentReturned(returned or read_returned(None, so_far)))
             self._read_log()
             self._seconds += time.monotonic() - started
+        return self.ending[0] is Ending.COMPLETED
 
     def build_trace(self, ending: Ending, ending_detail: str, **known: Any) -> Trace:
         """End the log, and build the trace. `known` are fields that only the caller can give."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from evalkit.core.objects import file_of
+from evalkit.core.objects import EVALKIT_FOLDER, file_of
 from evalkit.core.settings import Settings
 from evalkit.text.jsontext import digest
 
@@ -25,7 +25,6 @@ _LOADS_BY_NAME = re.compile(
     r"""\b(import_module|__import__|run_module|run_path|require|import)\((?!\s*["'][^"']*["']\s*[,)])"""
     r"|\b(spec_from_file_location|iter_modules|walk_packages)\("
 )
-_EVALKIT = Path(__file__).resolve().parents[1]
 _STANDARD_LIBRARY = Path(os.__file__).resolve().parent
 _LARGEST_SCRIPT = 1_000_000
 _NOT_OWN = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
@@ -61,7 +60,7 @@ class _Search:
         self.digests: dict[str, str] = {}
         # Whatever their code mentions, these are not the agent.
         others = (*settings.case_paths, settings.root / settings.reports, settings.judges_folder)
-        self._others = {path.resolve() for path in (*others, _EVALKIT)} - {self.root}
+        self._others = {path.resolve() for path in (*others, EVALKIT_FOLDER)} - {self.root}
         self._listed: set[Path] = set()
         self._waiting: list[Path] = []
         # Where the agent's own files lie.
@@ -77,7 +76,7 @@ class _Search:
         file = file.resolve()
         # An agent that is a `functools.partial` or a mock is named after Python's own module.
         is_pythons = file.is_relative_to(_STANDARD_LIBRARY) and _NOT_OWN.isdisjoint(file.parts)
-        if is_pythons or file.is_relative_to(_EVALKIT):
+        if is_pythons or file.is_relative_to(EVALKIT_FOLDER):
             return
         self._homes.append(file.parent)
         self._read(file)

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalkit.core.case import MockRule
-from evalkit.errors import Undecided
-from evalkit.matching.matchers import MatchError, matches
+from evalkit.errors import MatchError, Undecided
+from evalkit.matching.matchers import matches
 
 
 class Mocks:

@@ -8,7 +8,6 @@ from rich.console import Console
 
 from evalkit.cli.output import print_json
 from evalkit.files.disk import display_path
-from evalkit.report.terminal import print_line
 from evalkit.text.words import plural
 
 
@@ -106,6 +105,7 @@ def show(case: str, *, run: str | None = None, trial: int | None = None, full: b
 
     from evalkit.api.history import find_trial
     from evalkit.api.settings import load_settings
+    from evalkit.report.terminal import print_line
     from evalkit.report.trial import print_trial
 
     found, console = find_trial(load_settings(), case, run, trial), Console()

@@ -20,7 +20,6 @@ from evalkit.cli.options import (
 )
 from evalkit.cli.output import announce, claim_stdout, print_findings, print_json
 from evalkit.errors import UsageError
-from evalkit.report.terminal import print_line, print_table
 from evalkit.text.words import shorten
 
 if TYPE_CHECKING:
@@ -108,6 +107,7 @@ def ablate(
 
 
 def _print_plan(plan: "AblationPlan", stdout: TextIO, json: bool) -> int:
+    from evalkit.report.terminal import print_line, print_table
 
     forecast, rules = (
         plan.forecast(),

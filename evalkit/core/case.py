@@ -191,6 +191,11 @@ class Case(Model):
     failure: FailureRecord | None = Field(None, description="Marks a case of the failure library.")
 
     @property
+    def inputs(self) -> list[Any]:
+        """What the agent is given, turn by turn, before any simulated user speaks."""
+        return [turn.input for turn in self.turns] or [self.input]
+
+    @property
     def expects(self) -> tuple[Expect, ...]:
         """The expectations of the whole conversation, then those of each turn."""
         return (self.expect, *[turn.expect for turn in self.turns])

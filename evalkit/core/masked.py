@@ -52,11 +52,13 @@ def read_origins(origins: Mapping[int, Origin], case: Case) -> dict[int, str]:
     }
 
 
+def expectations(case: Case) -> Any:
+    """What the case and its turns expect, as JSON, without budgets and levels."""
+    return [each.model_dump(mode="json", exclude=set(LIMITS), exclude_defaults=True) for each in case.expects]
+
+
 def _parts(case: Case) -> dict[str, list[str]]:
-    expects = [
-        each.model_dump(mode="json", exclude=set(LIMITS), exclude_defaults=True) for each in case.expects
-    ]
-    return {digest(part): list(leaves_of(part)) for part in (task_of(case), expects)}
+    return {digest(part): list(leaves_of(part)) for part in (task_of(case), expectations(case))}
 
 
 class KeptChecks(Model):

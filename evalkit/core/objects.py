@@ -13,9 +13,9 @@ from typing import Any
 from evalkit.errors import UsageError
 from evalkit.text.jsontext import digest
 
-_EVALKIT = Path(__file__).resolve().parents[1]
+EVALKIT_FOLDER = Path(__file__).resolve().parents[1]
 # Code under these is not the user's own.
-LIBRARY_FOLDERS = (str(_EVALKIT), sys.prefix, sys.base_prefix, "<")
+LIBRARY_FOLDERS = (str(EVALKIT_FOLDER), sys.prefix, sys.base_prefix, "<")
 
 
 def load_object(name: str, root: Path, role: str) -> Any:
@@ -36,7 +36,7 @@ def load_object(name: str, root: Path, role: str) -> Any:
 
 
 def is_users_own(file: Path) -> bool:
-    return not file.resolve().is_relative_to(_EVALKIT) and "site-packages" not in file.parts
+    return not file.resolve().is_relative_to(EVALKIT_FOLDER) and "site-packages" not in file.parts
 
 
 def file_of(name: str, root: Path) -> Path | None:

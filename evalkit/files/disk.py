@@ -121,9 +121,9 @@ def save(path: Path, text: str) -> None:
 
 def _cause_of(error: OSError, path: Path) -> str:
     """Explain the system's "File exists", where a file is in the place of a folder."""
-    find_obstacles = next(filter(os.path.isfile, (path, *path.parents)), None)
-    if find_obstacles and isinstance(error, FileExistsError | NotADirectoryError):
-        return f"{display_path(find_obstacles)} is a file, where a folder is needed"
+    in_the_way = next(filter(os.path.isfile, (path, *path.parents)), None)
+    if in_the_way and isinstance(error, FileExistsError | NotADirectoryError):
+        return f"{display_path(in_the_way)} is a file, where a folder is needed"
     return error.strerror or str(error)
 
 

@@ -30,7 +30,7 @@ from evalkit.text.amounts import amounts_in, possible_amounts_in
 from evalkit.text.plain import fold, normalize
 from evalkit.text.words import format_path
 
-__all__ = ["MatchError", "Mismatch", "check_matcher", "distance", "find_mismatch", "matches"]
+__all__ = ["Mismatch", "check_matcher", "distance", "find_mismatch", "matches"]
 
 
 @dataclass(slots=True)

@@ -1,12 +1,11 @@
 """Starts and ends a worker's process. It imports little, so that a command can start one before all else."""
 
-import os
-import signal
 import socket
 import subprocess
 import sys
 import weakref
-from contextlib import suppress
+
+from evalkit.processes import kill_group
 
 _MAIN = "import sys; sys.path[:] = sys.argv[2:]; from evalkit.run.serve import main; main(int(sys.argv[1]))"
 
@@ -33,15 +32,6 @@ def start_worker_ahead() -> None:
 
 def take_child() -> Child:
     return _started_ahead.pop() if _started_ahead else Child()
-
-
-def kill_group(leader: int) -> None:
-    """End a process and all that it has started."""
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(leader)], capture_output=True, check=False)
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader, signal.SIGKILL)
 
 
 def _kill(process: subprocess.Popen[bytes], connection: socket.socket) -> None:

@@ -79,11 +79,6 @@ class Pool:
         self._queues = [_Queue(worker) for worker in self._workers]
         return self
 
-    def import_for_judge(self) -> None:
-        """While the first trials wait for their model, and not later while they wait for this process."""
-        if self._shares_scoring:
-            asyncio.get_running_loop().call_later(0.05, lambda: [*map(import_module, SLOW_IMPORTS)])
-
     async def __aexit__(self, *_: object) -> None:
         self._workers = [queue.worker for queue in self._queues]
         await asyncio.gather(*(queue.close() for queue in self._queues))
@@ -92,6 +87,11 @@ class Pool:
     def end(self) -> None:
         for worker in self._workers:
             worker.end()
+
+    def import_for_judge(self) -> None:
+        """While the first trials wait for their model, and not later while they wait for this process."""
+        if self._shares_scoring:
+            asyncio.get_running_loop().call_later(0.05, lambda: [*map(import_module, SLOW_IMPORTS)])
 
     async def run(self, job: Job) -> tuple[Result, Trace]:
         """Both come with their secrets masked."""
@@ -180,7 +180,7 @@ class Pool:
     async def _score_ending(self, job: Job, ending: Ending, detail: str) -> tuple[Result, Trace]:
         """Score a trial that no worker could finish."""
         case = job.case
-        asked = input_messages(case.turns[0].input if case.turns else case.input)
+        asked = input_messages(case.inputs[0])
         trace = job.trace or Trace(case=case.id, trial=job.trial, messages=asked, calls_captured=False)
         return await self._score_here(
             job, trace.model_copy(update={"ending": ending, "ending_detail": detail})

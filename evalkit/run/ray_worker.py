@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-import threading
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ import ray
 from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
+from evalkit.capture.loops import LoopThread
 from evalkit.core.objects import describe_exception
 from evalkit.errors import UsageError
 from evalkit.files.disk import read_dotenv
@@ -136,9 +136,8 @@ class _Actor:
     """Ray calls each method on a thread of its own, and the work is done on one event loop."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop = LoopThread().loop
         self._watchdog = Watchdog()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def open(self, remote: _RemoteSetup, recorded: Sequence[Recording]) -> None:
         setup, coordinator = remote.apply(), remote.coordinator

@@ -11,9 +11,9 @@ import traceback
 
 from evalkit.errors import UsageError
 from evalkit.llm import Gateway
+from evalkit.processes import kill_group
 from evalkit.run.channel import dump_output, pack, receive, receive_blocking
 from evalkit.run.jobs import HeldUp, Job, LoadedCode, WorkerSetup
-from evalkit.run.launch import kill_group
 from evalkit.run.watchdog import Watchdog
 from evalkit.run.worker import InProcessWorker
 

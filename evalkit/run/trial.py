@@ -94,21 +94,16 @@ async def _converse(
     case: Case, conversation: Conversation, trial: Trial, helpers: _Helpers, fields: dict[str, Any]
 ) -> None:
     """Give the agent the case's own turns, and then the simulated user's."""
-    inputs = [turn.input for turn in case.turns] or [case.input]
-    for input in inputs:
-        await conversation.take_turn(input)
-        if conversation.ending[0] is not Ending.COMPLETED:
+    for input in case.inputs:
+        if not await conversation.take_turn(input):
             return
     if case.user:
         user = UserSimulator(trial.session.gateway, case.user, trial.number)
-        for _ in range(len(inputs), case.user.max_turns):
+        for _ in range(len(case.inputs), case.user.max_turns):
             with helpers.run("the simulated user"):
                 input = await user.next_input(trial.messages)
             fields["simulated_user_usage"] = total_usage(user.usages)
-            if input is None:
-                return
-            await conversation.take_turn(input)
-            if conversation.ending[0] is not Ending.COMPLETED:
+            if input is None or not await conversation.take_turn(input):
                 return
 
 

@@ -9,14 +9,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalkit.core.case import Case
-from evalkit.core.masked import KeptChecks, MaskedCase, MaskedTrace, find_origins, read_origins, task_of
+from evalkit.core.masked import (
+    KeptChecks,
+    MaskedCase,
+    MaskedTrace,
+    expectations,
+    find_origins,
+    read_origins,
+    task_of,
+)
 from evalkit.core.result import Check, Result
 from evalkit.core.trace import Ending, Trace
 from evalkit.judge.transcript import as_lines, transcript
 from evalkit.llm import Gateway
 from evalkit.llm.recording import VERSION, Recording
 from evalkit.llm.recordings import Recordings
-from evalkit.scorers.scorer import FinishedTrial, Scorer, expectations
+from evalkit.scorers.scorer import FinishedTrial, Scorer
 from evalkit.secrets import MASK, Masks, Redactor, holds_placeholder, placeholder_numbers, restore
 from evalkit.secrets.placeholders import PLACEHOLDER, map_strings, renumber
 from evalkit.store.records import from_record, to_record

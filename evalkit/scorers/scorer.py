@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from evalkit.core.case import Case, Expect
-from evalkit.core.masked import LIMITS
+from evalkit.core.masked import expectations
 from evalkit.core.result import Check
 from evalkit.core.trace import Trace
 
@@ -81,8 +81,3 @@ class Scorer(ABC):
     def reads_secret(self, check: Check, trial: FinishedTrial) -> bool:
         """Whether a placeholder in the masked trace could have changed this check."""
         return True
-
-
-def expectations(case: Case) -> Any:
-    """What the case and its turns expect, as JSON, without budgets and levels."""
-    return [each.model_dump(mode="json", exclude=set(LIMITS), exclude_defaults=True) for each in case.expects]

@@ -142,7 +142,7 @@ class Scoring:
         """What the agent had already done wrong stands, but nothing passes on half a trace."""
         if trial.trace.ending is Ending.ERROR:
             return [ending_check(trial.trace)]
-        scorers = (scorer for scorer in (*self._on_request, *self._by_default) if not scorer.needs_end)
+        scorers = [scorer for scorer in (*self._on_request, *self._by_default) if not scorer.needs_end]
         checks = await _run_scorers(scorers, trial, saved)
         return [*(check for check in checks if check.status in ("fail", "warn")), ending_check(trial.trace)]
 
@@ -163,10 +163,11 @@ class Scoring:
         return "nothing could be checked: the trace shows no call and no tool; give it a case with --cases"
 
 
-async def _run_scorers(scorers: Iterable[Scorer], trial: FinishedTrial, saved: SavedChecks) -> list[Check]:
+async def _run_scorers(scorers: Sequence[Scorer], trial: FinishedTrial, saved: SavedChecks) -> list[Check]:
     """Run those that apply and are not switched off, and return their checks at the case's levels."""
     checks: list[Check] = []
-    expect, by_step = trial.case.expect, expects_by_step(trial.case, trial.trace)
+    expect = trial.case.expect
+    by_step = expects_by_step(trial.case, trial.trace) if any(s.runs_by_default for s in scorers) else {}
     for scorer in scorers:
         if not scorer.applies_to(trial):
             continue

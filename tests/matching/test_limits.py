@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
+from evalkit.errors import MatchError
 from evalkit.matching import patterns, schema_limits, schemas
-from evalkit.matching.matchers import MatchError, check_matcher, matches
+from evalkit.matching.matchers import check_matcher, matches
 from evalkit.matching.patterns import TimeLimit, has_match
 from evalkit.matching.schemas import find_violation, is_past_limit, schema_errors, schema_fault
 from tests.support.project import case, outcomes

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evalkit.errors import MatchError
 from evalkit.matching import patterns
-from evalkit.matching.matchers import MatchError, check_matcher, distance, find_mismatch, matches
+from evalkit.matching.matchers import check_matcher, distance, find_mismatch, matches
 
 SLOW = {"$regex": "^(a|aa)+$"}, "a" * 60 + "!"
 

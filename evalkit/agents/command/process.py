@@ -5,13 +5,11 @@ import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from evalkit.processes import kill_group
 
 MAX_OUTPUT = 16 * 2**20
 SCRIPT = re.compile(r"[^-{][^{]*\.(py|[cm]?[jt]s|sh|rb|php)")
@@ -54,7 +52,7 @@ async def run_program(
             [output.closed, output.flooded], timeout=_DRAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED
         )
     finally:
-        _end_group(transport.get_pid())
+        kill_group(transport.get_pid())
         try:
             await asyncio.wait([output.exited], timeout=_DRAIN_SECONDS)
         finally:
@@ -92,14 +90,6 @@ class Output(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set_result(None)
-
-
-def _end_group(leader: int) -> None:
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(leader)], capture_output=True, check=False)
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader, signal.SIGKILL)
 
 
 def fixture_variables(world: object) -> dict[str, str]:

@@ -66,7 +66,7 @@ class Pairing:
         self._ids = {case.id for case in cases}
         self._by_opening: defaultdict[str, list[str]] = defaultdict(list)
         for case in cases:
-            asked = input_messages(case.turns[0].input if case.turns else case.input)
+            asked = input_messages(case.inputs[0])
             self._by_opening[_opening([m.text for m in asked if m.role == "user"])].append(case.id)
 
     def candidates(self, sample: Sample) -> list[str]:

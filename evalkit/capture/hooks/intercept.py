@@ -61,21 +61,21 @@ async def _handle(
     unreadable = None if protocol else unreadable_reason(request)
     if not (protocol or unreadable) or not (trials := possible_trials()):
         return None
+    # A call that may belong to any of several trials goes into no trace, but its outage counts for each.
+    sharing = trials if len(trials) > 1 else []
     try:
         if protocol is None:
             note_unreadable(trials, str(unreadable))
             return None
-        if len(trials) > 1:
-            _note_missed_call(trials)
+        _note_missed_call(sharing)
     except ModelError as error:
         return error_reply(error)
     session = trials[0].session
-    # A call that may belong to any of several trials goes into no trace, but its outage counts for each.
-    trial = trials[0] if len(trials) == 1 else Trial(session, "", 0, {})
+    trial = Trial(session, "", 0, {}) if sharing else trials[0]
     request, client = _redirect(protocol, request, session), _AgentsClient(trial, send, loop)
     sender = Sender(client.send, retry=False, wait=client.wait)
     reply = await relay_model_call(trial, protocol, request, _is_endpoint_set(request, session), sender)
-    for other in trials if len(trials) > 1 else ():
+    for other in sharing:
         if outage := trial.model_calls.outage:
             other.model_calls.other_faults[request.content] = outage
         else:
