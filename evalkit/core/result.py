@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from statistics import fmean
 from typing import Literal
 
 from evalkit.core.case import FailureStatus
@@ -34,6 +35,13 @@ FailureKind = Literal[
 
 def worst(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=_BEST_TO_WORST.index, default="pass")
+
+
+def mean_by_name(numbers: Iterable[tuple[str, float]]) -> dict[str, float]:
+    grouped: dict[str, list[float]] = {}
+    for name, number in numbers:
+        grouped.setdefault(name, []).append(number)
+    return {name: fmean(grouped[name]) for name in sorted(grouped)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +81,8 @@ class Check:
     judge_usage: Usage | None = None
     # A judge's reply that could not be used.
     raw_reply: Text | None = None
+    # With a value, it gives the metric of its name and no verdict. `scorers.scorer.measurement` makes one.
+    value: float | None = None
 
 
 Outcome = Literal["pass", "fail", "error"]
@@ -117,6 +127,8 @@ class Result:
     replayed: bool = False
     recording: str | None = None
     ending: Ending = Ending.COMPLETED
+    # The numbers that scorers gave it, by name. One that several turns have is their mean.
+    metrics: dict[str, float] | None = None
 
     @property
     def crashed(self) -> bool:
@@ -196,9 +208,20 @@ class CaseResults:
         return Tally.of(self.results)
 
     @property
+    def metrics(self) -> dict[str, float]:
+        """The mean of each metric, over the samples that have it."""
+        return mean_by_name(item for result in self.samples for item in (result.metrics or {}).items())
+
+    @property
     def dimensions(self) -> dict[str, Status]:
         found: dict[str, Status] = {}
         for result in self.results:
             for dimension, status in result.dimensions.items():
                 found[dimension] = worst((status, found.get(dimension, "pass")))
         return found
+
+
+def mean_metrics(cases: Iterable[CaseResults]) -> dict[str, float]:
+    """Each metric's mean over the cases that have it. As in the pass rate, open failures do not count."""
+    counted = (case for case in cases if case.failure_status != "open")
+    return mean_by_name(item for case in counted for item in case.metrics.items())

@@ -3,10 +3,12 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass
+from decimal import Decimal
 from functools import cache, partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +21,10 @@ from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.errors import UsageError
 from evalkit.scorers.fingerprint import fingerprint_of
-from evalkit.scorers.scorer import FinishedTrial, Scorer
+from evalkit.scorers.scorer import FinishedTrial, Scorer, measurement
 from evalkit.text.words import shorten
 
-# Plain or async. Gives a `Check` or several, a bool, or None for "not checked".
+# Plain or async. Gives a bool, a number, a dict of those, a `Check` or several, or None for "not checked".
 ScoreFunction = Callable[[Case, Trace], Any]
 _DEFAULT_DIMENSION = "completion"
 
@@ -88,21 +90,45 @@ class OwnScorer(Scorer):
         return self._fingerprint
 
     def _checks(self, returned: Any) -> list[Check]:
-        if returned is None:
+        if isinstance(returned, Mapping):
+            return [check for name, value in returned.items() for check in self._named(name, value)]
+        if isinstance(returned, Check):
+            return [_validate(returned)]
+        if isinstance(returned, list | tuple) and all(isinstance(each, Check | Mapping) for each in returned):
+            return [check for each in returned for check in self._checks(each)]
+        return self._named(self.name, returned)
+
+    def _named(self, name: Any, value: Any) -> list[Check]:
+        """A bool is a verdict, a number is a metric, and None is neither."""
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            return [self._error(f"returned the key {shorten(repr(name), 60)}; a name must be a line of text")]
+        # numpy's scalars and the like, which need not be Python's own bools and numbers.
+        if getattr(value, "shape", None) == ():
+            value = value.item()
+        if value is None:
             return []
-        if isinstance(returned, bool):
-            reason = f"{self.name} returned {returned}"
-            return [Check(self.name, "pass" if returned else "fail", reason, self.dimension)]
-        checks = list(returned) if isinstance(returned, list | tuple) else [returned]
-        if all(isinstance(check, Check) for check in checks):
-            # A field of the wrong type would be stored, and leave the run unreadable.
-            return [_checks_adapter().validate_python(asdict(check)) for check in checks]
-        return [
-            self._error(f"returned {shorten(repr(returned), 60)}; return a Check or several, a bool or None")
-        ]
+        name = "".join(name)  # Plain text, where it was an enum's member or numpy's string.
+        if isinstance(value, bool):
+            return [Check(name, "pass" if value else "fail", f"{name} returned {value}", self.dimension)]
+        if isinstance(value, Real | Decimal):
+            return [measurement(name, float(value), self.dimension)]
+        what = shorten(repr(value), 60) + ("" if name == self.name else f" for {name}")
+        cure = "return a bool, a number, a dict of those, a Check or several, or None"
+        return [self._error(f"returned {what}; {cure}")]
 
     def _error(self, what: str) -> Check:
         return Check(self.name, "error", f"the scorer {self.name} {what}", self.dimension)
+
+
+def _validate(check: Check) -> Check:
+    """A field of the wrong type, or a value that is not finite, would leave the stored run unreadable."""
+    check = _checks_adapter().validate_python(asdict(check))
+    if (
+        check.value is None
+        or (measured := measurement(check.name, check.value, check.dimension)).status == "pass"
+    ):
+        return check
+    return measured
 
 
 @cache

@@ -1,10 +1,20 @@
 """From a trial's checks to its result: the outcome, each dimension, and where it first went wrong."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evalkit.core.message import total_usage
-from evalkit.core.result import Check, Diagnosis, FailureKind, Outcome, Purpose, Result, Status, worst
+from evalkit.core.result import (
+    Check,
+    Diagnosis,
+    FailureKind,
+    Outcome,
+    Purpose,
+    Result,
+    Status,
+    mean_by_name,
+    worst,
+)
 from evalkit.core.trace import Ending, Trace
 from evalkit.scorers.scorer import FinishedTrial
 
@@ -44,7 +54,10 @@ _KIND_OF_DIMENSION: dict[str, FailureKind] = {
 def build_result(trial: FinishedTrial, purpose: Purpose, checks: list[Check]) -> Result:
     trace = trial.trace
     dimensions: dict[str, Status] = {}
+    checks = [*checks, *_metric_clashes(checks)]
     for check in checks:
+        if check.value is not None and check.status == "pass":
+            continue
         if dimensions.setdefault(check.dimension, check.status) != check.status:
             dimensions[check.dimension] = worst((dimensions[check.dimension], check.status))
     if trace.ending in _CAPPED:
@@ -70,7 +83,19 @@ def build_result(trial: FinishedTrial, purpose: Purpose, checks: list[Check]) ->
         replayed=trace.replayed,
         recording=trace.recording,
         ending=trace.ending,
+        metrics=mean_by_name((c.name, c.value) for c in checks if c.value is not None) or None,
     )
+
+
+def _metric_clashes(checks: Sequence[Check]) -> Iterator[Check]:
+    """Two scorers' numbers under one name would be averaged, and one could hide a fall of the other."""
+    seen = set()
+    for check in checks:
+        if check.value is not None:
+            if (check.name, check.turn) in seen:
+                reason = f"the metric {check.name} was given twice; give each a name of its own"
+                yield Check(check.name, "error", reason, check.dimension)
+            seen.add((check.name, check.turn))
 
 
 def ending_check(trace: Trace) -> Check:

@@ -8,6 +8,7 @@ from evalkit.core.case import Case, Expect
 from evalkit.core.masked import expectations
 from evalkit.core.result import Check
 from evalkit.core.trace import Trace
+from evalkit.text.words import shorten
 
 # Advice for a check that cannot be decided.
 NO_ANSWER_CAPTURED = "the answer was not captured; export the trace with message content on"
@@ -15,6 +16,17 @@ HOW_TO_CAPTURE = (
     "return the agent's messages, call the model through ctx.client, or let it use the OPENAI_BASE_URL "
     "that evalkit gives a cmd: agent"
 )
+
+# Squares and sums of a larger number could overflow.
+_LARGEST_METRIC = 1e100
+
+
+def measurement(name: str, value: float, dimension: str = "completion", reason: str = "") -> Check:
+    """The check that gives a trial the metric `name`. It is an error if the value is NaN or infinite."""
+    if not abs(value) <= _LARGEST_METRIC:
+        why = f"it must be a finite number within ±{_LARGEST_METRIC:g}"
+        return Check(name, "error", f"the metric {name} is {shorten(str(value), 20)}; {why}", dimension)
+    return Check(name, "pass", reason or f"{name} is {float(value):g}", dimension, value=float(value))
 
 
 class FinishedTrial(NamedTuple):
@@ -43,7 +55,7 @@ class Scorer(ABC):
 
     @abstractmethod
     async def score(self, trial: FinishedTrial) -> list[Check]:
-        """Return each check at its default level. Numbers beside a verdict go in `Check.scores`."""
+        """Return each check at its default level. A metric is a check too: see `measurement`."""
 
     def requested_checks(self, expect: Expect) -> list[str]:
         """The names of its checks that the keys of `expect` ask for."""

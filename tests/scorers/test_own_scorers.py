@@ -22,7 +22,7 @@ def abstains(case, trace): return None
 def several(case, trace): yield from (Check("one", "pass"), Check("two", "warn"))
 async def streamed(case, trace): yield Check("one", "fail")
 def own_loop(case, trace): return asyncio.run(asyncio.sleep(0, True))
-def half(case, trace): return 0.5
+def words(case, trace): return "0.5"
 def raises(case, trace): return {}["key"]
 def exits(case, trace): sys.exit(0)
 def exhausted(case, trace): return next(iter(()))
@@ -74,7 +74,7 @@ def test_what_a_scorer_may_be_and_return(own, name, outcome, dimensions):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("half", "returned 0.5; return a Check"),
+        ("words", "returned '0.5'; return a bool, a number"),
         ("raises", "raised KeyError: 'key' (mine.py:"),
         ("exits", "SystemExit"),
         ("exhausted", "StopIteration"),

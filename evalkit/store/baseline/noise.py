@@ -48,7 +48,8 @@ def _round_time(result: Result) -> float | None:
 
 def _verdict(result: Result) -> tuple[object, ...]:
     kind = result.diagnosis.kind if result.diagnosis else None
-    return result.outcome, kind, *sorted(result.dimensions.items()), result.recording
+    metrics = sorted((result.metrics or {}).items())
+    return result.outcome, kind, *sorted(result.dimensions.items()), result.recording, *metrics
 
 
 def _within_noise(measure: Measure, new: CaseResults, old: CaseResults, limit: float | None) -> bool:
