@@ -1,6 +1,6 @@
 """How often the hallucination rules are right, on public data that other people recorded and labelled.
 
-python -m benchmarks.hallucination --data DATA [--half tuning] [--show]
+python -m benchmarks.hallucination --data DATA [--half tuning] [--only qa tau] [--show]
 
 The sources are split by the parity of their ids. The rules were tuned on the even ones.
 """
@@ -16,9 +16,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import jsonlines
 from tabulate import tabulate
 
+from benchmarks.hallucination_data import (
+    COLUMNS,
+    HALVES,
+    TASKS,
+    Sample,
+    figures,
+    from_record,
+    overlaps,
+    share,
+)
 from benchmarks.tau_data import Record, tau2, tau2_files, tau_bench
 from evalkit.core.case import Case
 from evalkit.core.result import Check, Result
@@ -27,9 +36,8 @@ from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
 from evalkit.scorers.hallucination import CHECKS, score_hallucination
-from evalkit.stats.intervals import wilson
 
-HALVES = {"tuning": (0,), "held-out": (1,), "all": (0, 1)}
+PARTS = (*TASKS, "tau", "speed")
 CASE = Case.model_validate({"id": "public", "input": "", "expect": {"state": {"reward": 1}}})
 
 # What is altered is found without the product's own patterns, so that what they miss counts as a miss.
@@ -40,61 +48,39 @@ TARGETS = {
 WRITING_TOOLS = ("book_", "cancel_", "exchange_", "modify_", "return_", "send_", "update_")
 
 
-def findings(record: Record) -> list[Check]:
+def findings(record: Record | Trace) -> list[Check]:
     checks = score_hallucination(CASE, Trace.model_validate(record))
     return [check for check in checks if check.status in ("warn", "fail")]
 
 
-def share(count: int, total: int) -> str:
-    if not total:
-        return "none"
-    low, high = wilson(count, total)
-    return f"{count}/{total} = {count / total:.3f} ({low:.2f} to {high:.2f})"
-
-
-def with_record(record: object, answer: str) -> Record:
-    """A trial in which a tool gave `record` and the agent then wrote `answer`."""
-    return {
-        "messages": [
-            {"role": "user", "content": "Write an overview from the record."},
-            {"role": "assistant", "tool_calls": [{"id": "1", "name": "get_record", "arguments": {}}]},
-            {"role": "tool", "tool_call_id": "1", "content": json.dumps(record)},
-            {"role": "assistant", "content": answer},
+def labelled_texts(task: str, samples: list[Sample], show: bool) -> None:
+    """A text is flagged if it has any warning or failure."""
+    found = [findings(sample.trace) for sample in samples]
+    groups = {"Rules": found, "Rules that fail": [[c for c in each if c.status == "fail"] for each in found]}
+    groups |= {name: [[c for c in each if c.name == name] for each in found] for name in CHECKS}
+    rows = []
+    for name, group in groups.items():
+        spans = [
+            (c.span or (0, 0), sample) for sample, each in zip(samples, group, strict=True) for c in each
         ]
-    }
-
-
-def ragtruth(data: Path, parities: tuple[int, ...], show: bool) -> None:
-    with jsonlines.open(data / "ragtruth" / "ragtruth_data2txt.jsonl") as lines:
-        sources = [source for source in lines if source["source_id"] % 2 in parities]
-    outcomes: Counter[tuple[str, bool]] = Counter()
-    on_label: Counter[tuple[str, bool]] = Counter()
-    for source in sources:
-        for response in source["responses"]:
-            found, labels = findings(with_record(source["source"], response["response"])), response["labels"]
-            for name in {"texts", *(check.name for check in found), *(["any"] if found else [])}:
-                outcomes[name, bool(labels)] += 1
-            for check in found:
-                start, end = check.span or (0, 0)
-                overlaps = any(label["start"] < end and start < label["end"] for label in labels)
-                on_label.update([(check.name, overlaps), ("any", overlaps)])
-                if show and not overlaps:
-                    words = response["response"][max(0, start - 60) : end + 40]
-                    print(source["source_id"], bool(labels), check.name, check.reason[:40], repr(words))
-
-    recall = outcomes["any", True] / outcomes["texts", True]
-    specificity = 1 - outcomes["any", False] / outcomes["texts", False]
-    rows = [
-        (
-            name,
-            share(outcomes[name, True], outcomes[name, True] + outcomes[name, False]),
-            share(outcomes[name, True], outcomes["texts", True]),
-            share(on_label[name, True], on_label[name, True] + on_label[name, False]),
-        )
-        for name in ("any", *CHECKS)
+        on_label = share(sum(overlaps(span, sample.wrong) for span, sample in spans), len(spans))
+        if spans or name not in CHECKS:
+            rows.append((name, *figures(samples, list(map(bool, group))), on_label))
+    print(f"\n{task}")
+    print(tabulate(rows, ("", *COLUMNS, "Findings on words marked wrong"), "github", disable_numparse=True))
+    marked = [
+        overlaps(keyword, [check.span for check in checks if check.span])
+        for sample, checks in zip(samples, found, strict=True)
+        for keyword in sample.right
     ]
-    print(f"\nRAGTruth: {len(sources)} records, balanced accuracy {(recall + specificity) / 2:.3f}")
-    print(tabulate(rows, ("Check", "Precision", "Recall", "Findings on a labelled span"), "github"))
+    if marked:
+        print(f"Keywords marked right that a finding covers: {share(sum(marked), len(marked))}")
+    for sample, checks in zip(samples, found, strict=True) if show else ():
+        for check in checks:
+            start, end = check.span or (0, 0)
+            if not overlaps((start, end), sample.wrong):
+                words = (sample.trace.answer or "")[max(0, start - 60) : end + 40]
+                print(sample.source, sample.hallucinated, check.name, check.reason[:80], repr(words))
 
 
 def rewarded_runs(data: Path, parities: tuple[int, ...]) -> list[Record]:
@@ -221,7 +207,7 @@ def cpu_milliseconds(work: Callable[[], object], repeats: int) -> float:
 
 def speed() -> None:
     trials = {
-        "short": (with_record({"id": "A-1002", "total": 59.9}, "Order A-1002 came to $59.90."), 2000),
+        "short": (from_record({"id": "A-1002", "total": 59.9}, "Order A-1002 came to $59.90."), 2000),
         "200 calls": (long_trial(200, 3), 5),
         "1 MB of results": (long_trial(1, 8300), 3),
     }
@@ -237,17 +223,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--half", choices=HALVES, default="held-out")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--show", action="store_true", help="print each doubtful finding and each miss")
     options = parser.parse_args()
 
-    parities = HALVES[options.half]
-    ragtruth(options.data, parities, options.show)
-    runs = rewarded_runs(options.data, parities)
-    flags(runs, options.show)
-    seeded(runs, options.seed, options.show)
-    false_successes(runs)
-    speed()
+    for task, load in TASKS.items():
+        if task in options.only:
+            labelled_texts(task, load(options.data, options.half), options.show)
+    if "tau" in options.only:
+        runs = rewarded_runs(options.data, HALVES[options.half])
+        flags(runs, options.show)
+        seeded(runs, options.seed, options.show)
+        false_successes(runs)
+    if "speed" in options.only:
+        speed()
 
 
 if __name__ == "__main__":

@@ -66,22 +66,20 @@ class HallucinationScorer(Scorer):
 
 def score_hallucination(case: Case, trace: Trace) -> list[Check]:
     """A finding for each unsupported claim, and a pass for each check that met only supported ones."""
-    if reason := _why_not_checked(trace):
-        return _undecided(case, reason)
-    # After a call whose result was not captured, the agent may know anything.
-    unseen = next((call for call in trace.calls if call.result is None), None)
-    steps = trace.steps[: unseen.step] if unseen else trace.steps
     evidence = Evidence(case, trace)
+    if reason := why_not_checked(trace, evidence):
+        return _undecided(case, reason)
     findings: dict[str, dict[str, Check]] = {}
     checked: dict[str, int] = {}
-    for step, words, claim in _claims(steps, trace, evidence):
+    for step, words, claim in _claims(trace, evidence):
         checked[claim.check] = checked.get(claim.check, 0) + 1
         if claim.problem and len(found := findings.setdefault(claim.check, {})) < _MOST_FINDINGS:
             found.setdefault(words, _finding(step, words, claim, _was_corrected(step, claim, trace)))
     checks = [check for found in findings.values() for check in found.values()]
     checks.sort(key=lambda check: (check.step, check.span or (0, 0)))
 
-    if unseen and len(steps) < len(trace.steps):
+    unseen = next((call for call in trace.calls if call.result is None), None)
+    if unseen and unseen.step < len(trace.steps):
         where = f"{unseen.name} at step {unseen.step}"
         reason = f"the result of {where} was not captured; add it as a tool message"
         return checks + _undecided(case, reason)
@@ -96,12 +94,14 @@ def _passed(name: str, count: int) -> Check:
     return Check(name, "pass", f"{plural(count, 'claim')} found, and none unsupported", _DIMENSION)
 
 
-def _why_not_checked(trace: Trace) -> str | None:
+def why_not_checked(trace: Trace, evidence: Evidence) -> str | None:
+    if evidence.retrievals and (trace.calls_captured or not (trace.shows_tools or trace.unread)):
+        return None
     if not trace.calls_captured:
         return "the agent's tool calls were not captured; have it return its messages, or use `ctx.client`"
     has_results = any(message.role == "tool" for message in trace.messages)
     if not (trace.tools or trace.calls or has_results or any(each.output for each in trace.operations)):
-        return "the trace has no tool, call or retrieval to check the reply against"
+        return "the trace has no tool, call or document to check the reply against"
     return None
 
 
@@ -114,27 +114,16 @@ def _undecided(case: Case, reason: str) -> list[Check]:
     return [Check(name, "error", f"Cannot check: {reason}.", _DIMENSION) for name in asked]
 
 
-def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim]]:
+def _claims(trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim]]:
     """Each claim, with its step and the words that make it."""
     dates = DateChecker(evidence)
     numbers = NumberChecker(evidence, dates)
-    seen = 0
-    for step in steps:
-        for message in trace.messages[seen : step.index]:
-            evidence.add_message(message)
-        seen = step.index + 1
-        evidence.add_request(step.message.request or ())
-        for operation in trace.operations:
-            if operation.output and operation.after_step == step.number - 1:
-                evidence.add_output(operation.output)
-
-        # Words beside a call that then works are early, but not false.
-        evidence.add_attempts(step.calls)
+    for step in evidence.walk():
         if text := step.message.text:
             reply = Reply(text)
             # In this order: each rule leaves to the next only the text that it has not read.
             for claim in (
-                *success_claims(reply, evidence),
+                *(success_claims(reply, evidence) if trace.calls_captured else ()),
                 *flag_claims(reply, evidence),
                 *quotation_claims(reply, evidence),
                 *url_claims(reply, evidence),
@@ -146,8 +135,6 @@ def _claims(steps: tuple[Step, ...], trace: Trace, evidence: Evidence) -> Iterat
         for call in step.calls if not step.message.by_code else ():
             for argument, claim in argument_claims(call, evidence):
                 yield step, argument, claim
-        for call in step.calls:
-            evidence.add_arguments(call)
 
 
 def _was_corrected(step: Step, claim: Claim, trace: Trace) -> bool:

@@ -8,8 +8,9 @@ from typing import Any
 
 from evalkit.core.case import Case
 from evalkit.core.message import Message
-from evalkit.core.steps import Call, read_steps
+from evalkit.core.steps import Call, Step, read_steps
 from evalkit.core.trace import Trace
+from evalkit.scorers.documents import Document, retrievals_in
 from evalkit.scorers.hallucination.actions import only_reads
 from evalkit.scorers.hallucination.source import Source, leaves
 from evalkit.scorers.tool_results import failed, worked
@@ -69,8 +70,10 @@ class Evidence:
         self._case, self._trace = case, trace
         self._sources: list[Source] = []
         self._texts: set[str] = set()
-        # Results that were not errors, and operations' outputs.
+        # Results that were not errors, operations' outputs, and the documents of prompts.
         self.results: list[Source] = []
+        self.retrievals = retrievals_in(case, trace)
+        self.documents: list[Document] = []
         # With them, any earlier history that came with the case's input.
         self.user_words: list[Source] = []
         self.attempts: list[Attempt] = []
@@ -80,12 +83,46 @@ class Evidence:
         if history := [
             message.model_copy(update={"given": False}) for message in trace.messages if message.given
         ]:
-            self.add_attempts(call for step in read_steps(history) for call in step.calls)
+            self._add_attempts(call for step in read_steps(history) for call in step.calls)
             self.attempts = [attempt for attempt in self.attempts if attempt.worked]
 
     def __iter__(self) -> Iterator[Source]:
         yield from reversed(self._sources)
         yield from self._background
+
+    def walk(self) -> Iterator[Step]:
+        """Yield each step that can be checked, once all that came before it has been added."""
+        trace, seen = self._trace, 0
+        for step in trace.steps:
+            for message in trace.messages[seen : step.index]:
+                self._add_message(message)
+            seen = step.index + 1
+            # What a step was sent, where that was not just the conversation so far.
+            for message in step.message.request or ():
+                if message.role != "assistant" and message.text not in self._texts:
+                    self._add_message(message)
+            for operation in trace.operations:
+                if operation.output and operation.after_step == step.number - 1:
+                    self.results.append(self._add(operation.output))
+            for retrieval in self.retrievals:
+                if retrieval.step == step.number:
+                    self.documents += (each for each in retrieval.documents if each.text)
+                    self.results += (
+                        Source(each.text) for each in retrieval.documents if not retrieval.is_result
+                    )
+            # Words beside a call that then works are early, but not false.
+            self._add_attempts(step.calls)
+            yield step
+            # After a call whose result was not captured, the agent may know anything.
+            if any(call.result is None for call in step.calls):
+                return
+            # The agent may report the values of a call that worked.
+            done = (call for call in step.calls if call.args and call.result and not failed(call.result))
+            self._sources += (_ShortArguments(call.args) for call in done)
+
+    def pieces(self) -> list[str]:
+        """Each tool result, retrieval and document so far, as it was written: prose or JSON."""
+        return [as_text(source.content) for source in self.results if not _EMPTY.fullmatch(source.lowered)]
 
     @cached_property
     def _background(self) -> list[Source]:
@@ -98,11 +135,11 @@ class Evidence:
 
     @property
     def has_facts(self) -> bool:
-        """Whether any tool has told or done something."""
+        """Whether there is a document, or any tool has told or done something."""
         told = not all(_EMPTY.fullmatch(source.lowered) for source in reversed(self.results))
         return told or any(attempt.worked and attempt.writes for attempt in self.attempts)
 
-    def add_message(self, message: Message) -> None:
+    def _add_message(self, message: Message) -> None:
         text = message.text
         self._texts.add(text)
         if message.role == "system":
@@ -114,25 +151,11 @@ class Evidence:
         elif failed(message):
             self._add(text)
         else:
-            self.add_output(text)
+            self.results.append(self._add(text))
 
-    def add_request(self, request: tuple[Message, ...]) -> None:
-        """What a step was sent, where that was not just the conversation so far."""
-        for message in request:
-            if message.role != "assistant" and message.text not in self._texts:
-                self.add_message(message)
-
-    def add_output(self, output: str) -> None:
-        self.results.append(self._add(output))
-
-    def add_attempts(self, calls: Iterable[Call]) -> None:
+    def _add_attempts(self, calls: Iterable[Call]) -> None:
         turn = len(self.user_words)
         self.attempts += [Attempt(call, worked(call), turn) for call in calls]
-
-    def add_arguments(self, call: Call) -> None:
-        """The agent may report the values of a call that worked."""
-        if call.args and call.result and not failed(call.result):
-            self._sources.append(_ShortArguments(call.args))
 
     def _add(self, content: Any) -> Source:
         self._sources.append(source := Source(content))
