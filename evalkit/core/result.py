@@ -139,6 +139,11 @@ class Result:
         return self.crashed or self.ending is Ending.TIMEOUT
 
     @property
+    def cut_short(self) -> bool:
+        """The trial did not run to its end, so most scorers never saw it."""
+        return self.crashed or self.ending is not Ending.COMPLETED
+
+    @property
     def was_free(self) -> bool:
         """The trial ended before its first reply, so its cost is zero and not unknown."""
         if self.usage or self.outcome == "pass":
@@ -219,6 +224,11 @@ class CaseResults:
             for dimension, status in result.dimensions.items():
                 found[dimension] = worst((status, found.get(dimension, "pass")))
         return found
+
+
+def metric_names(cases: Iterable[CaseResults]) -> set[str]:
+    results = (result for case in cases for result in case.results if result.metrics)
+    return {name for result in results if result.purpose != "rerun" for name in result.metrics or ()}
 
 
 def mean_metrics(cases: Iterable[CaseResults]) -> dict[str, float]:

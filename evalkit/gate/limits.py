@@ -19,6 +19,8 @@ class RunFinding(NamedTuple):
     sentence: str
     # The cases to blame.
     cases: tuple[str, ...] = ()
+    # The metric whose change from the baseline it is about.
+    metric: str | None = None
 
 
 def check_floors(

@@ -32,6 +32,11 @@ def percent(share: float) -> str:
     return f"{share * 100:.1f}".removesuffix(".0") + "%"
 
 
+def figure(number: float) -> str:
+    """A number of any size, to four figures or else whole."""
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number + 0:.4g}"
+
+
 def some_of(names: Sequence[str], most: int = 5) -> str:
     listed = ", ".join(names[:most])
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
