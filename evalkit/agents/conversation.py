@@ -7,6 +7,7 @@ from evalkit.agents.base import Agent
 from evalkit.capture.trial import Trial
 from evalkit.core.message import Usage, total_usage
 from evalkit.core.trace import Ending, Trace
+from evalkit.text.jsontext import fix_surrogates
 from evalkit.traces import input_messages
 from evalkit.traces.builder import TraceBuilder
 from evalkit.traces.events import AgentReturned, TrialEnded, UserTurn
@@ -54,6 +55,7 @@ class Conversation:
             "trial": trial.number,
             "model": self._model(turns[-1].model if turns else None),
             "tools_visible": self._are_tools_visible(),
+            "printed": fix_surrogates(trial.printed.read()),
             "replayed": bool(answers) and all(answer.replayed for answer in answers),
             "recording": answers[0].recording if answers else None,
         }

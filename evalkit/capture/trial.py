@@ -14,6 +14,7 @@ from evalkit.capture.session import Session
 from evalkit.capture.threads import UserCode
 from evalkit.core.case import MockRule
 from evalkit.core.message import Function, Message, ToolCall
+from evalkit.text.terminal import Printed
 from evalkit.traces.events import EventLog, ToolCalled, ToolReturned
 
 _THREAD_EXIT_SECONDS = 0.1
@@ -29,6 +30,7 @@ class Trial:
         self.mocks = Mocks(mocks)
         self.user_code = UserCode(session.threads)
         self.log = EventLog()
+        self.printed = Printed()
         self.model_calls = ModelCalls(session, number, self.log)
         # The earlier turns.
         self.messages: list[Message] = []
@@ -134,6 +136,12 @@ def possible_trials() -> list[Trial]:
     if len(_live) > 1 and (caller := thread or _current_task()):
         trial.callers.add(caller)
     return [trial]
+
+
+def running_trial() -> Trial | None:
+    """The trial that started this code, while its agent is at work."""
+    owner = _owner.get()
+    return owner.trial if owner and owner.trial in _live else None
 
 
 @contextmanager

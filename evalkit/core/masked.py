@@ -95,5 +95,5 @@ class MaskedCase(Case):
 
 def read_stored_trace(record: dict[str, Any]) -> Trace:
     """Read a stored trace, which may have been masked."""
-    is_masked = "kept" in record or "origins" in record or holds_placeholder(record)
+    is_masked = "kept" in record or "origins" in record or holds_placeholder(record | {"printed": ""})
     return (MaskedTrace if is_masked else Trace).model_validate(record)

@@ -74,6 +74,8 @@ class Trace(Model):
     turn_starts: tuple[int, ...] = ()
     operations: tuple[Operation, ...] = ()
     simulated_user_usage: Usage | None = None
+    # The trial's log: what the agent printed. No check reads it, and a baseline does not keep it.
+    printed: Text = ""
     # Every reply came from a recording, so this trial is not a new sample.
     replayed: bool = False
     # Names the first reply, where it was recorded or replayed: trials that share it are the same sample.

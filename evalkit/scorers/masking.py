@@ -26,9 +26,10 @@ from evalkit.llm.recording import VERSION, Recording
 from evalkit.llm.recordings import Recordings
 from evalkit.scorers.scorer import FinishedTrial, Scorer
 from evalkit.secrets import MASK, Masks, Redactor, holds_placeholder, placeholder_numbers, restore
-from evalkit.secrets.placeholders import PLACEHOLDER, map_strings, renumber
+from evalkit.secrets.placeholders import PLACEHOLDER, map_strings, renumber, unnumber
 from evalkit.store.records import from_record, to_record
 from evalkit.text.jsontext import digest
+from evalkit.text.terminal import LOG_SIZE, cut_middle
 
 _NOT_AS_RECORDED = (
     "the recording gave the agent a placeholder for a secret that only the model knew, and the trial then "
@@ -121,7 +122,7 @@ def unmask(case: Case, trace: Trace) -> Unmasked:
     saved = tuple(from_record(KeptChecks, restore(to_record(each), secrets)) for each in trace.kept)
     # A case of the failure library gives its agent placeholders, which are then just text.
     given = set() if isinstance(case, MaskedCase) else placeholder_numbers(task_of(case))
-    is_whole = not holds_placeholder(restore(record, dict.fromkeys(given, "")))
+    is_whole = not holds_placeholder(restore(record | {"printed": ""}, dict.fromkeys(given, "")))
     return Unmasked(Trace.model_validate(record), secrets, None if is_whole else saved)
 
 
@@ -134,7 +135,8 @@ def mask_trial(
     """
     trace = unmasked.trace
     # Tools first, so that they are numbered alike in every trial.
-    record = {"tools": trace.tools} | to_record(trace, exclude=_IDS)
+    record = {"tools": trace.tools} | to_record(trace, exclude={*_IDS, "printed"})
+    printed = trace.printed and _mask_log(trace.printed, [record, to_record(case)], gateway.redactor)
     scored = to_record(result, exclude=_IDS)
     masks = gateway.redactor.scan(record, scored, to_record(case), numbered=unmasked.secrets)
     if masks.holds_any:
@@ -146,12 +148,20 @@ def mask_trial(
         result = from_record(
             Result, masks.apply(scored) | {"case": result.case, "recording": result.recording}
         )
+    if printed:
+        trace = trace.model_copy(update={"printed": printed})
     if not gateway.recordings:
         return result, trace
     name = _write_recordings(gateway.recordings, result, trace, masks)
     if name == trace.recording:
         return result, trace
     return replace(result, recording=name), trace.model_copy(update={"recording": name})
+
+
+def _mask_log(printed: str, rest: list[Any], redactor: Redactor) -> str:
+    """Mask the log apart from the `rest`, so that a secret which is only printed changes no check."""
+    masked: str = unnumber(redactor.scan(printed, *rest).apply(printed))
+    return cut_middle(masked, LOG_SIZE)
 
 
 def _write_recordings(recordings: Recordings, result: Result, trace: Trace, masks: Masks) -> str | None:
@@ -181,7 +191,7 @@ def recall_replay(case: Case, trace: Trace, trial: int, gateway: Gateway) -> Unm
     ):
         return None
     recordings.given_placeholders.remove((case.id, trial))
-    record = to_record(trace)
+    record = to_record(trace, exclude={"printed"})
     masked = Trace.model_validate(redactor.scan(record, to_record(case)).apply(record))
     replies = [
         each.reply for each in recordings.with_key(_recording_key(masked)) if isinstance(each.reply, dict)

@@ -188,7 +188,7 @@ def test_nothing_outlives_the_run(project, stop):
 
         def agent(input):
             child = subprocess.Popen(["sleep", "999"])
-            print(os.getpid(), child.pid, file=sys.stderr)
+            os.write(2, b"%d %d\\n" % (os.getpid(), child.pid))
             child.wait()
         """,
     )

@@ -40,6 +40,7 @@ from evalkit.errors import Undecided, UsageError
 from evalkit.llm.endpoint import USUAL_KEY
 from evalkit.secrets import find_secret_option, unnumber
 from evalkit.text.jsontext import as_text, to_json
+from evalkit.text.terminal import Printed
 
 _PLACEHOLDER = re.compile(r"\{(input|model)\}")
 # By interpreter: the option whose value is run as code.
@@ -118,7 +119,7 @@ class CommandAgent(Agent):
     async def _run_proxied(self, text: str, trial: Trial, environment: dict[str, str]) -> ProgramResult:
         """A program whose Azure client refuses OPENAI_BASE_URL is started again without it."""
         proxy = await trial.session.open_once(Proxy, Proxy)
-        output, azure_only = Output(), self._is_azure_only
+        output, azure_only = Output(trial.printed), self._is_azure_only
         async with proxy.serving(trial, find_upstreams(trial.session), output.note_request) as base_urls:
             proxied = environment | base_urls
             if azure_only:
@@ -165,7 +166,7 @@ class CommandAgent(Agent):
         # With its model out of reach, and an input that is valid as text, as JSON and as code.
         no_model = dict.fromkeys(find_upstreams(trial.session), "evalkit://no-model")
         other = environment | no_model | {"EVALKIT_CASE_ID": "", "EVALKIT_TRIAL": "0"}
-        again = await self._run("1" if text == "0" else "0", trial, other, Output())
+        again = await self._run("1" if text == "0" else "0", trial, other, Output(Printed()))
         self._has_started |= find_load_error(again) != error
         if not self._has_started:
             raise refuse_run(trial.session, f"the program cannot start: {_error_tail(finished, trial)}")

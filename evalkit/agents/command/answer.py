@@ -11,10 +11,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalkit.agents.command.patterns import is_log, may_be_log, strip_terminal_codes, without_npm_banner
+from evalkit.agents.command.patterns import is_log, may_be_log, without_npm_banner
 from evalkit.agents.command.process import MAX_OUTPUT, ProgramResult
 from evalkit.capture.model_calls import ModelCall
 from evalkit.errors import Undecided
+from evalkit.text.terminal import strip_terminal_codes
 from evalkit.text.thinking import split_thinking
 from evalkit.text.words import shorten
 from evalkit.traces.messages import is_conversation

@@ -3,8 +3,8 @@
 import re
 
 from evalkit.agents.command.process import ProgramResult
+from evalkit.text.terminal import strip_terminal_codes
 
-_ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])|[^\n]?\x08")
 _NPM_BANNER = re.compile(r"\A(\n> .+\n> (?s:.+?)\n\n)+")
 
 _QUIET = "TRACE|DEBUG|DBG|VERBOSE|INFO|INF|调试|日志"
@@ -51,12 +51,6 @@ _LOAD_ERRORS = {
 _LOAD_ERROR = re.compile("|".join(_LOAD_ERRORS.values()), re.MULTILINE)
 # A shell's codes for a command that cannot be run, and for one that is not found.
 _SHELL_CODES = (126, 127)
-
-
-def strip_terminal_codes(output: str) -> str:
-    """What a terminal would be left showing: no colours, and nothing that was written over."""
-    lines = _ESCAPE.sub("", output).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 def without_npm_banner(output: str) -> str:

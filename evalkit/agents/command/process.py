@@ -1,6 +1,7 @@
 """Runs a program in a process group of its own, and ends the whole group afterwards."""
 
 import asyncio
+import codecs
 import os
 import re
 import shlex
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit.processes import kill_group
+from evalkit.text.terminal import Printed
 
 MAX_OUTPUT = 16 * 2**20
 SCRIPT = re.compile(r"[^-{][^{]*\.(py|[cm]?[jt]s|sh|rb|php)")
@@ -66,9 +68,10 @@ async def run_program(
 
 
 class Output(asyncio.SubprocessProtocol):
-    """What one run of a program prints."""
+    """What one run of a program prints. Standard error also goes to `log`."""
 
-    def __init__(self) -> None:
+    def __init__(self, log: Printed) -> None:
+        self._log, self._decoder = log, codecs.getincrementaldecoder("utf-8")("replace")
         self.stdout, self.stderr = bytearray(), bytearray()
         self.before_last_request = 0
         loop = asyncio.get_running_loop()
@@ -80,6 +83,7 @@ class Output(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
             self.stderr = (self.stderr + data)[-_STDERR_KEPT:]
+            self._log.write(self._decoder.decode(data))
         elif not self.flooded.done():
             self.stdout += data
             if len(self.stdout) > MAX_OUTPUT:

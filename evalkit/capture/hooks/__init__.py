@@ -1,4 +1,4 @@
-"""Patches HTTP libraries and threads during a run, so that the agent's own model clients are seen."""
+"""Patches HTTP libraries, threads and streams during a run, to see the agent's model calls and prints."""
 
 import asyncio
 import os
@@ -13,6 +13,7 @@ from typing import Any
 
 from evalkit.capture.hooks.httpx_hooks import close_connections
 from evalkit.capture.hooks.patching import patch, when_imported
+from evalkit.capture.hooks.prints import print_hooks
 from evalkit.capture.hooks.streams import finish_streams
 from evalkit.capture.keys import placeholder_keys, refuse_if_about_a_key
 from evalkit.capture.session import Session
@@ -76,6 +77,8 @@ async def _install_hooks(session: Session) -> AsyncIterator[None]:
                 patches.enter_context(patch(module.Pool, method, _hook_pool_submit))
 
         patches.enter_context(placeholders_in_environment(session.settings))
+        for each in print_hooks():
+            patches.enter_context(patch(*each))
         patches.enter_context(patch(threading.Thread, "start", _hook_thread_start))
         patches.enter_context(patch(ThreadPoolExecutor, "submit", _hook_pool_submit))
         patches.enter_context(when_imported(["multiprocessing.pool"], hook_pools))

@@ -9,22 +9,23 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-# A class, the name of one of its methods, and what makes the replacement from the original.
-Hook = tuple[type, str, Callable[[Any], Any]]
+# A class or an object, the name of one of its methods, and what makes the replacement from the original.
+Hook = tuple[object, str, Callable[[Any], Any]]
 
 _lock = threading.Lock()
-_users: Counter[tuple[type, str]] = Counter()
-_originals: dict[tuple[type, str], Any] = {}
+_users: Counter[tuple[object, str]] = Counter()
+# None where the method was inherited.
+_originals: dict[tuple[object, str], Any] = {}
 
 
 @contextmanager
-def patch(owner: type, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+def patch(owner: object, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
     """Replace a method inside the block. Overlapping runs share the patch, so `wrap` must suit any run."""
     key = owner, name
     with _lock:
         if not _users[key]:
-            _originals[key] = vars(owner)[name]
-            setattr(owner, name, wrap(_originals[key]))
+            _originals[key] = vars(owner).get(name)
+            setattr(owner, name, wrap(_originals[key] or getattr(owner, name)))
         _users[key] += 1
     try:
         yield
@@ -32,7 +33,10 @@ def patch(owner: type, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
         with _lock:
             _users[key] -= 1
             if not _users[key]:
-                setattr(owner, name, _originals.pop(key))
+                if original := _originals.pop(key):
+                    setattr(owner, name, original)
+                else:
+                    delattr(owner, name)
 
 
 @contextmanager
