@@ -11,22 +11,30 @@ from evalkit.files.disk import display_path
 from evalkit.text.words import plural
 
 
-def init(folder: Path = Path(), /, *, github: bool = False) -> None:
-    """Write a starter project that runs at once, with no key. It overwrites nothing.
+def init(folder: Path = Path(), /, *, agent: str | None = None, github: bool = False) -> None:
+    """Set a folder up for evalkit. It overwrites nothing, and has git ignore .env.
+
+    A new folder gets a starter project that runs at once, with no key. An existing project gets only
+    its settings and a first case.
 
     Args:
         folder: Where to write it (the current folder).
+        agent: Your agent: module:object, file.py:object, "cmd:PROGRAM {input}", or a URL.
         github: Also write a GitHub Actions workflow.
     """
     from evalkit.api.init import start_project
 
-    started = start_project(folder, github=github)
+    started = start_project(folder, agent=agent, github=github)
     if started.was_set_up:
         print("This folder already has evalkit settings, so it needs no starter.")
     for file in started.written:
         print(f"wrote  {folder / file}")
     for file in started.kept:
         print(f"kept   {folder / file} (already there)")
+    if started.ignored_env:
+        print(f"added  .env to {folder / '.gitignore'}")
+    if started.needs_agent:
+        print("Name your agent in evalkit.toml. To try a starter with no key first: evalkit init my-evals")
     if github:
         print("The workflow installs requirements.txt: list evalkit there, as evalkit-agents @ git+URL.")
     print("Next: " + ("" if folder == Path() else f"cd {shlex.quote(str(folder))} && ") + "evalkit run")

@@ -18,12 +18,18 @@ EVALKIT_FOLDER = Path(__file__).resolve().parents[1]
 LIBRARY_FOLDERS = (str(EVALKIT_FOLDER), sys.prefix, sys.base_prefix, "<")
 
 
-def load_object(name: str, root: Path, role: str) -> Any:
+def split_object_name(name: str, root: Path, role: str) -> tuple[str, str]:
+    """Return the module or file, and the object's name in it."""
     source, _, attribute = name.rpartition(":")
     if not source or not attribute:
         raise UsageError(f"{role} {name!r}: name it as module:object or file.py:object")
     if source.endswith(".py") and not (root / source).is_file():
         raise UsageError(f"{role} {name!r}: {root / source} does not exist")
+    return source, attribute
+
+
+def load_object(name: str, root: Path, role: str) -> Any:
+    source, attribute = split_object_name(name, root, role)
     _put_on_path(root)
     try:
         module = _import_file(root / source) if source.endswith(".py") else importlib.import_module(source)
