@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit.core.result import Result
-from evalkit.core.run import CaseDecision, Snapshot
+from evalkit.core.run import CaseDecision, Run
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.errors import UsageError
 from evalkit.files.disk import display_path
 from evalkit.files.validation import did_you_mean
 from evalkit.gate import snapshot_changes
-from evalkit.report.figures import Figures
+from evalkit.report.figures import Figures, Shared, score_rows
 from evalkit.report.history import Flakiness, History, PastRun
 from evalkit.report.view import CaseView
 from evalkit.store import StoredRun, delete_run, find_run, is_running, list_runs, open_run
@@ -30,7 +30,7 @@ def read_history(settings: Settings, last: int) -> History:
     if last < 1:
         raise UsageError(f"--last must be at least 1, not {last}")
     history, flakiness = History(), Flakiness()
-    previous: tuple[PastRun, Snapshot] | None = None
+    previous: Run | None = None
     for folder in list_runs(settings.runs_folder)[-last:]:
         try:
             stored = open_run(folder)
@@ -40,8 +40,8 @@ def read_history(settings: Settings, last: int) -> History:
         run = _past_run(stored, previous)
         history.runs.append(run)
         flakiness.add(stored.run)
-        if run.verdict and not run.partial:
-            previous = (run, stored.run.snapshot)
+        if run.verdict and not (run.partial or run.undecided):
+            previous = stored.run
     history.flaky = flakiness.flakiest()
     return history
 
@@ -75,21 +75,17 @@ def find_trial(
     return FoundTrial(stored, result, stored.trace(case_id, result.trial))
 
 
-def _past_run(stored: StoredRun, previous: tuple[PastRun, Snapshot] | None) -> PastRun:
+def _past_run(stored: StoredRun, previous: Run | None) -> PastRun:
     snapshot, figures = stored.run.snapshot, Figures(stored.run.cases.values())
-    scores = {"pass rate": figures.overall, **figures.dimensions}
-    rates = {name: score.rate.value for name, score in scores.items() if score}
-    partial = not snapshot.whole
-    before = previous[0].scores if previous and stored.decision and not partial else {}
+    earlier = previous if stored.decision else None
     return PastRun(
         id=stored.folder.name,
         commit=snapshot.commit,
         verdict=stored.decision.verdict if stored.decision else None,
         cases=len(stored.run.cases),
-        partial=partial,
-        scores=rates,
-        changes=snapshot_changes(previous[1], snapshot) if previous and stored.decision else (),
-        effects={name: rate - before[name] for name, rate in rates.items() if name in before},
+        partial=not snapshot.whole,
+        scores=score_rows(figures, Shared.of(earlier if snapshot.whole else None, stored.run)),
+        changes=snapshot_changes(earlier.snapshot, snapshot) if earlier else (),
     )
 
 

@@ -62,8 +62,12 @@ def _pair(first: Tallies, other: Tallies, errors_favour: Side | None = None) -> 
     return {name: pair for name, pair in pairs.items() if pair.trials_before and pair.trials}
 
 
-def _has_many_errors(tallies: Tallies) -> bool:
-    return sum(t.errors for t in tallies.values()) > _MOST_ERRORS * sum(t.trials for t in tallies.values())
+def has_many_errors(*tallies: Tally) -> bool:
+    return sum(tally.errors for tally in tallies) > _MOST_ERRORS * sum(tally.trials for tally in tallies)
+
+
+def _either_has_many_errors(first: Tallies, other: Tallies) -> bool:
+    return has_many_errors(*first.values()) or has_many_errors(*other.values())
 
 
 def compare_tallies(first: Tallies, other: Tallies, among: int = 1) -> Contrast:
@@ -81,7 +85,7 @@ def compare_tallies(first: Tallies, other: Tallies, among: int = 1) -> Contrast:
         return Contrast("better", difference)
     if difference.high < 0:
         return Contrast("worse", difference)
-    errors_matter = best.low > 0 or worst.high < 0 or _has_many_errors(first) or _has_many_errors(other)
+    errors_matter = best.low > 0 or worst.high < 0 or _either_has_many_errors(first, other)
     return Contrast("inconclusive" if errors_matter else "no clear difference", difference)
 
 
@@ -127,7 +131,7 @@ def _effect(whole: Tallies, without: Tallies, dependents: tuple[str, ...], level
     elif drop_p_value(map(_swap_sides, worst)) <= level:
         finding = "harmful"
     elif (
-        any(map(_has_many_errors, (whole, without)))
+        _either_has_many_errors(whole, without)
         or len(decided) < len(whole)
         or min(drop_p_value(worst), drop_p_value(map(_swap_sides, best))) <= level
     ):

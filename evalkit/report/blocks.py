@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from evalkit.core.run import Decision, Snapshot, SnapshotChange
-from evalkit.report.view import CaseView, ScoreRow
+from evalkit.core.run import Snapshot, SnapshotChange, Verdict
+from evalkit.report.view import CaseView
 from evalkit.text.words import shorten
 
 ReportFormat = Literal["html", "markdown", "terminal"]
@@ -40,11 +40,13 @@ class Block:
 class Banner(Block):
     """The verdict and its reasons."""
 
-    decision: Decision
+    # None where nothing is being merged.
+    verdict: Verdict | None
     advice: str
-    # The page adds the run's time, commit and pass rate.
+    reasons: Sequence[str]
+    # The page adds the run's time and commit, and its main figure with the lines under it.
     snapshot: Snapshot
-    pass_rate: ScoreRow
+    headline: Sequence[Phrase]
 
 
 @dataclass

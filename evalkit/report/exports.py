@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -13,6 +14,7 @@ from evalkit.files.disk import display_path
 from evalkit.report.escape import escape_cell, escape_controls
 from evalkit.report.figures import Figures, in_order
 from evalkit.report.view import CaseView, RunView
+from evalkit.text.jsontext import digest
 from evalkit.text.words import shorten
 
 if TYPE_CHECKING:
@@ -41,14 +43,18 @@ _LONGEST_REASON = 4_000
 
 def as_json(view: RunView) -> dict[str, Any]:
     """What `--json` prints. What is unknown is null."""
-    figures, results = view.figures, view.run.results
+    figures, results, new = view.figures, view.run.results, view.new_figures.overall
     return {
-        "verdict": view.decision.verdict,
-        "reasons": list(view.decision.reasons),
+        "verdict": view.verdict,
+        "reasons": list(view.reasons),
         "notes": list(view.decision.notes),
         "run": display_path(view.stored.folder),
         "report": display_path(view.report_path) if view.report_path else None,
         "pass_rate": figures.pass_rate,
+        "counts": asdict(figures.tally),
+        "undecided": figures.undecided,
+        "shared_cases": _shared_cases(view),
+        "new_cases": {"cases": new.cases, "pass_rate": new.rate.value} if new else None,
         "pass_hat_k": {str(k): chance for k, chance in figures.pass_hat_k.items()},
         "pass_at_k": {str(k): chance for k, chance in figures.pass_at_k.items()},
         "trials": len(results),
@@ -60,8 +66,9 @@ def as_json(view: RunView) -> dict[str, Any]:
                 "passed": case.tally.passed,
                 "failed": case.tally.failed,
                 "errors": case.tally.errors,
-                "change": case.decision.change,
+                "change": _change(case),
                 "dimensions": _dimensions(case.record),
+                **({"failure": case.failure_status} if case.failure_status else {}),
             }
             for case in view.cases
         ],
@@ -74,9 +81,29 @@ def headline(run: Run) -> dict[str, Any]:
     return {
         "cases": len(run.cases),
         "pass_rate": figures.pass_rate,
+        "undecided": figures.undecided,
+        "suite": digest(
+            sorted(case.id + case.task_digest + case.scoring_digest for case in run.cases.values())
+        ),
         "scores": {name: score.rate.value for name, score in figures.dimensions.items()},
         "means": {measure: figures.mean(measure) for measure in MEASURES},
     }
+
+
+def _shared_cases(view: RunView) -> dict[str, Any] | None:
+    rate = view.scores[0]
+    if not (rate.before and rate.shared) or rate.difference is None:
+        return None
+    return {
+        "cases": rate.shared.cases,
+        "baseline_pass_rate": rate.before.rate.value,
+        "pass_rate": rate.shared.rate.value,
+        "difference": rate.difference,
+    }
+
+
+def _change(case: CaseView) -> str | None:
+    return None if case.change == "not decided" else case.change
 
 
 def _dimensions(case: CaseResults) -> dict[str, Status]:
@@ -117,7 +144,7 @@ def _table(view: RunView) -> tuple[dict[str, str], Iterator[list[Any]]]:
             result.outcome,
             result.purpose == "rerun",
             result.replayed,
-            case.decision.change,
+            _change(case),
             ", ".join(case.record.tags),
             result.diagnosis.kind if result.diagnosis else None,
             shorten(result.reason, _LONGEST_REASON),

@@ -2,11 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
 from evalkit.core.result import DIMENSIONS, MEASURES, CaseResults, FailureKind, Status, Tally
+from evalkit.core.run import Run
+from evalkit.gate.variants import has_many_errors
+from evalkit.report.formatting import dimension_name
 from evalkit.stats.intervals import Estimate, pass_at_k, pass_hat_k, rate_interval
 
 # How each trial of one case went.
@@ -33,6 +36,15 @@ class Score:
                 counts[status] += alike
         return cls(rate_interval(shares), len(shares), counts)
 
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.counts["pass"] + self.counts["warn"], self.counts["fail"], self.counts["error"])
+
+    @property
+    def undecided(self) -> bool:
+        """So many trials are errors that the rate says more about them than about the agent."""
+        return has_many_errors(self.tally)
+
 
 class Figures:
     """Rates and averages over some cases, each worked out when it is first asked for."""
@@ -43,8 +55,11 @@ class Figures:
 
     @cached_property
     def tally(self) -> Tally:
-        counts = self.overall.counts if self.overall else Counter()
-        return Tally(counts["pass"], counts["fail"], counts["error"])
+        return self.overall.tally if self.overall else Tally()
+
+    @property
+    def undecided(self) -> bool:
+        return has_many_errors(self.tally)
 
     @cached_property
     def overall(self) -> Score | None:
@@ -122,6 +137,71 @@ class Figures:
     def _ks(self) -> range:
         """Up to the fewest trials that a case has, so that every k covers the same cases."""
         return range(1, min((trials for _, trials in self._counts), default=0) + 1)
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Two runs over the cases that both decided, asked alike and scored alike. Errors are left out.
+
+    Every change that a report shows is taken from here, so neither new cases nor an outage can make one.
+    """
+
+    before: Figures
+    now: Figures
+
+    @classmethod
+    def of(cls, before: Run | None, now: Run) -> "Shared":
+        if before is None:
+            return cls(Figures(()), Figures(()))
+        pairs = [
+            # By their tags now, so that a tag covers the same cases on both sides.
+            (_decided(old, case.tags), _decided(case, case.tags))
+            for case in now.cases.values()
+            if (old := before.cases.get(case.id)) and is_alike(old, case)
+        ]
+        pairs = [(old, new) for old, new in pairs if old.samples and new.samples]
+        return cls(Figures(old for old, _ in pairs), Figures(new for _, new in pairs))
+
+
+def is_alike(old: CaseResults, new: CaseResults) -> bool:
+    return (old.task_digest, old.scoring_digest) == (new.task_digest, new.scoring_digest)
+
+
+def _decided(case: CaseResults, tags: tuple[str, ...]) -> CaseResults:
+    results = [result for result in case.results if result.outcome != "error"]
+    is_unchanged = len(results) == len(case.results) and tags == case.tags
+    return case if is_unchanged else replace(case, results=results, tags=tags)
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreRow:
+    """A score over the whole run, and on each side over the shared cases. None: not checked."""
+
+    name: str
+    now: Score | None
+    before: Score | None = None
+    shared: Score | None = None
+    # The dimension that it is the score of, if any.
+    dimension: str | None = None
+
+    @property
+    def difference(self) -> float | None:
+        """None also where errors leave it open."""
+        if not (self.now and self.before and self.shared):
+            return None
+        if self.now.undecided or self.before.undecided:
+            return None
+        return self.shared.rate.value - self.before.rate.value
+
+
+def score_rows(figures: Figures, shared: Shared, dimensions: Collection[str] = ()) -> list[ScoreRow]:
+    """The pass rate, then each dimension that was checked or is named."""
+    sides = (figures, shared.before, shared.now)
+    rows = [ScoreRow("Pass rate", figures.overall, shared.before.overall, shared.now.overall)]
+    for name in in_order({*dimensions, *figures.dimensions, *shared.before.dimensions}):
+        now, before, both = (side.dimensions.get(name) for side in sides)
+        rows.append(ScoreRow(dimension_name(name), now, before, both, name))
+    return rows
 
 
 def in_order(dimensions: Collection[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 
+from evalkit.core.result import Tally
 from evalkit.stats.intervals import Estimate
 from evalkit.text.words import percent
 
@@ -52,3 +53,8 @@ def amount(measure: str, value: float | None) -> str:
     if measure == "latency":
         return f"{value * 1000:.0f} ms" if value < 1 else f"{value:,.1f} s"
     return f"{value:,.{0 if value >= 100 else 1}f}".removesuffix(".0")
+
+
+def passes(tally: Tally) -> str:
+    """What a rate is taken over, such as "8 of 10"."""
+    return f"{tally.passed:,} of {tally.trials:,}"

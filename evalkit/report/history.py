@@ -8,11 +8,11 @@ from typing import Any
 from rich.console import Console
 
 from evalkit.core.run import Run, Snapshot, SnapshotChange, Verdict
-from evalkit.report.figures import in_order
+from evalkit.report.figures import ScoreRow, in_order
 from evalkit.report.formatting import points
 from evalkit.report.terminal import print_line, print_table
 from evalkit.text.jsontext import digest
-from evalkit.text.words import percent, shorten
+from evalkit.text.words import percent, plural, shorten
 
 _MOST_FLAKY = 10
 
@@ -72,11 +72,13 @@ class PastRun:
     cases: int
     # Only part of the suite ran.
     partial: bool
-    # "pass rate", then each dimension.
-    scores: dict[str, float]
-    # Both are against the last run before it of the whole suite.
+    # Both are against the last decided run before it of the whole suite. The pass rate comes first.
+    scores: list[ScoreRow]
     changes: tuple[SnapshotChange, ...]
-    effects: dict[str, float]
+
+    @property
+    def undecided(self) -> bool:
+        return self.scores[0].now is None or self.scores[0].now.undecided
 
 
 @dataclass
@@ -89,25 +91,23 @@ class History:
 
 
 def print_history(history: History, console: Console) -> None:
-    dimensions = in_order({name for run in history.runs for name in run.scores} - {"pass rate"})
-    names = ["pass rate", *dimensions]
+    dimensions = in_order({row.dimension for run in history.runs for row in run.scores if row.dimension})
     rows = [
         [
             run.id,
             shorten(run.commit or "", 16),
             run.verdict or "unfinished",
             f"{run.cases:,}" + " (part)" * run.partial,
-            *(_score(run, name) for name in names),
+            *(_score(run, name) for name in (None, *dimensions)),
         ]
         for run in history.runs
     ]
-    print_table(console, rows, ["run", "commit", "verdict", "cases", *names])
+    print_table(console, rows, ["run", "commit", "verdict", "cases", "pass rate", *dimensions])
     if not history.runs:
         print_line(console, "There is no run yet; start one with `evalkit run`.")
-    if any(run.effects for run in history.runs):
-        print_line(
-            console, ("In brackets: points gained or lost since the last run of the whole suite.", "dim")
-        )
+    if any(run.scores[0].before for run in history.runs):
+        meaning = "points gained or lost since the last decided run of the whole suite, on the shared cases"
+        print_line(console, (f"In brackets: {meaning}.", "dim"))
     if changed := [run for run in history.runs if run.changes]:
         print_line(console, ("\nWhat changed", "bold"))
         print_table(
@@ -121,8 +121,11 @@ def print_history(history: History, console: Console) -> None:
         print_line(console, ("Left out: ", "yellow"), problem)
 
 
-def _score(run: PastRun, name: str) -> str:
-    if name not in run.scores:
+def _score(run: PastRun, dimension: str | None) -> str:
+    row = next((row for row in run.scores if row.dimension == dimension), None)
+    if row is None or row.now is None:
         return ""
-    effect = points(run.effects.get(name, 0))
-    return percent(run.scores[name]) + ("" if effect == "0" else f" ({effect})")
+    if row.now.undecided:
+        return f"not decided ({plural(row.now.tally.errors, 'error')})"
+    effect = points(row.difference or 0)
+    return percent(row.now.rate.value) + ("" if effect == "0" else f" ({effect})")

@@ -47,9 +47,9 @@ def _paragraphs(view: RunView) -> Iterator[str]:
 
 def _render(block: blocks.Block) -> Iterator[str]:  # noqa: C901 - one branch for each kind of block
     match block:
-        case blocks.Banner(decision, advice):
-            yield f"## {_SIGNS[decision.verdict]} evalkit {decision.verdict}: {advice}"
-            yield from _bullets(decision.reasons)
+        case blocks.Banner(verdict, advice, reasons):
+            yield f"## {_SIGNS[verdict]} evalkit {verdict}: {advice}" if verdict else f"## {_prose(advice)}"
+            yield from _bullets(reasons)
         case blocks.Paragraph(sentences) | blocks.Findings(sentences):
             yield " ".join(_prose(sentence) for _, sentence in sentences)
         case blocks.Notes(notes):

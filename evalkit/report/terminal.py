@@ -23,7 +23,7 @@ _MOST_ROWS = 15
 _MOST_SENTENCES = 20
 STYLES = {
     **dict.fromkeys(("pass", "improved", "better", "needed"), "green"),
-    **dict.fromkeys(("fail", "regressed", "worse", "harmful"), "red"),
+    **dict.fromkeys(("fail", "regressed", "back", "worse", "harmful"), "red"),
     **dict.fromkeys(("error", "inconclusive", "warn", "suspect", "flaky", "unclear"), "yellow"),
     "replayed": "cyan",
 }
@@ -102,10 +102,10 @@ def _print_block(block: blocks.Block, console: Console) -> None:  # noqa: C901 -
             _print_list(console, "Pattern: ", patterns)
         case blocks.Notes(notes):
             _print_list(console, "Note: ", notes)
-        case blocks.Banner(decision, advice):
-            verdict = (decision.verdict.upper(), f"bold {STYLES[decision.verdict]}")
-            print_line(console, verdict, (f": {advice}", "bold"))
-            _print_list(console, "  ", decision.reasons)
+        case blocks.Banner(verdict, advice, reasons):
+            word = (f"{verdict.upper()}: ", f"bold {STYLES[verdict]}") if verdict else ""
+            print_line(console, word, (advice, "bold"))
+            _print_list(console, "  ", reasons)
         case blocks.Cases(cases):
             _print_cases(cases, console)
 

@@ -2,20 +2,22 @@
 
 import shlex
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from evalkit.core.case import FailureStatus
 from evalkit.core.message import Usage
 from evalkit.core.result import CaseResults, Outcome, Result, Tally
 from evalkit.core.run import CaseDecision, Change, Decision, Run, Verdict
 from evalkit.files.disk import display_path
-from evalkit.report.figures import Figures, Score, in_order
-from evalkit.report.formatting import dimension_name
+from evalkit.report.figures import Figures, ScoreRow, Shared, is_alike, score_rows
 from evalkit.store import StoredRun
+from evalkit.text.words import plural
 
 CaseOutcome = Outcome | Literal["not run"]
+CaseChange = Change | Literal["not decided"]
 
 _ADVICE: dict[Verdict, str] = {
     "pass": "OK to merge",
@@ -24,8 +26,8 @@ _ADVICE: dict[Verdict, str] = {
 }
 # Listed even where no case checks them, so that "not checked" cannot be taken for a pass.
 _ALWAYS_SHOWN = ("tools", "completion", "hallucination", "steps", "tokens")
-_CHANGES_BY_WEIGHT: tuple[Change | None, ...] = (
-    *("regressed", "suspect", "flaky", "edited", "new", "improved", "removed", "same"),
+_CHANGES_BY_WEIGHT: tuple[CaseChange | None, ...] = (
+    *("regressed", "suspect", "flaky", "not decided", "edited", "new", "improved", "removed", "same"),
     None,
 )
 _OUTCOMES_BY_WEIGHT: tuple[CaseOutcome, ...] = ("fail", "error", "not run", "pass")
@@ -63,6 +65,18 @@ class CaseView:
         return alike[0] if alike else None
 
     @property
+    def change(self) -> CaseChange | None:
+        """The gate's word, but for a case of which no trial was decided: that is not known to be the same."""
+        is_unknown = self.decision.change == "same" and not (self.tally.passed or self.tally.failed)
+        return "not decided" if is_unknown else self.decision.change
+
+    @property
+    def failure_status(self) -> FailureStatus | Literal["back"] | None:
+        """Its status in the failure library, or "back" if that is `fixed` and it failed in this run."""
+        status = self.record.failure_status
+        return "back" if status == "fixed" and self.tally.failed else status
+
+    @property
     def kinds(self) -> list[str]:
         """The kinds of failure among its trials, the earliest first."""
         results = self.record.results if self.tally.failed else ()
@@ -80,26 +94,16 @@ class CaseView:
         """Such as "passed 0 of 10, was 5 of 5"."""
         now, before = self.tally, self.decision.before
         text = f"passed {now.passed} of {now.trials}" if now.trials else "not run"
+        text += f", {plural(now.errors, 'error')}" * bool(now.errors)
         return f"{text}, was {before.passed} of {before.trials}" if before else text
 
     @property
     def label(self) -> str:
         """One word for a list: how it changed, or else how it went."""
+        if self.failure_status == "back":
+            return "back"
         change = self.decision.change
         return self.outcome if change in (None, "same") else str(change)
-
-
-@dataclass(frozen=True, slots=True)
-class ScoreRow:
-    """A score beside the baseline's. None: not checked."""
-
-    name: str
-    now: Score | None
-    before: Score | None
-
-    @property
-    def difference(self) -> float | None:
-        return self.now.rate.value - self.before.rate.value if self.now and self.before else None
 
 
 @dataclass
@@ -116,9 +120,22 @@ class RunView:
         return self.stored.run
 
     @property
+    def verdict(self) -> Verdict | None:
+        """None for a variant of a comparison or an ablation, where nothing is being merged."""
+        return None if self.stored.setup.variant and not self.is_diff else self.decision.verdict
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """Of a variant, only the sentence that says what it is, and the doubts about it."""
+        reasons = self.decision.reasons
+        return reasons if self.verdict else (*reasons[:1], *self.run.snapshot.doubts)
+
+    @property
     def advice(self) -> str:
         """The verdict, as an answer to "may I merge?"."""
         setup, passed = self.stored.setup, self.decision.verdict == "pass"
+        if self.verdict is None:
+            return f"Variant: {setup.variant}"
         if setup.command.startswith("baseline") and not self.is_diff:
             return "The baseline is written" if passed else "The baseline was not written"
         if passed and setup.unasked:
@@ -132,13 +149,16 @@ class RunView:
         return Figures(self.run.cases.values())
 
     @cached_property
-    def baseline_figures(self) -> Figures | None:
-        """Over the cases of this run and by their tags now, so that the two can be compared."""
+    def shared(self) -> Shared:
+        return Shared.of(self.baseline.run if self.baseline else None, self.run)
+
+    @cached_property
+    def new_figures(self) -> Figures:
+        """Over the cases that the baseline does not have as they are now."""
         if self.baseline is None:
-            return None
-        cases = self.run.cases
-        shared = (case for case in self.baseline.run.cases.values() if case.id in cases)
-        return Figures(replace(case, tags=cases[case.id].tags) for case in shared)
+            return Figures(())
+        old = self.baseline.run.cases
+        return Figures(c for c in self.run.cases.values() if not (c.id in old and is_alike(old[c.id], c)))
 
     @cached_property
     def usage(self) -> dict[str, list[Usage | None]]:
@@ -171,7 +191,7 @@ class RunView:
             self.cases,
             key=lambda case: (
                 not case.decision.blocking,
-                _CHANGES_BY_WEIGHT.index(case.decision.change),
+                _CHANGES_BY_WEIGHT.index(case.change),
                 _OUTCOMES_BY_WEIGHT.index(case.outcome),
                 case.outcome == "pass" and not case.warned,
             ),
@@ -195,23 +215,20 @@ class RunView:
     @cached_property
     def changes(self) -> list[tuple[str, int]]:
         """How many cases changed in each way."""
-        counts = Counter(case.decision.change for case in self.cases)
+        counts = Counter(case.change for case in self.cases)
         return [(change, counts[change]) for change in _CHANGES_BY_WEIGHT if change and counts[change]]
 
     @cached_property
     def scores(self) -> list[ScoreRow]:
         """The pass rate, then each dimension."""
-        now, before = self.figures, self.baseline_figures or Figures(())
-        names = in_order({*_ALWAYS_SHOWN, *now.dimensions, *before.dimensions})
-        return [
-            ScoreRow("Pass rate", now.overall, before.overall),
-            *(ScoreRow(dimension_name(n), now.dimensions.get(n), before.dimensions.get(n)) for n in names),
-        ]
+        return score_rows(self.figures, self.shared, _ALWAYS_SHOWN)
 
     @cached_property
     def tags(self) -> list[ScoreRow]:
-        before = self.baseline_figures.tags if self.baseline_figures else {}
-        return [ScoreRow(tag, score, before.get(tag)) for tag, score in self.figures.tags.items()]
+        before, shared = self.shared.before.tags, self.shared.now.tags
+        return [
+            ScoreRow(tag, now, before.get(tag), shared.get(tag)) for tag, now in self.figures.tags.items()
+        ]
 
     def excuse_for(self, case: CaseView) -> str | None:
         """Why the gate does not hold this failing case against the run."""

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 
 from rich.console import Console
 
+from evalkit.api.pipeline.finish import gate_run
 from evalkit.core.case import Case, FailureRecord
 from evalkit.core.message import Usage
 from evalkit.core.result import CallPair, CaseResults, Check, Diagnosis, Result, Tally
@@ -19,6 +20,7 @@ from evalkit.core.run import (
     Snapshot,
     SnapshotChange,
 )
+from evalkit.core.settings import GateSettings
 from evalkit.core.trace import Trace
 from evalkit.report.exports import headline
 from evalkit.report.view import RunView
@@ -84,8 +86,15 @@ def store(root, results, *, cases=(), traces=None, decision=None, baseline=None,
         return RunView(writer.stored, decision, baseline, writer.stored.folder / "report.html")
 
 
-def store_baseline(root, results, traces=None):
-    stored = store(root / "earlier", results, traces=traces).stored
+def gated(root, results, baseline, **options):
+    """A run with the verdict that the real gate gives it."""
+    stored = store(root, results, baseline=baseline, **options).stored
+    decision = gate_run(stored, baseline, GateSettings(gate="exact"), can_rerun=False)
+    return RunView(stored, decision, baseline, stored.folder / "report.html")
+
+
+def store_baseline(root, results, traces=None, **options):
+    stored = store(root / "earlier", results, traces=traces, **options).stored
     write_baseline(root / "reports" / "baseline", stored.run, stored.trace, Redactor())
     return open_run(root / "reports" / "baseline")
 

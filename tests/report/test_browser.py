@@ -42,10 +42,10 @@ def test_cases_are_searched_filtered_and_sorted(visit, regressed):
 
     page.select_option("[name=change]", "same")
     page.get_by_role("button", name="Case").click()
-    expect(listed(page)).to_have_text(["known", "outage", "steady"])
+    expect(listed(page)).to_have_text(["known", "steady"])
     page.get_by_role("button", name="Case").click()
     page.reload()
-    expect(listed(page)).to_have_text(["steady", "outage", "known"])
+    expect(listed(page)).to_have_text(["steady", "known"])
 
     page.locator("#kinds").get_by_role("link", name="bad arguments").click()
     expect(listed(page)).to_have_text([CASE])

@@ -64,7 +64,7 @@ def test_markdown_gives_the_verdict_scores_cases_and_changes(regressed):
     page = MARKDOWN.render(as_markdown(regressed))
 
     assert "<h2>❌ evalkit fail: Do not merge</h2>" in page
-    assert re.search(r"<td>Tool calls</td>\s*<td>25%</td>\s*<td>.*</td>\s*<td>75%</td>", page)
+    assert re.search(r"<td>Tool calls</td>\s*<td>1 of 4</td>\s*<td>not decided</td>", page)
     assert "<code>退款 it's</code> <strong>regressed</strong>" in page
     assert '<code class="language-diff">-Look first.\n+Be quick.' in page
 
@@ -75,7 +75,7 @@ def test_markdown_makes_no_link_image_mention_or_table_cell(tmp_path):
     outside_code = re.sub(r"<code.*?</code>", "", page, flags=re.DOTALL)
 
     assert not re.search(r"<img|<a |<h1|@team|#12|http://", outside_code)
-    assert re.search(r"<td>@.* a\|b .*</td>\s*<td>0%</td>", page)
+    assert re.search(r"<td>@.* a\|b .*</td>\s*<td>0 of 1</td>", page)
     assert page.count("<h3>") == 3
 
 

@@ -71,7 +71,7 @@ def test_a_large_passing_run_reads_few_traces(tmp_path):
 def test_chart_labels_stay_text(regressed):
     labels = re.findall(r"<text[^>]*>([^<]*)</text>", page_of(regressed))
 
-    assert {"退款", "$5 or $6", "Tool calls", "Baseline"} <= set(labels)
+    assert {"退款", "$5 or $6", "Task completion", "Baseline"} <= set(labels)
 
 
 def test_steps_tokens_and_the_trend_are_charted(tmp_path):

@@ -112,7 +112,7 @@ def _row(case: CaseView) -> Row:
         case.outcome,
         case.tally.passed,
         case.tally.trials,
-        case.decision.change,
+        case.change,
         (before.passed, before.trials) if before else None,
         case.record.tags,
         [kind_name(kind) for kind in case.kinds],

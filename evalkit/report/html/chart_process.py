@@ -52,7 +52,7 @@ def _serve() -> None:
     gc.disable()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # The first chart also loads the fonts.
-    _draw("trend_chart", ([("", 0)],))
+    _draw("trend_chart", ([("", 0, "", "")],))
     with suppress(EOFError):
         while True:
             pickle.dump(_draw(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

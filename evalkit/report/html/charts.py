@@ -11,6 +11,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any
 from xml.etree import ElementTree
 
@@ -96,17 +97,40 @@ def distribution_chart(now: Sequence[float], before: Sequence[float], unit: str)
         return _as_svg(axes, f"Share of trials by {unit}, from {min(now):,.0f} to {max(now):,.0f}.")
 
 
-def trend_chart(points: Sequence[tuple[str, float]]) -> str:
-    """The pass rate of each named run, the oldest first."""
-    names, rates = zip(*points, strict=True)
+def trend_chart(points: Sequence[tuple[str, float | None, str, str]]) -> str:
+    """Runs, the oldest first.
+
+    Each has a name, a pass rate (None: not decided), a digest of its suite, and its model or agent where
+    that is another.
+    """
+    own = [
+        (x, rate, suite) for x, (_, rate, suite, other) in enumerate(points) if rate is not None and not other
+    ]
+    others = [(x, rate, other) for x, (_, rate, _, other) in enumerate(points) if rate is not None and other]
+    undecided = [x for x, (_, rate, _, _) in enumerate(points) if rate is None]
     with _new_axes(2.4, bottom=0.35) as axes:
-        axes.plot(rates, "o-", color=_COLOURS["accent"], markersize=4, clip_on=False)
+        for _, alike in groupby(own, lambda point: point[2]):
+            xs, rates, _ = zip(*alike, strict=True)
+            axes.plot(xs, rates, "o-", color=_COLOURS["accent"], markersize=4, clip_on=False)
+        if others:
+            xs, rates, names = zip(*others, strict=True)
+            label = f" {_label(names[0], 30)}" if len(set(names)) == 1 else " other models or agents"
+            axes.plot(xs, rates, "s", color=_COLOURS["muted"], fillstyle="none", clip_on=False, label=label)
+        for x in undecided:
+            label = " not decided" if x == undecided[0] else ""
+            axes.axvline(x, color=_COLOURS["muted"], linestyle=":", label=label)
+        if others or undecided:
+            _legend(axes)
         named = range(len(points) - 1, -1, -math.ceil(len(points) / 4))
-        axes.set_xticks(named, [_label(names[x]) for x in named])
+        axes.set_xticks(named, [_label(points[x][0]) for x in named])
         axes.set(xlim=(-0.4, len(points) - 0.6), ylim=(0, 1), yticks=(0, 0.25, 0.5, 0.75, 1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(axis="y")
-        return _as_svg(axes, "Pass rates, oldest first: " + ", ".join(map(percent, rates)))
+        described = (
+            "not decided" if rate is None else percent(rate) + f" ({_label(other, 60)})" * bool(other)
+            for _, rate, _, other in points
+        )
+        return _as_svg(axes, "Pass rates, oldest first: " + ", ".join(described))
 
 
 def price_chart(points: Sequence[tuple[str, float, Estimate]], measure: str) -> str:

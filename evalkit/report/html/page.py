@@ -30,9 +30,9 @@ def write_html(view: RunView, path: Path) -> None:
         view,
         styles=["run.css", "case.css"],
         scripts=["dom.js", "table.js", "trial.js", "case.js", "run.js"],
-        title=f"{view.decision.verdict.capitalize()} · {view.stored.folder.name}",
+        title=f"{view.verdict.capitalize() if view.verdict else view.advice} · {view.stored.folder.name}",
         folders=[("The full record of this run is in", display_path(view.stored.folder))],
-        verdict=view.decision.verdict,
+        verdict=view.verdict or "plain",
         data=case_data(view),
     )
     write_atomically(path, page)

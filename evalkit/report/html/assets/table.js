@@ -2,7 +2,7 @@
 
 const PAGE_SIZE = 100;
 const OUTCOMES = ["fail", "error", "not run", "pass"];
-const CHANGES = ["regressed", "suspect", "flaky", "edited", "new", "improved", "removed", "same"];
+const CHANGES = ["regressed", "suspect", "flaky", "not decided", "edited", "new", "improved", "removed", "same"];
 
 // For each filter, the values that a case has.
 const FILTERS = {
