@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.api.failures import today
+from evalkit.api.pipeline.pairing import NO_TASK
 from evalkit.core.case import Case, Expect
 from evalkit.core.masked import MaskedCase, MaskedTrace, read_origins
 from evalkit.core.result import Check, Result
@@ -130,6 +131,9 @@ def _find_failed_trial(settings: Settings, folder: Path, case_id: str, trial: in
     if isinstance(case, MaskedCase) and isinstance(trace, MaskedTrace):
         case, trace = _restore_secrets(case, trace, settings)
     record = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "critical", "failure"})
+    if case.task_digest == NO_TASK:
+        # The trace was scored with no case, so its input is in the trace and its expectation is drafted.
+        record = draft_task(trace)
     started = stored.run.snapshot.started
     return FailureSource(record, trace, started.astimezone().date() if started else today(), origin=case_id)
 

@@ -1,33 +1,30 @@
 """`evalkit score`: like a run, for traces that exist already."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 from evalkit.api.pipeline.finish import finish_run, gate_run
+from evalkit.api.pipeline.pairing import NO_TASK, is_from_logs, pair_samples
 from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, select_cases, start_scoring
 from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.rescore import rescore
 from evalkit.api.pipeline.run_jobs import Jobs, run_jobs
-from evalkit.api.pipeline.samples import Pairing, Sample, Sources, number_trials, read_sources
+from evalkit.api.pipeline.samples import Sample, Sources, number_trials, read_sources
 from evalkit.api.pipeline.start import gate_options, inherit_gate
 from evalkit.api.settings import load_settings
 from evalkit.core.case import Case
 from evalkit.core.masked import MaskedTrace
 from evalkit.core.run import Snapshot
 from evalkit.core.settings import Settings
-from evalkit.errors import UsageError, collect_problems
+from evalkit.errors import UsageError
 from evalkit.files.disk import explain_write_errors
 from evalkit.report.view import RunView
 from evalkit.run.jobs import Job
 from evalkit.scorers import Scoring
 from evalkit.store import RunSetup, RunWriter
 from evalkit.suite import Suite
-
-_UNASKED = "No case fits these traces, so only the checks that need none were made. --cases names a suite."
 
 
 @dataclass(frozen=True)
@@ -39,12 +36,13 @@ class Rescoring:
     samples: dict[str, dict[int, Sample]]
     # The agent that made the traces.
     tested: Snapshot
-    # The traces have no cases, so only the checks that need none are made.
+    # The traces are logs and no run of the suite, so most get only the checks that need no case.
     unasked: bool = False
     # The folder of the first stored run among the sources.
     source: Path | None = None
     # The cases whose stored results are kept, and not scored again.
     reused: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
 
     def open_writer(self, command: str) -> RunWriter:
         trials = (sum(s.purpose == "planned" for s in each.values()) for each in self.samples.values())
@@ -86,8 +84,7 @@ def score_traces(names: Sequence[str], request: RunRequest) -> RunView:
         baseline = baseline and rescore(baseline, rescoring.plan, stored.run, stored.folder)
         run_jobs(rescoring.plan, writer, rescoring.jobs)
         decision = gate_run(stored, baseline, settings, can_rerun=False)
-        if rescoring.unasked:
-            decision = decision.model_copy(update={"notes": (_UNASKED, *decision.notes)})
+        decision = decision.model_copy(update={"notes": (*rescoring.notes, *decision.notes)})
         return finish_run(writer, decision, baseline)
 
 
@@ -99,16 +96,12 @@ def plan_to_score(names: Sequence[str], request: RunRequest, *, reuse_results: b
     pool = start_scoring(settings, in_process=request.in_process)
     scoring = pool.scoring
     whole = _suite_for(sources, request, settings, scoring)
-    unasked = whole is None
-    if whole is None:
-        sources.samples = list(_name_unnamed(sources.samples))
-        places = {str(sample.case): sample.where for sample in sources.samples}
-        whole = Suite(tuple(Case(id=case_id, expect=settings.defaults) for case_id in places), places, True)
-    by_case = _group_by_case(sources, whole)
-    suite = select_cases(whole, request)
+    paired = pair_samples(sources.samples, whole, settings, strict=_names_cases(request))
+    by_case, suite = paired.by_case, select_cases(paired.suite, request)
     if sources.runs and all(stored.run.snapshot.partial for stored in sources.runs):
         ran = {case_id for stored in sources.runs for case_id in stored.run.cases}
-        suite = replace(suite, cases=tuple(case for case in suite.cases if case.id in ran), filtered=True)
+        cases = tuple(case for case in suite.cases if case.id in ran or case.id in by_case)
+        suite = replace(suite, cases=cases, filtered=True)
     samples = {case.id: number_trials(by_case[case.id]) for case in suite.cases if case.id in by_case}
     if not samples:
         raise UsageError(f"{', '.join(names)}: holds no trace of these cases as they are now")
@@ -121,7 +114,9 @@ def plan_to_score(names: Sequence[str], request: RunRequest, *, reuse_results: b
         raise UsageError(*problems)
     tested = sources.runs[0].run.snapshot if sources.runs else Snapshot()
     source = sources.runs[0].folder.resolve() if sources.runs else None
-    return Rescoring(Plan(request, pool, suite), samples, tested, unasked, source, reused)
+    return Rescoring(
+        Plan(request, pool, suite), samples, tested, paired.unasked, source, reused, paired.notes
+    )
 
 
 def _can_reuse(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:
@@ -133,35 +128,20 @@ def _can_reuse(case: Case, samples: Sequence[Sample], scoring: Scoring) -> bool:
     return is_partial or scoring.judge_snapshot([case]) is not None
 
 
-def _suite_for(sources: Sources, request: RunRequest, settings: Settings, scoring: Scoring) -> Suite | None:
-    """The cases named; else the project's, if they fit any trace; else those that the runs were made with."""
-    is_named = bool(request.options.get("cases")) or request.cases is not None
-    if is_named or any(path.exists() for path in settings.case_paths):
+def _suite_for(sources: Sources, request: RunRequest, settings: Settings, scoring: Scoring) -> Suite:
+    """The cases named, or the project's. If those fit no trace of a run, the cases that it was made with."""
+    suite = Suite((), {})
+    if _names_cases(request) or any(path.exists() for path in settings.case_paths):
         suite = read_suite(request, settings, scoring.problems)
-        if is_named or any(map(Pairing(suite.cases).candidates, sources.samples)):
-            return suite
+    ran = [sample for sample in sources.samples if not is_from_logs(sample)]
+    if _names_cases(request) or not ran or any(sample.case in suite.places for sample in ran):
+        return suite
     kept = {case.id: case for stored in sources.runs for case in stored.cases.values()}
-    if sources.runs and not kept:
+    if not kept:
         raise UsageError("a baseline keeps no cases: name them with --cases")
-    return Suite(tuple(kept.values()), dict.fromkeys(kept, "the run")) if kept else None
+    cases = tuple(case for case in kept.values() if case.task_digest != NO_TASK)
+    return Suite(cases, {case.id: "the run" for case in cases})
 
 
-def _name_unnamed(samples: Sequence[Sample]) -> Iterator[Sample]:
-    numbers = count(1)
-    return (sample if sample.case else replace(sample, case=f"trace-{next(numbers)}") for sample in samples)
-
-
-def _group_by_case(sources: Sources, suite: Suite) -> dict[str, list[Sample]]:
-    pairing, problems = Pairing(suite.cases), list[str]()
-    tasks = {case.id: case.task_digest for case in suite.cases} if sources.runs else {}
-    by_case: defaultdict[str, list[Sample]] = defaultdict(list)
-    for sample in sources.samples:
-        if sample.task_digest is None:
-            with collect_problems(problems):
-                by_case[pairing.case_of(sample)].append(sample)
-        # A run's trace no longer stands for a case that has been removed, or whose input has changed.
-        elif sample.case and tasks.get(sample.case) == sample.task_digest:
-            by_case[sample.case].append(sample)
-    if problems:
-        raise UsageError(*problems)
-    return by_case
+def _names_cases(request: RunRequest) -> bool:
+    return bool(request.options.get("cases")) or request.cases is not None

@@ -2,7 +2,7 @@
 
 from evalkit.traces.builder import build_trace
 from evalkit.traces.events import Request
-from evalkit.traces.formats import read_traces
+from evalkit.traces.formats import read_traces, stream_traces
 from evalkit.traces.returned import input_messages, trace_from
 from evalkit.traces.shapes import BadReply
 from evalkit.traces.wire import Protocol, protocol_of, read_reply, read_request
@@ -17,5 +17,6 @@ __all__ = [
     "read_reply",
     "read_request",
     "read_traces",
+    "stream_traces",
     "trace_from",
 ]

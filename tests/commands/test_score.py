@@ -87,3 +87,31 @@ def test_a_verdict_says_so_when_no_case_was_applied(project, score):
     project.cases(*CASES)
     assert "No case fits" in score([trace(case="mistyped")], None).to_dict()["notes"][0]
     assert score([trace(), trace("Two")], None).to_dict()["notes"] == []
+
+
+def test_the_defaults_apply_to_logs_beside_a_suite_that_fits_few_of_them(project, score):
+    project.cases(*CASES)
+    logs = [trace(answer="no"), trace("One more thing", "sorry"), trace("Hello"), trace("Bye"), trace("Hi")]
+    run = score(logs, None, defaults={"answer": {"$not": {"$contains": "sorry"}}})
+    assert outcomes(run) == {"a": "F", "trace-1": "F", "trace-2": "P", "trace-3": "P", "trace-4": "P"}
+    assert "No case fits 4 of the 5 traces" in run.to_dict()["notes"][0]
+
+
+def test_a_suite_that_fits_most_traces_still_needs_a_trace_for_every_case(project, score):
+    project.cases(*CASES)
+    run = score([trace(), trace("Twwo")], None, defaults={"answer": "ok"})
+    assert (run.verdict, outcomes(run)["trace-1"]) == ("inconclusive", "P")
+
+
+def test_an_open_failure_is_scored_on_its_trace_and_hides_it_from_no_gate(project, score):
+    card = "4111 1111 1111 1111"
+    known = case("known", "Pay with [redacted:1]", failure={})
+    project.cases(*CASES, known, case("again", "One", failure={}))
+    logs = score(
+        [trace(f"Pay with {card}", "no"), trace("Hello"), trace("Bye")], None, defaults={"answer": "ok"}
+    )
+    assert outcomes(logs) == {"known": "F", "trace-1": "F", "trace-2": "P", "trace-3": "P"}
+    assert logs.verdict == "fail"
+    assert outcomes(score(logs.folder, None, defaults={"answer": "ok"})) == outcomes(logs)
+    replay = score([trace(answer="no"), trace("Two")], None)
+    assert {k: v for k, v in outcomes(replay).items() if v} == {"a": "F", "b": "P", "again": "F"}

@@ -1,22 +1,18 @@
-"""Traces that exist already, from files or an earlier run, each given to its case."""
+"""Traces that exist already, from files or an earlier run."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from evalkit.core.case import Case
 from evalkit.core.result import Purpose, Result
 from evalkit.core.trace import Trace
 from evalkit.errors import UsageError, collect_problems
 from evalkit.files.disk import display_path
-from evalkit.files.validation import did_you_mean
 from evalkit.store import StoredRun, find_run, open_run, restore_folder
 from evalkit.store.layout import is_baseline, is_run
-from evalkit.text.words import shorten
-from evalkit.traces import input_messages, read_traces
+from evalkit.traces import stream_traces
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,52 +41,21 @@ class Sources:
 def read_sources(names: Sequence[str], runs_folder: Path) -> Sources:
     sources, problems = Sources(), list[str]()
     for name in dict.fromkeys(names):
-        path = Path(name)
-        restore_folder(path)
         with collect_problems(problems):
-            is_id = not path.exists() and name[:8].isdigit() and not path.suffix
-            if is_id or is_run(path) or is_baseline(path):
-                sources.runs.append(open_run(find_run(runs_folder, name)))
-                sources.samples += _samples_of_run(sources.runs[-1])
-            else:
-                sources.samples += _samples_of_file(path)
+            if stored := open_if_run(name, runs_folder):
+                sources.runs.append(stored)
+            sources.samples += samples_of_run(stored) if stored else samples_of_logs(Path(name))
     if problems or not sources.samples:
         raise UsageError(*problems or [f"{', '.join(names)}: holds no trace"])
     return sources
 
 
-class Pairing:
-    """Finds a sample's case: by name, or by its first user message."""
-
-    def __init__(self, cases: Sequence[Case]) -> None:
-        self._ids = {case.id for case in cases}
-        self._by_opening: defaultdict[str, list[str]] = defaultdict(list)
-        for case in cases:
-            asked = input_messages(case.inputs[0])
-            self._by_opening[_opening([m.text for m in asked if m.role == "user"])].append(case.id)
-
-    def candidates(self, sample: Sample) -> list[str]:
-        if sample.case is not None:
-            return [sample.case] if sample.case in self._ids else []
-        opening = _opening_of(sample)
-        if opening in self._by_opening:
-            return self._by_opening[opening]
-        # Frameworks wrap the user's words in a template. Whole words only, or "Hi" would claim "History".
-        wrapped = (text for text in self._by_opening if text and f" {text} " in f" {opening} ")
-        return [case_id for text in wrapped for case_id in self._by_opening[text]]
-
-    def case_of(self, sample: Sample) -> str:
-        found = self.candidates(sample) or (
-            list(self._ids) if sample.case is None and len(self._ids) == 1 else []
-        )
-        if len(found) == 1:
-            return found[0]
-        if sample.case is not None:
-            cause = f"the suite has no case {sample.case!r}{did_you_mean(sample.case, self._ids)}"
-        else:
-            how_many = f"{len(found)} cases begin" if found else "no case begins"
-            cause = f"it names no `case`, and {how_many} with {shorten(_opening_of(sample), 60)!r}"
-        raise UsageError(f"{sample.where}: {cause}")
+def open_if_run(name: str, runs_folder: Path) -> StoredRun | None:
+    """The run or baseline that this names. None for a file or folder of logs."""
+    path = Path(name)
+    restore_folder(path)
+    is_id = not path.exists() and name[:8].isdigit() and not path.suffix
+    return open_run(find_run(runs_folder, name)) if is_id or is_run(path) or is_baseline(path) else None
 
 
 def number_trials(samples: Sequence[Sample]) -> dict[int, Sample]:
@@ -103,14 +68,14 @@ def number_trials(samples: Sequence[Sample]) -> dict[int, Sample]:
     return trials
 
 
-def _samples_of_file(path: Path) -> Iterator[Sample]:
-    def sample(number: int, trace: Trace) -> Sample:
-        return Sample(f"{display_path(path)}, trace {number}", lambda: trace, trace.case, trace.trial)
+def samples_of_logs(path: Path) -> Iterator[Sample]:
+    def sample(where: str, trace: Trace) -> Sample:
+        return Sample(where, lambda: trace, trace.case, trace.trial)
 
-    return (sample(number, trace) for number, trace in enumerate(read_traces(path), 1))
+    return (sample(where, trace) for where, trace in stream_traces(path))
 
 
-def _samples_of_run(stored: StoredRun) -> Iterator[Sample]:
+def samples_of_run(stored: StoredRun) -> Iterator[Sample]:
     where = display_path(stored.folder)
     for case in stored.run.cases.values():
         for result in case.results:
@@ -125,12 +90,3 @@ def _samples_of_run(stored: StoredRun) -> Iterator[Sample]:
                 result,
                 case.scoring_digest,
             )
-
-
-def _opening_of(sample: Sample) -> str:
-    trace = sample.load()
-    return _opening([message.text for message in trace.messages if message.role == "user"] if trace else [])
-
-
-def _opening(user_texts: list[str]) -> str:
-    return " ".join(user_texts[0].split()) if user_texts else ""

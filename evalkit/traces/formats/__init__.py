@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,18 +33,25 @@ _MOST_PROBLEMS = 20
 
 
 def read_traces(path: Path | str) -> list[Trace]:
-    """The traces in a file, or in all the JSON files under a folder. Raises UsageError with every problem."""
-    traces: list[Trace] = []
+    """The traces in a file, or in all the logs under a folder. Raises UsageError with every problem."""
+    return [trace for _, trace in stream_traces(path)]
+
+
+def stream_traces(path: Path | str) -> Iterator[tuple[str, Trace]]:
+    """Each trace as soon as it is whole, after its place, such as `log.jsonl, trace 3`.
+
+    A broken record does not hide the others: they are yielded, and then all the problems raised.
+    """
     problems: list[str] = []
     for file in _files(Path(path)):
-        reading = _FileReader(file)
-        traces += reading.traces()
+        reading, name = _FileReader(file), display_path(file)
+        for number, trace in enumerate(reading.traces(), 1):
+            yield f"{name}, trace {number}", trace
         problems += reading.problems[:_MOST_PROBLEMS]
         if unlisted := len(reading.problems[_MOST_PROBLEMS:]):
-            problems.append(f"{display_path(file)}: and {plural(unlisted, 'more problem')}")
+            problems.append(f"{name}: and {plural(unlisted, 'more problem')}")
     if problems:
         raise UsageError(*problems)
-    return traces
 
 
 def _files(path: Path) -> list[Path]:
@@ -62,27 +70,34 @@ class _FileReader:
         self.file = file
         self.problems: list[str] = []
 
-    def traces(self) -> list[Trace]:
+    def traces(self) -> Iterator[Trace]:
         # Formats that are joined in the same way go together: the spans of one run may come in several.
         pieces: dict[Callable[[list[Any]], list[Trace]], list[Any]] = defaultdict(list)
+        found = False
         for line, record, format in self._records():
-            try:
-                with catch_shape_errors():
-                    pieces[format.join] += format.read(record)
-            except ShapeError as error:
-                self.problems.append(f"{display_path(self.file)}:{line}: {error} (read as {format.name})")
-        if self.problems:
-            return []
-        try:
-            with catch_shape_errors():
-                traces = [trace for join, read in pieces.items() for trace in join(read)]
-        except ShapeError as error:
-            self.problems.append(f"{display_path(self.file)}: {error}")
-            return []
-        if not traces:
+            with self._reporting(f":{line}", f" (read as {format.name})"):
+                read = list(format.read(record))
+                if format.join:
+                    pieces[format.join] += read
+                    continue
+                found |= bool(read)
+                yield from read
+        for join, read in () if self.problems else pieces.items():
+            with self._reporting():
+                joined = join(read)
+                found |= bool(joined)
+                yield from joined
+        if not (found or self.problems):
             why = "no span in it is a model call or a tool call" if any(pieces.values()) else "it is empty"
             self.problems.append(f"{display_path(self.file)}: holds no agent run: {why}")
-        return traces
+
+    @contextmanager
+    def _reporting(self, line: str = "", remark: str = "") -> Iterator[None]:
+        try:
+            with catch_shape_errors():
+                yield
+        except ShapeError as error:
+            self.problems.append(f"{display_path(self.file)}{line}: {error}{remark}")
 
     def _records(self) -> Iterator[tuple[int, Any, Format]]:
         with collect_problems(self.problems):

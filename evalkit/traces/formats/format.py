@@ -14,8 +14,8 @@ class Format:
     holds: Callable[[Any], bool]
     # The record's pieces, such as spans. It may index freely: a wrong shape is reported with file and line.
     read: Callable[[Any], Iterable[Any]]
-    # The traces that a file's pieces make. By default the pieces are traces already.
-    join: Callable[[list[Any]], list[Trace]] = list
+    # The traces that a file's pieces make. None: the pieces are traces already.
+    join: Callable[[list[Any]], list[Trace]] | None = None
 
 
 def has(record: Any, *keys: str) -> bool:
