@@ -51,6 +51,12 @@ async def calibrate(
             for model in dict.fromkeys(models) or [settings.judge.model]
         ]
         tasks = list(_group_by_rubric(to_judge, rubrics, settings))
+        for rubric, group in tasks:
+            if rubric.scale and rubric.scale.pass_mark is None and not all(e.label.criteria for e in group):
+                cure = "add a line such as `Pass mark: 4` to its scale"
+                raise UsageError(
+                    f"the rubric {rubric.name} gives no pass or fail to set against labels; {cure}"
+                )
         if tasks:
             read_calibrations(settings.judges_folder)  # If it is broken, say so before any model is paid.
             if problems := dict.fromkeys(problem for judge in judges for problem in judge.problems()):

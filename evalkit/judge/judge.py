@@ -1,9 +1,11 @@
 """Asks the judge: one or more models, each with one or more votes, of which the majority decides."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any, TypeVar
 
 from evalkit.core.message import Message, Usage, total_usage
@@ -149,8 +151,11 @@ class Judge:
 
     def _count(self, question: Question, item: int, votes: Sequence[_Vote]) -> ItemVerdict:
         """A verdict needs more than half of all the votes, so an unusable one helps neither side."""
+        answers = [vote.answers[item] for vote in votes if vote.answers]
+        if question.ordered and 2 * len(answers) > len(votes):
+            return _median(question, answers)
         sides: dict[bool, list[Answer]] = {True: [], False: []}
-        for answer in (vote.answers[item] for vote in votes if vote.answers):
+        for answer in answers:
             sides[answer.label in question.passing].append(answer)
         for passed, side in sides.items():
             if 2 * len(side) > len(votes):
@@ -165,11 +170,24 @@ class Judge:
         causes = [vote.problem for vote in unusable[:1]]
         if len(votes) > 1:
             tally = f"{len(sides[True])} to pass, {len(sides[False])} to fail, {len(unusable)} unusable"
+            tally = f"{len(unusable)} of {len(votes)} unusable" if question.ordered else tally
             causes.insert(0, f"no majority ({tally})")
         raw_reply = next((_reply_text(vote.replies[-1]) for vote in unusable if vote.replies), None)
         return ItemVerdict(
             None, f"the {self._role} gave no verdict: {'; '.join(causes)}", raw_reply=raw_reply
         )
+
+
+def _median(question: Question, answers: Sequence[Answer]) -> ItemVerdict:
+    """A median that falls between two labels takes the one nearer the middle of the scale."""
+    labels = question.labels
+    middle = median(labels.index(answer.label) for answer in answers)
+    place = math.ceil(middle) if 2 * middle < len(labels) - 1 else math.floor(middle)
+    nearest = min(answers, key=lambda answer: abs(labels.index(answer.label) - place))
+    tally = f" (votes: {', '.join(answer.label for answer in answers)})" if len(answers) > 1 else ""
+    return ItemVerdict(
+        labels[place] in question.passing, (nearest.reason or "no reason given") + tally, labels[place]
+    )
 
 
 async def gather_all(jobs: Iterable[Awaitable[T]]) -> list[T]:

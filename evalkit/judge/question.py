@@ -34,6 +34,8 @@ class Question:
     passing: tuple[str, ...] = ("yes",)
     # Labels that count only with a quotation from what the agent was told or shown.
     quoted: tuple[str, ...] = ()
+    # The labels are a scale, so several votes give their median.
+    ordered: bool = False
 
     @property
     def numbers(self) -> list[str]:
@@ -136,9 +138,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _answer(question: Question, number: str, answer: Any) -> Answer:
     if not isinstance(answer, dict) or "verdict" not in answer:
         raise UnusableReply(f"{number} has no verdict")
-    label = as_text(answer["verdict"]).strip().lower()
+    given = answer["verdict"]
+    label = str(given).removesuffix(".0") if isinstance(given, float) else as_text(given).strip().lower()
     if label not in question.labels:
-        verdict = shorten(to_json(answer["verdict"]), 60)
+        verdict = shorten(to_json(given), 60)
         raise UnusableReply(f"the verdict for {number}, {verdict}, is not {' or '.join(question.labels)}")
     reason, quote = (fix_surrogates(as_text(answer.get(key) or "")).strip() for key in ("reason", "quote"))
     if label not in question.quoted:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from evalkit.errors import UsageError
 from evalkit.files.disk import display_path, read_text
 from evalkit.files.validation import did_you_mean
 from evalkit.judge.question import Question
+from evalkit.judge.scale import Scale, read_scale
 from evalkit.judge.transcript import offered_tools, transcript
 from evalkit.text.regexes import lazy_regex
 
@@ -24,6 +25,8 @@ SHIPPED = Path(__file__).with_name("rubrics")
 _SECTIONS = {
     "dimensions": ("dimensions", "dimension", "criteria", "维度", "评分维度", "标准", "评分标准"),
     "reference": ("reference", "reference answer", "参考答案"),
+    # Not "scale" or "levels", under which a rubric of yes and no may have guidance.
+    "scale": ("graded scale", "分级量表"),
 }
 _COMMENT = lazy_regex(r"<!--.*?-->", re.DOTALL)
 
@@ -36,6 +39,15 @@ class Rubric:
     guidance: str
     dimensions: tuple[str, ...]
     reference: str | None
+    scale: Scale | None = None
+
+    @property
+    def metrics(self) -> list[str]:
+        """The name of each metric that a graded rubric gives: one for each dimension, or else its own."""
+        if not self.scale:
+            return []
+        titles = (re.split("[:：]", dimension)[0].strip() for dimension in self.dimensions)
+        return [f"{self.name}.{_key(title)}" for title in titles] or [self.name]
 
 
 class Rubrics:
@@ -77,6 +89,7 @@ def read_rubric(path: Path) -> Rubric:
     guidance = list(lines)
     dimensions: list[str] = []
     references: list[str] = []
+    scale = None
     for kind, heading, blocks in _sections(lines):
         start, end = _lines_of(heading)[0], _lines_of([heading, *blocks][-1])[1]
         if kind == "reference":
@@ -84,21 +97,27 @@ def read_rubric(path: Path) -> Rubric:
             guidance[start:end] = [""] * (end - start)
             continue
         lists = [block for block in blocks if block.type in ("bullet_list", "ordered_list")]
+        where = f"{display_path(path)}:{start + 1}"
+        if kind == "scale":
+            if scale:
+                raise UsageError(f"{where}: a rubric has one scale; put this in a rubric of its own")
+            scale = read_scale(lines[_lines_of(heading)[1] : end], where)
+            guidance[start:end] = [""] * (end - start)
+            continue
         items = [_item_text(item) for block in lists for item in block.children]
         if not items or not all(items):
-            raise UsageError(
-                f"{display_path(path)}:{start + 1}: list each dimension here as an item: - Name: "
-                "what must hold"
-            )
+            raise UsageError(f"{where}: list each dimension here as an item: - Name: what must hold")
         dimensions += items
         # Prose beside the list stays as guidance.
         for start, end in map(_lines_of, (heading, *lists)):
             guidance[start:end] = [""] * (end - start)
-    if not _tidy(guidance) and not dimensions:
+    if not _tidy(guidance) and not dimensions and not scale:
         raise UsageError(f"{display_path(path)}:1: the rubric is empty; say in it what good work is")
-    return Rubric(
-        _key(path.stem), _tidy(lines), _tidy(guidance), tuple(dimensions), _tidy(references) or None
-    )
+    reference = _tidy(references) or None
+    rubric = Rubric(_key(path.stem), _tidy(lines), _tidy(guidance), tuple(dimensions), reference, scale)
+    if len(set(rubric.metrics)) < len(rubric.metrics):
+        raise UsageError(f"{display_path(path)}: each graded dimension needs a name of its own: - Name: what")
+    return rubric
 
 
 def _sections(lines: list[str]) -> Iterator[tuple[str, "SyntaxTreeNode", list["SyntaxTreeNode"]]]:
@@ -137,15 +156,31 @@ class JudgeTask:
     criteria: tuple[str, ...] = ()
     reference: str | None = None
 
+    @property
+    def scale(self) -> Scale | None:
+        """A case's own criteria get a yes or a no, whichever rubric frames them."""
+        return None if self.criteria else self.rubric.scale
+
     def question(self, trace: Trace) -> Question:
         # Dimensions may ask which tool should have been used; a case's criteria say so themselves.
         tools = [] if self.criteria else offered_tools(trace)
-        return Question(
+        question = Question(
             instructions=self.rubric.guidance,
             entries=[*tools, *transcript(trace)],
             heading="Does the agent meet each criterion",
             items=self.criteria or self.rubric.dimensions or ("Does all that the rubric asks",),
             reference=self.reference or self.rubric.reference,
+        )
+        if not (scale := self.scale):
+            return question
+        return replace(
+            question,
+            instructions=f"{question.instructions}\n\nGrade on this scale.\n\n{scale.text}",
+            heading="Which grade does the agent earn for each criterion",
+            items=self.rubric.dimensions or ("All that the rubric asks",),
+            labels=scale.grades,
+            passing=scale.passing,
+            ordered=True,
         )
 
 

@@ -58,7 +58,10 @@ class JudgeScorer(Scorer):
         return await gather_checks(jobs)
 
     def requested_checks(self, expect: Expect) -> list[str]:
-        return [name for name, key in (("judge", expect.judge), ("rubric", expect.rubrics)) if key]
+        names = [name for name, key in (("judge", expect.judge), ("rubric", expect.rubrics)) if key]
+        if expect.levels.get("rubric") != "off":
+            names += (metric for name in expect.rubrics for metric in self._rubrics[name].metrics)
+        return names
 
     def applies_to(self, trial: FinishedTrial) -> bool:
         """The settings can ask for it too, but only on the whole conversation."""

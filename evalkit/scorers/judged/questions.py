@@ -1,6 +1,6 @@
 """The checks that ask a judge about criteria, rubrics, the claims of an answer, and single steps."""
 
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from evalkit.judge.judge import Judge, Verdicts, gather_all
 from evalkit.judge.question import Question
 from evalkit.judge.rubric import JudgeTask
 from evalkit.judge.transcript import full_call_text, offered_tools, transcript
-from evalkit.scorers.scorer import HOW_TO_CAPTURE, NO_ANSWER_CAPTURED, FinishedTrial
+from evalkit.scorers.scorer import HOW_TO_CAPTURE, NO_ANSWER_CAPTURED, FinishedTrial, measurement
 from evalkit.text.jsontext import to_json
 from evalkit.text.sentences import sentence_spans
 from evalkit.text.words import shorten
@@ -104,7 +104,25 @@ async def judge_criteria(task: JudgeTask, trial: FinishedTrial, judge: Judge) ->
         ]
     if not trace.answer_captured:
         return [replace(findings[0], status="error", reason=NO_ANSWER_CAPTURED)]
-    return apply_verdicts(findings, await judge.ask(question, trial.number))
+    verdicts = await judge.ask(question, trial.number)
+    return list(_grade(findings, verdicts, task)) if task.scale else apply_verdicts(findings, verdicts)
+
+
+def _grade(findings: Sequence[Check], verdicts: Verdicts, task: JudgeTask) -> Iterator[Check]:
+    """A metric for each grade, and a verdict too where the scale has a pass mark."""
+    assert task.scale
+    top, mark = task.scale.grades[-1], task.scale.pass_mark
+    checks = apply_verdicts(findings, verdicts)
+    for name, check, verdict in zip(task.rubric.metrics, checks, verdicts.items, strict=True):
+        if verdict.passed is None:
+            yield check
+            continue
+        reason = f"graded {verdict.label} of {top} — {verdict.reason}"
+        grade = measurement(name, float(verdict.label), check.dimension, reason)
+        yield replace(grade, judged=True, judge_usage=check.judge_usage)
+        if mark is not None:
+            reason = f"{name} is graded {verdict.label}, and needs {mark} — {verdict.reason}"
+            yield replace(check, reason=reason, judge_usage=None)
 
 
 async def judge_claims(trial: FinishedTrial, judge: Judge) -> list[Check]:
