@@ -125,8 +125,8 @@ def _record_of(trial: int, distinct: list[Record]) -> Record | None:
 
 
 def _normalize(record: Record) -> None:
-    """Remove the measurements, and replace the providers' random call ids with numbers."""
-    for name in _MEASURED:
+    """Remove the measurements and the log, and replace the providers' random call ids with numbers."""
+    for name in (*_MEASURED, "printed"):
         record.pop(name, None)
     messages = list(messages_in(record["messages"]))
     for part in (*messages, *record.get("operations", ())):
