@@ -110,6 +110,10 @@ class Expect(Model):
     max_cost: Amount | None = Field(None, description="In US dollars.")
     max_seconds: Amount | None = None
 
+    unconverted: tuple[Name, ...] = Field(
+        (), description="Checks that `evalkit import` could not convert. Any makes the trial an error."
+    )
+
     levels: dict[str, Level] = Field(
         default_factory=dict, description="off, warn or fail, for a dimension or a single check."
     )
