@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from evalkit.core.run import Snapshot, SnapshotChange
+from evalkit.text.differences import shorten_pair
 from evalkit.text.jsontext import to_json
-from evalkit.text.words import plural, shorten
+from evalkit.text.words import plural
 
 # A prompt that holds the case's own data differs for every case, and the first few are enough.
 _MOST_PROMPTS = 5
@@ -43,7 +44,7 @@ def _compare_models(old: Snapshot, new: Snapshot) -> Iterator[SnapshotChange]:
 
 def _compare_values(subject: str, before: str | None, now: str | None) -> Iterator[SnapshotChange]:
     if before and now and before != now:
-        yield SnapshotChange(subject=subject, summary=f"{shorten(before)} → {shorten(now)}")
+        yield SnapshotChange(subject=subject, summary=" → ".join(shorten_pair(before, now, 120)))
 
 
 def _compare_prompts(old: Sequence[str], new: Sequence[str], whole: bool) -> Iterator[SnapshotChange]:

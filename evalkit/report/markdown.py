@@ -7,6 +7,7 @@ from itertools import groupby
 from evalkit.core.run import SnapshotChange
 from evalkit.files.disk import display_path
 from evalkit.report import blocks
+from evalkit.report.diff_lines import diff_lines
 from evalkit.report.escape import escape_markdown, markdown_block, markdown_code
 from evalkit.report.sections import SECTIONS
 from evalkit.report.view import CaseView, RunView
@@ -76,7 +77,7 @@ def _render(block: blocks.Block) -> Iterator[str]:  # noqa: C901 - one branch fo
 def _change(change: SnapshotChange) -> Iterator[str]:
     yield f"**{escape_markdown(shorten(change.subject))}**: {_prose(change.summary)}"
     if change.diff:
-        lines = [line[:300] + "…" * (len(line) > 300) for line in change.diff[:_MOST_DIFF_LINES]]
+        lines = [line.text for line in diff_lines(change.diff, 300)[:_MOST_DIFF_LINES]]
         yield markdown_block("\n".join(lines), "diff")
         yield _rest(len(change.diff) - _MOST_DIFF_LINES)
 

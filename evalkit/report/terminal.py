@@ -6,8 +6,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from evalkit.core.run import SnapshotChange
 from evalkit.files.disk import display_path
 from evalkit.report import blocks
+from evalkit.report.diff_lines import diff_lines
 from evalkit.report.escape import escape_controls, escape_log
 from evalkit.report.sections import SECTIONS
 from evalkit.report.view import CaseView, RunView
@@ -19,6 +21,7 @@ _ORDER = (
     *(blocks.Notes, blocks.Findings, blocks.Banner, blocks.Cases),
 )
 _MOST_CASES = 10
+_MOST_DIFF_LINES = 6
 _MOST_ROWS = 15
 _MOST_SENTENCES = 20
 STYLES = {
@@ -97,7 +100,7 @@ def _print_block(block: blocks.Block, console: Console) -> None:  # noqa: C901 -
         case blocks.Counts():
             print_line(console, f"{block.title}: {block.as_text()}")
         case blocks.Changes(changes):
-            _print_list(console, "Changed: ", [f"{change.subject}: {change.summary}" for change in changes])
+            _print_changes(changes, console)
         case blocks.Patterns(patterns):
             _print_list(console, "Pattern: ", patterns)
         case blocks.Notes(notes):
@@ -119,6 +122,17 @@ def _print_table_block(table: blocks.Table, console: Console) -> None:
     print_table(console, kept, headers, figures=[at for at, c in enumerate(columns) if "figure" in c.style])
     if more := len(rows) - len(kept) + table.more:
         print_line(console, f"and {plural(more, f'more {table.noun}')}")
+
+
+def _print_changes(changes: Sequence[SnapshotChange], console: Console) -> None:
+    for change in changes[:_MOST_SENTENCES]:
+        print_line(console, "Changed: " + shorten(f"{change.subject}: {change.summary}", 600))
+        changed = [line for line in diff_lines(change.diff, 160) if line.sign in ("+", "-")]
+        # The summary says how large a longer change is, and the page shows it.
+        for line in changed if len(changed) <= _MOST_DIFF_LINES else ():
+            print_line(console, (f"  {line.text}", "green" if line.sign == "+" else "red"))
+    if len(changes) > _MOST_SENTENCES:
+        print_line(console, f"Changed: and {len(changes) - _MOST_SENTENCES:,} more")
 
 
 def _print_cases(cases: Sequence[CaseView], console: Console) -> None:

@@ -12,11 +12,12 @@ from evalkit.core.result import Check, Result
 from evalkit.core.steps import Call, Step
 from evalkit.core.trace import UNREAD, Ending, Trace
 from evalkit.report.formatting import amount, money
+from evalkit.scorers.tool_results import worked
+from evalkit.text.differences import Excerpt
 from evalkit.text.jsontext import as_text, to_json
 from evalkit.text.words import plural, shorten
 
-# A text in pieces. It is split here and not in the browser, which counts offsets in UTF-16 units.
-Excerpt = list[tuple[Literal["text", "mark", "cut"], str]]
+# Texts are split at these here, and not in the browser, which counts offsets in UTF-16 units.
 Range = tuple[int, int]
 
 _AROUND_A_MARK = 80
@@ -53,16 +54,19 @@ class Entry:
     calls: list[CallEntry] = field(default_factory=list)
 
 
-def transcript(trace: Trace, checks: Sequence[Check] = (), room: int | None = None) -> list[Entry]:
-    """The trace in about `room` characters, with the words marked that `checks` point at."""
+def transcript(
+    trace: Trace, checks: Sequence[Check] = (), room: int | None = None, keep: int | None = None
+) -> list[Entry]:
+    """The trace in about `room` characters, with what `checks` point at marked. Step `keep` is not cut."""
     limit = None if room is None else _longest_text(trace, room)
-    marks: dict[int | None, list[Range]] = defaultdict(list)
+    faults: dict[int | None, list[Check]] = defaultdict(list)
     for check in checks:
-        if check.span and check.status != "pass":
-            marks[check.step or (trace.answer_step.number if trace.answer_step else None)].append(check.span)
-    entries = [*_operations(trace, 0, limit), *_conversation(trace, marks, limit)]
+        if check.status != "pass":
+            faults[check.step or (trace.answer_step.number if trace.answer_step else None)].append(check)
+    entries = [*_operations(trace, 0, limit), *_conversation(trace, faults, limit)]
     if room is not None:
-        entries = _cut_entries(entries, max(room // _SHORTEST_TEXT, 12), {check.step for check in checks})
+        named = {keep, *(check.step for check in checks)}
+        entries = _cut_entries(entries, max(room // _SHORTEST_TEXT, 12), named)
     if trace.unread:
         entries.append(
             Entry("aside", f"Not read, and could hold a tool call: {shorten('; '.join(trace.unread))}")
@@ -91,12 +95,12 @@ def trial_detail(result: Result) -> str:
     return " · ".join(part for part in parts if isinstance(part, str))
 
 
-def _conversation(trace: Trace, marks: dict[int | None, list[Range]], limit: int | None) -> Iterator[Entry]:
+def _conversation(trace: Trace, faults: dict[int | None, list[Check]], limit: int | None) -> Iterator[Entry]:
     steps = {step.index: step for step in trace.steps}
     shown_with_call = {id(call.result) for call in trace.calls}
     for index, message in enumerate(trace.messages):
         if step := steps.get(index):
-            yield _step_entry(step, step is trace.answer_step, marks[step.number], limit)
+            yield _step_entry(step, step is trace.answer_step, faults[step.number], limit)
             yield from _operations(trace, step.number, limit)
         elif message.role == "system":
             yield Entry("prompt", "System prompt", excerpt(message.text, limit))
@@ -109,16 +113,16 @@ def _conversation(trace: Trace, marks: dict[int | None, list[Range]], limit: int
             yield Entry("aside", f"{title}, earlier" if message.given else title, excerpt(text, limit))
 
 
-def _step_entry(step: Step, is_answer: bool, marks: list[Range], limit: int | None) -> Entry:
+def _step_entry(step: Step, is_answer: bool, faults: list[Check], limit: int | None) -> Entry:
     message = step.message
     return Entry(
         "step",
         f"Agent, step {step.number}" + (": the answer" if is_answer else ""),
-        excerpt(message.text, limit, marks),
+        excerpt(message.text, limit, [check.span for check in faults if check.span]),
         _step_detail(message),
         step.number,
         excerpt(message.reasoning or "", limit),
-        [_call_entry(call, limit) for call in step.calls],
+        [_call_entry(call, faults, limit) for call in step.calls],
     )
 
 
@@ -135,14 +139,23 @@ def _step_detail(message: Message) -> str:
     return " · ".join(part for part in parts if isinstance(part, str))
 
 
-def _call_entry(call: Call, limit: int | None) -> CallEntry:
+def _call_entry(call: Call, faults: list[Check], limit: int | None) -> CallEntry:
     if call.args is None:
         arguments = "…" if call.raw_args is None else call.raw_args
     else:
         arguments = ", ".join(f"{key}={to_json(value)}" for key, value in call.args.items())
     result = excerpt(call.result.text or "(empty)", limit) if call.result else None
-    failed = bool(call.result and call.result.is_error)
-    return CallEntry(shorten(call.name, 200), excerpt(arguments, limit), result, failed)
+    marks = [span for check in faults for span in _invented_spans(check, call.name, arguments)]
+    return CallEntry(shorten(call.name, 200), excerpt(arguments, limit, marks), result, not worked(call))
+
+
+def _invented_spans(check: Check, tool: str, arguments: str) -> list[Range]:
+    """Where an invented value stands in a call's arguments. The reason begins with `tool(key=value)`."""
+    found = re.match(rf"{re.escape(tool)}\(.*?=(.+?)…?\) ", check.reason)
+    if check.name != "invented_argument" or found is None:
+        return []
+    value = re.escape(to_json(found[1])[1:-1])
+    return [each.span() for each in re.finditer(rf"(?<![\w-]){value}(?![\w-])", arguments)]
 
 
 def _operations(trace: Trace, after_step: int, limit: int | None) -> Iterator[Entry]:

@@ -6,7 +6,8 @@ from evalkit.core.result import CallPair, Check, Result
 from evalkit.core.trace import Trace
 from evalkit.report.formatting import kind_name
 from evalkit.report.terminal import STYLES, print_line
-from evalkit.report.transcript import Entry, Excerpt, transcript, trial_detail
+from evalkit.report.transcript import Entry, transcript, trial_detail
+from evalkit.text.differences import Excerpt
 from evalkit.text.words import shorten
 
 _ROOM = 12_000

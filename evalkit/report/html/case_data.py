@@ -15,10 +15,11 @@ from evalkit.core.result import MEASURES, CallPair, Check, Result
 from evalkit.core.trace import Trace
 from evalkit.files.disk import display_path
 from evalkit.report.formatting import kind_name
-from evalkit.report.transcript import Entry, Excerpt, call_excerpt, excerpt, transcript, trial_detail
+from evalkit.report.transcript import Entry, call_excerpt, excerpt, transcript, trial_detail
 from evalkit.report.view import CaseView, RunView, case_option
 from evalkit.secrets import Redactor
 from evalkit.store.records import to_record
+from evalkit.text.differences import Excerpt
 from evalkit.text.jsontext import to_json
 from evalkit.text.words import shorten
 

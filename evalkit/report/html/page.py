@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from evalkit.files.disk import display_path, write_atomically
 from evalkit.report.blocks import Block, Chart, Section, Subject, build_sections
+from evalkit.report.diff_lines import diff_lines
 from evalkit.report.formatting import points
 from evalkit.report.html.case_data import case_data
 from evalkit.report.html.chart_process import draw_chart
@@ -66,7 +67,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (percent, points, plural, shorten, _prose, _kind, _draw)
+    filters = (diff_lines, percent, points, plural, shorten, _prose, _kind, _draw)
     environment.filters |= {function.__name__.lstrip("_"): function for function in filters}
     return environment
 
