@@ -9,7 +9,7 @@ from statistics import fmean
 from evalkit.core.result import DIMENSIONS, MEASURES, CaseResults, FailureKind, Status, Tally
 from evalkit.core.run import Run
 from evalkit.gate.variants import has_many_errors
-from evalkit.report.formatting import dimension_name
+from evalkit.report.formatting import MEASURE_NAMES, dimension_name
 from evalkit.stats.intervals import Estimate, pass_at_k, pass_hat_k, rate_interval
 
 # How each trial of one case went.
@@ -108,6 +108,11 @@ class Figures:
     def failure_tools(self) -> list[tuple[str, int]]:
         tools = (result.diagnosis.tool for result in self.samples if result.diagnosis)
         return Counter(tool for tool in tools if tool).most_common()
+
+    def measure_name(self, measure: str) -> str:
+        """A replayed trial has the time that its model took when it was recorded."""
+        is_recorded = measure == "latency" and any(result.replayed for result in self.samples)
+        return "Recorded time" if is_recorded else MEASURE_NAMES[measure]
 
     def values(self, measure: str) -> list[float]:
         """One for each trial that was decided, and in which the measure is known."""

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from evalkit.core.result import MEASURES, SHORTEST_SECONDS
 from evalkit.report.blocks import Block, Chart, Column, Phrase, Table, hint
 from evalkit.report.figures import ScoreRow
-from evalkit.report.formatting import MEASURE_NAMES, amount, interval, passes, points
+from evalkit.report.formatting import amount, interval, passes, points
 from evalkit.report.view import RunView
 from evalkit.text.words import percent, plural, shorten
 
@@ -77,7 +77,7 @@ def _rate_row(name: Phrase, row: ScoreRow) -> dict[str, Phrase]:
 
 
 def _measure_row(view: RunView, measure: str) -> dict[str, Phrase]:
-    name = Phrase(f"{MEASURE_NAMES[measure]} a trial")
+    name = Phrase(f"{view.figures.measure_name(measure)} a trial")
     cells = {"name": name, "now": Phrase(amount(measure, view.figures.mean(measure)))}
     before, now = view.shared.before.mean(measure), view.shared.now.mean(measure)
     if before is None or view.figures.undecided:

@@ -44,7 +44,7 @@ class CallEntry:
 
 @dataclass(slots=True)
 class Entry:
-    kind: Literal["prompt", "user", "step", "aside", "ending", "cut"]
+    kind: Literal["prompt", "user", "step", "aside", "ending", "log", "cut"]
     title: str
     text: Excerpt = field(default_factory=list)
     # Tokens, time and the like.
@@ -77,6 +77,8 @@ def transcript(
         entries.append(Entry("ending", _ENDINGS[trace.ending], excerpt(trace.ending_detail, limit)))
     if trace.state is not None:
         entries.append(Entry("aside", "End state", excerpt(as_text(trace.state), limit)))
+    if trace.printed:
+        entries.append(Entry("log", "What the agent printed", excerpt(trace.printed, limit)))
     return entries
 
 
@@ -87,7 +89,7 @@ def trial_detail(result: Result) -> str:
         result.steps is not None and plural(result.steps, "step"),
         usage and plural(usage.total_tokens, "token"),
         usage and usage.cost is not None and money(usage.cost),
-        result.seconds is not None and amount("latency", result.seconds),
+        result.seconds is not None and amount("latency", result.seconds) + " when recorded" * result.replayed,
         result.judge_usage and f"judge: {plural(result.judge_usage.total_tokens, 'token')}",
         result.replayed and "replayed",
         result.purpose == "rerun" and "a rerun, not counted in rates",
@@ -169,7 +171,7 @@ def _operations(trace: Trace, after_step: int, limit: int | None) -> Iterator[En
 def _longest_text(trace: Trace, room: int) -> int:
     """The length to cut texts to, so that short ones stay whole and long ones share the rest of the room."""
     sizes = [len(text or "") for message in trace.messages for text in (message.content, message.reasoning)]
-    sizes += [len(call.raw_args or "") for call in trace.calls]
+    sizes += [len(trace.printed), *(len(call.raw_args or "") for call in trace.calls)]
     for done, size in enumerate(sorted(sizes)):
         if size > (share := room // (len(sizes) - done)):
             return max(share, _SHORTEST_TEXT)

@@ -71,6 +71,9 @@ function entryView(entry, notes) {
   if (entry.kind === "prompt") {
     return el("li.entry.prompt", el("details", el("summary", entry.title), el("p.text", excerpt(entry.text))));
   }
+  if (entry.kind === "log") {
+    return el("li.entry.aside", el("details", { open: true }, el("summary", entry.title), el("pre", excerpt(entry.text))));
+  }
   const flagged = notes.some((note) => note.matches(".fail")) ? ".flagged" : "";
   return el(
     `li.entry.${entry.kind}${flagged}`,
