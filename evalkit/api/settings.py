@@ -36,8 +36,15 @@ def load_settings(root: Path | None = None, **options: Any) -> Settings:
     root = _find_root() if root is None else Path(root).absolute()
     for name, value in read_dotenv(root).items():
         os.environ.setdefault(name, value)
-    in_file = list(_file_layer(root))
-    layers = [*in_file, *_environment_layers(), *_option_layers(options, root)]
+    return read_settings(root, options, os.environ)
+
+
+def read_settings(
+    root: Path, options: Mapping[str, Any], variables: Mapping[str, str], file_in: Path | None = None
+) -> Settings:
+    """`file_in` is the folder of the settings file, where that is another checkout's."""
+    in_file = list(_file_layer(file_in or root))
+    layers = [*in_file, *_environment_layers(variables), *_option_layers(options, root)]
     values: dict[str, Any] = reduce(_merge, (layer.values for layer in layers), {})
     for key in _LIST_KEYS:
         if isinstance(values.get(key), str | Path):
@@ -114,9 +121,9 @@ def _file_layer(root: Path) -> Iterator[_Layer]:
     yield _Layer(section, where)
 
 
-def _environment_layers() -> Iterator[_Layer]:
+def _environment_layers(environment: Mapping[str, str]) -> Iterator[_Layer]:
     """EVALKIT_TRIALS, EVALKIT_JUDGE_MODEL and so on. Other EVALKIT_ variables are not settings."""
-    variables = {name: text for name, text in os.environ.items() if name.startswith("EVALKIT_") and text}
+    variables = {name: text for name, text in environment.items() if name.startswith("EVALKIT_") and text}
     for location in _locations(Settings) if variables else ():
         name = "_".join(("EVALKIT", *location)).upper()
         if name in variables:

@@ -34,6 +34,12 @@ def _variable_name(name: str) -> str:
     return name
 
 
+def _given_reason(reason: str) -> str:
+    if not reason.strip():
+        raise ValueError("give the reason why this drop is meant")
+    return reason.strip()
+
+
 def _usable_pattern(pattern: str) -> str:
     try:
         if has_match(pattern, ""):
@@ -43,6 +49,7 @@ def _usable_pattern(pattern: str) -> str:
     return pattern
 
 
+Reason = Annotated[str, AfterValidator(_given_reason)]
 KeyVariable = Annotated[str, AfterValidator(_variable_name)]
 Patterns = Annotated[
     tuple[Annotated[str, AfterValidator(_usable_pattern)], ...],
@@ -137,6 +144,8 @@ class Settings(GateSettings):
     # Unset: `reports/baseline`, if it exists.
     baseline: Path | None = None
     defaults: Expect = Field(default_factory=Expect)
+    # For `--against`: the reason for each drop that is meant, by case id, "tag:NAME", "metric:NAME" or "*".
+    accepted_drops: dict[str, Reason] = {}
 
     agent: str | None = None
     # For an agent that names no model of its own, and for the judge and the simulated user.

@@ -11,6 +11,7 @@ from evalkit.core.case import Case
 from evalkit.core.result import Purpose, Result
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
+from evalkit.git import Checkout
 from evalkit.scorers.own import OwnScorerDescription
 
 # Ends the `ending_detail` of a trial during which the whole process stood still.
@@ -30,6 +31,8 @@ class WorkerSetup:
     current_folder: Path = field(default_factory=Path.cwd)
     import_path: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
     arguments: tuple[str, ...] = field(default_factory=lambda: tuple(sys.argv), repr=False)
+    # The agent is another version's, in this copy of the project. Such a worker scores nothing.
+    checkout: Checkout | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,10 @@ class Job(NamedTuple):
     alone: bool = False
     # If given, the worker refuses the job unless it would score the case by this digest too.
     scoring_digest: str | None = None
+    # 1 for the old side of `--against`.
+    side: int = 0
+    # With a trace from another worker: the environment variables that were set there, to mask their secrets.
+    variables: dict[str, str] | None = None
 
 
 class JobOutput(NamedTuple):

@@ -52,17 +52,20 @@ class Pool:
         *,
         shares_scoring: bool = False,
         verifies_scoring: bool = False,
+        scored_by: "Pool | None" = None,
     ) -> None:
         """With `shares_scoring`, this process scores every second trial, which puts a second core to use.
 
         With `verifies_scoring`, a worker refuses a case that it would not score as this process would.
+        With `scored_by`, that pool scores every trial, and must be open while this one is.
         """
         self._workers = list(workers)
         self.gateway = gateway
         self.scoring = scoring
         self._timeout = gateway.settings.timeout
         self._shares_scoring = shares_scoring
-        self._worker_scores = cycle((True, not shares_scoring))
+        self.scored_by = scored_by
+        self._worker_scores = cycle((False,) if scored_by else (True, not shares_scoring))
         self._verifies_scoring = verifies_scoring
         # Why no further job is worth starting.
         self.halted: str | None = None
@@ -70,6 +73,7 @@ class Pool:
         self.trials_with_missed_calls: set[tuple[str, int]] = set()
         # What keeps the run from counting as whole.
         self.doubts: list[str] = []
+        self._variables: dict[str, str] = {}
         self._incidents: dict[Worker, _Incident] = {}
         # Cases that have ended a worker, and so run alone from then on.
         self._fatal_cases: set[str] = set()
@@ -88,6 +92,12 @@ class Pool:
         for worker in self._workers:
             worker.end()
 
+    def learn(self, variables: dict[str, str]) -> None:
+        """Mask the secrets among these environment variables, here and wherever trials are scored."""
+        if variables:
+            self._variables |= variables
+            self.gateway.redactor.learn(variables)
+
     def import_for_judge(self) -> None:
         """While the first trials wait for their model, and not later while they wait for this process."""
         if self._shares_scoring:
@@ -95,6 +105,7 @@ class Pool:
 
     async def run(self, job: Job) -> tuple[Result, Trace]:
         """Both come with their secrets masked."""
+        self.learn(job.variables or {})
         try:
             if job.case.id in self._fatal_cases:
                 return await self._run_alone(job)
@@ -142,6 +153,8 @@ class Pool:
                 async with self._take_worker(alone=True) as worker:
                     started = time.monotonic()
                     result, trace = await self._run_on(worker, job)
+                    if result is None and self.scored_by:
+                        return await self._score_here(job, trace)
                     if result is None:
                         job = job._replace(trace=trace)
                         result, trace = await self._run_on(worker, job)
@@ -162,17 +175,22 @@ class Pool:
         return await self._score_ending(job, ending, f"each time that it ran, the process {lost}")
 
     async def _run_on(self, worker: Worker, job: Job) -> tuple[Result | None, Trace]:
-        if self._verifies_scoring:
+        if self._verifies_scoring and not self.scored_by:
             job = job._replace(scoring_digest=self.scoring.digest(job.case))
         output = await worker.run(job)
         self.halted = self.halted or output.halted
         self.trials_with_missed_calls.update(output.trials_with_missed_calls)
         self.gateway.agent_urls |= output.agent_urls
-        if output.variables:
-            self.gateway.redactor.learn(output.variables)
+        self.learn(output.variables)
         return output.result, output.trace
 
     async def _score_here(self, job: Job, trace: Trace) -> tuple[Result, Trace]:
+        if self.scored_by:
+            scored = await self.scored_by.run(
+                job._replace(trace=trace, alone=False, variables=self._variables)
+            )
+            self.halted = self.halted or self.scored_by.halted
+            return scored
         scored = await self.scoring.score_and_mask(job.case, trace, job.trial, job.purpose)
         self.halted = self.halted or self.gateway.halted
         return scored

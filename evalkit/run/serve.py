@@ -8,11 +8,13 @@ import socket
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 
 from evalkit.errors import UsageError
 from evalkit.llm import Gateway
 from evalkit.processes import kill_group
 from evalkit.run.channel import dump_output, pack, receive, receive_blocking
+from evalkit.run.imports import CheckoutImports
 from evalkit.run.jobs import HeldUp, Job, LoadedCode, WorkerSetup
 from evalkit.run.watchdog import Watchdog
 from evalkit.run.worker import InProcessWorker
@@ -32,10 +34,11 @@ def main(descriptor: int) -> None:
     watchdog = Watchdog()
     try:
         setup: WorkerSetup = receive_blocking(connection)
-        _adopt_environment(setup)
+        check_imports = _adopt_environment(setup)
         worker = InProcessWorker(setup, Gateway(setup.settings))
+        check_imports()
         connection.sendall(pack(worker.describe()))
-        asyncio.run(_serve(worker, connection, watchdog, setup.settings.timeout))
+        asyncio.run(_serve(worker, connection, watchdog, setup.settings.timeout, check_imports))
     except UsageError as error:
         connection.sendall(pack(LoadedCode(None, None, error.problems, {})))
     except (EOFError, ConnectionError):
@@ -48,16 +51,25 @@ def main(descriptor: int) -> None:
         watchdog.exit_after(_SECONDS_FOR_THREADS)
 
 
-def _adopt_environment(setup: WorkerSetup) -> None:
-    """Make this process like the run's own."""
+def _adopt_environment(setup: WorkerSetup) -> Callable[[], None]:
+    """Make this process like the run's own. Returns a check that it has kept to its own checkout."""
     os.environ.clear()
     os.environ.update(setup.variables)
     os.chdir(setup.current_folder)
     sys.path[:], sys.argv[:] = setup.import_path, setup.arguments
+    if setup.checkout is None:
+        return lambda: None
+    imports = CheckoutImports(setup.checkout, setup.settings.reports)
+    imports.install()
+    return imports.check
 
 
 async def _serve(
-    worker: InProcessWorker, connection: socket.socket, watchdog: Watchdog, timeout: float
+    worker: InProcessWorker,
+    connection: socket.socket,
+    watchdog: Watchdog,
+    timeout: float,
+    check_imports: Callable[[], None],
 ) -> None:
     reader, writer = await asyncio.open_connection(sock=connection)
     running: set[asyncio.Task[None]] = set()
@@ -66,6 +78,7 @@ async def _serve(
         watchdog.watch(job, timeout)
         try:
             reply = pack((number, dump_output(await worker.run(job))))
+            check_imports()
         except (UsageError, HeldUp) as error:
             reply = pack((number, error))
         except Exception:  # noqa: BLE001 - evalkit's own fault, which the run reports

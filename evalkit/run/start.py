@@ -20,6 +20,7 @@ def start_pool(
     in_process: bool = False,
     agent: Any = None,
     callers_loop: asyncio.AbstractEventLoop | None = None,
+    scored_by: Pool | None = None,
 ) -> tuple[Pool, LoadedCode]:
     """One worker, so that state in the agent's module is shared by all trials."""
     settings = setup.settings
@@ -29,6 +30,11 @@ def start_pool(
     if in_subprocess:
         worker = process = ProcessWorker(setup)
         found = process.describe()
+        if scored_by:
+            pool = Pool([worker], gateway, scored_by.scoring, scored_by=scored_by)
+            own_variables = setup.variables.items() - os.environ.items()
+            pool.learn(dict(own_variables) | found.variables)
+            return pool, found
         # Such as keys that the agent loads as it is imported: they must be masked here too.
         os.environ.update(found.variables)
     else:

@@ -13,6 +13,7 @@ from evalkit.errors import UsageError, collect_problems
 from evalkit.llm import Gateway
 from evalkit.run.jobs import AgentDescription, Job, JobOutput, LoadedCode, WorkerSetup
 from evalkit.run.trial import run_trial
+from evalkit.run.unscored import record_unscored
 from evalkit.scorers import Scoring
 from evalkit.text.jsontext import digest
 
@@ -29,6 +30,7 @@ class InProcessWorker:
     ) -> None:
         """`agent` stands in for the one that the settings name. Its coroutines run on `callers_loop`."""
         self._gateway = gateway
+        self._is_scored_elsewhere = setup.checkout is not None
         self._session = Session(gateway, callers_loop, setup.prompt_swap)
         self._jobs: set[asyncio.Task[Any] | None] = set()
         self._stack = AsyncExitStack()
@@ -80,9 +82,13 @@ class InProcessWorker:
         session, scoring = self._session, self._scoring
         if job.scoring_digest and job.scoring_digest != scoring.digest(job.case):
             raise UsageError(f"it would score {job.case.id!r} otherwise: a rubric or a scorer differs there")
+        if job.variables:
+            self._gateway.redactor.learn(job.variables)
         if job.trace is None:
             assert self._agent
             result, trace = await run_trial(job, self._agent, self._fixture, session, scoring)
+            if self._is_scored_elsewhere:
+                trace = record_unscored(job.case, trace, job.trial, self._gateway)
         else:
             result, trace = await scoring.score_and_mask(job.case, job.trace, job.trial, job.purpose)
         missed_calls, session.missed_calls = session.missed_calls, []

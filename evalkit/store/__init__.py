@@ -1,7 +1,7 @@
 """Runs and baselines on disk."""
 
 from evalkit.store.baseline.write import find_obstacles, write_baseline
-from evalkit.store.layout import RunSetup, Shard
+from evalkit.store.layout import Against, RunSetup, Shard
 from evalkit.store.replacing import restore_folder
 from evalkit.store.runs import (
     apply_rescored,
@@ -20,6 +20,7 @@ from evalkit.store.stored import StoredRun
 from evalkit.store.writer import RunWriter
 
 __all__ = [
+    "Against",
     "RunSetup",
     "RunWriter",
     "Shard",

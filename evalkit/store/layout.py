@@ -26,6 +26,8 @@ RESULTS = "results.jsonl"
 DECISION = "decision.json"
 # A run of its own inside the run: the baseline's trials under this run's scoring.
 RESCORED = "rescored"
+# Likewise: the trials of the old side of `--against`.
+AGAINST = "against"
 LOCK = ".lock"
 
 BASELINE_MANIFEST = "baseline.json"
@@ -46,6 +48,14 @@ class Shard(Model):
     # The gate's settings, so that a merge away from the settings file drops no floor.
     gate: dict[str, Any]
     max_cost: float | None
+
+
+class Against(Model):
+    """What a run was compared with by `--against`."""
+
+    # As the user named it.
+    ref: str
+    commit: str
 
 
 class RunSetup(Model):
@@ -79,6 +89,7 @@ class RunSetup(Model):
     # `baseline --no-traces`.
     no_traces: bool = False
     shard: Shard | None = None
+    against: Against | None = None
     # It ended early, as on a bad key or at the cost limit, and can be resumed.
     stopped: bool = False
 

@@ -38,6 +38,8 @@ class Plan:
     agent: AgentDescription | None = None
     # The cases of all the shards, where `suite` is one of them.
     unsharded_suite: Suite | None = None
+    # What the agent's worker was started with.
+    setup: WorkerSetup | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -69,6 +71,10 @@ class Plan:
             model = settings.asked_model
             code = digest([self.agent.identity, self.agent.sources, model, settings.params])
             tested = Snapshot(agent=settings.agent, model=model, params=settings.params, code=code)
+            if checkout := self.setup and self.setup.checkout:
+                # A path in the copy would read as a change of agent.
+                agent = settings.agent and settings.agent.replace(str(checkout.top), str(checkout.source))
+                tested = tested.model_copy(update={"agent": agent, "commit": checkout.commit[:7]})
         fields = {
             "judge": self.scoring.judge_snapshot(self.suite.cases),
             "mode": settings.mode,
@@ -89,12 +95,15 @@ class Plan:
 
 def plan_new_run(request: RunRequest) -> Plan:
     settings = load_settings(request.root, **request.options)
+    if request.against and settings.requests_per_minute:
+        # Each side keeps its own pace.
+        settings = settings.model_copy(update={"requests_per_minute": settings.requests_per_minute / 2})
     setup = WorkerSetup(settings, prompt_swap=request.prompt_swap)
     pool, found = start_pool(
         setup, in_process=request.in_process, agent=request.agent, callers_loop=request.callers_loop
     )
     try:
-        return _check_plan(request, pool, found)
+        return replace(_check_plan(request, pool, found), setup=setup)
     except UsageError:
         pool.end()
         raise

@@ -27,6 +27,9 @@ class RunRequest:
     # Wherever the first text stands in a request, the model gets the second.
     prompt_swap: tuple[str, str] | None = None
 
+    # The git ref whose agent runs beside this one, to be compared with.
+    against: str | None = None
+
     resume: bool = False
     retry_errors: bool = False
     progress: bool = False

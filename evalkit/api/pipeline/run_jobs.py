@@ -1,7 +1,7 @@
 """Carries a plan out: its jobs, then those that the gate asks for, then the snapshot of what was tested."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from evalkit.api.pipeline.plan import Plan
@@ -14,7 +14,7 @@ from evalkit.run.jobs import Job, WorkerSetup
 from evalkit.run.pool import NOT_REPRODUCED, Pool
 from evalkit.run.progress import showing_progress
 from evalkit.run.ray_cluster import connect_to_ray
-from evalkit.run.scheduler import Scheduler
+from evalkit.run.scheduler import Scheduler, Side
 from evalkit.store import RunWriter
 from evalkit.text.words import shorten
 
@@ -31,25 +31,47 @@ class Jobs:
 
 def run_jobs(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambda _: []) -> None:
     """Afterwards the snapshot's `doubts` say whatever keeps the run from counting as whole."""
-    run, setup, tested = writer.stored.run, writer.stored.setup, _TestedAgent(plan, writer)
+    run = writer.stored.run
+    run_sides([(plan, writer)], jobs, lambda: list(_number_jobs(plan, run, more(run))))
 
-    async def run_rounds(pool: Pool) -> str | None:
-        async with pool:
-            if run.snapshot.judge:
-                pool.import_for_judge()
+
+def run_sides(
+    sides: Sequence[tuple[Plan, RunWriter]], jobs: Jobs, more: Callable[[], list[Job]]
+) -> str | None:
+    """As `run_jobs`, where each job names its side. Returns why the second side could not run, if so."""
+    (plan, writer), watches = sides[0], [_TestedAgent(*side) for side in sides]
+
+    async def run_rounds(pools: list[Pool]) -> Scheduler:
+        async with AsyncExitStack() as stack:
+            for pool in dict.fromkeys(filter(None, (pools[0].scored_by, *pools))):
+                await stack.enter_async_context(pool)
+            if writer.stored.run.snapshot.judge:
+                pools[0].import_for_judge()
             with showing_progress(plan.request.progress) as progress:
-                scheduler = Scheduler(pool, writer, plan.cases, progress, tested.check)
+                each = zip(pools, sides, watches, strict=True)
+                scheduler = Scheduler(
+                    [Side(p, side[1], plan.cases, w.check) for p, side, w in each], progress
+                )
                 await scheduler.run(jobs.each, jobs.count)
-                while not scheduler.stopped and (wanted := more(run)):
-                    await scheduler.run(list(_number_jobs(plan, run, wanted)), len(wanted))
-                if scheduler.stopped_by_cost and setup.options:
-                    # Or the cap would stop the run again as soon as it is resumed.
-                    setup.options.pop("max_cost", None)
-                return scheduler.stopped
+                while not (scheduler.stopped or scheduler.other_side_failed) and (wanted := more()):
+                    await scheduler.run(wanted, len(wanted))
+                return scheduler
 
-    with _choose_pool(plan) as pool:
-        stopped = run_to_the_end(run_rounds(pool), plan.request.stop)
-    seen = writer.observed()
+    with _choose_pool(plan) as own_pool:
+        pools = [own_pool, *(other.pool for other, _ in sides[1:])]
+        scheduler = run_to_the_end(run_rounds(pools), plan.request.stop)
+    if scheduler.stopped_by_cost and writer.stored.setup.options:
+        # Or the cap would stop the run again as soon as it is resumed.
+        writer.stored.setup.options.pop("max_cost", None)
+    for side, pool, watch in zip(sides, pools, watches, strict=True):
+        _store_snapshot(*side, watch, scheduler.stopped, pool.doubts)
+    return scheduler.other_side_failed
+
+
+def _store_snapshot(
+    plan: Plan, writer: RunWriter, tested: "_TestedAgent", stopped: str | None, new_doubts: list[str]
+) -> None:
+    run, seen = writer.stored.run, writer.observed()
     if plan.agent:
         doubts = [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
         doubts += [doubt for doubt in run.snapshot.doubts if doubt.endswith(NOT_REPRODUCED)]
@@ -63,9 +85,9 @@ def run_jobs(plan: Plan, writer: RunWriter, jobs: Jobs, more: MoreTrials = lambd
     else:
         doubts = [*run.snapshot.doubts, *([f"Scoring stopped early: {stopped}."] if stopped else [])]
     run.snapshot = run.snapshot.model_copy(
-        update=seen | {"doubts": tuple(dict.fromkeys(doubts + pool.doubts))}
+        update=seen | {"doubts": tuple(dict.fromkeys(doubts + new_doubts))}
     )
-    setup.stopped = bool(stopped and plan.agent)
+    writer.stored.setup.stopped = bool(stopped and plan.agent)
     # On a full disk the verdict is still worth giving.
     with suppress(OSError):
         writer.update(run.snapshot)
@@ -80,7 +102,7 @@ def unreached_model(model: str | None) -> str:
 
 @contextmanager
 def _choose_pool(plan: Plan) -> Iterator[Pool]:
-    if plan.agent is None or plan.settings.executor == "local":
+    if plan.agent is None or plan.pool.scored_by or plan.settings.executor == "local":
         yield plan.pool
         return
     plan.pool.end()
