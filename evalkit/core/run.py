@@ -85,6 +85,8 @@ class Run:
     # whose traces have been scored again for a comparison.
     accepted: tuple[Acceptance, ...] = ()
     rescored: dict[str, Tally] = field(default_factory=dict)
+    # The metrics that those cases had as stored, and no longer have.
+    dropped_metrics: frozenset[str] = frozenset()
 
     @property
     def results(self) -> list[Result]:

@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    FiniteFloat,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -129,10 +130,18 @@ class GateSettings(Model):
     min_pass_rate: Share | None = None
     min_tag_pass_rate: dict[str, Share] = {}
     min_dimension_pass_rate: dict[str, Share] = {}
+    # Limits on the mean of a metric, by its name.
+    min_metric: dict[str, FiniteFloat] = {}
+    max_metric: dict[str, FiniteFloat] = {}
+    lower_is_better: tuple[str, ...] = ()
     # 0.2 allows a fifth more than the baseline used.
     max_growth: dict[Measure, NonNegativeFloat] = {}
     # A cap on the reruns of suspects in one run.
     max_reruns: NonNegativeInt | None = None
+
+    def prefers_lower(self, metric: str) -> bool:
+        """A ceiling with no floor says so too."""
+        return metric in self.lower_is_better or (metric in self.max_metric and metric not in self.min_metric)
 
 
 class Settings(GateSettings):

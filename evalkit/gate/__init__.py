@@ -5,6 +5,7 @@ In reading order:
     evidence      each case's trials, counted beside the baseline's
     significance  the statistical tests of the suite, of a suspect and of a new case
     limits        floors on pass rates, and limits on growth
+    metrics       the paired test of each metric, and the limits on its mean
     rules         what each case, and the run as a whole, means for the verdict
     reruns        which further trials the tests need
     verdict       the rules applied twice, with errors for and against the run; `notes` adds what else to know

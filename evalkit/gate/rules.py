@@ -8,6 +8,7 @@ from evalkit.core.run import Change, Run, Verdict
 from evalkit.core.settings import GateSettings
 from evalkit.gate.evidence import Evidence, gather_evidence
 from evalkit.gate.limits import RunFinding, check_floors, check_growth
+from evalkit.gate.metrics import check_metrics
 from evalkit.gate.significance import NewCaseTest, SuiteTest, SuspectTest, Thresholds
 from evalkit.stats.paired import Pair
 from evalkit.stats.sequential import log_likelihood_ratio
@@ -62,6 +63,10 @@ class Scenario:
         }
 
         self.findings = [*self._check_suite()]
+        alpha = self.thresholds.metrics_alpha
+        self.findings += check_metrics(
+            self.counted, run.snapshot, baseline, settings, alpha, optimistic=optimistic, renewing=renewing
+        )
         if renewing:
             self.findings += (found for found in self._check_growth() if found.verdict == "fail")
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Literal
 
-from evalkit.core.result import Tally
+from evalkit.core.result import Tally, metric_names
 from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
 from evalkit.gate.evidence import Evidence
@@ -24,6 +24,8 @@ _MOST_SAMPLES = 240
 _WORTH_A_PASS = 0.4
 # Where extra passes may follow, the first look at the suite gets this share of the suite's alpha.
 _FIRST_LOOK = 0.25
+# Where the baseline has metrics, they get this share of alpha between them.
+_METRICS_SHARE = 1 / 3
 # The most trials of one suspect, unless more were planned.
 _HORIZON = 100
 # A new case is red once its failures outnumber its passes by this many. If it passes four times in five,
@@ -40,6 +42,7 @@ class Thresholds:
     horizon: int
     # The trials that each case has once all the extra passes are made.
     passes: int
+    metrics_alpha: float = 0
 
     @classmethod
     def of(cls, run: Run, baseline: Run | None, settings: GateSettings) -> "Thresholds":
@@ -50,9 +53,12 @@ class Thresholds:
         shards = run.snapshot.shard[1] if run.snapshot.shard else 1
         # A shard makes no extra pass: one that chose to would tilt the merged run.
         passes = min(_MOST_PASSES, _MOST_SAMPLES // max(len(run.cases), 1)) if shards == 1 else 0
+        for_metrics = _METRICS_SHARE if baseline and metric_names(baseline.cases.values()) else 0
+        alpha = settings.alpha * (1 - for_metrics)
         return cls(
-            case_alpha=settings.alpha * cases_share / size,
-            suite_alpha=settings.alpha * (1 - cases_share) / shards,
+            metrics_alpha=settings.alpha * for_metrics / shards,
+            case_alpha=alpha * cases_share / size,
+            suite_alpha=alpha * (1 - cases_share) / shards,
             horizon=max(_HORIZON, run.snapshot.trials),
             passes=max(passes, run.snapshot.trials),
         )

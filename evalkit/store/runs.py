@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evalkit.core.result import CaseResults, Result
+from evalkit.core.result import CaseResults, Result, metric_names
 from evalkit.core.run import Decision, Run, Snapshot
 from evalkit.core.trace import Trace
 from evalkit.errors import UsageError
@@ -168,7 +168,9 @@ def apply_rescored(baseline: StoredRun, run_folder: Path) -> StoredRun:
             cases = stored.run.cases.values()
             rescored |= {case.id: case for case in cases if len(case.results) == len(old[case.id].samples)}
     tallies = {case_id: old[case_id].tally for case_id in rescored}
-    return replace(baseline, run=replace(baseline.run, cases=old | rescored, rescored=tallies))
+    dropped = frozenset(metric_names(map(old.__getitem__, rescored)) - metric_names(rescored.values()))
+    run = replace(baseline.run, cases=old | rescored, rescored=tallies, dropped_metrics=dropped)
+    return replace(baseline, run=run)
 
 
 def rescored_results(run_folder: Path) -> list[Result]:
