@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 Z_95 = 1.959963984540054
 # Student's t for 1 to 4 degrees of freedom, where the series in `t_95` is not yet accurate.
@@ -57,6 +57,16 @@ def mean_interval(values: Iterable[float]) -> Estimate:
     squares = math.fsum((value - mean) ** 2 for value in values)
     half = t_95(freedom) * math.sqrt(squares / (len(values) * freedom))
     return Estimate(mean, mean - half, mean + half)
+
+
+def widen(found: Estimate, among: int) -> Estimate:
+    """So that this many such intervals hold at 95% together (Bonferroni)."""
+    half = (
+        NormalDist().inv_cdf(1 - 0.025 / among)
+        / Z_95
+        * max(found.value - found.low, found.high - found.value)
+    )
+    return Estimate(found.value, found.value - half, found.value + half)
 
 
 def rate_interval(shares: Iterable[float]) -> Estimate:
