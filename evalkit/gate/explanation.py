@@ -10,8 +10,8 @@ from evalkit.core.steps import Call, Step
 from evalkit.core.trace import Ending, Trace
 from evalkit.gate.changes import snapshot_changes
 from evalkit.gate.evidence import original_of
+from evalkit.text.differences import shorten_pair
 from evalkit.text.jsontext import to_json
-from evalkit.text.words import shorten
 
 # Each case reads several traces from disk, and a run in which thousands broke has few causes.
 _MOST_CASES = 500
@@ -64,12 +64,13 @@ def explain(
             nearest := _compare_with_nearest_pass(failure, traces, baseline.cases[name], baseline_traces)
         ):
             trial, difference = nearest
+            before, now = shorten_pair(difference.before, difference.now, 600)
             divergences[name] = Divergence(
                 trial=failure.trial,
                 baseline_trial=trial,
                 step=difference.step,
-                before=difference.before,
-                now=difference.now,
+                before=before,
+                now=now,
             )
             symptom = difference.symptom or symptom
         if symptom:
@@ -140,10 +141,15 @@ def _calls(step: Step) -> list[tuple[str, str]]:
 def _describe_step(step: Step | None, trace: Trace) -> str:
     if step is None:
         ended = trace.ending is Ending.COMPLETED
-        return (
-            "(no further step)" if ended else shorten(f"(ended: {trace.ending}) {trace.ending_detail}", 300)
-        )
-    return "; ".join(map(str, step.calls)) or shorten(step.message.text, 300) or "(an empty reply)"
+        return "(no further step)" if ended else f"(ended: {trace.ending}) {trace.ending_detail}"
+    return "; ".join(map(_describe_call, step.calls)) or step.message.text or "(an empty reply)"
+
+
+def _describe_call(call: Call) -> str:
+    """In full, since the difference may lie at the end of a long argument."""
+    if call.args is None:
+        return f"{call.name}({call.raw_args or '…'})"
+    return f"{call.name}({', '.join(f'{key}={to_json(value)}' for key, value in call.args.items())})"
 
 
 def _symptom(was: Step | None, now: Step | None, old: Trace, new: Trace) -> str | None:
@@ -183,7 +189,7 @@ def _difference_in_results(old: Trace, new: Trace) -> Difference | None:
     for was, now in zip(old.steps, new.steps, strict=True):
         for first, second in zip(sorted(was.calls, key=_key), sorted(now.calls, key=_key), strict=True):
             if first.result and second.result and first.result.text != second.result.text:
-                sides = (f"{first} → {shorten(result.text, 300)}" for result in (first.result, second.result))
+                sides = (f"{first} → {result.text}" for result in (first.result, second.result))
                 kind = "an error" if second.result.is_error else "a different result"
                 return Difference(now.number, next(sides), next(sides), f"get {kind} from `{second.name}`")
     return None
@@ -198,4 +204,4 @@ def _difference_in_text(old: Trace, new: Trace) -> Difference | None:
     if not differing:
         return None
     was, now = next((pair for pair in differing if not pair[1].calls), differing[0])
-    return Difference(now.number, shorten(was.message.text, 300), shorten(now.message.text, 300), None)
+    return Difference(now.number, was.message.text, now.message.text, None)
