@@ -13,6 +13,7 @@ from evalkit.files.validation import did_you_mean
 from evalkit.gate import snapshot_changes
 from evalkit.report.figures import Figures, Shared, score_rows
 from evalkit.report.history import Flakiness, History, PastRun
+from evalkit.report.metrics import metric_rows
 from evalkit.report.view import CaseView
 from evalkit.store import StoredRun, delete_run, find_run, is_running, list_runs, open_run
 
@@ -78,6 +79,7 @@ def find_trial(
 def _past_run(stored: StoredRun, previous: Run | None) -> PastRun:
     snapshot, figures = stored.run.snapshot, Figures(stored.run.cases.values())
     earlier = previous if stored.decision else None
+    before = earlier.cases if earlier and snapshot.whole else None
     return PastRun(
         id=stored.folder.name,
         commit=snapshot.commit,
@@ -86,6 +88,7 @@ def _past_run(stored: StoredRun, previous: Run | None) -> PastRun:
         partial=not snapshot.whole,
         scores=score_rows(figures, Shared.of(earlier if snapshot.whole else None, stored.run)),
         changes=snapshot_changes(earlier.snapshot, snapshot) if earlier else (),
+        metrics={row.name: str(row) for row in metric_rows(stored.run.cases, before)},
     )
 
 

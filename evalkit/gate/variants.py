@@ -3,13 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import comb
-from statistics import NormalDist
 from typing import Literal
 
 from evalkit.core.result import Tally
 from evalkit.core.run import Run
 from evalkit.core.settings import GateSettings
-from evalkit.stats.intervals import Z_95, Estimate
+from evalkit.stats.intervals import Estimate, widen
 from evalkit.stats.paired import Pair, detectable_drop, drop_p_value, rate_difference
 
 Side = Literal["first", "other"]
@@ -90,10 +89,8 @@ def compare_tallies(first: Tallies, other: Tallies, among: int = 1) -> Contrast:
 
 
 def _difference(pairs: Mapping[str, Pair], among: int) -> Estimate:
-    found = rate_difference(pairs.values())
-    widening = NormalDist().inv_cdf(1 - 0.025 / among) / Z_95
-    half = widening * max(found.value - found.low, found.high - found.value)
-    return Estimate(found.value, max(found.value - half, -1.0), min(found.value + half, 1.0))
+    found = widen(rate_difference(pairs.values()), among)
+    return Estimate(found.value, max(found.low, -1.0), min(found.high, 1.0))
 
 
 def rule_effects(whole: Tallies, ablated: Sequence[Tallies], settings: GateSettings) -> list[Effect]:

@@ -9,7 +9,10 @@ from statistics import fmean, median
 from evalkit.core.result import MEASURES, CaseResults, Tally
 from evalkit.core.run import Run
 from evalkit.gate.variants import Contrast, compare_tallies, tallies_of
+from evalkit.judge.pairwise import Contest
 from evalkit.report.figures import Figures
+from evalkit.report.metrics import MetricRow, metric_findings, metric_rows
+from evalkit.report.pairwise import contest_notes, contest_sentence
 from evalkit.report.variant import Variant, difference_text
 from evalkit.stats.intervals import Estimate
 from evalkit.stats.paired import paired_growth
@@ -54,6 +57,9 @@ class VariantView:
 class Comparison:
     variants: Sequence[Variant]
     report_path: Path
+    # With --pairwise, the judge's choices for each column but the first, and its models.
+    contests: Sequence[Contest | None] = ()
+    pairwise_judges: tuple[str, ...] = ()
 
     @cached_property
     def case_ids(self) -> list[str]:
@@ -94,9 +100,17 @@ class Comparison:
         before = {measure: self.columns[0].means(measure) for measure in ("steps", "tokens", "cost")}
         return [{}, *(dict(_growth(before, column)) for column in self.columns[1:])]
 
+    @cached_property
+    def metrics(self) -> list[list[MetricRow]]:
+        """For each column, with their change from the first."""
+        first, *others = self.columns
+        against = (None if first.variant.doubts or c.variant.doubts else first.cases for c in others)
+        return [metric_rows(first.cases), *map(metric_rows, (c.cases for c in others), against)]
+
     @property
     def is_inconclusive(self) -> bool:
-        return any(each and each.finding == "inconclusive" for each in self.contrasts)
+        findings = [each.finding for each in (*self.contrasts, *self.contests) if each]
+        return "inconclusive" in findings
 
     @cached_property
     def disagreements(self) -> list[str]:
@@ -112,11 +126,22 @@ class Comparison:
     def findings(self) -> list[tuple[str, str]]:
         """For each variant after the first, its finding and a sentence that says it."""
         first = self.variants[0]
-        return [
+        findings = [
             (found.finding, _sentence(first, variant, found))
             for variant, found in zip(self.variants, self.contrasts, strict=True)
             if found
         ]
+        moved = (
+            ("", sentence)
+            for variant, rows in zip(self.variants, self.metrics, strict=True)
+            for sentence in metric_findings(rows, variant.name, first.name, len(self.variants) - 1)
+        )
+        chosen = ((each.finding, contest_sentence(each, name, first.name)) for name, each in self._contests)
+        return [*findings, *moved, *chosen]
+
+    @property
+    def _contests(self) -> list[tuple[str, Contest]]:
+        return [(v.name, each) for v, each in zip(self.variants, self.contests, strict=False) if each]
 
     @property
     def size(self) -> str:
@@ -133,6 +158,8 @@ class Comparison:
             if replayed := sum(result.replayed for result in each.results):
                 notes.append(f"{each.name}: {plural(replayed, 'trial')} replayed from recordings.")
         judges = {model for run in self._runs if run.snapshot.judge for model in run.snapshot.judge.models}
+        judges.update(self.pairwise_judges)
+        notes += (note for name, each in self._contests for note in contest_notes(each, name))
         models = {run.snapshot.model for run in self._runs}
         if len(models) > 1 and (both := sorted(model for model in judges if model in models)):
             notes.append(

@@ -14,6 +14,7 @@ from evalkit.report.comparison import Comparison, VariantView
 from evalkit.report.figures import in_order
 from evalkit.report.formatting import MEASURE_NAMES, amount, dimension_name, interval, points
 from evalkit.report.html.page import render_sections
+from evalkit.report.pairwise import contest_cells, contest_json
 from evalkit.report.terminal import print_sections
 from evalkit.report.variant import passes_text
 from evalkit.stats.intervals import Estimate
@@ -72,6 +73,9 @@ def _cells(comparison: Comparison, place: int, dimensions: list[str], k: int) ->
         "Trials in error": f"{figures.tally.errors:,}" if figures.tally.errors else None,
         **{dimension_name(name): _share(scores.get(name)) for name in dimensions},
         "Tool-choice accuracy": _share(column.tool_choice),
+        **dict.fromkeys(sorted(f"Metric {row.name}" for rows in comparison.metrics for row in rows)),
+        **{f"Metric {row.name}": str(row) for row in comparison.metrics[place]},
+        **(contest_cells(comparison.contests[place]) if comparison.contests else {}),
     }
     if not overall:
         return cells
@@ -93,6 +97,7 @@ def _share(value: float | None) -> str | None:
 def _variant_json(comparison: Comparison, place: int) -> dict[str, Any]:
     column, found = comparison.columns[place], comparison.contrasts[place]
     variant, figures, overall = column.variant, column.figures, column.figures.overall
+    metrics, contest = comparison.metrics[place], comparison.contests[place] if comparison.contests else None
     return {
         "name": variant.name,
         "run": variant.folder,
@@ -104,6 +109,9 @@ def _variant_json(comparison: Comparison, place: int) -> dict[str, Any]:
         "pass_hat_k": {str(k): chance for k, chance in figures.pass_hat_k.items()},
         **asdict(figures.tally),
         "scores": {name: score.rate.value for name, score in figures.dimensions.items()},
+        "metrics": {row.name: row.mean for row in metrics if row.mean is not None},
+        "metric_differences": {row.name: asdict(row.change) for row in metrics if row.change},
+        "pairwise": contest_json(contest) if contest else None,
         "tool_choice": column.tool_choice,
         **{measure: column.typical(measure) for measure in MEASURES},
         "cost_per_success": column.cost_per_success,
@@ -155,7 +163,7 @@ def _figures(comparison: Comparison) -> Iterator[Block]:
     yield blocks.Table(_headers(comparison, "Measure"), rows, caption="")
     yield hint(
         "A score is the share of trials that passed that kind of check. A percentage in brackets is a clear "
-        "change from the first variant. Time is the median."
+        "change from the first variant, and a metric has any change there. Time is the median."
     )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalkit.core.message import Usage, total_usage
-from evalkit.core.result import MEASURES, CaseResults, Status
+from evalkit.core.result import MEASURES, CaseResults, Status, mean_metrics
 from evalkit.core.run import Run
 from evalkit.files.disk import display_path
 from evalkit.report.escape import escape_cell, escape_controls
@@ -55,6 +55,7 @@ def as_json(view: RunView) -> dict[str, Any]:
         "undecided": figures.undecided,
         "shared_cases": _shared_cases(view),
         "new_cases": {"cases": new.cases, "pass_rate": new.rate.value} if new else None,
+        "metrics": mean_metrics(view.run.cases.values()),
         "pass_hat_k": {str(k): chance for k, chance in figures.pass_hat_k.items()},
         "pass_at_k": {str(k): chance for k, chance in figures.pass_at_k.items()},
         "trials": len(results),
@@ -68,6 +69,7 @@ def as_json(view: RunView) -> dict[str, Any]:
                 "errors": case.tally.errors,
                 "change": _change(case),
                 "dimensions": _dimensions(case.record),
+                "metrics": case.record.metrics,
                 **({"failure": case.failure_status} if case.failure_status else {}),
             }
             for case in view.cases
@@ -137,6 +139,7 @@ def as_dataframe(view: RunView) -> "pandas.DataFrame":
 def _table(view: RunView) -> tuple[dict[str, str], Iterator[list[Any]]]:
     """The columns with their types, and the rows."""
     dimensions = in_order({name for result in view.run.results for name in result.dimensions})
+    metrics = sorted({name for result in view.run.results for name in result.metrics or ()})
     rows = (
         [
             case.id,
@@ -151,11 +154,13 @@ def _table(view: RunView) -> tuple[dict[str, str], Iterator[list[Any]]]:
             *(measure(result) for measure in MEASURES.values()),
             result.judge_usage.total_tokens if result.judge_usage else None,
             *map(result.dimensions.get, dimensions),
+            *map((result.metrics or {}).get, metrics),
         ]
         for case in view.cases
         for result in case.record.results
     )
-    return _COLUMNS | {f"score_{name}": "string" for name in dimensions}, rows
+    scores = {f"score_{name}": "string" for name in dimensions}
+    return _COLUMNS | scores | {f"metric_{name}": "Float64" for name in metrics}, rows
 
 
 def as_junit(view: RunView) -> str:

@@ -75,6 +75,8 @@ class PastRun:
     # Both are against the last decided run before it of the whole suite. The pass rate comes first.
     scores: list[ScoreRow]
     changes: tuple[SnapshotChange, ...]
+    # As they are shown, by name.
+    metrics: dict[str, str]
 
     @property
     def undecided(self) -> bool:
@@ -92,6 +94,7 @@ class History:
 
 def print_history(history: History, console: Console) -> None:
     dimensions = in_order({row.dimension for run in history.runs for row in run.scores if row.dimension})
+    metrics = sorted({name for run in history.runs for name in run.metrics})
     rows = [
         [
             run.id,
@@ -99,10 +102,11 @@ def print_history(history: History, console: Console) -> None:
             run.verdict or "unfinished",
             f"{run.cases:,}" + " (part)" * run.partial,
             *(_score(run, name) for name in (None, *dimensions)),
+            *(run.metrics.get(name, "") for name in metrics),
         ]
         for run in history.runs
     ]
-    print_table(console, rows, ["run", "commit", "verdict", "cases", "pass rate", *dimensions])
+    print_table(console, rows, ["run", "commit", "verdict", "cases", "pass rate", *dimensions, *metrics])
     if not history.runs:
         print_line(console, "There is no run yet; start one with `evalkit run`.")
     if any(run.scores[0].before for run in history.runs):

@@ -18,6 +18,7 @@ from evalkit.report.blocks import (
     Section,
 )
 from evalkit.report.library import failure_library
+from evalkit.report.metrics import metrics
 from evalkit.report.scores import reliability, scores, steps, tags, tokens
 from evalkit.report.trend import trend
 from evalkit.report.view import RunView
@@ -72,6 +73,7 @@ def all_cases(view: RunView) -> Iterator[Block]:
 SECTIONS: list[Section[RunView]] = [
     Section("top", "", banner, "banner", menu="Verdict"),
     Section("scores", "Scores", scores, "wide", menu="Scores"),
+    Section("metrics", "Metrics", metrics, "wide"),
     Section("tags", "Pass rate by tag", tags, "wide", HTML),
     Section("reliability", "Reliability", reliability, "half"),
     Section("broke", "What broke", what_broke, "first"),
