@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from evalkit.api.pairwise import PairwiseJudging
 from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.prompts import UNSEEN, read_prompt
 from evalkit.api.pipeline.request import RunRequest
@@ -25,15 +26,26 @@ Choice = dict[str, str]
 
 
 def compare_variants(
-    request: RunRequest, given: Mapping[str, Sequence[str]], announce: Announce = lambda _: None
+    request: RunRequest,
+    given: Mapping[str, Sequence[str]],
+    announce: Announce = lambda _: None,
+    *,
+    pairwise: bool = False,
+    rubric: str | None = None,
 ) -> Comparison:
-    """A key with one value holds for every variant. The values of the other keys go together in order."""
+    """A key with one value holds for every variant. The values of the other keys go together in order.
+
+    With `pairwise`, the judge also chooses between their answers, by `rubric` if one is named.
+    """
     choices = _choices(given)
     varied = [key for key, values in given.items() if len(set(values)) > 1]
     urls_differ = "base_url" in varied
     names = _distinct([_name(choice, varied) for choice in choices])
     prompts = [read_prompt(Path(choice["prompt"])) for choice in choices if "prompt" in choice]
     requests, settings, cases = _plan_variants(request, choices, urls_differ=urls_differ)
+    judging = (
+        PairwiseJudging(load_settings(request.root, **requests[0].options), rubric) if pairwise else None
+    )
     trials = settings.trials or 1
     announce(
         f"{plural(len(choices) * cases * trials, 'trial')}: {len(choices)} variants, "
@@ -48,10 +60,19 @@ def compare_variants(
             runner.run_with_prompt(name, each, prompts[0], prompts[place], checks_endpoint=urls_differ)
         else:
             runner.skip(name, f"Not run: the first --prompt, {choices[0]['prompt']}, {UNSEEN}.")
-    return _write_report(Comparison(runner.variants, folder / "report.html"))
+    comparison = Comparison(runner.variants, folder / "report.html")
+    paid = [result for variant in runner.variants for result in variant.results]
+    return _write_report(judging.add_contests(comparison, announce, paid) if judging else comparison)
 
 
-def compare_runs(names: Sequence[str], settings: Settings) -> Comparison:
+def compare_runs(
+    names: Sequence[str],
+    settings: Settings,
+    announce: Announce = lambda _: None,
+    *,
+    pairwise: bool = False,
+    rubric: str | None = None,
+) -> Comparison:
     """Compare stored runs or baselines, without writing to their folders."""
     if len(names) < 2:
         raise UsageError("name two runs or more to compare; `evalkit history` lists them")
@@ -64,6 +85,8 @@ def compare_runs(names: Sequence[str], settings: Settings) -> Comparison:
         raise UsageError(
             "these runs have no case in common that is asked and scored alike", *comparison.notes
         )
+    if pairwise:
+        comparison = PairwiseJudging(settings, rubric).add_contests(comparison, announce)
     return _write_report(comparison)
 
 

@@ -49,6 +49,8 @@ def compare(
     trials: Annotated[int | None, Parameter(group="Cases")] = None,
     timeout: Annotated[float | None, Parameter(group="Cases")] = None,
     model_options: ModelOptions | None = None,
+    pairwise: Annotated[bool, Parameter(group="Models")] = False,
+    rubric: Annotated[str | None, Parameter(group="Models")] = None,
     json: Json = False,
 ) -> int:
     """Run the suite on several models, endpoints, prompts or agents, or set finished runs side by side.
@@ -57,19 +59,29 @@ def compare(
         runs: Runs or baselines to compare, by folder or id. With variants to run, case files.
         trials: Trials of each case, for each variant (1).
         timeout: Seconds for one trial (300).
+        pairwise: Have the judge choose between each variant's answers and the first variant's.
+        rubric: With --pairwise, the rubric that says what is better.
     """
     from evalkit.api.compare import compare_runs, compare_variants
     from evalkit.api.settings import load_settings
     from evalkit.report.comparison_output import comparison_json, print_comparison
 
     options = settings_in(model_options) | {"trials": trials, "timeout": timeout}
+    if rubric and not pairwise:
+        raise UsageError("--rubric says how the judge is to choose, so it needs --pairwise")
     if varying or not runs:
         request = make_request(options | {"cases": [*map(Path, runs), *(cases or ())]}, case_options)
         work = partial(compare_variants, request, vars(varying or VariantOptions()), announce)
-    elif cases or case_options or any(value is not None for value in options.values()):
-        raise UsageError("finished runs are compared as they are: only --json goes with them")
+    elif (
+        cases or case_options or trials is not None or timeout is not None or (model_options and not pairwise)
+    ):
+        raise UsageError(
+            "finished runs are compared as they are: only --json goes with them, "
+            "or --pairwise and its judge's options"
+        )
     else:
-        work = partial(compare_runs, runs, load_settings())
+        work = partial(compare_runs, runs, load_settings(**options), announce)
+    work = partial(work, pairwise=pairwise, rubric=rubric)
     return print_findings(work, comparison_json if json else None, print_comparison, claim_stdout())
 
 

@@ -62,7 +62,7 @@ def fall_p_value(pairs: Iterable[tuple[Sequence[float], Sequence[float]]]) -> fl
         scores = [math.ceil((term - least) / step) for term in case.terms]
         score += sum(scores[: case.drawn])
         counted.append(_sum_chances(scores, case.drawn))
-    chances = reduce(np.convolve, counted, np.ones(1))
+    chances = reduce(np.convolve, reversed(counted), np.ones(1))
     if not (variance := math.fsum(case.variance for case in rest)):
         return float(chances[: score + 1].sum())
     normal, change = NormalDist(0, math.sqrt(variance)), math.fsum(case.change for case in rest)
