@@ -99,6 +99,9 @@ class _File:
         """Empty where the file changes only as a whole."""
         if self.new is None or not (_is_text(self.old or b"") and _is_text(self.new)):
             return []
+        # Half of its edits could send one service's key to another.
+        if self.path.rpartition("/")[2].startswith(".env"):
+            return []
         old, new = _split_lines(self.old or b""), _split_lines(self.new)
         lines: list[Line] = []
         number = 1

@@ -17,10 +17,12 @@ _ODDS_TO_SEARCH = 20
 _FEWEST_TO_POOL = 3
 
 
-def expected_trials(edits: int, cases: int, *, exact: bool) -> int:
-    """For one culprit that clearly breaks every case."""
+def expected_trials(edits: int, cases: int, *, exact: bool, as_one: bool) -> int:
+    """For one culprit that clearly breaks every case, or that lowers those counted as one by a quarter."""
     steps = math.ceil(1.5 * math.log2(edits))
-    return steps + 2 + 2 * cases if exact else 3 * steps + 12 + 9 * cases
+    if exact:
+        return steps + 2 + 2 * cases
+    return 40 * steps + 200 if as_one else 3 * steps + 12 + 9 * cases
 
 
 class Search:
@@ -38,6 +40,8 @@ class Search:
         self.unexplained: dict[str, str] = {}
         # The cases that an answer explains, but that do not pass with the culprits of all answers reverted.
         self.not_restored: list[str] = []
+        # Why the search ended early.
+        self.stopped: str | None = None
 
     @property
     def to_revert(self) -> Edits:
@@ -52,7 +56,10 @@ class Search:
                 self._explain_each(cases)
             self._check_together()
         except Stopped as stop:
-            self.unexplained |= {case: f"Stopped early: {stop}." for case in cases if self._is_open(case)}
+            self.stopped = str(stop)
+            self.unexplained |= {
+                case: "Cannot tell: the search stopped early." for case in cases if self._is_open(case)
+            }
 
     def _explain_each(self, cases: Sequence[str]) -> None:
         for case in cases:

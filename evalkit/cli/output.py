@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 
     from evalkit.api.dry_run import Forecast
     from evalkit.cli.options import OutputOptions
+    from evalkit.core.blame import Blame
     from evalkit.report.ablation import Ablation
     from evalkit.report.comparison import Comparison
     from evalkit.report.view import RunView
 
-Found = TypeVar("Found", "Comparison", "Ablation")
+Found = TypeVar("Found", "Comparison", "Ablation", "Blame")
 
 BAD_USAGE, INCONCLUSIVE, INTERRUPTED = 2, 3, 130
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": INCONCLUSIVE}

@@ -64,18 +64,14 @@ class Unexplained(Model):
 
 
 class Blame(Model):
-    version: int = 1
     # What the working tree was compared with.
     commit: str
-    findings: tuple[Finding, ...]
-    unexplained: tuple[Unexplained, ...]
-    trials: int
-    # The most that the chance can be of blaming edits that make no difference. None: the gate is exact.
-    error_rate: float | None
+    findings: tuple[Finding, ...] = ()
+    unexplained: tuple[Unexplained, ...] = ()
+    trials: int = 0
+    # The chance of blaming an edit that makes no difference is at most this. None: the gate is exact.
+    error_rate: float | None = None
     notes: tuple[Text, ...] = ()
-    # The name of the file in the run's folder that reverts the culprits.
-    patch: str | None = None
-
-    @property
-    def is_inconclusive(self) -> bool:
-        return bool(self.unexplained)
+    # The search stopped early, or found no culprit for a regression.
+    is_inconclusive: bool = False
+    has_patch: bool = False

@@ -97,7 +97,7 @@ def test_a_stop_keeps_what_was_confirmed():
 
     search = search_with(agent, "ab")
     assert found(search) == {"a": [("alone", [3], [])]}
-    assert search.unexplained == {"b": "Stopped early: no money."}
+    assert (search.stopped, list(search.unexplained)) == ("no money", ["b"])
 
 
 def test_it_says_when_reverting_all_culprits_breaks_a_case_again():
