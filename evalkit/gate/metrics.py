@@ -44,8 +44,12 @@ def check_metrics(
         yield RunFinding("inconclusive", sentence + cure, metric=name)
     if ungated := [f"`{name}`" for name in sorted(now - before - limited)]:
         why = "the baseline has no value to compare with" if baseline else "there is no baseline or floor"
+        # Numbers that nothing is asked of must not be all that a pass rests on.
+        has_checks = any(result.dimensions for item in evidence for result in item.case.results)
+        is_checked = has_checks or renewing or bool(now & (before | limited))
         yield RunFinding(
-            "pass", f"Not gated, since {why}: {plural(len(ungated), 'metric')} ({some_of(ungated)})."
+            "pass" if is_checked else "inconclusive",
+            f"Not gated, since {why}: {plural(len(ungated), 'metric')} ({some_of(ungated)}).",
         )
     if renewing:
         return

@@ -16,7 +16,7 @@ def suite(*values, trials=None, each=None, **snapshot):
         def fields(trial):
             metrics = None if own[trial] in ("E", "C", None) else {"recall": own[trial]}
             ending = Ending.CRASH if own[trial] == "C" else Ending.COMPLETED
-            return {"metrics": metrics, "ending": ending, **(each or {})}
+            return {"metrics": metrics, "ending": ending, "dimensions": {"tools": "pass"}, **(each or {})}
 
         letters = trials or "".join({"E": "E", "C": "F"}.get(value, "P") for value in own)
         return case(f"c{number}", letters, each=fields)
@@ -109,6 +109,7 @@ def test_a_replay_is_compared_with_the_trial_that_it_repeats():
         (suite([0.1]), suite([None] * 5), "pass", "the baseline has no value to compare with"),
         (suite([0.1], [0.9]), suite([None] * 5, [0.9] * 5), "pass", "no baseline to compare with in 1 case"),
         (suite([0.1]), None, "pass", "no baseline or floor"),
+        (suite([0], each={"dimensions": {}}), None, "inconclusive", "no baseline or floor"),
     ],
 )
 def test_a_metric_that_one_side_lacks_is_said(run, baseline, verdict, said):
