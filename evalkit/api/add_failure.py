@@ -24,7 +24,7 @@ from evalkit.run.jobs import WorkerSetup
 from evalkit.run.start import start_pool
 from evalkit.scorers import Scoring
 from evalkit.secrets import Masks, placeholder_numbers, restore
-from evalkit.store import find_run, open_run
+from evalkit.store import StoredRun, find_run, open_run
 from evalkit.store.records import from_record, to_record
 from evalkit.suite import load_suite, make_suite
 from evalkit.suite.library import (
@@ -127,6 +127,11 @@ def _find_failed_trial(settings: Settings, folder: Path, case_id: str, trial: in
     if trace is None:
         which = "no failed trial" if trial is None else f"no failed trial numbered {trial}"
         raise UsageError(f"{display_path(folder)}: case {case_id!r} has {which} whose trace was kept")
+    return trial_source(settings, stored, case_id, trace)
+
+
+def trial_source(settings: Settings, stored: StoredRun, case_id: str, trace: Trace) -> FailureSource:
+    """From a trial of a run, whether or not its checks found the fault."""
     case = stored.cases[case_id]
     if isinstance(case, MaskedCase) and isinstance(trace, MaskedTrace):
         case, trace = _restore_secrets(case, trace, settings)
