@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from evalkit.report.about import about
 from evalkit.report.banner import banner
+from evalkit.report.blame import guilty_lines
 from evalkit.report.blocks import (
     HTML,
     Block,
@@ -76,6 +77,7 @@ SECTIONS: list[Section[RunView]] = [
     Section("metrics", "Metrics", metrics, "wide"),
     Section("tags", "Pass rate by tag", tags, "wide", HTML),
     Section("reliability", "Reliability", reliability, "half"),
+    Section("blame", "Guilty lines", guilty_lines, "first", ("html", "markdown")),
     Section("broke", "What broke", what_broke, "first"),
     Section("changed", "What changed", what_changed, "first"),
     Section("about", "About this run", about, "half"),
