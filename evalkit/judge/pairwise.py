@@ -20,8 +20,7 @@ _INSTRUCTIONS = """\
 Two AI agents, A and B, were given the same task. You judge which served the user better. Being right and
 doing what was asked come first. An action counts only if a tool result confirms it. Order, length and
 politeness earn nothing. Say tie if neither is clearly better."""
-# What a variant was told would give it away.
-_HIDDEN = ("system", "developer", "context for the next step")
+_PROMPTS = ("system", "developer", "context for the next step")
 # What each label gives to the answer that was shown first.
 _POINTS = {"a": 1, "tie": 0, "b": -1}
 # With more of its pairs in error than this, a contest cannot show that neither side is better.
@@ -65,7 +64,7 @@ async def choose(
             return Preference(case, trial, outcome, "only one finished")
     if not (first.answer_captured and other.answer_captured):
         return Preference(case, trial, "error", "an answer was not captured")
-    theirs, ours = _blind(first), _blind(other)
+    theirs, ours = _blind(first, other)
     if theirs == ours:
         return Preference(case, trial, "tie", "they did and said the same")
     questions = (_question(*order, expect, rubric) for order in ((theirs, ours), (ours, theirs)))
@@ -79,11 +78,16 @@ async def choose(
     return Preference(case, trial, outcome, reason, (as_a + as_b) / 2, usage)
 
 
-def _blind(trace: Trace) -> list[Entry]:
-    """The transcript without prompts or the agents' names."""
-    unnamed = (m.model_copy(update={"name": None}) if m.role == "assistant" else m for m in trace.messages)
-    entries = transcript(Trace.model_validate(dict(trace) | {"messages": tuple(unnamed)}))
-    return [entry for entry in entries if entry.speaker not in _HIDDEN]
+def _blind(*traces: Trace) -> list[list[Entry]]:
+    """The transcripts, without the agents' names or any prompt that only one of them had."""
+    sides = []
+    for trace in traces:
+        unnamed = (
+            m.model_copy(update={"name": None}) if m.role == "assistant" else m for m in trace.messages
+        )
+        sides.append(transcript(Trace.model_validate(dict(trace) | {"messages": tuple(unnamed)})))
+    common = set.intersection(*map(set, sides))
+    return [[entry for entry in side if entry.speaker not in _PROMPTS or entry in common] for side in sides]
 
 
 def _question(a: list[Entry], b: list[Entry], expect: Expect, rubric: Rubric | None) -> Question:

@@ -1,13 +1,17 @@
 """The judge's choices between variants, as sentences, as rows of the comparison and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
 from evalkit.core.message import total_usage
 from evalkit.judge.pairwise import Contest
+from evalkit.report.blocks import Block, Column, Phrase, Table, hint
 from evalkit.report.formatting import amount, interval, points
 from evalkit.text.words import percent, plural, shorten
+
+_MOST_PAIRS = 500
+_WORST_FIRST = ("loss", "error", "win")
 
 
 def contest_sentence(contest: Contest, name: str, first: str) -> str:
@@ -50,6 +54,27 @@ def contest_cells(contest: Contest | None) -> dict[str, str | None]:
         else None,
         "Cost of the judge's choices": amount("cost", usage.cost) if usage else None,
     }
+
+
+def choices(contests: Iterable[tuple[str, Contest]]) -> Iterator[Block]:
+    """The pairs that were not ties, by the name of each variant."""
+    found = [
+        (name, each) for name, contest in contests for each in contest.preferences if each.outcome != "tie"
+    ]
+    found.sort(key=lambda pair: _WORST_FIRST.index(pair[1].outcome))
+    rows = [
+        [
+            Phrase(shorten(each.case, 200), "id"),
+            Phrase(shorten(name, 80)),
+            Phrase(each.outcome),
+            Phrase(shorten(each.reason, 400), "wraps"),
+        ]
+        for name, each in found[:_MOST_PAIRS]
+    ]
+    if rows:
+        yield hint("Each variant against the first, ties aside. In a reason, A is the first variant.")
+        columns = [Column(title) for title in ("Case", "Variant", "Outcome", "Reason")]
+        yield Table(columns, rows, "pair", len(found) - len(rows))
 
 
 def contest_json(contest: Contest) -> dict[str, Any]:

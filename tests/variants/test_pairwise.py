@@ -51,10 +51,20 @@ def test_the_judge_chooses_blind_and_in_both_orders(contest, model):
     assert 0.5 < found["interval"][0] < 0.7
     assert found["position_bias"]["value"] == 0
     assert len(asked(model)) == 20
-    assert not re.search("plain|fine|Be brief", "".join(asked(model)))
+    assert not re.search("plain|fine", "".join(asked(model)))
     assert all("Question" in prompt and "Supported:" in prompt for prompt in asked(model))
     assert comparison_table(comparison).loc["Win rate, by the judge", "fine"].startswith("100% (")
     assert "The judge prefers fine to plain" in comparison.report_path.read_text("utf-8")
+
+
+def test_a_prompt_that_only_one_side_had_is_not_shown(shop, model):
+    shop.cases(case("a"))
+    shop.write("other.md", "Be warm.\n")
+    model.answer(
+        lambda request: verdicts("tie") if request["model"] == "judge" else f"ok {len(prompt_of(request))}"
+    )
+    compare_variants(shop.request(**JUDGE), {"prompt": ["prompt.md", "other.md"]}, pairwise=True)
+    assert [re.findall("Be (?:brief|warm)|other.md", prompt) for prompt in asked(model)] == [[], []]
 
 
 def test_a_judge_that_goes_by_position_gives_ties_and_is_named(contest):
