@@ -36,7 +36,7 @@ def as_sampled(baseline: Run) -> None:
 
 
 def three_in_five(baseline: Run) -> None:
-    baseline.cases["0"].results[:] = [_result("0", trial, trial < 3, "planned") for trial in range(5)]
+    baseline.cases["0"].results[:] = [result_of("0", trial, trial < 3, "planned") for trial in range(5)]
 
 
 def without_first(baseline: Run) -> None:
@@ -78,14 +78,16 @@ MOST_COST = {("steady", 200): 1.15, ("flaky", 200): 1.3, ("steady", 30): 2.5, ("
 
 
 @cache
-def _result(case: str, trial: int, passed: bool, purpose: Purpose) -> Result:
+def result_of(case: str, trial: int, passed: bool, purpose: Purpose) -> Result:
     return Result(case, trial, "pass" if passed else "fail", {}, purpose=purpose)
 
 
 @cache
 def _planned(case: str, trials: int) -> list[list[Result]]:
     """Each trial's failure and pass, made once so that the time goes to the gate."""
-    return [[_result(case, trial, passed, "planned") for passed in (False, True)] for trial in range(trials)]
+    return [
+        [result_of(case, trial, passed, "planned") for passed in (False, True)] for trial in range(trials)
+    ]
 
 
 def sample(agent: Agent, trials: int, rng: random.Random) -> Run:
@@ -102,7 +104,7 @@ def play(agent: Agent, baseline: Run, rng: random.Random) -> tuple[Decision, flo
     while wanted := more_trials(run, baseline, SETTINGS):
         for name, purpose in wanted:
             results = run.cases[name].results
-            results.append(_result(name, len(results), rng.random() < agent[int(name)], purpose))
+            results.append(result_of(name, len(results), rng.random() < agent[int(name)], purpose))
     return decide(run, baseline, SETTINGS, can_rerun=True), len(run.results) / len(agent)
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from evalkit.api.against import run_against
 from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.request import RunRequest
@@ -13,7 +14,8 @@ from evalkit.report.view import RunView
 
 
 def run_suite(request: RunRequest) -> RunView:
-    return run_plan(*plan_run(request, "run"))
+    plan, resumed = plan_run(request, "run")
+    return run_against(plan, resumed) if plan.request.against else run_plan(plan, resumed)
 
 
 def run_plan(plan: Plan, resumed: Path | None) -> RunView:

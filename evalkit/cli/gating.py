@@ -1,5 +1,6 @@
 """The commands that end in a verdict: `run`, `baseline`, `score`, `diff` and `merge`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,7 @@ def run(
     agent_options: AgentOptions | None = None,
     start_options: StartOptions | None = None,
     model_options: ModelOptions | None = None,
+    against: Annotated[str | None, Parameter(group="Gate")] = None,
     baseline: BaselineFolder = None,
     gate_options: GateOptions | None = None,
     output: OutputOptions | None = None,
@@ -36,6 +38,7 @@ def run(
     Args:
         cases: Case files or folders (cases/).
         shard: Only this part of the suite, such as 2/8; `evalkit merge` joins the parts.
+        against: Compare with the agent at this git ref, run beside yours. A branch means the merge base.
     """
     out = RunOutput(output or OutputOptions(), runs_agent=True)
     from evalkit.api.dry_run import forecast
@@ -45,7 +48,9 @@ def run(
         "cases": list(cases),
         "baseline": baseline,
     }
-    request = make_request(options, case_options, start_options, shard)
+    if against is not None and not against.strip():
+        raise UsageError("--against needs a branch, a tag or a commit")
+    request = replace(make_request(options, case_options, start_options, shard), against=against)
     if start_options and start_options.dry_run:
         return out.print_forecast(forecast(request))
     return out.print_verdict(run_suite(request))

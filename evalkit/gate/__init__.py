@@ -11,7 +11,7 @@ In reading order:
     verdict       the rules applied twice, with errors for and against the run; `notes` adds what else to know
     explanation   why the cases broke; `changes` says what differs from the baseline
 
-`variants` compares runs for `compare` and `ablate`, and gates nothing.
+`against` is the gate of `--against`. `variants` compares runs for `compare` and `ablate`, and gates nothing.
 """
 
 from evalkit.gate.changes import snapshot_changes

@@ -44,7 +44,7 @@ class Evidence:
     @property
     def must_always_pass(self) -> bool:
         """One failure is red, so the case needs no statistics."""
-        if not (self.case.critical or self.case.failure_status in ("fixed", "reopened")):
+        if not must_always_pass(self.case):
             return False
         if not self.renewing:
             return True
@@ -60,6 +60,10 @@ class Evidence:
     def tested(self) -> bool:
         """It takes part in the tests of the suite and of suspects."""
         return self.planned is not None and self.counts and not self.must_always_pass
+
+
+def must_always_pass(case: CaseResults) -> bool:
+    return case.critical or case.failure_status in ("fixed", "reopened")
 
 
 def gather_evidence(

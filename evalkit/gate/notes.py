@@ -13,9 +13,6 @@ from evalkit.text.words import percent, plural, some_of
 def notes_on(
     scenario: Scenario, cases: Mapping[str, CaseDecision], verdict: Verdict, baseline_path: str
 ) -> Iterator[str]:
-    by_change: defaultdict[str | None, list[str]] = defaultdict(list)
-    for case, decision in cases.items():
-        by_change[decision.change].append(case)
     if scenario.baseline and not scenario.renewing:
         yield from (acceptance_note(accepted) for accepted in scenario.baseline.accepted)
     if not scenario.exact and scenario.suite.pairs and not scenario.renewing:
@@ -30,6 +27,13 @@ def notes_on(
         yield from _notes_on_rescoring(scenario.baseline, None if scenario.renewing else baseline_path)
     if not scenario.renewing:
         yield from _notes_on_edits(scenario)
+    yield from notes_on_cases(scenario, cases)
+
+
+def notes_on_cases(scenario: Scenario, cases: Mapping[str, CaseDecision]) -> Iterator[str]:
+    by_change: defaultdict[str | None, list[str]] = defaultdict(list)
+    for case, decision in cases.items():
+        by_change[decision.change].append(case)
     for change in ("flaky", "improved", "new", *(("edited",) if scenario.renewing else ())):
         if named := by_change[change]:
             yield f"{change.capitalize()}: {some_of(named)}."

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
+from evalkit.core.result import Result, Tally
 from evalkit.core.run import Change, Run, Verdict
 from evalkit.core.settings import GateSettings
 from evalkit.gate.evidence import Evidence, gather_evidence
@@ -43,9 +44,7 @@ class Scenario:
     ) -> None:
         self.run, self.baseline, self.settings = run, baseline, settings
         self.can_rerun, self.renewing, self.exact = can_rerun, renewing, settings.gate == "exact"
-        self.evidence = gather_evidence(
-            run.cases.values(), baseline, optimistic=optimistic, renewing=renewing
-        )
+        self.evidence = self._gather(optimistic=optimistic)
         self.counted = [item for item in self.evidence if item.counts]
         known = baseline.cases if baseline and not (run.snapshot.partial or renewing) else {}
         self.removed = [case for case in known.values() if case.id not in run.cases]
@@ -55,18 +54,9 @@ class Scenario:
         counted_cases = [item.case for item in self.counted]
         floors, self._has_floor = check_floors(counted_cases, run.snapshot, settings, optimistic=optimistic)
         self.all_must_pass = not baseline and not self._has_floor
-        self.cases = {
-            item.case.id: check_case(
-                item, self.thresholds, exact=self.exact, all_must_pass=self.all_must_pass
-            )
-            for item in self.evidence
-        }
+        self.cases = {item.case.id: self._check_case(item) for item in self.evidence}
 
-        self.findings = [*self._check_suite()]
-        alpha = self.thresholds.metrics_alpha
-        self.findings += check_metrics(
-            self.counted, run.snapshot, baseline, settings, alpha, optimistic=optimistic, renewing=renewing
-        )
+        self.findings = [*self._check_suite(), *self._check_metrics(optimistic=optimistic)]
         if renewing:
             self.findings += (found for found in self._check_growth() if found.verdict == "fail")
         else:
@@ -76,6 +66,34 @@ class Scenario:
         verdicts = {found.verdict for found in self.cases.values()} | {f.verdict for f in self.findings}
         self.verdict: Verdict = (
             "fail" if "fail" in verdicts else "inconclusive" if "inconclusive" in verdicts else "pass"
+        )
+
+    @property
+    def compared_with(self) -> str:
+        return "the baseline"
+
+    def tally_before(self, evidence: Evidence) -> Tally | None:
+        return Tally.of(evidence.before.samples) if evidence.before else None
+
+    def list_errors_before(self) -> list[Result]:
+        return [each for each in self.baseline.results if each.outcome == "error"] if self.baseline else []
+
+    def _gather(self, *, optimistic: bool) -> list[Evidence]:
+        cases = self.run.cases.values()
+        return gather_evidence(cases, self.baseline, optimistic=optimistic, renewing=self.renewing)
+
+    def _check_case(self, evidence: Evidence) -> CaseFinding:
+        return check_case(evidence, self.thresholds, exact=self.exact, all_must_pass=self.all_must_pass)
+
+    def _check_metrics(self, *, optimistic: bool) -> Iterator[RunFinding]:
+        return check_metrics(
+            self.counted,
+            self.run.snapshot,
+            self.baseline,
+            self.settings,
+            self.thresholds.metrics_alpha,
+            optimistic=optimistic,
+            renewing=self.renewing,
         )
 
     def _check_suite(self) -> Iterator[RunFinding]:

@@ -25,7 +25,7 @@ _WORTH_A_PASS = 0.4
 # Where extra passes may follow, the first look at the suite gets this share of the suite's alpha.
 _FIRST_LOOK = 0.25
 # Where the baseline has metrics, they get this share of alpha between them.
-_METRICS_SHARE = 1 / 3
+METRICS_SHARE = 1 / 3
 # The most trials of one suspect, unless more were planned.
 _HORIZON = 100
 # A new case is red once its failures outnumber its passes by this many. If it passes four times in five,
@@ -53,7 +53,7 @@ class Thresholds:
         shards = run.snapshot.shard[1] if run.snapshot.shard else 1
         # A shard makes no extra pass: one that chose to would tilt the merged run.
         passes = min(_MOST_PASSES, _MOST_SAMPLES // max(len(run.cases), 1)) if shards == 1 else 0
-        for_metrics = _METRICS_SHARE if baseline and metric_names(baseline.cases.values()) else 0
+        for_metrics = METRICS_SHARE if baseline and metric_names(baseline.cases.values()) else 0
         alpha = settings.alpha * (1 - for_metrics)
         return cls(
             metrics_alpha=settings.alpha * for_metrics / shards,

@@ -41,7 +41,20 @@ def decide(
     best = worst = apply_rules(optimistic=True)
     if "error" in {result.outcome for result in results}:
         worst = apply_rules(optimistic=False)
+    decision = give_verdict(best, worst)
+    cures = []
+    if best.removed:
+        cures.append(
+            f"If the removal is meant, `evalkit baseline --from {baseline_path}` renews the baseline "
+            "with no model call."
+        )
+    notes = (*decision.notes, *notes_on(worst, decision.cases, decision.verdict, baseline_path))
+    return decision.model_copy(update={"reasons": (*decision.reasons, *cures), "notes": notes})
 
+
+def give_verdict(best: Scenario, worst: Scenario) -> Decision:
+    """From the rules with every error counted for the run, and against it. Without errors they are one."""
+    run = best.run
     undecided = best.verdict != "fail" and worst is not best and not _errors_are_harmless(worst)
     verdict: Verdict = "inconclusive" if run.snapshot.doubts or undecided else best.verdict
     cases = dict(_decide_cases(best, worst, undecided))
@@ -55,17 +68,12 @@ def decide(
     elif worst is not best:
         remarks += _describe_errors(worst)
     reasons += _reasons_against(best, cases)
-    if best.removed:
-        reasons.append(
-            f"If the removal is meant, `evalkit baseline --from {baseline_path}` renews the baseline "
-            "with no model call."
-        )
     if verdict == "pass":
         reasons, remarks = [*_reasons_to_pass(worst), *remarks], []
     return Decision(
         verdict=verdict,
         reasons=tuple(reasons),
-        notes=(*remarks, *notes_on(worst, cases, verdict, baseline_path)),
+        notes=tuple(remarks),
         cases=cases,
         difference=_difference(best.counted, errorless=worst is best),
     )
@@ -81,7 +89,7 @@ def _decide_cases(best: Scenario, worst: Scenario, undecided: bool) -> Iterator[
     for item in best.evidence:
         name = item.case.id
         finding, at_worst = best.cases[name], worst.cases[name]
-        before = Tally.of(item.before.samples) if item.before else None
+        before = best.tally_before(item)
         now = item.case.tally
         change = _change(finding, at_worst, now)
         blocking = (
@@ -125,8 +133,10 @@ def _describe_errors(worst: Scenario) -> Iterator[str]:
         yield f"{len(errors):,} of {plural(len(trials), 'trial')} ended in an error: {cases}."
         if errors[0].reason:
             yield f"The first error: {shorten(errors[0].reason, 400)}"
-    elif worst.baseline and any(result.outcome == "error" for result in worst.baseline.results):
-        yield "Trials of the baseline ended in errors, so what the run had to match is not known."
+    elif worst.baseline and (errors := worst.list_errors_before()):
+        yield f"Trials of {worst.compared_with} ended in errors, so what the run had to match is not known."
+        if errors[0].reason:
+            yield f"The first error: {shorten(errors[0].reason, 400)}"
 
 
 def _reasons_against(best: Scenario, cases: Mapping[str, CaseDecision]) -> Iterator[str]:
@@ -151,7 +161,7 @@ def _reasons_against(best: Scenario, cases: Mapping[str, CaseDecision]) -> Itera
 def _reasons_to_pass(worst: Scenario) -> Iterator[str]:
     count = plural(len(worst.counted), "case")
     if any(item.history == "compared" for item in worst.counted):
-        yield f"No regression against the baseline in {count}."
+        yield f"No regression against {worst.compared_with} in {count}."
     elif not any(item.tally.failed for item in worst.counted):
         yield f"Every case passed ({count})."
     elif worst.baseline:

@@ -51,6 +51,7 @@ def plan_resumed_run(request: RunRequest, earlier: StoredRun) -> Plan:
         tags=request.tags or setup.tags,
         ids=request.ids or setup.ids,
         shard=request.shard or earlier.run.snapshot.shard,
+        against=request.against or (setup.against.ref if setup.against else None),
     )
     return plan_new_run(request)
 
