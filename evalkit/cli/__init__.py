@@ -22,6 +22,7 @@ _COMMANDS = {
     "gating:score": "Score recorded traces or an earlier run, and gate.",
     "gating:diff": "Compare and gate two runs, or a baseline and a run.",
     "gating:merge": "Join the shards of a run, and gate the whole.",
+    "blame:blame": "Find the edits that made a run red.",
     "variants:compare": "Set models, endpoints, prompts, agents or finished runs side by side.",
     "variants:ablate": "Find which rules of a prompt the cases depend on.",
     "project:check": "List every problem in the suite, without running it.",
