@@ -16,7 +16,7 @@ from evalkit.files.disk import describe_os_error
 
 # Each is imported only when it is asked for, so that --help is instant.
 _COMMANDS = {
-    "project:init": "Write a starter project that runs at once.",
+    "project:init": "Set up a starter project, or your own.",
     "gating:run": "Run the suite, score it, compare it with the baseline, and gate.",
     "gating:baseline": "Run several trials and keep them to compare with.",
     "gating:score": "Score recorded traces or an earlier run, and gate.",
@@ -26,6 +26,7 @@ _COMMANDS = {
     "variants:compare": "Set models, endpoints, prompts, agents or finished runs side by side.",
     "variants:ablate": "Find which rules of a prompt the cases depend on.",
     "project:check": "List every problem in the suite, without running it.",
+    "audit:audit": "Find the cases that would not notice a broken agent.",
     "project:report": "Write a run's report again.",
     "project:show": "Print a case's trace.",
     "project:history": "List the runs, what changed in each, and the flakiest cases.",
