@@ -157,8 +157,8 @@ def _from_here(key: str, value: Any, root: Path) -> Any:
         return value
     if key == "cases":
         return [Path(path).absolute() for path in ([value] if isinstance(value, str | Path) else value)]
-    if key in _PATH_KEYS:
-        return Path(value).absolute()
+    if key in _PATH_KEYS or (key == "entailment_model" and value and Path(value).is_dir()):
+        return str(Path(value).absolute())
     if key in ("agent", "fixture") and isinstance(value, str):
         file, _, name = value.rpartition(":")
         if file.endswith(".py") and Path(file).is_file():

@@ -48,6 +48,10 @@ class AgentOptions:
 class ModelOptions:
     judge_model: str | None = None
     "The judge's model, if it is not the agent's."
+    entailment: bool | None = None
+    "Check each sentence against the evidence with a local model. Needs the entailment extra."
+    entailment_model: str | None = None
+    "That model: a name on Hugging Face, or a folder."
     mode: Literal["live", "record", "replay"] | None = None
     "live (default) calls the model; replay uses recordings; record calls it for what is not recorded."
     concurrency: int | None = None

@@ -171,6 +171,12 @@ class Settings(GateSettings):
     user: ModelSettings = Field(default_factory=ModelSettings)
 
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
+    # Check each sentence against the evidence with a local model. Unset: if a model is named.
+    entailment: bool | None = None
+    # A name on Hugging Face, or a folder.
+    entailment_model: str | None = Field(None, min_length=1)
+    # A sentence is unsupported if its probability of entailment is below this.
+    entailment_threshold: float = Field(0.02, gt=0, lt=1)
     scorers: tuple[str, ...] = ()
     risk: dict[str, Risk] = {}
     prices: dict[str, Price] = {}
@@ -200,6 +206,10 @@ class Settings(GateSettings):
     def tested_model(self) -> str | None:
         """Its name alone."""
         return self.swap.new if self.swap else self.model
+
+    @property
+    def checks_entailment(self) -> bool:
+        return self.entailment_model is not None if self.entailment is None else self.entailment
 
     @property
     def case_paths(self) -> tuple[Path, ...]:
