@@ -9,7 +9,8 @@ from evalkit.api.pipeline.compared_commit import find_compared_commit
 from evalkit.api.pipeline.plan import Plan, plan_new_run
 from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.start import given_options
-from evalkit.api.pipeline.versions import VersionRunner
+from evalkit.api.pipeline.version_runner import VersionRunner
+from evalkit.api.pipeline.versions import Versions
 from evalkit.api.report import open_view, write_reports
 from evalkit.api.settings import load_settings
 from evalkit.blame.change import Change
@@ -17,7 +18,7 @@ from evalkit.blame.findings import list_findings, list_unexplained
 from evalkit.blame.narrow import FILE, HUNK, NOTHING, Edits, split
 from evalkit.blame.patch import make_patch
 from evalkit.blame.search import Search, expected_trials
-from evalkit.blame.suspects import choose_cases
+from evalkit.blame.suspects import Suspects, choose_suspects
 from evalkit.blame.trials import Trials
 from evalkit.core.blame import Blame
 from evalkit.core.message import total_usage
@@ -44,17 +45,21 @@ class BlamePlan:
     change: Change
     # Links and submodules that changed too.
     left_out: list[str]
-    cases: list[str]
-    # The cases are counted as one.
-    as_one: bool
+    suspects: Suspects
     max_trials: int | None
+
+    @property
+    def cases(self) -> list[str]:
+        return self.suspects.cases
 
     @property
     def trials(self) -> int:
         if not (self.cases and self.change.edits):
             return 0
         exact = self.settings.gate == "exact"
-        expected = expected_trials(len(self.change.edits), len(self.cases), exact=exact, as_one=self.as_one)
+        expected = expected_trials(
+            len(self.change.edits), len(self.cases), exact=exact, as_one=self.suspects.as_one
+        )
         return min(expected, self.max_trials or expected)
 
     @property
@@ -94,12 +99,12 @@ def plan_blame(
     settings = load_settings(request.root, **options)
     repository = Repository.find(settings.root)
     commit = repository.resolve(against) if against else find_compared_commit(view, repository)
-    cases, as_one = (
-        (list(dict.fromkeys(request.ids)), False) if request.ids else choose_cases(view.run, view.decision)
-    )
-    request = replace(request, options=options, ids=tuple(cases))
+    suspects = choose_suspects(view.run, view.baseline and view.baseline.run, view.decision, settings)
+    if request.ids:
+        suspects = suspects.narrow_to(list(dict.fromkeys(request.ids)))
+    request = replace(request, options=options, ids=tuple(suspects.cases))
     change, left_out = _read_change(repository, commit, settings)
-    return BlamePlan(view, request, settings, repository, commit, change, left_out, cases, as_one, max_trials)
+    return BlamePlan(view, request, settings, repository, commit, change, left_out, suspects, max_trials)
 
 
 def blame(
@@ -120,17 +125,17 @@ def blame(
 def _search(plan: BlamePlan, run_plan: Plan, announce: Callable[[str], None]) -> tuple[Blame, bytes]:
     """Return the findings, and the patch that reverts the culprits."""
     change, is_exact = plan.change, plan.settings.gate == "exact"
-    source = plan.repository, plan.commit, change
     with (
         showing_progress(plan.request.progress) as progress,
-        VersionRunner(run_plan, plan.view.run, *source, plan.most_trials, progress, announce) as runner,
+        Versions(run_plan, plan.repository, plan.commit, change, announce) as versions,
     ):
+        runner = VersionRunner(versions, plan.view.run, plan.suspects, plan.most_trials, progress)
         progress.expect(plan.trials)
         search = Search(change.edits, Trials(runner.run, exact=is_exact), plan.settings.alpha)
-        search.run(plan.cases, as_one=plan.as_one)
+        search.run(plan.cases, as_one=plan.suspects.as_one)
     found = Blame(
         commit=plan.commit,
-        findings=list_findings(search, change),
+        findings=list_findings(search, change, plan.suspects.metric),
         unexplained=list_unexplained(search),
         trials=runner.trials,
         error_rate=None if is_exact else plan.settings.alpha,
@@ -145,7 +150,7 @@ def _explain_no_search(plan: BlamePlan) -> Blame:
     if plan.cases:
         note = f"Nothing was tried: no file of the agent has changed since {plan.commit[:7]}."
     else:
-        note = "Nothing was tried: no case of this run fails more often than before."
+        note = "Nothing was tried: no case of this run does worse than before."
     notes = (note, *_describe_files(plan, NOTHING))
     return Blame(commit=plan.commit, notes=notes, is_inconclusive=is_red or bool(plan.cases))
 
@@ -154,7 +159,7 @@ def _describe_search(search: Search, runner: VersionRunner, change: Change) -> I
     if search.stopped:
         yield f"The search stopped early: {search.stopped}."
     for version, name in ((NOTHING, "The old commit"), (change.edits, "A copy of the working tree")):
-        if search.unexplained and (problem := runner.problems.get(version)):
+        if search.unexplained and (problem := runner.versions.problems.get(version)):
             yield f"{name} could not run: {shorten(problem, 400)}"
     for reason, _ in runner.errors.most_common(1):
         yield f"{plural(runner.errors.total(), 'trial')} ended in errors, such as: {shorten(reason, 400)}"

@@ -1,6 +1,7 @@
 """A change as a list of edits, of which any subset can be made."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,8 @@ _WHOLE, _RENAME, _LINE_ENDS = -3, -2, -1
 _MOST_BYTES, _MOST_LINES = 1_000_000, 10_000
 # Where more pairs of a deleted and a new file would have to be compared, no rename is looked for.
 _MOST_RENAME_PAIRS = 10_000
+_ADDRESS = re.compile(r"https?://|(?i:base_?url|api_?base|endpoint)|_URL\b|_HOST\b")
+_KEY = re.compile(r"(?i:api[_-]?key|auth_?token|authorization|bearer)|_(?:KEY|TOKEN|SECRET)\b|\bsk-")
 
 
 class Change:
@@ -36,6 +39,18 @@ class Change:
     def apply(self, chosen: Set[Edit]) -> Files:
         """Each changed file with only the chosen edits made."""
         return {path: data for file in self._files.values() for path, data in file.apply(chosen).items()}
+
+    def mixes_services(self, chosen: Set[Edit]) -> bool:
+        """Whether making only these edits might send one service's key to another."""
+        return bool(self._service_edits & chosen and self._service_edits - chosen)
+
+    @cached_property
+    def _service_edits(self) -> set[Edit]:
+        addresses, keys = (
+            {edit for file in self._files.values() for edit in file.find_edits(pattern)}
+            for pattern in (_ADDRESS, _KEY)
+        )
+        return addresses | keys if addresses and keys else set()
 
     def excerpts(self, chosen: Set[Edit]) -> list[Excerpt]:
         """The edits as places in the working tree: one for each run of neighbouring lines."""
@@ -89,6 +104,18 @@ class _File:
                 diff=tuple(line.encode(errors="surrogateescape").decode(errors="replace") for line in diff),
             )
 
+    def find_edits(self, pattern: re.Pattern[str]) -> set[Edit]:
+        """Those of lines of code or settings that match. A `.env` is not looked into, and always counts."""
+        if self._is_dotenv:
+            return self.edits
+        lines = () if self.path.endswith((".md", ".txt", ".rst", ".lock")) else self._lines
+        changed = (line for line in lines if line.edit and line.edit.hunk >= 0)
+        return {edit for line in changed if pattern.search(line.old + line.new) for edit in line.edits}
+
+    @property
+    def _is_dotenv(self) -> bool:
+        return self.path.rpartition("/")[2].startswith(".env")
+
     @cached_property
     def _content_edits(self) -> set[Edit]:
         edits = {edit for line in self._lines for edit in line.edits}
@@ -97,10 +124,7 @@ class _File:
     @cached_property
     def _lines(self) -> list[Line]:
         """Empty where the file changes only as a whole."""
-        if self.new is None or not (_is_text(self.old or b"") and _is_text(self.new)):
-            return []
-        # Half of its edits could send one service's key to another.
-        if self.path.rpartition("/")[2].startswith(".env"):
+        if self.new is None or self._is_dotenv or not (_is_text(self.old or b"") and _is_text(self.new)):
             return []
         old, new = _split_lines(self.old or b""), _split_lines(self.new)
         lines: list[Line] = []

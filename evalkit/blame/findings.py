@@ -5,7 +5,7 @@ from evalkit.blame.search import Search
 from evalkit.core.blame import Culprit, Evidence, Finding, Unexplained
 
 
-def list_findings(search: Search, change: Change) -> tuple[Finding, ...]:
+def list_findings(search: Search, change: Change, metric: str | None) -> tuple[Finding, ...]:
     return tuple(
         Finding(
             culprits=tuple(
@@ -16,6 +16,7 @@ def list_findings(search: Search, change: Change) -> tuple[Finding, ...]:
                 )
                 for cause in answer.causes
             ),
+            metric=metric,
             evidence=tuple(
                 Evidence(cases=cases, reverted=comparison.tallies[0], working_tree=comparison.tallies[1])
                 for cases, comparison in evidence.items()

@@ -51,6 +51,8 @@ class Culprit(Model):
 class Finding(Model):
     # Each is enough to break the cases.
     culprits: tuple[Culprit, ...]
+    # What got worse, where that is a number. A trial then passes if it is nearer the old mean than the new.
+    metric: str | None = None
     evidence: tuple[Evidence, ...]
 
     @property

@@ -39,18 +39,22 @@ def summarize(excerpt: Excerpt) -> str:
 
 def describe_finding(finding: Finding) -> str:
     cases, culprits = some_of([f"`{case}`" for case in finding.cases]), finding.culprits
+    verb = "worsen" if finding.metric else "break"
+    cases = f"`{finding.metric}` in {cases}" if finding.metric else cases
     if len(culprits) > 1:
-        sentence = f"Each of these is enough to break {cases}: {'; '.join(map(_name, culprits))}."
+        sentence = f"Each of these is enough to {verb} {cases}: {'; '.join(map(_name, culprits))}."
     elif culprits[0].relation == "together":
-        sentence = f"The edits at {_places(culprits[0].excerpts)} break {cases} only together."
+        sentence = f"The edits at {_places(culprits[0].excerpts)} {verb} {cases} only together."
     else:
-        sentence = f"The change at {_places(culprits[0].excerpts)} breaks {cases}."
+        sentence = f"The change at {_places(culprits[0].excerpts)} {verb}s {cases}."
     return " ".join([sentence, *(remark for culprit in culprits for remark in _remark_on(culprit))])
 
 
 def describe_evidence(finding: Finding) -> list[str]:
     more = len(finding.evidence) - _MOST_EVIDENCE
     rest = [f"And {plural(more, 'more case')}."] if more > 0 else []
+    if finding.metric:
+        rest.append(f"A trial passed if its `{finding.metric}` was nearer to the old mean than to the new.")
     return [*map(_describe_trials, finding.evidence[:_MOST_EVIDENCE]), *rest]
 
 

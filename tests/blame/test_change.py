@@ -88,3 +88,13 @@ def test_git_applies_the_patch_that_reverts_any_edits(tmp_path_factory, old, new
     assert {
         name: (folder / name).read_bytes() if (folder / name).exists() else None for name in new
     } == wanted
+
+
+@pytest.mark.parametrize(
+    ("second", "mixes"), [('api_key=os.environ["{}_KEY"],', True), ('max_tokens="{}",', False)]
+)
+def test_an_address_and_a_key_change_only_together(second, mixes):
+    code = 'base_url="https://{0}.example",\n\n' + second.replace("{}", "{0}")
+    change = change_of(code.format("A"), code.format("B"))
+    assert [change.mixes_services({edit}) for edit in change.edits] == [mixes, mixes]
+    assert not change.mixes_services(change.edits)
