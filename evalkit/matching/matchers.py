@@ -7,6 +7,7 @@ from typing import Any
 
 from evalkit.errors import MatchError
 from evalkit.matching import prose
+from evalkit.matching.choices import chosen_letters
 from evalkit.matching.pairing import pair
 from evalkit.matching.patterns import has_match
 from evalkit.matching.schemas import find_violation
@@ -14,6 +15,7 @@ from evalkit.matching.syntax import check_matcher, operator_of
 from evalkit.matching.values import (
     ABSENT,
     PLAIN,
+    VERBATIM,
     Path,
     Reading,
     as_data,
@@ -21,12 +23,14 @@ from evalkit.matching.values import (
     at_path,
     format_value,
     is_number,
+    json_objects_in,
     parse_if_json,
     same_json,
     scalars_in,
     type_name,
 )
 from evalkit.text.amounts import amounts_in, possible_amounts_in
+from evalkit.text.jsontext import BadJson, parse_json
 from evalkit.text.plain import fold, normalize
 from evalkit.text.words import format_path
 
@@ -187,6 +191,24 @@ def _schema(schema: dict[str, Any], value: Any, path: Path, _reading: Reading) -
         yield Mismatch((*path, *inner), schema, value, f"a value that fits the schema ({message})")
 
 
+def _verbatim(matcher: Any, value: Any, path: Path, _reading: Reading) -> Iterator[Mismatch]:
+    return _compare(matcher, value if value is ABSENT else str(as_text(value)), path, VERBATIM)
+
+
+def _json(matcher: Any, value: Any, path: Path, _reading: Reading) -> Iterator[Mismatch]:
+    try:
+        parsed = parse_json("" if value is ABSENT else as_text(value))
+    except BadJson:
+        yield Mismatch(path, matcher, value, "JSON and nothing else")
+    else:
+        yield from _compare(matcher, parsed, path, PLAIN)
+
+
+def _has_json(matcher: Any, value: Any, path: Path, _reading: Reading) -> Iterator[Mismatch]:
+    if value is ABSENT or not any(matches(matcher, found) for found in json_objects_in(as_text(value))):
+        yield Mismatch(path, {"$has_json": matcher}, value)
+
+
 # The operators that contain matchers, or that find their own path to a mismatch.
 _COMPOUND: dict[str, Callable[[Any, Any, Path, Reading], Iterator[Mismatch]]] = {
     "$optional": _optional,
@@ -196,6 +218,9 @@ _COMPOUND: dict[str, Callable[[Any, Any, Path, Reading], Iterator[Mismatch]]] = 
     "$not": _not,
     "$unordered": _unordered,
     "$schema": _schema,
+    "$verbatim": _verbatim,
+    "$json": _json,
+    "$has_json": _has_json,
 }
 
 
@@ -238,10 +263,22 @@ def _text(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
 
 def _contains(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
     wanted = matcher["$contains"]
+    if reading.verbatim:
+        return isinstance(value, str) and wanted in value
     if isinstance(value, str) and fold(wanted) in fold(value):
         return True
     is_loose = reading.prose or reading.ruled_out
     return is_loose and any(prose.contains(wanted, text) for text in _texts_to_search(value, reading))
+
+
+def _words(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
+    return any(prose.has_words(matcher["$words"], text) for text in _texts_to_search(value, reading))
+
+
+def _choice(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
+    return any(
+        chosen_letters(text) == set(matcher["$choice"]) for text in _texts_to_search(value, reading)[:1]
+    )
 
 
 def _regex(matcher: dict[str, Any], value: Any, reading: Reading) -> bool:
@@ -304,6 +341,8 @@ _SIMPLE: dict[str, Callable[[dict[str, Any], Any, Reading], bool]] = {
     "$any": lambda matcher, value, reading: True,
     "$text": _text,
     "$contains": _contains,
+    "$words": _words,
+    "$choice": _choice,
     "$regex": _regex,
     "$number": _number,
     "$between": _between,

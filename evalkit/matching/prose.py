@@ -35,6 +35,17 @@ _PART = lazy_regex(
 # A line break inside a paragraph, and not before an item, a heading or a table's row.
 _WRAP = lazy_regex(r"(?<=[^\n])\n(?![\n#|]|[-*+•] |\d{1,3}[.)、])")
 
+# A letter or digit of a script that puts spaces between words.
+_LETTER = rf"(?:(?!{CHINESE}|[\u0e00-\u0eff\uac00-\ud7af])[^\W_])"
+_NUMERAL = "[零一二两三四五六七八九十百千万亿]"
+# For each kind of character at the edge of the words: what may not come before it, and after it.
+_WORD_EDGES = (
+    (_LETTER, f"(?<!{_LETTER})", f"(?!{_LETTER})"),
+    (r"\d", r"(?<!\d[.,])(?<!^-)(?<![ (]-)", r"(?![.,]\d)"),
+    (_NUMERAL, f"(?<!{_NUMERAL})", f"(?!{_NUMERAL})"),
+    (CHINESE, "(?<![不没未无非])(?<!不是|没有)", ""),
+)
+
 
 class _Pattern(NamedTuple):
     # With plain quotes, hyphens and spaces in its words.
@@ -57,6 +68,18 @@ def contains(wanted: str, text: str) -> bool:
     meant = _wanted_forms(wanted) if any(map(str.isalnum, drop_invisible(wanted))) else {fold(wanted)}
     needles = {form.casefold() for form in meant}
     return any(needle in form for form in map(str.casefold, _forms(text)) for needle in needles)
+
+
+def has_words(wanted: str, text: str) -> bool:
+    """Like `contains`, but not as part of a longer word or number."""
+    patterns = [_whole_words(form.casefold()) for form in _wanted_forms(wanted) if form]
+    return any(re.search(pattern, form.casefold()) for form in _forms(text) for pattern in patterns)
+
+
+def _whole_words(words: str) -> str:
+    before = "".join(guard for edge, guard, _ in _WORD_EDGES if re.match(edge, words[0]))
+    after = "".join(guard for edge, _, guard in _WORD_EDGES if re.match(edge, words[-1]))
+    return before + re.escape(words) + after
 
 
 def _wanted_forms(wanted: str) -> set[str]:

@@ -10,7 +10,7 @@ from evalkit.errors import MatchError
 from evalkit.matching.patterns import compile_pattern
 from evalkit.matching.schemas import schema_fault
 from evalkit.matching.values import Path, at_path, format_value, is_number
-from evalkit.text.plain import fold
+from evalkit.text.plain import fold, normalize
 from evalkit.text.words import clip
 
 
@@ -53,14 +53,23 @@ _OPERANDS: dict[str, _Operand] = {
         "one text that is not blank (join several with $all or $one_of)",
         lambda v: isinstance(v, str) and bool(fold(v)),
     ),
+    "$words": ("one text that is not blank", lambda v: isinstance(v, str) and bool(normalize(v))),
+    "$choice": (
+        'letters from A to J, such as "B"',
+        lambda v: isinstance(v, str) and bool(re.fullmatch("[A-J]+", v)),
+    ),
     "$regex": ("a pattern", lambda v: isinstance(v, str) and bool(v)),
     "$number": ("a number", _finite),
     "$tolerance": ("a number of 0 or more", lambda v: _finite(v) and v >= 0),
     "$between": ("[low, high]", _is_range),
     "$schema": ("a JSON Schema object", lambda v: isinstance(v, dict)),
     "$literal": _ANYTHING,
+    "$verbatim": _ANYTHING,
+    "$json": _ANYTHING,
+    "$has_json": _ANYTHING,
 }
-_NESTING = {"$optional", "$exact", "$not", "$one_of", "$all", "$unordered"}
+OPERATORS = frozenset(_OPERANDS)
+_NESTING = {"$optional", "$exact", "$not", "$one_of", "$all", "$unordered", "$verbatim", "$json", "$has_json"}
 # What other matcher languages call them, where the spelling gives no hint.
 _ALIASES = {"$or": "$one_of", "$in": "$one_of", "$any_of": "$one_of", "$and": "$all", "$eq": "$literal"}
 _ALIASES |= {"$ne": "$not", "$exists": "$any", "$pattern": "$regex", "$match": "$regex"}

@@ -5,12 +5,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Final, NamedTuple, Self, TypeGuard
 
+from evalkit.errors import LimitExceeded
+from evalkit.text.jsontext import BadJson, parse_json_at
+from evalkit.text.regexes import lazy_regex
 from evalkit.text.words import clip, format_path
 
 Path = tuple[str | int, ...]
 
 # Stands for the value of a key that is not there, which is not the same as null.
 ABSENT: Final = object()
+
+# Each may be read to the end of the text before it turns out to be broken.
+MAX_BROKEN_OBJECTS = 200
+_OBJECT_START = lazy_regex(r'\{\s*["}]')
 
 
 class JsonText(str):
@@ -52,6 +59,20 @@ def parse_if_json(value: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return json.loads(body)
     return value
+
+
+def json_objects_in(text: str) -> Iterator[Any]:
+    """Each JSON object that stands in the text, but not those inside it."""
+    at = broken = 0
+    while start := _OBJECT_START.search(text, at):
+        try:
+            found, at = parse_json_at(text, start.start())
+        except BadJson:
+            at, broken = start.start() + 1, broken + 1
+            if broken > MAX_BROKEN_OBJECTS:
+                raise LimitExceeded(f"the text has over {MAX_BROKEN_OBJECTS} broken JSON objects") from None
+        else:
+            yield found
 
 
 def scalars_in(value: Any, *, keys: bool = False) -> Iterator[Any]:
@@ -102,6 +123,8 @@ class Reading(NamedTuple):
     guarded: bool = True
     # Inside `$exact`.
     exact: bool = False
+    # Inside `$verbatim`.
+    verbatim: bool = False
 
     def for_parts(self) -> "Reading":
         """For the fields or items of the value."""
@@ -114,6 +137,7 @@ class Reading(NamedTuple):
 
 # For choosing, as a mock does: no verdict hangs on it, and `$not` is the plain opposite.
 PLAIN = Reading(guarded=False)
+VERBATIM = Reading(guarded=False, verbatim=True)
 # Expected arguments, and state.
 DATA = Reading()
 # The arguments of a call that must not happen.
