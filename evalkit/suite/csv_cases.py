@@ -1,71 +1,78 @@
 """Reads cases from CSV. A row is a case, and a column's name says how its cells are read."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from evalkit.core.case import Case, Expect
-from evalkit.errors import UsageError, collect_problems
-from evalkit.files.disk import MAX_LINE_CHARACTERS, display_path, read_text
+from evalkit.errors import UsageError
 from evalkit.files.validation import did_you_mean
+from evalkit.matching.syntax import OPERATORS
+from evalkit.suite.tables import TOTAL, read_tables, refuse_cut_number
 from evalkit.text.jsontext import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
 from evalkit.text.regexes import lazy_regex
 
 Column = tuple[str, ...]
 
-# Excel separates with semicolons wherever the decimal mark is a comma, and may say so on the first line.
-_SEPARATOR_LINE = lazy_regex(r"\Asep=.$", re.MULTILINE)
-_SEPARATOR = lazy_regex(r"([,;\t])( ?)")
 _BETWEEN_NAMES = lazy_regex(r"[,;|，；、\n]")
-_TOTAL = lazy_regex(r"((grand|sub) ?)?totals?:?|sum|average|[合总小]计|汇总|平均", re.IGNORECASE)
-_SCIENTIFIC = lazy_regex(r"\d(\.\d+)?E\+\d\d")
 
 
 def read_csv_records(path: Path) -> Iterator[tuple[int, Any]]:
-    name = display_path(path)
     problems: list[str] = []
-    with collect_problems(problems):
-        rows = _rows(read_text(path), name)
-        line, header = next(rows, (1, []))
-        columns = _columns(header, f"{name}:{line}")
-        for line, cells in rows:
-            record, causes = _record(columns, cells)
-            problems += [f"{name}:{line}: {cause}" for cause in causes]
+    for table in read_tables(path, is_case_column):
+        columns = _columns(table.header.cells, table.where(table.header))
+        for row in table.rows:
+            try:
+                table.check_width(row)
+                record, causes = _record(columns, row.cells)
+            except ValueError as error:
+                causes = [str(error)]
+            problems += [f"{table.where(row)}: {cause}" for cause in causes]
             if not causes:
-                yield line, record
+                yield row.line, record
     if problems:
         raise UsageError(*problems)
 
 
-def _rows(text: str, name: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with the line that it begins on."""
-    text = _SEPARATOR_LINE.sub("", text)
-    separator = _SEPARATOR.search(text.lstrip(" \n").partition("\n")[0])
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    # Spaces after separators are padding if the header has them too, and otherwise part of the text.
-    delimiter, padding = separator.groups() if separator else (",", "")
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=bool(padding), strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise UsageError(
-            f"{name}:{line}: not valid CSV: {error}; close each quoted cell, and double any quote in it"
-        ) from None
+def is_case_column(title: str) -> bool:
+    return not Case.model_fields.keys().isdisjoint(parse_column(title)[:1])
+
+
+def parse_column(title: str) -> Column:
+    """`answer` and `expect.answer` are one column. Only the format's own keys ignore letter case."""
+    parts = [part.strip() for part in title.split(".")] if title.strip() else []
+    if parts and _as_key(parts[0]) in Expect.model_fields:
+        parts.insert(0, "expect")
+    own = 2 if parts and _as_key(parts[0]) == "expect" else 1
+    return tuple(
+        _as_key(part) if depth < own or _as_key(part) in OPERATORS else part
+        for depth, part in enumerate(parts)
+    )
+
+
+def put_cell(record: dict[str, Any], column: Column, cell: str) -> None:
+    """Set the key that the column names. Raises ValueError for a cell that cannot be read."""
+    for key in column[:-1]:
+        record = record.setdefault(key, {})
+    read = _number if column[-1] in ("$number", "$tolerance") else _text_or_json
+    record[column[-1]] = _CELL_READERS.get(".".join(column), read)(cell)
+
+
+def split_names(cell: str) -> Any:
+    if _looks_like_json(cell):
+        return parse_json(cell)
+    return [name.strip() for name in _BETWEEN_NAMES.split(cell) if name.strip()]
+
+
+def _as_key(name: str) -> str:
+    return name.lower().replace(" ", "_")
 
 
 def _columns(header: list[str], where: str) -> list[Column]:
-    columns = [_column(title) for title in header]
-    if header and ("id",) not in columns:
-        raise UsageError(
-            f"{where}: the first row must name the columns, such as id,input,answer; it has no id"
-        )
+    columns = [parse_column(title) for title in header]
+    if ("id",) not in columns:
+        raise UsageError(f"{where}: a header must name the columns, such as id,input,answer; there is no id")
     if any(len(column) > MAX_NESTING for column in columns):
         raise UsageError(f"{where}: a column's name is {TOO_DEEP}")
     problems = []
@@ -87,21 +94,8 @@ def _columns(header: list[str], where: str) -> list[Column]:
     return columns
 
 
-def _column(title: str) -> Column:
-    """`answer` and `expect.answer` are one column. Only the format's own keys ignore letter case."""
-    if not title.strip():
-        return ()
-    first, *rest = title.strip().split(".")
-    first = first.lower().replace(" ", "_")
-    return ("expect", first, *rest) if first in Expect.model_fields else (first, *rest)
-
-
 def _record(columns: list[Column], cells: list[str]) -> tuple[dict[str, Any], list[str]]:
     record: dict[str, Any] = {}
-    if len(cells) != len(columns):
-        advice = "put quotes around a cell that holds the separator"
-        advice = advice if len(cells) > len(columns) else "end the row with its empty cells"
-        return record, [f"the row has {len(cells)} fields and the header has {len(columns)}; {advice}"]
     causes = []
     for position, (column, cell) in enumerate(zip(columns, cells, strict=True), 1):
         if not cell.strip():
@@ -109,18 +103,15 @@ def _record(columns: list[Column], cells: list[str]) -> tuple[dict[str, Any], li
         if not column:
             causes.append(f"column {position} holds a value but has no name; name it in the first row")
             continue
-        holder = record
-        for key in column[:-1]:
-            holder = holder.setdefault(key, {})
         try:
-            holder[column[-1]] = _CELL_READERS.get(".".join(column), _text_or_json)(cell)
+            put_cell(record, column, cell)
         except ValueError as error:
             causes.append(f"{'.'.join(column)}: {error}")
     if is_too_deep(record):
         causes.append(TOO_DEEP)
     if ("input",) in columns and record.keys().isdisjoint(("input", "turns")):
         record["input"] = cells[columns.index(("input",))]
-        if _TOTAL.fullmatch(record.get("id", "")):
+        if TOTAL.fullmatch(record.get("id", "")):
             causes.append(f"{record['id']!r} has no input, and looks like a row of totals; delete the row")
     return record, causes
 
@@ -130,8 +121,7 @@ def _looks_like_json(cell: str) -> bool:
 
 
 def _id(cell: str) -> str:
-    if _SCIENTIFIC.fullmatch(cell.strip()):
-        raise ValueError(f"{cell} is a long number that the spreadsheet has cut; format the column as text")
+    refuse_cut_number(cell)
     return cell.strip()
 
 
@@ -149,15 +139,9 @@ def _input(cell: str) -> Any:
         return cell
 
 
-def _names(cell: str) -> Any:
-    if _looks_like_json(cell):
-        return parse_json(cell)
-    return [name.strip() for name in _BETWEEN_NAMES.split(cell) if name.strip()]
-
-
 def _calls(cell: str) -> Any:
     """No tool has a space in its name, and `wipe drop` as one forbidden name would forbid nothing."""
-    return _names(cell if _looks_like_json(cell) else ",".join(cell.split()))
+    return split_names(cell if _looks_like_json(cell) else ",".join(cell.split()))
 
 
 def _sentences(cell: str) -> Any:
@@ -170,7 +154,9 @@ def _flag(cell: str) -> Any:
 
 def _number(cell: str) -> Any:
     # `3.000` is three thousand where the decimal mark is a comma.
-    if not re.fullmatch(r"\d+(\.\d+)?([eE][-+]?\d+)?", cell.strip()) or re.fullmatch(r"[1-9]\d*\.000", cell):
+    if not re.fullmatch(r"-?\d+(\.\d+)?([eE][-+]?\d+)?", cell.strip()) or re.fullmatch(
+        r"[1-9]\d*\.000", cell
+    ):
         raise ValueError(
             f"{cell!r} is not a plain number; write it like 3000 or 0.05, with no unit or grouping"
         )
@@ -183,7 +169,7 @@ _CELL_READERS: dict[str, Callable[[str], Any]] = {
     "expect.reference": str,
     "expect.order": str.strip,
     "expect.judge": _sentences,
-    **dict.fromkeys(("tags", "expect.rubrics"), _names),
+    **dict.fromkeys(("tags", "expect.rubrics", "expect.unconverted"), split_names),
     **dict.fromkeys(("expect.tools", "expect.forbid"), _calls),
     **dict.fromkeys(("critical", "expect.extra_tools"), _flag),
     **dict.fromkeys(

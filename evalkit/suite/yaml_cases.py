@@ -1,6 +1,6 @@
 """Reads cases from YAML. A bare word is a number, a boolean or null only where JSON would read it so."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,9 @@ from evalkit.errors import UsageError
 from evalkit.files.disk import display_path, read_text
 from evalkit.text.jsontext import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
 from evalkit.text.regexes import lazy_regex
+
+# Is given the items of a list, and the line of each.
+MakeList = Callable[[list[Any], list[int]], list[Any]]
 
 _NUMBER = lazy_regex(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]+)?")
 _WORDS = {
@@ -38,7 +41,9 @@ class AliasBudget:
         return min(MAX_VALUES_OF_A_CASE + VALUES_A_CHARACTER * self.characters, MAX_VALUES_OF_A_SUITE)
 
 
-def read_yaml_records(path: Path, aliases: AliasBudget) -> Iterator[tuple[int, Any]]:
+def read_yaml_records(
+    path: Path, aliases: AliasBudget, make_list: MakeList = lambda items, _: items
+) -> Iterator[tuple[int, Any]]:
     """Each document is a list of cases, or one case."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import MarkedYAMLError
@@ -46,7 +51,7 @@ def read_yaml_records(path: Path, aliases: AliasBudget) -> Iterator[tuple[int, A
 
     text = read_text(path)
     aliases.characters += len(text)
-    reader = _Reader(YAML(typ="base", pure=True).parse(text), aliases)
+    reader = _Reader(YAML(typ="base", pure=True).parse(text), aliases, make_list)
     # An alias costs nothing until its case is used, so none is yielded before all are counted.
     records: list[tuple[int, Any]] = []
     try:
@@ -81,12 +86,13 @@ class _LimitExceeded(Exception):
 class _Reader:
     """Builds values from the parser's events, since YAML's own typing is what turns `007` into 7."""
 
-    def __init__(self, events: Iterator[Any], aliases: AliasBudget) -> None:
+    def __init__(self, events: Iterator[Any], aliases: AliasBudget, make_list: MakeList) -> None:
         self.problems: list[tuple[int, str]] = []
         self.line = 1
         self.aliased_values = 0
         self._events = events
         self._aliases = aliases
+        self._make_list = make_list
         # Each anchor's value, and how many values it holds.
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
@@ -117,12 +123,19 @@ class _Reader:
         elif depth >= MAX_NESTING:
             raise _LimitExceeded(TOO_DEEP)
         elif _kind(event) == "SequenceStart":
-            value = [self._value(item, depth + 1) for item in self._until("SequenceEnd")]
+            value = self._sequence(depth)
         else:
             value = self._mapping(depth)
         if event.anchor:
             self._anchors[event.anchor] = (value, self._values - before)
         return value
+
+    def _sequence(self, depth: int) -> list[Any]:
+        items, lines = [], []
+        for event in self._until("SequenceEnd"):
+            lines.append(event.start_mark.line + 1)
+            items.append(self._value(event, depth + 1))
+        return self._make_list(items, lines)
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         merged: list[dict[str, Any]] = []

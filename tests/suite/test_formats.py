@@ -75,6 +75,13 @@ def test_csv_takes_the_separator_that_its_header_uses(load, text):
     assert load("c.csv", text).cases[0].input == "x, y"
 
 
+@pytest.mark.parametrize("title", ["", "My cases, March\n\n", "Cases;;;\nID;17;;\n"])
+def test_csv_may_have_a_title_and_capitals(load, title):
+    header = "ID;INPUT;EXPECT.ANSWER.$CONTAINS;Metadata.Owner\n"
+    [case] = load("c.csv", f"{title}{header}a;x, y;Z;Li\n{header}").cases
+    assert (case.input, case.expect.answer, case.metadata) == ("x, y", {"$contains": "Z"}, {"Owner": "Li"})
+
+
 def test_csv_typed_by_hand_is_not_misread(load):
     [case] = load("c.csv", 'id, input, answer, forbid, max_steps\na, "x, y", z, wipe drop|rm, 4.0\n').cases
     assert (case.input, case.expect) == (
@@ -101,7 +108,7 @@ def test_csv_cells_hold_json_where_they_open_as_json(load):
         ('id,input,answer\na,"hi,x\nb,ho,y\n', "c.csv:2: not valid CSV"),
         ("id,input,anwser\na,hi,x\n", "c.csv:1: unknown column 'anwser'; did you mean 'answer'?"),
         ("id,input,answer,expect.answer\na,hi,x,y\n", "c.csv:1: column 'expect.answer' gives a key that"),
-        ("My cases\nid,input,answer\n", "c.csv:1: the first row must name the columns"),
+        ("a,hi,x\nid,input,answer\nb,ho,y\n", "c.csv:1: this row is above the header on line 2"),
         (
             "id,input,max_steps\na,hi,4\n合计,,4\n",
             "c.csv:3: '合计' has no input, and looks like a row of totals",
