@@ -37,6 +37,7 @@ def built_in_scorers(judge: JudgeScorer) -> list[Scorer]:
         outcome.answer,
         outcome.state,
         outcome.format,
+        outcome.unconverted,
         budgets.max_steps,
         budgets.max_total_tokens,
         budgets.max_cost,

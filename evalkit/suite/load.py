@@ -34,13 +34,17 @@ def load_suite(paths: Iterable[Path], defaults: Expect, check: CaseCheck | None 
     paths = [Path(path) for path in paths]
     builder, aliases = _SuiteBuilder(defaults, check), AliasBudget()
     for file in case_files(paths):
-        name, known = display_path(file), len(builder.problems)
+        name, known, loaded = display_path(file), len(builder.problems), len(builder.cases)
         try:
             for line, record in read_records(file, aliases):
                 builder.add(f"{name}:{line}", record)
         except UsageError as error:
             found = [*builder.problems[known:], *error.problems]
             builder.problems[known:] = sorted(found, key=partial(_line_named, name))
+        if builder.problems[known:] and len(builder.cases) == loaded:
+            from evalkit.suite.importers.advice import advise_import
+
+            builder.problems[known:] = advise_import(file, builder.problems[known:])
     return builder.build(", ".join(map(display_path, paths)))
 
 
@@ -107,7 +111,7 @@ class _SuiteBuilder:
         self.problems: list[str] = []
         self._defaults = defaults
         self._check = check
-        self._cases: list[Case] = []
+        self.cases: list[Case] = []
         self._places: dict[str, str] = {}
         self._key_sets: dict[frozenset[str], set[str]] = {}
 
@@ -128,7 +132,7 @@ class _SuiteBuilder:
             self.problems.append(f"{where}: {TOO_DEEP}")
             return
         self._register_id(case.id, where)
-        self._cases.append(case)
+        self.cases.append(case)
         self._share_key_sets(case, case.expect, *(case.expect.tools or ()))
         causes = [*case_problems(case), *(self._check(case) if self._check else ())]
         self.problems += [f"{where}: case {case.id!r}: {cause}" for cause in causes]
@@ -136,9 +140,9 @@ class _SuiteBuilder:
     def build(self, source: str) -> Suite:
         if self.problems:
             raise UsageError(*self.problems)
-        if not self._cases:
+        if not self.cases:
             raise UsageError(f"{source}: holds no case, and an empty suite cannot pass; add one")
-        return Suite(tuple(self._cases), self._places)
+        return Suite(tuple(self.cases), self._places)
 
     def _share_key_sets(self, *models: Model) -> None:
         """Share pydantic's sets of the keys given, which would take a quarter of a suite's memory."""

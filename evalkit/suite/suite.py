@@ -65,7 +65,7 @@ _MERGED_OBJECTS = ("levels", "max_calls")
 
 _DIMENSION_ASKED_BY = {
     **dict.fromkeys(("tools", "tools_one_of", "forbid", "max_calls", "before"), "tools"),
-    **dict.fromkeys(("answer", "state", "judge", "rubrics"), "completion"),
+    **dict.fromkeys(("answer", "state", "judge", "rubrics", "unconverted"), "completion"),
     "format": "format",
     "max_steps": "steps",
     "max_total_tokens": "tokens",
@@ -112,7 +112,7 @@ def _asks_something(expect: Expect, whole: Expect) -> bool:
     for key, dimension in _DIMENSION_ASKED_BY.items():
         value = getattr(expect, key)
         # `tools: []` asks for no call, where `forbid: []` asks nothing.
-        asks = bool(value) if key in _ADDED_LISTS or key in _MERGED_OBJECTS else value is not None
+        asks = bool(value) if key in (*_ADDED_LISTS, *_MERGED_OBJECTS, "unconverted") else value is not None
         if asks and levels.get(dimension) != "off":
             return True
     return "fail" in levels.values()

@@ -63,6 +63,15 @@ def cut_off(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
         yield rule.check("pass", "the answer is whole")
 
 
+@rule("completion", "drifted", keys=("unconverted",), needs_end=True, reads_secret=None)
+def unconverted(rule: Rule, expect: Expect, trace: Trace) -> Iterator[Check]:
+    yield rule.check(
+        "error",
+        f"not checked, since the import could not convert it: {', '.join(expect.unconverted)}; "
+        "see the case's `metadata`, write the check yourself, and delete `expect.unconverted`",
+    )
+
+
 def _no_answer(rule: Rule, trace: Trace) -> Check:
     if not trace.answer_captured:
         raise Undecided(NO_ANSWER_CAPTURED)

@@ -1,0 +1,112 @@
+"""Converts tables and other tools' suites, and writes them as case files."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from evalkit.core.case import Case
+from evalkit.core.settings import Settings
+from evalkit.errors import UsageError, collect_problems
+from evalkit.files.disk import display_path, save
+from evalkit.files.validation import describe_errors
+from evalkit.secrets import Redactor
+from evalkit.suite.importers import convert_source, open_source
+from evalkit.suite.importers.columns import parse_mapping
+from evalkit.suite.importers.ids import assign_ids, task_digest
+from evalkit.suite.importers.imported import ImportedCase
+from evalkit.suite.importers.source import Note
+from evalkit.suite.load import READERS, case_files, read_records
+from evalkit.suite.suite import case_problems
+from evalkit.suite.yaml_cases import AliasBudget
+from evalkit.text.jsontext import to_json
+
+
+@dataclass
+class ImportedFile:
+    path: Path
+    format: str
+    out: Path
+    cases: list[ImportedCase]
+    notes: list[Note] = field(default_factory=list)
+
+
+def import_cases(
+    settings: Settings, paths: Sequence[Path], out: Path | None = None, mapping: Sequence[str] = ()
+) -> list[ImportedFile]:
+    """Write a case file for each path, or one for all at `out`. If any has a problem, nothing is written."""
+    if not paths:
+        raise UsageError("name the files to import, as in: evalkit import questions.xlsx")
+    roles, redactor = parse_mapping(mapping), settings.redactor()
+    in_suite = case_files(path for path in settings.case_paths if path.exists())
+    sources = {os.path.realpath(path): path for path in paths}
+    taken = _ids_in([file for file in in_suite if os.path.realpath(file) not in sources])
+    files: list[ImportedFile] = []
+    problems: list[str] = []
+    for path in sources.values():
+        with collect_problems(problems):
+            target = out or _default_out(settings, path)
+            source, format = open_source(path, roles)
+            cases = convert_source(source, format)
+            for case in cases:
+                _mask_secrets(case, redactor)
+            assign_ids(cases, source, taken)
+            problems += [problem for case in cases for problem in _finish(case)]
+            if any(map(path.samefile, filter(Path.exists, in_suite))):
+                source.note(
+                    source.name, "move this file out of the suite, where `run` would read it as cases"
+                )
+            files.append(ImportedFile(path, format.name, target, cases, source.notes))
+    targets = dict.fromkeys(file.out for file in files)
+    problems += filter(None, map(_why_not_writable, targets))
+    if problems:
+        raise UsageError(*problems)
+    for target in targets:
+        cases = [case for file in files if file.out == target for case in file.cases]
+        save(target, "".join(to_json(case.to_record()) + "\n" for case in cases))
+    return files
+
+
+def _default_out(settings: Settings, path: Path) -> Path:
+    folders = (each for each in settings.case_paths if each.suffix.lower() not in READERS)
+    return next(folders, settings.root / "cases") / f"{path.stem.lstrip('.')}.jsonl"
+
+
+def _why_not_writable(path: Path) -> str | None:
+    if os.path.lexists(path):
+        return f"{display_path(path)}: already exists, and is not overwritten; name another file with --out"
+    if path.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
+        return f"--out {display_path(path)}: the name must end in .jsonl"
+    return None
+
+
+def _ids_in(files: list[Path]) -> dict[str, str]:
+    ids, aliases = {}, AliasBudget()
+    for file in files:
+        # A broken file is for `check` to report.
+        with suppress(UsageError):
+            for _, record in read_records(file, aliases):
+                if isinstance(record, dict) and "id" in record:
+                    ids[str(record["id"])] = task_digest(record)
+    return ids
+
+
+def _mask_secrets(case: ImportedCase, redactor: Redactor) -> None:
+    tested = [case.keys, case.expect]
+    case.id, case.metadata, case.keys, case.expect = redactor.mask([case.id, case.metadata, *tested])
+    if [case.keys, case.expect] != tested:
+        reason = "one in the input or the checks was masked, which changes the test; write a stand-in for it"
+        case.keep_unconverted(case.where, "secret", None, reason)
+
+
+def _finish(case: ImportedCase) -> list[str]:
+    """Mark a case that checks nothing, and return what is wrong with it."""
+    if not any(case.expects):
+        case.keep_unconverted(case.where, "no check", None, "nothing is expected of this input")
+    try:
+        return [f"{case.where}: {cause}" for cause in case_problems(Case.model_validate(case.to_record()))]
+    except ValidationError as error:
+        return describe_errors(error, Case, case.where)

@@ -1,0 +1,57 @@
+"""Gives each imported case an id that is unique, and does not depend on where its row is."""
+
+import re
+from collections import Counter
+
+from evalkit.suite.importers.imported import ImportedCase
+from evalkit.suite.importers.source import Source
+from evalkit.text.jsontext import as_text, digest
+from evalkit.text.plain import fold
+
+_MOST_CHARACTERS = 32
+
+
+def assign_ids(cases: list[ImportedCase], source: Source, taken: dict[str, str]) -> None:
+    """`taken` has the `task_digest` of each id in the suite, and gets those of these cases."""
+    wanted = [str(case.id or "").strip() or _make_id(case) for case in cases]
+    counts: Counter[str] = Counter(wanted)
+    used: Counter[str] = Counter()
+    for case, name in zip(cases, wanted, strict=True):
+        if counts[name] > 1:
+            if case.id:
+                source.note(case.where, "its id is used more than once, so each use has a suffix")
+            checks = {key: value for key, value in case.expect.items() if key != "unconverted"}
+            name += "-" + digest([case.keys, checks])[:4]
+        used[name] += 1
+        if used[name] > 1:
+            name += f"-{used[name]}"
+        task = task_digest(case.keys)
+        if taken.get(name, task) != task:
+            source.note(
+                case.where, "another case of the suite has its id, so this file's name is put before it"
+            )
+            name = f"{source.path.stem}-{name}"
+        if name in taken:
+            source.note(case.where, "the suite already has this case; delete one of the two")
+        case.id, taken[name] = name, task
+
+
+def task_digest(record: dict[str, object]) -> str:
+    turns = record.get("turns")
+    inputs = (
+        [turn.get("input") for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else None
+    )
+    return digest([record.get("input"), inputs, record.get("user")])
+
+
+def _make_id(case: ImportedCase) -> str:
+    """The first words of the input, and a digest of all of it."""
+    said = case.keys["turns"][0]["input"] if case.keys.get("turns") else case.keys.get("input")
+    said = case.keys["user"]["goal"] if "user" in case.keys else said
+    if isinstance(said, list) and said and isinstance(said[-1], dict):
+        said = said[-1].get("content")
+    text = " ".join(map(as_text, said.values())) if isinstance(said, dict) else as_text(said)
+    words = "-".join(re.findall(r"\w+", fold(text[:200].partition("\nA. ")[0])))
+    if len(words) > _MOST_CHARACTERS:
+        words = re.sub(r"-[a-z0-9]*$", "", words[: _MOST_CHARACTERS + 1])
+    return f"{words or 'case'}-{task_digest(case.keys)[:6]}"
