@@ -6,7 +6,7 @@ from pathlib import Path
 from evalkit.errors import UsageError
 from evalkit.suite.csv_cases import parse_column
 from evalkit.suite.importers import open_source, table
-from evalkit.suite.importers.columns import is_known
+from evalkit.suite.importers.columns import is_known, names_answer
 
 
 def advise_import(path: Path, problems: list[str]) -> list[str]:
@@ -28,6 +28,6 @@ def advise_import(path: Path, problems: list[str]) -> list[str]:
     if ("id",) not in keys or keys.isdisjoint([("input",), ("turns",)]):
         return [advice] if source.is_table or any(map(is_known, set(columns) - {"id"})) else problems
     # It has an id and an input, so it may be either.
-    is_table = any(is_known(c) and parse_column(c)[0] not in ("id", "input", "tags") for c in columns)
+    is_table = any(map(names_answer, columns))
     is_own = source.is_table and not any("unknown column" in problem for problem in problems)
     return [*problems, advice] if is_table and not is_own else problems

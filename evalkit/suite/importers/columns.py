@@ -72,6 +72,10 @@ def is_known(title: str) -> bool:
     return len(title) < 60 and (not _KNOWN.isdisjoint(_spellings(title)) or is_case_column(title))
 
 
+def names_answer(title: str) -> bool:
+    return any(not _spellings(title).isdisjoint(group.split()) for group in _NAMES["answer"])
+
+
 def parse_mapping(pairs: Iterable[str]) -> Roles:
     mapping: Roles = {}
     for pair in pairs:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evalkit.suite.importers.columns import check_mapping, find_roles
+from evalkit.suite.importers.columns import Roles, check_mapping, find_roles
 from evalkit.suite.importers.imported import Format, ImportedCase
 from evalkit.suite.importers.source import Source, lookup, name_key
 from evalkit.suite.importers.table import convert_sheet, parse_cell, tool_checks
@@ -28,7 +28,7 @@ def convert(source: Source) -> Iterator[ImportedCase]:
         if "expectations" in sheet.columns:
             for _, row in sheet.rows:
                 row["expectations"] = _criteria(row) or None
-        usual = {"id": ["name"], "judge": ["expectations"]} | (
+        usual: Roles = {"id": ["name"], "judge": ["expectations"]} | (
             {} if source.has_column("expected_output") else {"answer": []}
         )
         for case in convert_sheet(source, sheet, find_roles(sheet, usual | dict(source.mapping))):

@@ -172,7 +172,7 @@ class _RowConverter:
         return choices.read_options(cells if len(cells) > 1 else [parse_cell(cells[0])])
 
     def _answers(self, row: Row) -> list[Any]:
-        answers = []
+        answers: list[Any] = []
         for cell in map(parse_cell, self._cells(row, *ANSWER_ROLES)):
             if isinstance(cell, str):
                 refuse_cut_number(cell)

@@ -67,7 +67,7 @@ def _tests(source: Source, config: dict[str, Any], folder: Path) -> Iterator[Tes
         yield from read_tests(f"file://{source.path.name}", folder, source.name, source)
         return
     # With no tests, promptfoo runs each prompt once.
-    alone = None if config.get("scenarios") else {}
+    alone: Any = None if config.get("scenarios") else {}
     yield from read_tests(config.get("tests") or alone, folder, source.name, source)
     for where, scenario in read_tests(config.get("scenarios"), folder, source.name, source):
         settings = list(read_tests(scenario["config"], folder, where, source))

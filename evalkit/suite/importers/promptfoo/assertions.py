@@ -167,7 +167,8 @@ def _schema(value: Any) -> Any:
     if not value:
         return {"$any": True}
     if isinstance(value, str):
-        from ruamel.yaml import YAML, YAMLError
+        from ruamel.yaml import YAML
+        from ruamel.yaml.error import YAMLError
 
         try:
             value = YAML(typ="safe", pure=True).load(value)
