@@ -7,7 +7,6 @@ from typing import Self
 from evalkit.api.pipeline.checkouts import plan_checkout
 from evalkit.api.pipeline.plan import Plan
 from evalkit.blame.change import Change
-from evalkit.blame.narrow import NOTHING
 from evalkit.blame.trials import Version
 from evalkit.errors import UsageError
 from evalkit.git import Repository, check_out
