@@ -7,9 +7,9 @@ from typing import Any
 
 from evalkit.core.case import Case, Expect
 from evalkit.errors import UsageError
+from evalkit.files.tables import TOTAL, read_tables, refuse_cut_number
 from evalkit.files.validation import did_you_mean
 from evalkit.matching.syntax import OPERATORS
-from evalkit.suite.tables import TOTAL, read_tables, refuse_cut_number
 from evalkit.text.jsontext import MAX_NESTING, TOO_DEEP, BadJson, is_too_deep, parse_json
 from evalkit.text.regexes import lazy_regex
 

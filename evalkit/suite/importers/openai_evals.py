@@ -46,7 +46,7 @@ def _evals(source: Source) -> dict[str, Any]:
     specs = {
         name: spec for name, spec in source.document.items() if isinstance(spec, dict) and "class" in spec
     }
-    return {name: spec for name, spec in specs.items() if "samples_jsonl" in (spec.get("args") or ())}
+    return {name: spec for name, spec in specs.items() if "samples_jsonl" in str(spec.get("args"))}
 
 
 def _find_samples(source: Source, name: str) -> Path:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from evalkit.errors import UsageError
 from evalkit.files.disk import display_path, read_text
 from evalkit.files.json_records import read_json_records
-from evalkit.suite.tables import TOTAL, IsKnown, Table, read_tables
+from evalkit.files.tables import TOTAL, IsKnown, Table, read_tables
 from evalkit.suite.yaml_cases import AliasBudget, read_yaml_records
 from evalkit.text.plain import fold
 from evalkit.text.words import shorten
@@ -102,7 +102,8 @@ class Source:
     @cached_property
     def sheets(self) -> list[Sheet]:
         if self.is_table:
-            return list(map(_table_sheet, read_tables(self.path, self.is_known)))
+            note_hidden = partial(self.note, text="this sheet is passed over, since it is hidden")
+            return list(map(_table_sheet, read_tables(self.path, self.is_known, note_hidden)))
         return [_json_sheet(self._unwrapped_rows() or self.values)] if self.values else []
 
     def has_column(self, *names: str) -> bool:

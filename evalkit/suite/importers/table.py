@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from evalkit.errors import UsageError
+from evalkit.files.tables import refuse_cut_number
 from evalkit.suite.csv_cases import parse_column, put_cell, split_names
 from evalkit.suite.importers import choices
 from evalkit.suite.importers.columns import ANSWER_ROLES, Roles, check_mapping, find_roles, unclear
 from evalkit.suite.importers.imported import Format, ImportedCase, all_of, expected_call
 from evalkit.suite.importers.references import choice_checks, judged_checks, reference_checks
 from evalkit.suite.importers.source import Sheet, Source, lookup, name_key
-from evalkit.suite.tables import refuse_cut_number
 from evalkit.text.jsontext import BadJson, as_text, parse_json, to_json
 from evalkit.text.regexes import lazy_regex
 from evalkit.text.words import shorten

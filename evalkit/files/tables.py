@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evalkit.errors import UsageError
 from evalkit.files.disk import MAX_LINE_CHARACTERS, display_path, read_text
-from evalkit.suite.workbooks import Row, read_sheets
+from evalkit.files.workbooks import Row, read_sheets
 from evalkit.text.regexes import lazy_regex
 
 # Whether a cell is the name of a column that the caller knows.
@@ -45,14 +45,20 @@ class Table:
             raise ValueError(f"the row has {found} fields and the header has {wanted}; {advice}")
 
 
-def read_tables(path: Path, is_known: IsKnown) -> list[Table]:
-    """The table of a text file, or of each visible sheet of a workbook. None for one that is empty."""
+def read_tables(
+    path: Path, is_known: IsKnown, on_hidden: Callable[[str], None] = lambda _: None
+) -> Iterator[Table]:
+    """The table of a text file, or of each sheet of a workbook that is neither empty nor hidden."""
     name = display_path(path)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         sheets = [(f"{name}[{sheet}]", sheet, rows) for sheet, rows in read_sheets(path)]
     else:
         sheets = [(name, "", _read_rows(read_text(path), name, is_known))]
-    return [_split_at_header(name, sheet, rows, is_known) for name, sheet, rows in sheets if rows]
+    for place, sheet, rows in sheets:
+        if rows is None:
+            on_hidden(place)
+        elif rows:
+            yield _split_at_header(place, sheet, rows, is_known)
 
 
 def refuse_cut_number(cell: str) -> None:

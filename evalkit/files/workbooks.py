@@ -28,8 +28,8 @@ class Row(NamedTuple):
         return [cell for cell in self.cells if cell.strip()]
 
 
-def read_sheets(path: Path) -> list[tuple[str, list[Row]]]:
-    """The name of each visible sheet, and its rows that are not blank, all of one width."""
+def read_sheets(path: Path) -> list[tuple[str, list[Row] | None]]:
+    """The name of each sheet, and its rows that are not blank, all of one width. None if it is hidden."""
     from zipfile import ZipFile
 
     from openpyxl import load_workbook
@@ -40,7 +40,7 @@ def read_sheets(path: Path) -> list[tuple[str, list[Row]]]:
             if sum(part.file_size for part in ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
                 raise UsageError(f"{name}: unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
             sheets = load_workbook(file, read_only=True, data_only=True).worksheets
-            return [(each.title, _read_rows(each, name)) for each in sheets if each.sheet_state == "visible"]
+            return [(s.title, _read_rows(s, name) if s.sheet_state == "visible" else None) for s in sheets]
     except UsageError:
         raise
     except Exception as error:  # noqa: BLE001 - openpyxl raises whatever a damaged part leads to
