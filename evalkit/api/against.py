@@ -27,7 +27,7 @@ from evalkit.text.words import plural, some_of
 def run_against(plan: Plan, resumed: Path | None) -> RunView:
     with plan, ExitStack() as held:
         repository, against = _resolve(plan, resumed)
-        name = _name(against)
+        name = str(against)
         baseline = open_baseline(plan.settings)
         writer = held.enter_context(open_writer(plan, "run", plan.settings.trials or 1, resumed))
         writer.stored.setup.against = against
@@ -67,11 +67,6 @@ def _resolve(plan: Plan, resumed: Path | None) -> tuple[Repository, Against]:
     if earlier is None or earlier.ref != request.against:
         raise UsageError(f"cannot resume: that run was not made --against {request.against}. Start a new run")
     return repository, earlier
-
-
-def _name(against: Against) -> str:
-    short = against.commit[:7]
-    return short if against.commit.startswith(against.ref) else f"{against.ref} ({short})"
 
 
 def _open_old_writer(old_plan: Plan, writer: RunWriter) -> RunWriter:

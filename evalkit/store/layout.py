@@ -57,6 +57,10 @@ class Against(Model):
     ref: str
     commit: str
 
+    def __str__(self) -> str:
+        short = self.commit[:7]
+        return short if self.commit.startswith(self.ref) else f"{self.ref} ({short})"
+
 
 class RunSetup(Model):
     """How a run was started: all that is needed to resume it, merge it or run it again.

@@ -26,3 +26,14 @@ def test_a_forks_job_gets_a_verdict_with_no_secret_and_no_permission_to_write(pr
     assert workflow["permissions"] == {"contents": "read"}
     for file in ("summary.md", "reports/runs/comment.md"):
         assert "evalkit pass" in (project.root / file).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("base", "against"), [("main", "--against origin/main "), ("", "")])
+def test_a_pull_request_with_a_key_is_compared_with_its_base(project, base, against):
+    start_project(project.root, github=True)
+    steps = YAML(typ="safe").load(project.root / ".github/workflows/evalkit.yml")["jobs"]["eval"]["steps"]
+    script = next(step["run"] for step in steps if "evalkit run" in step.get("run", ""))
+    command = ["bash", "-ec", f'evalkit() {{ echo "$@"; }}\n{script}']
+    environment = os.environ | {"BASE": base, "OPENAI_API_KEY": "test"}
+    assert subprocess.check_output(command, env=environment, text=True).startswith(f"run {against}--junit")
+    assert steps[0]["with"]["fetch-depth"] == 0

@@ -12,7 +12,7 @@ from evalkit.gate.against.accepted import EVERYTHING, find_acceptance, how_to_ac
 from evalkit.gate.against.drift import describe_drift
 from evalkit.gate.against.reruns import is_gated, is_in_suite_test, settle_exactly
 from evalkit.gate.against.sides import OldSide, gather_sides, is_undecided
-from evalkit.gate.against.significance import DROP_TO_RULE_OUT, CaseTest, Levels, SuiteTest
+from evalkit.gate.against.significance import DROP_TO_START, CaseTest, Levels, SuiteTest
 from evalkit.gate.evidence import Evidence
 from evalkit.gate.limits import RunFinding
 from evalkit.gate.notes import notes_on_cases
@@ -157,7 +157,7 @@ def _notes_on(scenario: AgainstScenario, decision: Decision) -> Iterator[str]:
         yield how_to_accept(key)
     if decision.verdict == "pass" and not scenario.exact:
         yield (
-            f"A drop of less than about {DROP_TO_RULE_OUT * 100:.0f} points in the pass rate, spread over "
+            f"A drop of less than about {DROP_TO_START * 100:.0f} points in the pass rate, spread over "
             "the suite, could have been missed, and a larger one in a suite of few cases."
         )
     guided = any(sides.is_described and not sides.old_planned for sides in scenario.sides.values())

@@ -32,8 +32,10 @@ _NOT_WORTH_A_PAIR = math.log(0.1)
 _MOST_PAIRS = 60
 # An old side that fails this many pairs running is no better.
 _OLD_FAILURES = 4
-# Extra passes go on while a drop this large is not ruled out, or while a smaller one is this unlikely.
-DROP_TO_RULE_OUT = 0.1
+# Extra passes start if a drop of the first size is not ruled out, and go on while one of the second is not.
+# A smaller drop is enough if it is as unlikely as the third.
+DROP_TO_START = 0.1
+_DROP_TO_GO_ON = 0.075
 _WORTH_A_PASS = 0.02
 _FEWEST_PAIRS = 60
 _PAIRS_OF_ALL_PASSES = 480
@@ -145,12 +147,13 @@ class SuiteTest:
             return "red"
         if not self.passes_made:
             first = [pair for sides in self.cases if (pair := _first_look(sides))]
-            return "open" if _looks_down(first) and rate_difference(first).value < -1e-9 else "clear"
+            is_lower = math.fsum(pair.difference for pair in first) < -1e-9
+            return "open" if is_lower and _looks_down(first, DROP_TO_START) else "clear"
         most = min(max(_PAIRS_OF_ALL_PASSES // len(self.cases), _FEWEST_PASSES), _MOST_PASSES)
         if self.passes_made >= most:
             return "clear"
         too_soon = self.passes_made * len(self.cases) < _FEWEST_PAIRS and self.passes_made < _FEWEST_PASSES
-        return "open" if too_soon or _looks_down(list(self.fresh.values())) else "clear"
+        return "open" if too_soon or _looks_down([*self.fresh.values()], _DROP_TO_GO_ON) else "clear"
 
     def _weigh(self) -> float:
         chances = [each for sides in self.cases if sides.suite_pairs for each in _with_chances(sides)]
@@ -185,7 +188,5 @@ def _first_look(sides: Sides) -> Pair | None:
     return Pair(passed, trials, sum(sides.new_planned), len(sides.new_planned)) if trials else None
 
 
-def _looks_down(pairs: Sequence[Pair]) -> bool:
-    return bool(pairs) and (
-        rate_difference(pairs).low <= -DROP_TO_RULE_OUT or drop_p_value(pairs) <= _WORTH_A_PASS
-    )
+def _looks_down(pairs: Sequence[Pair], drop: float) -> bool:
+    return bool(pairs) and (rate_difference(pairs).low <= -drop or drop_p_value(pairs) <= _WORTH_A_PASS)

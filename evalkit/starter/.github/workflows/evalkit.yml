@@ -15,6 +15,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # --against needs the commit that the pull request branched from.
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -25,13 +27,17 @@ jobs:
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           OPENAI_BASE_URL: ${{ secrets.OPENAI_BASE_URL }}
+          # Empty unless this is a pull request.
+          BASE: ${{ github.base_ref }}
         run: |
           # A missing secret is empty text, which an OpenAI client would take for an address.
           test -n "$OPENAI_BASE_URL" || unset OPENAI_BASE_URL
           # A pull request from a fork gets no secrets, so it is judged on the recordings. If it changes a
           # prompt, the run is inconclusive (exit 3) until a maintainer records it.
           test -n "$OPENAI_API_KEY" || export EVALKIT_MODE=replay
-          evalkit run --junit reports/runs/junit.xml --markdown reports/runs/comment.md
+          # With a key, a pull request is compared with the branch that it merges into, and not the baseline.
+          if test -n "$BASE" && test -n "$OPENAI_API_KEY"; then set -- --against "origin/$BASE"; fi
+          evalkit run "$@" --junit reports/runs/junit.xml --markdown reports/runs/comment.md
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

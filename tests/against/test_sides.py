@@ -1,0 +1,146 @@
+"""Each side runs its own code. Where it could not, the run must not pass."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from evalkit.errors import UsageError
+from evalkit.git import Repository, check_out
+from tests.support.project import changes
+
+PACKAGE = "from shop.words import WORD\n\ndef agent(input):\n    return WORD if input == 'a' else 'ok'\n"
+# As setuptools installs a package that lies in a folder of another name.
+FINDER = """
+    import sys
+    from importlib.util import spec_from_file_location
+
+    class Finder:
+        @staticmethod
+        def find_spec(name, path=None, target=None):
+            return spec_from_file_location(name, {file!r}) if name == "shop" else None
+
+    sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize("install", ["path", "finder", "copy", "program"])
+def test_an_installed_package(repo, tmp_path, monkeypatch, install):
+    site, folder = tmp_path / "site", "lib" if install == "finder" else "src/shop"
+    agent = f"cmd:{sys.executable} -m shop" if install == "program" else "shop:agent"
+    repo.write("evalkit.toml", f'agent = "{agent}"\n')
+    repo.write(f"{folder}/__init__.py", PACKAGE)
+    repo.write(f"{folder}/__main__.py", "from shop import agent\nprint(agent(input()))\n")
+    repo.write(f"{folder}/words.py", "WORD = 'ok'\n")
+    repo.commit()
+    repo.write(f"{folder}/words.py", "WORD = 'no'\n")
+    if install == "path":
+        monkeypatch.syspath_prepend(repo.root / "src")
+    elif install == "finder":
+        repo.write(site / "sitecustomize.py", FINDER.format(file=str(repo.root / "lib/__init__.py")))
+    else:
+        shutil.copytree(repo.root / folder, site / "shop")
+        address = {"url": repo.root.as_uri(), "dir_info": {}}
+        repo.write(site / "shop-1.dist-info/direct_url.json", json.dumps(address))
+        monkeypatch.syspath_prepend(site)
+    repo.env["PYTHONPATH"] = str(site)
+    if install == "program":
+        # Found as an installed package is: after everything on PYTHONPATH.
+        repo.write(site / "boot/sitecustomize.py", f"import sys; sys.path.append({str(site)!r})")
+        repo.env["PYTHONPATH"] = str(site / "boot")
+    assert changes(repo.against(gate="exact")) == {"a": "regressed", "b": "same"}
+
+
+def test_a_project_in_a_subfolder_with_an_ignored_key_and_its_own_settings(repo):
+    inner = type(repo)(repo.root / "apps/shop")
+    inner.write("agents.py", "import os\nold = lambda input: os.environ['WORD']\nnew = lambda input: 'no'\n")
+    inner.write(".env", "WORD=ok\n")
+    inner.write("evalkit.toml", 'agent = "agents.py:old"\ncases = ["../../cases"]\n')
+    repo.commit()
+    inner.write("evalkit.toml", 'agent = "agents.py:new"\ncases = ["../../cases"]\n')
+    assert changes(inner.against(gate="exact")) == {"a": "regressed", "b": "regressed"}
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [(".env", "WORD={}\n"), ("words.py", "import os\nos.environ.setdefault('WORD', '{}')\n")],
+)
+def test_variables_of_one_side_do_not_reach_the_other(repo, file, text):
+    repo.write(".gitignore", "reports\n")
+    repo.write("words.py", "")
+    repo.write("agent.py", "import os, words\nagent = lambda input: os.environ['WORD']\n")
+    repo.write(file, text.format("ok"))
+    repo.commit()
+    repo.write(file, text.format("no"))
+    assert repo.against(gate="exact").verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("old", "cause"),
+    [
+        ("import gone\n", "No module named 'gone'"),
+        ("def agent(input):\n    raise KeyError('KEY')\n", "KeyError"),
+        ("agent = lambda input: open({prompt!r}).read()\n", "it read the working tree's prompt.txt"),
+    ],
+)
+def test_an_old_side_that_cannot_run_leaves_the_verdict_open(repo, old, cause):
+    new = (repo.root / "agent.py").read_text()
+    repo.write("agent.py", old.format(prompt=str(repo.root / "prompt.txt")))
+    repo.commit()
+    repo.write("agent.py", new)
+    repo.write("prompt.txt", "no")
+    found = repo.against()
+    assert found.verdict == "inconclusive"
+    assert any("cannot run" in reason and cause in reason for reason in found.reasons)
+
+
+@pytest.mark.parametrize("program", ["bot", "dist/bot.py"])
+def test_a_program_built_from_the_working_tree_is_not_taken_for_the_old_one(repo, program):
+    repo.write(".gitignore", "bot\ndist\nreports\n")
+    repo.write("evalkit.toml", f'agent = "cmd:{sys.executable} {program}"\n')
+    repo.commit()
+    repo.write(program, "print('no')\n")
+    found = repo.against()
+    assert found.verdict == "inconclusive"
+    assert f"git ignores {program}" in found.reasons[0]
+
+
+def test_a_branch_means_the_merge_base_and_a_tag_itself(repo):
+    repo.commit()
+    base = repo.git("rev-parse", "HEAD").strip()
+    repo.git("branch", "change")
+    repo.commit()
+    repo.git("tag", "v1")
+    tip = repo.git("rev-parse", "HEAD").strip()
+    repo.git("checkout", "--quiet", "change")
+    repo.commit()
+    repository = Repository.find(repo.root / "cases")
+    assert [repository.resolve(ref) for ref in ("main", "v1", tip[:8], "HEAD~1")] == [base, tip, tip, base]
+    repo.git("merge", "--no-commit", "--no-ff", "main")
+    assert repository.resolve("main") == tip
+    for ref in ("mian", "--output=x"):
+        with pytest.raises(UsageError, match="git knows no branch"):
+            repository.resolve(ref)
+
+
+def test_a_checkout_has_the_commits_submodules_and_workspace_packages(repo, tmp_path):
+    prompts = type(repo)(tmp_path / "prompts")
+    prompts.write("提示.md", "old")
+    prompts.git("init", "--quiet")
+    prompts.commit()
+    repo.git("submodule", "--quiet", "add", str(prompts.root), "prompts")
+    repo.write(".gitignore", "node_modules\n")
+    repo.write(".gitattributes", "packages export-ignore\n")
+    repo.write("packages/core/index.js", "old")
+    repo.write("node_modules/left-pad/index.js", "library")
+    (repo.root / "node_modules/@shop").mkdir()
+    (repo.root / "node_modules/@shop/core").symlink_to("../../packages/core")
+    repo.commit()
+    repo.write("prompts/提示.md", "new")
+    repo.write("packages/core/index.js", "new")
+    with check_out(Repository.find(repo.root), "HEAD") as checkout:
+        files = ("prompts/提示.md", "node_modules/@shop/core/index.js", "node_modules/left-pad/index.js")
+        assert [(checkout.top / file).read_text() for file in files] == ["old", "old", "library"]
+    assert not checkout.top.exists()
+    assert (repo.root / "node_modules/left-pad/index.js").exists()
