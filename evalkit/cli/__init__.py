@@ -17,6 +17,7 @@ from evalkit.files.disk import describe_os_error
 # Each is imported only when it is asked for, so that --help is instant.
 _COMMANDS = {
     "project:init": "Set up a starter project, or your own.",
+    "importing:import_": "Convert tables and other tools' suites to cases.",
     "gating:run": "Run the suite, score it, compare it with the baseline, and gate.",
     "gating:baseline": "Run several trials and keep them to compare with.",
     "gating:score": "Score recorded traces or an earlier run, and gate.",
@@ -51,7 +52,7 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
     )
     for place, (target, summary) in enumerate(_COMMANDS.items()):
-        name = target.removesuffix(":app").rpartition(":")[2]
+        name = target.removesuffix(":app").rpartition(":")[2].rstrip("_")
         app.command(f"evalkit.cli.{target}", name=name, help=summary, sort_key=place)
     return app
 
