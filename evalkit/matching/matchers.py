@@ -30,6 +30,7 @@ from evalkit.matching.values import (
     type_name,
 )
 from evalkit.text.amounts import amounts_in, possible_amounts_in
+from evalkit.text.differences import shorten_pair
 from evalkit.text.jsontext import BadJson, parse_json
 from evalkit.text.plain import fold, normalize
 from evalkit.text.words import format_path
@@ -68,6 +69,9 @@ class Mismatch:
         both_there = self.matcher is not ABSENT and self.value is not ABSENT
         if plain and both_there and side is not None and type_name(self.matcher) != type_name(self.value):
             return f"{format_value(side)} ({type_name(side)})"
+        if plain and isinstance(self.matcher, str) and isinstance(self.value, str):
+            # Cut alike at their ends, two long texts would look the same.
+            side = shorten_pair(self.matcher, self.value, 150)[side is self.value]
         return format_value(side)
 
 
