@@ -6,16 +6,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from evalkit.core.case import Case, Expect
+from evalkit.core.case import Case
 from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending, Trace
 from evalkit.errors import UsageError
 from evalkit.files.disk import display_path
-from evalkit.judge.labels import SUFFIX, Label, add_label, label_files, read_labels
+from evalkit.judge.labels import SUFFIX, Label, label_files, read_labels, save_labels
 from evalkit.judge.question import Question
-from evalkit.judge.rubric import JudgeTask, Rubrics, requested_rubrics
+from evalkit.judge.rubric import JudgeTask, Rubrics
 from evalkit.judge.transcript import as_lines, transcript
-from evalkit.scorers.turns import turn_cases, turn_trace
+from evalkit.report.review import ReviewQuestion, judged_questions
+from evalkit.scorers.turns import turn_trace
 from evalkit.store import find_run, open_run
 from evalkit.text.jsontext import digest
 
@@ -24,6 +25,13 @@ from evalkit.text.jsontext import digest
 class ReviewItem:
     trace: Trace
     task: JudgeTask
+
+    @classmethod
+    def of(cls, asked: ReviewQuestion, trace: Trace, rubrics: Rubrics, frame: str) -> "ReviewItem | None":
+        """`frame` is the rubric for a case's own criteria. None if the trace ends before the turn."""
+        part = turn_trace(trace, asked.turn) if asked.turn else trace
+        task = JudgeTask(rubrics[asked.rubric or frame], asked.criteria, asked.reference)
+        return cls(part, task) if part else None
 
     @property
     def id(self) -> str:
@@ -36,6 +44,21 @@ class ReviewItem:
     def question(self) -> Question:
         """What the judge is asked, and so all that the person is shown."""
         return self.task.question(self.trace)
+
+    def label(self, verdict: Literal["pass", "fail"], note: str) -> Label:
+        return Label(
+            id=self.id,
+            label=verdict,
+            note=note,
+            # Criteria are judged under whichever rubric the settings name at the time.
+            rubric=None if self.task.criteria else self.task.rubric.name,
+            criteria=self.task.criteria,
+            reference=self.task.reference,
+            trace=self.trace,
+        )
+
+    def file_in(self, folder: Path) -> Path:
+        return folder / f"{self.task.rubric.name}{SUFFIX}"
 
 
 class Review:
@@ -58,19 +81,8 @@ class Review:
         return list(islice(self._unlabelled(), count))
 
     def save(self, sample: ReviewItem, verdict: Literal["pass", "fail"], note: str = "") -> Path:
-        asked = sample.task
-        label = Label(
-            id=sample.id,
-            label=verdict,
-            note=note,
-            # Criteria are judged under whichever rubric the settings name at the time.
-            rubric=None if asked.criteria else asked.rubric.name,
-            criteria=asked.criteria,
-            reference=asked.reference,
-            trace=sample.trace,
-        )
-        path = self._settings.judges_folder / f"{asked.rubric.name}{SUFFIX}"
-        add_label(path, label, self._redactor)
+        path = sample.file_in(self._settings.judges_folder)
+        save_labels(path, [sample.label(verdict, note)], self._redactor)
         return path
 
     def _unlabelled(self) -> Iterator[ReviewItem]:
@@ -94,15 +106,8 @@ class Review:
                 yield from self._samples_of(self._stored.cases.get(result.case), numbered)
 
     def _samples_of(self, case: Case | None, trace: Trace) -> Iterator[ReviewItem]:
-        parts: list[tuple[Expect, Trace | None]] = [(case.expect if case else Expect(), trace)]
-        if case and not self._rubric:
-            parts += ((turn.expect, turn_trace(trace, number)) for number, turn in turn_cases(case))
-        for expect, part in parts:
-            asked = (
-                [(self._rubric, ())]
-                if self._rubric
-                else requested_rubrics(expect, self._settings.judge.rubric)
-            )
-            for name, criteria in asked:
-                if part:
-                    yield ReviewItem(part, JudgeTask(self._rubrics[name], criteria, expect.reference))
+        questions = judged_questions(case) if case else []
+        if self._rubric:
+            questions = [ReviewQuestion(None, self._rubric, (), case.expect.reference if case else None)]
+        items = (ReviewItem.of(each, trace, self._rubrics, self._settings.judge.rubric) for each in questions)
+        return filter(None, items)

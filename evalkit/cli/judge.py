@@ -8,8 +8,9 @@ from cyclopts import App, Parameter, validators
 from rich.console import Console
 
 from evalkit.cli.options import Repeated
-from evalkit.cli.output import EXIT_CODES, print_json
+from evalkit.cli.output import EXIT_CODES, INCONCLUSIVE, print_json
 from evalkit.core.settings import Mode
+from evalkit.errors import UsageError
 from evalkit.files.disk import display_path
 from evalkit.report.terminal import print_line
 from evalkit.text.words import plural
@@ -36,18 +37,24 @@ def review(
     *,
     sample: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 20,
     rubric: str | None = None,
+    source: Annotated[Path | None, Parameter(name="--from")] = None,
 ) -> int:
     """Label a sample of a run's trials, without seeing the judge's verdicts.
 
     Args:
-        run: A run's folder or id. The latest, unless given.
+        run: A run's folder or id. Unless given, the latest, or the one that --from names.
         sample: How many trials to show.
         rubric: Label by this rubric's dimensions, whatever each case asks for.
+        source: Ask nothing, and take in a review that was saved from the report: labels and failures.
     """
     from evalkit.api.review import Review
     from evalkit.api.settings import load_settings
 
     console = Console()
+    if source:
+        if rubric:
+            raise UsageError("--rubric does not go with --from: the saved review says what was asked")
+        return _import_review(source, run, console)
     session = Review(load_settings(), run, rubric)
     samples = session.draw(sample)
     saved: list[str] = []
@@ -66,8 +73,30 @@ def review(
     return 0
 
 
-def _print_question(question: "Question", console: Console) -> None:
+def _import_review(path: Path, run: str | None, console: Console) -> int:
+    from evalkit.api.import_review import import_review
+    from evalkit.api.settings import load_settings
 
+    done = import_review(load_settings(), path, run)
+    for file, count in done.labels.items():
+        print_line(console, f"Saved {plural(count, 'label')} in {file}.")
+    for case, file in done.cases.items():
+        print_line(console, f"Added {case} to {file} as open.")
+    if done.known_labels or done.known_cases:
+        known = f"{plural(done.known_labels, 'label')} and {plural(done.known_cases, 'failure')}"
+        print_line(console, f"Already there: {known}.")
+    for note in done.notes:
+        print_line(console, note)
+    for problem in done.problems:
+        print_line(console, (problem, "yellow"))
+    if done.labels:
+        print_line(console, "Next: evalkit judge calibrate")
+    elif not done.cases:
+        print_line(console, "Nothing was changed.")
+    return INCONCLUSIVE if done.problems else 0
+
+
+def _print_question(question: "Question", console: Console) -> None:
     print_line(console, (f"{question.instructions}\n", "dim"))
     for entry in question.entries:
         print_line(console, (str(entry), "cyan" if entry.step else ""))

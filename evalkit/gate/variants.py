@@ -36,6 +36,8 @@ class Effect:
     difference: Estimate | None = None
     # The cases that do worse without it, beyond what chance explains.
     dependents: tuple[str, ...] = ()
+    # Likewise, the cases that do better without it.
+    hindered: tuple[str, ...] = ()
     # The cases that moved a long way, up or down, in too few trials to be sure.
     suspects: tuple[str, ...] = ()
     # The smallest fall in pass rate that would have been found four times in five.
@@ -96,36 +98,37 @@ def _difference(pairs: Mapping[str, Pair], among: int) -> Estimate:
 def rule_effects(whole: Tallies, ablated: Sequence[Tallies], settings: GateSettings) -> list[Effect]:
     """Which cases depend on which rule, from one run with the whole prompt and one without each rule.
 
-    Every rule is tested on every case, so some would fall by chance. All the tests share one `alpha`: half
-    goes to single cases, and a quarter each to a fall and to a rise of the whole suite.
+    Every rule is tested on every case, so some would move by chance. All the tests share one `alpha`, half
+    for falls and half for rises. Of each half, four fifths go to single cases and the rest to the suite.
     """
-    # A dependence must stand even if every error hid a pass without the rule, and a failure with it.
-    doubtful = {
-        (rule, case): pair
-        for rule, without in enumerate(ablated)
-        for case, pair in _pair(whole, without, "other").items()
-    }
-    proven = (
-        _exact_falls(doubtful)
-        if settings.gate == "exact"
-        else _significant_falls(doubtful, settings.alpha / 2)
-    )
-    level = settings.alpha / 4 / max(len(ablated), 1)
-    found = [
-        _effect(whole, without, tuple(case for case in whole if (rule, case) in proven), level)
-        for rule, without in enumerate(ablated)
-    ]
+    # A move must stand even if every error hid an outcome against it.
+    falls = _proven_falls([_pair(whole, without, "other") for without in ablated], settings)
+    rises = _proven_falls([_pair(without, whole, "other") for without in ablated], settings)
+    level = settings.alpha * 0.1 / max(len(ablated), 1)
+    found = [_effect(whole, *rule, level) for rule in zip(ablated, falls, rises, strict=True)]
     return [replace(each, detectable=None) for each in found] if settings.gate == "exact" else found
 
 
-def _effect(whole: Tallies, without: Tallies, dependents: tuple[str, ...], level: float) -> Effect:
+def _proven_falls(rules: Sequence[Mapping[str, Pair]], settings: GateSettings) -> list[tuple[str, ...]]:
+    """For each rule, the cases that do worse on the second side of their pair."""
+    pairs = {(rule, case): pair for rule, cases in enumerate(rules) for case, pair in cases.items()}
+    proven = (
+        _exact_falls(pairs) if settings.gate == "exact" else _significant_falls(pairs, settings.alpha * 0.4)
+    )
+    return [tuple(case for case in cases if (rule, case) in proven) for rule, cases in enumerate(rules)]
+
+
+def _effect(
+    whole: Tallies, without: Tallies, dependents: tuple[str, ...], hindered: tuple[str, ...], level: float
+) -> Effect:
     decided = _pair(whole, without)
     best, worst = _pair(whole, without, "other").values(), _pair(whole, without, "first").values()
-    suspects = tuple(case for case, pair in decided.items() if case not in dependents and _moved_far(pair))
+    proven = {*dependents, *hindered}
+    suspects = tuple(case for case, pair in decided.items() if case not in proven and _moved_far(pair))
     finding: RuleFinding
     if dependents or drop_p_value(best) <= level:
         finding = "needed"
-    elif drop_p_value(map(_swap_sides, worst)) <= level:
+    elif hindered or drop_p_value(map(_swap_sides, worst)) <= level:
         finding = "harmful"
     elif (
         _either_has_many_errors(whole, without)
@@ -138,7 +141,9 @@ def _effect(whole: Tallies, without: Tallies, dependents: tuple[str, ...], level
     found = compare_tallies(whole, without)
     if finding == "no effect" and (suspects or found.finding != "no clear difference"):
         finding = "unclear"
-    return Effect(finding, found.difference, dependents, suspects, detectable_drop(decided.values(), level))
+    return Effect(
+        finding, found.difference, dependents, hindered, suspects, detectable_drop(decided.values(), level)
+    )
 
 
 def _exact_falls(pairs: Mapping[tuple[int, str], Pair]) -> set[tuple[int, str]]:

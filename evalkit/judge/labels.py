@@ -113,9 +113,19 @@ def _read_file(path: Path, problems: list[str]) -> Iterator[StoredLabel]:
         yield StoredLabel(label, path, line)
 
 
-def add_label(path: Path, label: Label, redactor: Redactor) -> None:
-    record = label.model_dump(mode="json", exclude_defaults=True, exclude={"trace": _NOT_STORED})
+def save_labels(path: Path, labels: Sequence[Label], redactor: Redactor) -> int:
+    """Add the labels, each in place of any with its id. Return how many are new or differ."""
     # An editor may have left the file as an array, or without its last line end, so it is written anew.
-    earlier = [record for _, record in read_json_records(path)] if path.exists() else []
-    records = [*earlier, {"version": label.version, **redactor.mask(record)}]
-    save(path, "".join(to_json(record) + "\n" for record in records))
+    records = {str(record["id"]): record for _, record in read_json_records(path)} if path.exists() else {}
+    changed = 0
+    for label in labels:
+        record = label.model_dump(mode="json", exclude_defaults=True, exclude={"trace": _NOT_STORED})
+        record = {"version": label.version, **redactor.mask(record)}
+        if old := records.get(record["id"]):
+            # What was added by hand stays, and so does a note that no new one replaces.
+            record = old | {key: record[key] for key in ("label", "note") if key in record}
+        changed += record != old
+        records[record["id"]] = record
+    if changed:
+        save(path, "".join(to_json(record) + "\n" for record in records.values()))
+    return changed

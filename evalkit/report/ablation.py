@@ -14,7 +14,10 @@ from evalkit.core.settings import GateSettings
 from evalkit.files.disk import display_path
 from evalkit.gate.variants import Effect, rule_effects, tallies_of
 from evalkit.report.figures import Figures
+from evalkit.report.formatting import passes
+from evalkit.report.html import side_by_side
 from evalkit.report.html.page import render_page
+from evalkit.report.html.side_by_side import SideBySide, side_by_side_data
 from evalkit.report.terminal import STYLES, print_line
 from evalkit.report.variant import Variant, difference_text, passes_text
 from evalkit.text.words import percent, plural, shorten
@@ -58,6 +61,10 @@ class RuleView:
             )
         if effect.finding != "no effect":
             moved = f"Without it the pass rate moves by {difference_text(effect.difference)}."
+            if effect.finding == "needed" and effect.hindered:
+                return (
+                    f"{moved} It cuts both ways: it also holds back {plural(len(effect.hindered), 'case')}."
+                )
             return moved + " That may be chance; more --trials would tell." * (effect.finding == "unclear")
         if effect.detectable is None:
             return "Without it no case stops passing."
@@ -113,9 +120,9 @@ class Ablation:
 
     @property
     def notes(self) -> list[str]:
-        rate = percent(self.figures.pass_rate or 0)
+        rate = f"{percent(self.figures.pass_rate or 0)} of trials pass ({passes(self.figures.tally)})"
         notes = [
-            f"With the whole prompt, {rate} of trials pass. "
+            f"With the whole prompt, {'the pass rate is not decided' if self.figures.undecided else rate}. "
             f"{plural(len(self.tallies), 'case')}, {plural(self.trials, 'trial')} in all."
         ]
         if self.whole.errors_text:
@@ -169,6 +176,7 @@ def _rule_json(view: RuleView, ablation: Ablation) -> dict[str, Any]:
         "detectable_drop": effect.detectable,
         "tokens": rule.tokens,
         "dependents": cases(effect.dependents),
+        "hindered": cases(effect.hindered),
         "suspects": cases(effect.suspects),
     }
 
@@ -192,9 +200,18 @@ def print_ablation(ablation: Ablation, console: Console) -> None:
 
 
 def ablation_page(ablation: Ablation) -> str:
+    views = {
+        (rule.line, case): SideBySide(case, (ablation.whole, rule.variant), str(rule.line))
+        for rule, effect in ((view.rule, view.effect) for view in ablation.rules)
+        for cases in (effect.dependents, effect.hindered, effect.suspects)
+        for case in cases[:_MOST_ON_THE_PAGE]
+    }
     return render_page(
         "ablation.html",
-        styles=["variants.css"],
+        styles=side_by_side.STYLES,
+        scripts=side_by_side.SCRIPTS,
+        data=side_by_side_data(list(views.values()), ablation.report_path),
+        views=views,
         ablation=ablation,
         passes_text=passes_text,
         most=_MOST_ON_THE_PAGE,
@@ -209,7 +226,12 @@ def _print_rule(view: RuleView, ablation: Ablation, console: Console) -> None:
     print_line(console, finding, (f"  line {rule.line}, {cost}", "dim"))
     print_line(console, (f"  {shorten(rule.text, 200)}", "bold"))
     print_line(console, f"  {view.sentence}")
-    for title, names in (("depends on it", effect.dependents), ("not proven", effect.suspects)):
+    moved = {
+        "depends on it": effect.dependents,
+        "better without it": effect.hindered,
+        "not proven": effect.suspects,
+    }
+    for title, names in moved.items():
         for name in names[:_MOST_PRINTED]:
             counts = (
                 f"passed {passes_text(ablation.tallies[name])}, and {passes_text(view.tallies[name])} without"

@@ -34,6 +34,9 @@ def about(view: RunView) -> Iterator[Block]:
     if tools := [(Phrase(shorten(tool, 60)), count) for tool, count in view.figures.failure_tools]:
         meaning = "Failed trials, by the tool at which they first went wrong."
         yield Counts("tools", "Failures by tool", tools, meaning, formats=("html", "terminal"))
+    if found := [(_finding_link(name), count) for name, count in view.figures.hallucinations]:
+        meaning = "Trials with a finding of each check. A warning counts here, though its trial may pass."
+        yield Counts("hallucinations", "Hallucination findings", found, meaning)
     snapshot, usage = view.run.snapshot, view.usage
     fields = {
         "Agent": snapshot.agent or "recorded traces",
@@ -51,6 +54,10 @@ def about(view: RunView) -> Iterator[Block]:
 def _kind_link(kind: FailureKind) -> Phrase:
     name = kind_name(kind)
     return Phrase(name, link=f"#cases?kind={quote(name)}", note=_KIND_MEANINGS[kind])
+
+
+def _finding_link(name: str) -> Phrase:
+    return Phrase(name, link=f"#cases?finding={quote(f'hallucination: {name}')}")
 
 
 def _describe_usage(parts: Sequence[Usage | None]) -> str:

@@ -137,6 +137,7 @@ class Column(NamedTuple):
     # `figure` is set to the right, `wide-only` is hidden on a phone, and `html-only` is left out of text.
     # Markdown escapes the title unless it is `literal`.
     style: str = ""
+    # To a file beside the page. It is a link only while the page is where it was written.
     link: str | None = None
 
 
@@ -152,6 +153,8 @@ class Table(Block):
     # On the page: a chart beside it, and whether it starts folded away.
     chart: Chart | None = None
     folded: bool = False
+    # `stacked`: on a phone, each cell gets a line of its own, after the title of its column.
+    style: str = ""
 
     def as_text(self) -> tuple[list[Column], list[list[str]]]:
         """The columns and rows for the terminal and Markdown. Notes on first cells become a last column."""

@@ -31,10 +31,13 @@ class VariantView:
     def figures(self) -> Figures:
         return Figures(self.cases.values())
 
+    @cached_property
+    def tool_choices(self) -> list[float]:
+        return [result.tool_choice for result in self.figures.samples if result.tool_choice is not None]
+
     @property
     def tool_choice(self) -> float | None:
-        known = [result.tool_choice for result in self.figures.samples if result.tool_choice is not None]
-        return fmean(known) if known else None
+        return fmean(self.tool_choices) if self.tool_choices else None
 
     @property
     def cost_per_success(self) -> float | None:
@@ -92,7 +95,7 @@ class Comparison:
     def contrasts(self) -> list[Contrast | None]:
         """One for each column. The first has none."""
         first, *others = self.columns
-        return [None, *(self._contrast(first, other) for other in others)]
+        return [None, *(self.contrast(first, other) for other in others)]
 
     @cached_property
     def growth(self) -> list[dict[str, Estimate]]:
@@ -174,7 +177,7 @@ class Comparison:
             names = [name for name, reason in self.left_out.items() if reason == why]
             yield f"Left out, as {why}: {plural(len(names), 'case')} ({some_of(names)}).{cures.get(why, '')}"
 
-    def _contrast(self, first: VariantView, other: VariantView) -> Contrast:
+    def contrast(self, first: VariantView, other: VariantView) -> Contrast:
         if first.variant.doubts or other.variant.doubts or first.tallies.keys() != other.tallies.keys():
             return Contrast("inconclusive")
         return compare_tallies(first.tallies, other.tallies, among=len(self.variants) - 1)

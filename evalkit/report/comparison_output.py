@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import Console
 
@@ -10,41 +10,29 @@ from evalkit.core.result import MEASURES, Tally
 from evalkit.files.disk import display_path
 from evalkit.report import blocks
 from evalkit.report.blocks import HTML, Block, Phrase, Section, hint
+from evalkit.report.choice import choose
 from evalkit.report.comparison import Comparison, VariantView
-from evalkit.report.figures import in_order
-from evalkit.report.formatting import MEASURE_NAMES, amount, dimension_name, interval, points
+from evalkit.report.comparison_table import comparison_table, measure_name
+from evalkit.report.formatting import MEASURE_NAMES
+from evalkit.report.html import side_by_side
 from evalkit.report.html.page import render_sections
-from evalkit.report.pairwise import contest_cells, contest_json
+from evalkit.report.html.side_by_side import SideBySide, side_by_side_data
+from evalkit.report.pairwise import contest_json
 from evalkit.report.terminal import print_sections
 from evalkit.report.variant import passes_text
 from evalkit.stats.intervals import Estimate
-from evalkit.text.words import percent, shorten
-
-if TYPE_CHECKING:
-    import pandas
+from evalkit.text.words import shorten
 
 _MOST_DISAGREEMENTS = 500
 # Local models have no price, and some agents no usage.
 _PRICE_AXES = ("cost", "tokens", "latency")
 
 
-def comparison_table(comparison: Comparison) -> "pandas.DataFrame":
-    """A row of text for each measure, and a column for each variant. A rate that none has is dropped."""
-    import pandas
-
-    columns = comparison.columns
-    dimensions = in_order({name for column in columns for name in column.figures.dimensions})
-    # The largest k that every variant has trials for.
-    k = min((len(column.figures.pass_hat_k) for column in columns if column.tallies), default=0)
-    cells = [_cells(comparison, place, dimensions, k) for place in range(len(columns))]
-    table = pandas.DataFrame(cells, index=[each.name for each in comparison.variants]).T
-    return table.dropna(how="all").fillna("")
-
-
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
     """What is unknown is null."""
     return {
         "verdict": "inconclusive" if comparison.is_inconclusive else "complete",
+        "choice": choose(comparison)._asdict(),
         "findings": [sentence for _, sentence in comparison.findings],
         "notes": comparison.notes,
         "report": display_path(comparison.report_path),
@@ -56,42 +44,6 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
             for name in comparison.disagreements
         ],
     }
-
-
-def _cells(comparison: Comparison, place: int, dimensions: list[str], k: int) -> dict[str, str | None]:
-    column, found = comparison.columns[place], comparison.contrasts[place]
-    figures, overall = column.figures, column.figures.overall
-    scores = {name: score.rate.value for name, score in figures.dimensions.items()}
-    moved = found.difference if found else None
-    cells = {
-        "Pass rate": percent(overall.rate.value) if overall else "not run",
-        "95% interval": interval(overall.rate) if overall else None,
-        "Against the first": found.finding if found else None,
-        "Difference, in points": points(moved.value) if moved else None,
-        "Its 95% interval": f"{points(moved.low)} to {points(moved.high)}" if moved else None,
-        f"Passes all {k} (pass^{k})": _share(figures.pass_hat_k.get(k) if k > 1 else None),
-        "Trials in error": f"{figures.tally.errors:,}" if figures.tally.errors else None,
-        **{dimension_name(name): _share(scores.get(name)) for name in dimensions},
-        "Tool-choice accuracy": _share(column.tool_choice),
-        **dict.fromkeys(sorted(f"Metric {row.name}" for rows in comparison.metrics for row in rows)),
-        **{f"Metric {row.name}": str(row) for row in comparison.metrics[place]},
-        **(contest_cells(comparison.contests[place]) if comparison.contests else {}),
-    }
-    if not overall:
-        return cells
-    for measure, title in MEASURE_NAMES.items():
-        growth = comparison.growth[place].get(measure)
-        is_news = growth and growth.excludes_zero and abs(growth.value) >= 0.005
-        change = f" ({growth.value:+.0%})" if growth and is_news else ""
-        cells[f"{title} per trial"] = amount(measure, column.typical(measure)) + change
-    cells["Cost per success"] = (
-        amount("cost", column.cost_per_success) if figures.tally.passed else "no success"
-    )
-    return cells
-
-
-def _share(value: float | None) -> str | None:
-    return None if value is None else percent(value)
 
 
 def _variant_json(comparison: Comparison, place: int) -> dict[str, Any]:
@@ -109,10 +61,13 @@ def _variant_json(comparison: Comparison, place: int) -> dict[str, Any]:
         "pass_hat_k": {str(k): chance for k, chance in figures.pass_hat_k.items()},
         **asdict(figures.tally),
         "scores": {name: score.rate.value for name, score in figures.dimensions.items()},
+        "score_counts": {name: asdict(score.tally) for name, score in figures.dimensions.items()},
+        "undecided": figures.undecided,
         "metrics": {row.name: row.mean for row in metrics if row.mean is not None},
         "metric_differences": {row.name: asdict(row.change) for row in metrics if row.change},
         "pairwise": contest_json(contest) if contest else None,
         "tool_choice": column.tool_choice,
+        "tool_choice_trials": len(column.tool_choices),
         **{measure: column.typical(measure) for measure in MEASURES},
         "cost_per_success": column.cost_per_success,
         "growth": {measure: asdict(growth) for measure, growth in comparison.growth[place].items()},
@@ -131,16 +86,27 @@ def comparison_page(comparison: Comparison) -> str:
     return render_sections(
         _sections(comparison),
         comparison,
-        styles=["variants.css"],
+        styles=side_by_side.STYLES,
+        scripts=side_by_side.SCRIPTS,
+        data=side_by_side_data(
+            [
+                SideBySide(name, comparison.variants)
+                for name in comparison.disagreements[:_MOST_DISAGREEMENTS]
+            ],
+            comparison.report_path,
+        ),
         title=shorten(" or ".join(each.name for each in comparison.variants), 80),
         folders=[(f"{shorten(each.name, 80)}:", each.folder) for each in comparison.variants if each.folder],
     )
 
 
 def _sections(comparison: Comparison) -> list[Section[Comparison]]:
-    first, axis = shorten(comparison.variants[0].name, 80), MEASURE_NAMES.get(_price_points(comparison)[0])
+    measure = _price_points(comparison)[0]
+    axis = measure and measure_name(comparison, measure)
+    first = comparison.variants[0].name
+    title = choose(comparison).headline if len(comparison.variants) > 2 else f"Compared with {first}"
     return [
-        Section("top", f"Compared with {first}", _findings, "banner", menu="Findings"),
+        Section("top", shorten(title), _findings, "banner", menu="Findings"),
         Section("figures", "Side by side", _figures, "first", menu="Figures"),
         Section("chart", f"{axis} against quality", _price_chart, "first", HTML),
         Section("cases", "Where they disagree", _disagreements, "wide", menu="Cases"),
@@ -148,7 +114,12 @@ def _sections(comparison: Comparison) -> list[Section[Comparison]]:
 
 
 def _findings(comparison: Comparison) -> Iterator[Block]:
+    choice = choose(comparison) if len(comparison.variants) > 2 else None
+    if choice:
+        yield blocks.PageText([choice.reason], "lead")
     yield blocks.Findings(comparison.findings)
+    if choice:
+        yield blocks.Findings([("", f"{choice.headline}. {choice.reason}")], formats=("terminal",))
     yield blocks.Paragraph([("", comparison.size)])
     yield hint(
         "A difference is in points of pass rate, each case set against itself, with its 95% interval. "
@@ -160,10 +131,10 @@ def _findings(comparison: Comparison) -> Iterator[Block]:
 
 def _figures(comparison: Comparison) -> Iterator[Block]:
     rows = [[Phrase(shorten(cell, 60)) for cell in row] for row in comparison_table(comparison).itertuples()]
-    yield blocks.Table(_headers(comparison, "Measure"), rows, caption="")
+    yield blocks.Table(_headers(comparison, "Measure"), rows, caption="", style="stacked")
     yield hint(
-        "A score is the share of trials that passed that kind of check. A percentage in brackets is a clear "
-        "change from the first variant, and a metric has any change there. Time is the median."
+        "A score is the share of trials that passed that kind of check. After an amount, a percentage is a "
+        "clear change from the first variant, and a metric has any change in brackets. Time is the median."
     )
 
 
@@ -174,24 +145,28 @@ def _price_chart(comparison: Comparison) -> Iterator[Block]:
         yield hint(
             "Up and to the left is better. Each line is a 95% interval.", instead * (measure != "cost")
         )
-        yield blocks.Chart("price_chart", (spots, measure))
+        yield blocks.Chart("price_chart", (spots, measure, measure_name(comparison, measure)))
 
 
 def _disagreements(comparison: Comparison) -> Iterator[Block]:
     if not (names := comparison.disagreements):
         yield hint("On no case, among the trials that could be decided.")
         return
-    page, columns = comparison.report_path, comparison.columns
     rows = [
         [
-            Phrase(shorten(name, 200), "id"),
-            *(_badge(c.tallies.get(name), c.variant.link(page, name)) for c in columns),
+            Phrase(shorten(name, 200), "id", link := SideBySide(name, ()).link),
+            *(_badge(column.tallies.get(name), link) for column in comparison.columns),
         ]
         for name in names[:_MOST_DISAGREEMENTS]
     ]
     yield hint("Trials passed, the widest gap first. One case alone may differ by chance.")
     yield blocks.Table(
-        _headers(comparison, "Case"), rows, "case", len(names) - len(rows), "Where they disagree"
+        _headers(comparison, "Case"),
+        rows,
+        "case",
+        len(names) - len(rows),
+        "Where they disagree",
+        style="stacked",
     )
 
 
@@ -208,11 +183,7 @@ def _badge(tally: Tally | None, link: str | None) -> Phrase:
 
 def _price_points(comparison: Comparison) -> tuple[str, list[tuple[str, float, Estimate]]]:
     """The first measure known for every variant not in doubt, and each one's name, amount and pass rate."""
-    sound = [
-        c
-        for c in comparison.columns
-        if not c.variant.doubts and c.figures.tally.errors < len(c.figures.samples)
-    ]
+    sound = [c for c in comparison.columns if c.tallies and not (c.variant.doubts or c.figures.undecided)]
     for measure in _PRICE_AXES:
         spots = [
             (column.variant.name, mean, column.figures.overall.rate)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
-from evalkit.core.result import DIMENSIONS, MEASURES, CaseResults, FailureKind, Status, Tally
+from evalkit.core.result import DIMENSIONS, MEASURES, CaseResults, FailureKind, Result, Status, Tally
 from evalkit.core.run import Run
 from evalkit.gate.variants import has_many_errors
-from evalkit.report.formatting import MEASURE_NAMES, dimension_name
+from evalkit.report.formatting import MEASURE_NAMES, dimension_name, kind_name
 from evalkit.stats.intervals import Estimate, pass_at_k, pass_hat_k, rate_interval
 
 # How each trial of one case went.
@@ -109,6 +109,12 @@ class Figures:
         tools = (result.diagnosis.tool for result in self.samples if result.diagnosis)
         return Counter(tool for tool in tools if tool).most_common()
 
+    @cached_property
+    def hallucinations(self) -> list[tuple[str, int]]:
+        """How many trials have a finding of each hallucination check, warnings included."""
+        names = (name for result in self.samples for name in _hallucination_checks(result))
+        return Counter(names).most_common()
+
     def measure_name(self, measure: str) -> str:
         """A replayed trial has the time that its model took when it was recorded."""
         is_recorded = measure == "latency" and any(result.replayed for result in self.samples)
@@ -207,6 +213,19 @@ def score_rows(figures: Figures, shared: Shared, dimensions: Collection[str] = (
         now, before, both = (side.dimensions.get(name) for side in sides)
         rows.append(ScoreRow(dimension_name(name), now, before, both, name))
     return rows
+
+
+def result_findings(result: Result) -> list[str]:
+    """Each dimension in which it failed or got a warning, and then each such check of hallucination."""
+    names = [name for name, status in result.dimensions.items() if status in ("fail", "warn")]
+    return names + [f"hallucination: {name}" for name in _hallucination_checks(result)]
+
+
+def _hallucination_checks(result: Result) -> list[str]:
+    if result.dimensions.get("hallucination", "pass") == "pass":
+        return []
+    found = (c for c in result.checks if c.dimension == "hallucination" and c.status in ("fail", "warn"))
+    return list({kind_name(check.name): None for check in found})
 
 
 def in_order(dimensions: Collection[str]) -> list[str]:

@@ -27,7 +27,7 @@ def scores(view: RunView) -> Iterator[Block]:
         if moved and view.verdict
         else "",
     )
-    rows = [_rate_row(Phrase(shorten(row.name, 40)), row) for row in view.scores]
+    rows = [_rate_row(Phrase(shorten(row.name, 40), link=_findings_link(row)), row) for row in view.scores]
     rows += [_measure_row(view, measure) for measure in MEASURES]
     yield Table(*_score_columns(view, "Score", rows), chart=_rates_chart(view, view.scores, "Scores"))
 
@@ -48,6 +48,11 @@ def tags(view: RunView) -> Iterator[Block]:
 def change_phrase(difference: float) -> Phrase:
     moved = points(difference)
     return Phrase(f"{moved} pts", "muted" if moved == "0" else "up" if difference > 0 else "down")
+
+
+def _findings_link(row: ScoreRow) -> str | None:
+    has_findings = row.now and (row.now.counts["fail"] or row.now.counts["warn"])
+    return f"#cases?finding={quote(row.dimension)}" if row.dimension and has_findings else None
 
 
 def _is_partly_shared(view: RunView) -> bool:

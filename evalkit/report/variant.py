@@ -38,7 +38,7 @@ class Variant:
         share = f"{len(errors):,} of {plural(len(self.results), 'trial')}"
         return f"{share} ended in an error, the first: {shorten(errors[0].reason, 300)}"
 
-    def link(self, page: Path, case_id: str | None = None) -> str | None:
+    def link(self, page: Path) -> str | None:
         """The address of the run's own report relative to `page`, if it has one."""
         if self.stored is None or not (report := self.stored.folder / "report.html").exists():
             return None
@@ -46,7 +46,7 @@ class Variant:
             path = Path(os.path.relpath(report, page.parent)).as_posix()
         except ValueError:  # on another drive
             return None
-        return quote(path) + ("" if case_id is None else f"#case?id={quote(case_id, safe='')}")
+        return quote(path)
 
 
 def difference_text(difference: Estimate | None) -> str:

@@ -13,6 +13,7 @@ from evalkit.core.trace import Trace
 from evalkit.files.disk import write_atomically
 from evalkit.store.layout import RunSetup
 from evalkit.store.records import read_lines, read_record, reading
+from evalkit.text.jsontext import as_text
 
 
 @dataclass
@@ -32,6 +33,10 @@ class StoredRun:
     def trace(self, case_id: str, trial: int) -> Trace | None:
         return self.lookup(case_id, trial)
 
+    def inputs(self) -> dict[str, str]:
+        """What each case gives the agent, as text. Far quicker than reading each case."""
+        return self.cases.inputs() if isinstance(self.cases, StoredCases) else {}
+
 
 class StoredCases(Mapping[str, Case]):
     """A run's cases by id, each read from the file when it is asked for."""
@@ -50,6 +55,16 @@ class StoredCases(Mapping[str, Case]):
             record = read_record(self._path, offset)
             task_digest = record.pop("task_digest", None)
             return MaskedCase.of(record, task_digest) if task_digest else Case.model_validate(record)
+
+    def inputs(self) -> dict[str, str]:
+        inputs, offsets = {}, {}
+        with reading(self._path):
+            for _, offset, line in read_lines(self._path):
+                record = json.loads(line)
+                said = (part["input"] for part in (record, *record.get("turns", ())) if part.get("input"))
+                inputs[record["id"]], offsets[record["id"]] = " ".join(map(as_text, said)), offset
+        self._offsets = offsets
+        return inputs
 
     def replace(self, lines: Mapping[str, str]) -> None:
         """Replace the lines of some cases, given by id."""

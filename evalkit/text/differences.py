@@ -13,7 +13,7 @@ Excerpt = list[tuple[Literal["text", "mark", "cut"], str]]
 # Chinese and Japanese have no spaces, so each character counts as a word.
 _WORD = lazy_regex(r"[^\W\u3040-\u9fff]+|\s+|.")
 # In characters: what is kept on each side of a change, and of each end of a long change.
-_CONTEXT = 50
+_CONTEXT = 30
 _CHANGE_END = 200
 # Past these, all from the first difference to the last is one change.
 _MOST_WORDS = 4_000
@@ -86,7 +86,7 @@ def _ends(kind: Literal["text", "mark"], text: str, head: int, tail: int) -> Exc
     """The first `head` and the last `tail` characters, unless a cut would save little."""
     left_out = len(text) - head - tail
     pieces: Excerpt = [(kind, text)]
-    if left_out > _CONTEXT // 2:
+    if left_out > _CONTEXT:
         pieces = [
             (kind, text[:head]),
             ("cut", f"{left_out:,} characters cut"),

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -30,13 +31,14 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a run's report. Any request, dialog or console error fails the test."""
+    """Opens a run's report, or a file. Any request, dialog or console error fails the test."""
     pages, faults = [], []
 
     def visit(view, fragment="", **options):
-        if not view.report_path.exists():
-            write_html(view, view.report_path)
-        address = view.report_path.as_uri()
+        path = view if isinstance(view, Path) else view.report_path
+        if not path.exists():
+            write_html(view, path)
+        address = path.as_uri()
         page = browser.new_page(**options)
         page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
         page.on(

@@ -18,7 +18,7 @@ from evalkit.core.run import CaseDecision, Decision, Explanation, JudgeSnapshot,
 from evalkit.core.trace import Ending, Operation, Trace
 from evalkit.errors import UsageError
 from evalkit.judge.calibration import StoredCalibration, read_calibrations, save_calibrations
-from evalkit.judge.labels import Label, add_label, label_files, read_labels
+from evalkit.judge.labels import Label, label_files, read_labels, save_labels
 from evalkit.llm.recording_files import RecordingFiles
 from evalkit.llm.request import HttpReply, ModelRequest
 from evalkit.secrets import Redactor
@@ -222,7 +222,7 @@ def test_a_baseline_gives_back_all_of_each_result_but_its_checks(tmp_path_factor
     )
 )
 def test_a_label_comes_back_equal(tmp_path_factory, label):
-    add_label(path := tmp_path_factory.mktemp("judges") / "a.labels.jsonl", label, Redactor())
+    save_labels(path := tmp_path_factory.mktemp("judges") / "a.labels.jsonl", [label], Redactor())
     assert [filed.label for filed in read_labels([path])] == [label]
 
 

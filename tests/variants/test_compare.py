@@ -5,7 +5,8 @@ import pytest
 from evalkit import UsageError
 from evalkit.api.compare import compare_runs, compare_variants
 from evalkit.api.settings import load_settings
-from evalkit.report.comparison_output import comparison_json, comparison_table
+from evalkit.report.comparison_output import comparison_json
+from evalkit.report.comparison_table import comparison_table
 from evalkit.store import list_runs
 from tests.support.judging import verdicts
 from tests.support.model_server import ModelServer, call, failure, say
@@ -63,7 +64,7 @@ def test_the_table_has_tool_choice_and_says_what_is_unknown(shop, model):
     shop.cases(case("a", expect={"tools": [{"name": "look"}]}))
     model.answer(lambda r: call("look") if r["model"] == "good" and len(r["messages"]) == 2 else "ok")
     table = comparison_table(compare_variants(shop.request(), {"model": ["good", "poor"]}))
-    assert list(table.loc["Tool-choice accuracy"]) == ["100%", "0%"]
+    assert list(table.loc["Tool-choice accuracy"]) == ["100% (over 1 trial)", "0% (over 1 trial)"]
     assert list(table.loc["Cost per success"]) == ["unknown", "no success"]
     assert table.loc["Against the first", "poor"] == "no clear difference"
 

@@ -68,3 +68,17 @@ def test_a_rule_may_matter_to_the_suite_and_to_no_one_case():
     whole = suite((30, 4, 1, 0))
     lower, higher = rule_effects(whole, [suite((30, 3, 2, 0)), suite((30, 5, 0, 0))], GateSettings())
     assert (lower.finding, lower.dependents, higher.finding) == ("needed", (), "harmful")
+
+
+@pytest.mark.parametrize("gate", ["exact", "statistical"])
+def test_a_rise_is_proven_like_a_fall(gate):
+    whole = suite((10, 5, 0, 0), (1, 0, 5, 0))
+    ablated = [whole | {10: Tally(5)}, whole | {10: Tally(5), 0: Tally(0, 5)}, whole | {10: Tally(0, 0, 5)}]
+
+    found = rule_effects(whole, ablated, GateSettings(gate=gate))
+
+    assert [(each.finding, each.dependents, each.hindered) for each in found] == [
+        ("harmful", (), (10,)),
+        ("needed", (0,), (10,)),
+        ("inconclusive", (), ()),
+    ]

@@ -1,5 +1,6 @@
 import io
 
+from playwright.sync_api import expect
 from rich.console import Console
 
 from evalkit.api.ablate import ablate, plan_ablation
@@ -18,7 +19,7 @@ def printed(printer, subject):
     return text.getvalue()
 
 
-def test_a_comparison_keeps_text_as_text_and_leads_to_the_case(shop, model, visit):
+def test_a_comparison_keeps_text_as_text_and_leads_to_the_case(shop, model, visit, no_run_reports):
     shop.cases(case(f"退款 &{MARKUP}"))
     model.answer(lambda request: "ok" if request["model"] == "good" else "no")
     comparison = compare_variants(shop.request(), {"model": ["good", MARKUP]})
@@ -27,11 +28,9 @@ def test_a_comparison_keeps_text_as_text_and_leads_to_the_case(shop, model, visi
     page = visit(comparison)
     assert page.locator("img").count() == 0
     assert "$a$" in page.locator("#chart svg").text_content()
-    address = page.locator("#cases a.fail").evaluate("link => link.href")
-    variant = page.context.browser.new_page()
-    variant.goto(address)
-    variant.locator("#case", has_text="退款 &<img").wait_for(timeout=20_000)
-    assert "not a run of the project as it stands" in variant.locator("#overview").text_content()
+    page.locator("#cases a.fail").click()
+    expect(page.locator("#case h1")).to_contain_text("退款 &<img")
+    assert page.locator("img").count() == 0
 
 
 def test_an_ablation_keeps_text_as_text(shop, model, visit, no_run_reports):

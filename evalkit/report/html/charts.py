@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from evalkit.report.escape import escape_controls
-from evalkit.report.formatting import MEASURE_NAMES, amount
+from evalkit.report.formatting import amount
 from evalkit.stats.intervals import Estimate
 from evalkit.text.words import percent, shorten
 
@@ -133,7 +133,7 @@ def trend_chart(points: Sequence[tuple[str, float | None, str, str]]) -> str:
         return _as_svg(axes, "Pass rates, oldest first: " + ", ".join(described))
 
 
-def price_chart(points: Sequence[tuple[str, float, Estimate]], measure: str) -> str:
+def price_chart(points: Sequence[tuple[str, float, Estimate]], measure: str, title: str) -> str:
     """Each named variant's pass rate against what a trial of it takes."""
     # Variants that are alike fall on one spot, so a legend names them and not a label beside each.
     legend_height = 0.22 * len(points)
@@ -145,7 +145,7 @@ def price_chart(points: Sequence[tuple[str, float, Estimate]], measure: str) -> 
             # A label that begins with an underscore would be dropped.
             axes.plot(mean, rate.value, marker, color=colour, clip_on=False, label=f" {_label(name, 60)}")
         axes.set(xlim=(0, 1.15 * max(mean for _, mean, _ in points)), ylim=(0, 1))
-        axes.set_xlabel(f"{MEASURE_NAMES[measure]} per trial")
+        axes.set_xlabel(f"{title} per trial")
         axes.set_title("Pass rate", loc="left", fontsize=10)
         axes.xaxis.set(
             major_locator=MaxNLocator(4),

@@ -23,14 +23,18 @@ from evalkit.text.jsontext import fix_surrogates
 from evalkit.text.words import percent, plural, shorten
 
 _HERE = Path(__file__).parent
+_RUN_SCRIPTS = (
+    *("dom.js", "cases.js", "search.js", "table.js", "trial.js", "case.js"),
+    *("review_answers.js", "review.js", "run.js"),
+)
 
 
 def write_html(view: RunView, path: Path) -> None:
     page = render_sections(
         SECTIONS,
         view,
-        styles=["run.css", "case.css"],
-        scripts=["dom.js", "table.js", "trial.js", "case.js", "run.js"],
+        styles=["run.css", "case.css", "review.css"],
+        scripts=_RUN_SCRIPTS,
         title=f"{view.verdict.capitalize() if view.verdict else view.advice} · {view.stored.folder.name}",
         folders=[("The full record of this run is in", display_path(view.stored.folder))],
         verdict=view.verdict or "plain",
@@ -46,7 +50,7 @@ def render_sections(sections: Iterable[Section[Subject]], subject: Subject, **co
 
 def render_page(template: str, *, styles: Sequence[str], scripts: Sequence[str] = (), **context: Any) -> str:
     """`template` extends page.html. `styles` and `scripts` name files in assets/, beside the shared ones."""
-    style, script = _read_assets(["page.css", *styles]), _read_assets(["theme.js", *scripts])
+    style, script = _read_assets(["page.css", *styles]), _read_assets(["storage.js", "theme.js", *scripts])
     policy = (
         f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
         "img-src data:; base-uri 'none'; form-action 'none'"

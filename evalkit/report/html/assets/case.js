@@ -5,9 +5,10 @@ function caseView(query) {
   if (!item) return [pager(), el("h1", { tabindex: -1 }, "This run has no such case")];
   const detail = details.get(item.id);
   const numbered = (number) => detail?.trials.find((trial) => String(trial.number) === String(number));
-  const trial = numbered(query.get("trial")) ?? numbered(detail?.first);
+  const withFinding = detail?.trials.find((trial) => trial.full && trial.findings?.includes(tableQuery.get("finding")));
+  const trial = numbered(query.get("trial")) ?? withFinding ?? numbered(detail?.first);
   const option = item.option ?? `--case ${item.id}`;
-  const body = trial?.full ? [checksCard(trial, detail.expect), traces(detail, trial)] : [];
+  const body = trial?.full ? [divergenceCard(detail, trial), checksCard(trial, detail.expect), traces(detail, trial)].filter(Boolean) : [];
   const whole = trial?.full && !body.some((part) => part.querySelector(".cut"));
   const show = `${data.show} ${option}${trial ? ` --trial ${trial.number}` : ""} --full`;
   return [
@@ -28,7 +29,7 @@ function caseView(query) {
 }
 
 function record(item) {
-  const now = item.trials ? `Passed ${item.passed} of ${item.trials} trial${item.trials === 1 ? "" : "s"}.` : "Did not run.";
+  const now = item.trials ? `Passed ${item.passed} of ${plural(item.trials, "trial")}.` : "Did not run.";
   return item.before ? `${now} In the baseline: ${item.before.join(" of ")}.` : now;
 }
 
@@ -50,7 +51,7 @@ function trialLinks(item, detail, shown) {
     el(
       `a.badge.${trial.outcome}`,
       { href: link("case", { id: item.id, trial: trial.number }), "aria-current": trial === shown, title: trial.detail ?? "" },
-      `trial ${trial.number}: ${trial.outcome}`,
+      `trial ${trial.number}: ${trial.outcome}${trial.outcome === "pass" && trial.findings ? ", with a warning" : ""}`,
     ),
   );
   const unlisted = item.trials - detail.trials.length;
@@ -68,33 +69,22 @@ function command(purpose, line) {
 }
 
 /** This trial's steps, and beside them the baseline's. */
-function traces(detail, trial) {
-  const now = new Map();
-  const before = new Map();
-  const note = (notes, step, mark) => step && notes.set(step, [...(notes.get(step) ?? []), mark]);
-  const { diagnosis } = trial;
-  note(now, diagnosis?.step, badge("fail", `first went wrong: ${diagnosis?.kind}`));
-  for (const check of trial.checks ?? []) {
-    if (check.status !== "pass" && !now.has(check.step)) note(now, check.step, badge(check.status, check.name));
-  }
-  const divergence = detail.divergence?.trial === trial.number && detail.divergence;
-  if (divergence) {
-    note(now, divergence.step, badge("new", "differs from here"));
-    note(before, divergence.step, badge("new", "differs from here"));
-  }
-  const ours = traceCard("This run", trial, now);
+function traces({ divergence, baseline }, trial) {
+  const differs = () => (divergence?.trial === trial.number ? [[divergence.step, badge("new", "differs from here")]] : []);
+  const ours = traceCard("This run", trial, [...faultNotes(trial), ...differs()]);
   ours.classList.add("now");
-  return el(
-    "div.traces",
-    divergence && divergenceCard(divergence),
-    el("div.columns", ours, detail.baseline && traceCard("Baseline", detail.baseline, before)),
-  );
+  return el("div.columns", ours, baseline && traceCard("Baseline", baseline, differs()));
 }
 
-function divergenceCard({ step, before, now }) {
+function divergenceCard({ divergence }, trial) {
+  if (divergence?.trial !== trial.number) return null;
   return el(
-    "section.card",
-    el("h2", "It first differs from the baseline at ", jumpButton(step)),
-    el("dl", el("dt", "Baseline"), el("dd", el("pre", before)), el("dt", "This run"), el("dd", el("pre", now))),
+    "section.card.divergence",
+    el("h2", "It first differs from the baseline at ", stepLink(trial, divergence.step)),
+    el(
+      "dl",
+      [el("dt", "Baseline"), el("dd.deleted", el("pre", excerpt(divergence.before)))],
+      [el("dt", "This run"), el("dd.added", el("pre", excerpt(divergence.now)))],
+    ),
   );
 }

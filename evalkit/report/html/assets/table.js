@@ -1,4 +1,5 @@
 // The table of cases. Its filters and order live in the address, so that any view of it can be linked to.
+// The tab remembers them too, for while the address names something else.
 
 const PAGE_SIZE = 100;
 const OUTCOMES = ["fail", "error", "not run", "pass"];
@@ -10,6 +11,7 @@ const FILTERS = {
   change: (item) => (item.change ? [item.change] : []),
   tag: (item) => item.tags,
   kind: (item) => item.kinds,
+  finding: (item) => item.findings,
 };
 const collator = new Intl.Collator(undefined, { numeric: true });
 const by = (key) => (a, b) => key(a) - key(b);
@@ -25,14 +27,18 @@ const ORDERS = new Map([
 const filters = byId("filters");
 const sortButtons = document.querySelectorAll("[data-sort]");
 const compared = document.querySelector("[data-sort=change]") !== null;
-const folded = (text) => text.normalize("NFKC").toLowerCase();
+const tableKey = `table:${data.run}`;
+const casesLink = document.querySelector('.top a[href="#cases"]');
 
 let tableQuery = null;
 let listed = cases;
 
-function showTable(query) {
+/** Without a query, the table stays as it last was. */
+function showTable(query = tableQuery ?? new URLSearchParams(recall("sessionStorage", tableKey) ?? "")) {
   if (String(query) === String(tableQuery)) return;
   tableQuery = query;
+  remember("sessionStorage", tableKey, String(query));
+  casesLink.href = link("cases", query);
   for (const field of filters.elements) {
     // Writing to the search box would break off a word that an input method is still composing.
     if (field.value !== (query.get(field.name) ?? "")) field.value = query.get(field.name) ?? "";
@@ -48,13 +54,12 @@ function showTable(query) {
 }
 
 function matching(query) {
-  const words = folded(query.get("q") ?? "").split(/\s+/).filter(Boolean);
+  const words = searchWords(query);
   const chosen = Object.entries(FILTERS).filter(([name]) => query.get(name));
-  const searched = (item) => (item.words ??= folded([item.id, ...item.tags, ...item.kinds, item.reason].join(" ")));
   return cases.filter(
     (item) =>
       chosen.every(([name, values]) => values(item).includes(query.get(name))) &&
-      words.every((word) => searched(item).includes(word)),
+      hasWords(item, words),
   );
 }
 
@@ -70,7 +75,7 @@ function showMoreRows() {
   byId("more").hidden = !partial;
   const count = listed.length === cases.length ? "" : `${figure(listed.length)} of `;
   const first = partial ? `; the first ${figure(body.rows.length)} are shown` : "";
-  byId("count").textContent = `${count}${figure(cases.length)} case${cases.length === 1 ? "" : "s"}${first}.`;
+  byId("count").textContent = `${count}${plural(cases.length, "case")}${first}.${tableQuery.get("q") ? unsearchedNote() : ""}`;
 }
 
 function caseRow(item) {
@@ -83,6 +88,7 @@ function caseRow(item) {
       el("a.id", { href: link("case", { id: item.id }) }, item.id),
       tagLinks(item),
       item.reason && el("p.muted", item.outcome === "pass" ? [badge("warn"), " "] : kinds, item.reason),
+      matchView(item, searchWords(tableQuery)),
     ),
     compared && el("td", item.change && badge(item.change)),
     el(

@@ -6,19 +6,20 @@ function checksCard(trial, expect) {
   const checks = trial.checks ?? [];
   const passed = checks.filter((check) => check.status === "pass");
   const others = checks.filter((check) => check.status !== "pass");
-  const summary = `${passed.length} check${passed.length === 1 ? "" : "s"} passed`;
+  const summary = `${plural(passed.length, "check")} passed`;
+  const view = (check) => checkView(check, trial);
   return el(
     "section.card",
     el("h2", { pass: "Checks", fail: "Why it failed", error: "Why it could not be decided" }[trial.outcome]),
-    el("div", others.map(checkView)),
-    passed.length && el("details", { open: others.length === 0 }, el("summary", summary), passed.map(checkView)),
+    el("div", others.map(view)),
+    passed.length && el("details", { open: others.length === 0 }, el("summary", summary), passed.map(view)),
     expect && el("details", el("summary", "What the case expects"), el("pre", excerpt(expect))),
     trial.checks_cut && el("p", cutNote(`${trial.checks_cut} more checks cut`)),
     checks.length === 0 && el("p.muted", "The checks of this trial were not kept."),
   );
 }
 
-function checkView(check) {
+function checkView(check, trial) {
   return el(
     "div.check",
     el(
@@ -28,7 +29,7 @@ function checkView(check) {
       check.name !== check.dimension && el("code", check.name),
       check.judged && badge("plain", "the judge's verdict"),
       check.turn && el("span.muted", `turn ${check.turn}`),
-      check.step && jumpButton(check.step),
+      check.step && stepLink(trial, check.step),
       check.scores && el("span.hint.apart", check.scores),
     ),
     el("p.text", excerpt(check.reason)),
@@ -38,8 +39,14 @@ function checkView(check) {
   );
 }
 
-function jumpButton(step) {
-  const click = () => byId("case").querySelector(`.now [data-step="${step}"]`)?.focus();
+/** Only words, where the trial has no such step or the page does not hold it. */
+function stepLink(trial, step) {
+  if (!trial.entries?.some((entry) => entry.step === step)) return el("span.muted", `step ${step}`);
+  function click({ target }) {
+    const entry = target.closest(".side, article").querySelector(`.now [data-step="${step}"]`);
+    entry.focus({ preventScroll: true });
+    entry.scrollIntoView();
+  }
   return el("button.jump", { type: "button", click }, `step ${step}`);
 }
 
@@ -55,16 +62,28 @@ function pairsTable(pairs) {
   return el("table", el("thead", el("tr", ["Call", "Expected", "Actual"].map((name) => el("th", name)))), el("tbody", rows));
 }
 
-/** `notes` maps the number of a step to the badges that it carries. */
+/** Pairs of a step's number and a badge for what went wrong in it. */
+function faultNotes({ diagnosis, checks = [] }) {
+  const notes = new Map(diagnosis?.step ? [[diagnosis.step, badge("fail", `first went wrong: ${diagnosis.kind}`)]] : []);
+  for (const { step, status, name } of checks) {
+    if (step && status !== "pass" && !notes.has(step)) notes.set(step, badge(status, name));
+  }
+  return [...notes];
+}
+
+/** `notes` are pairs of a step's number and a badge that it carries. */
 function traceCard(title, trial, notes) {
   return el(
     "section.card",
     el("div.row", el("h2", title), badge(trial.outcome, `trial ${trial.number}: ${trial.outcome}`)),
     el("p.hint", trial.detail),
-    trial.entries
-      ? el("ol.entries", trial.entries.map((entry) => entryView(entry, notes.get(entry.step) ?? [])))
-      : el("p.muted", "Its trace was not kept."),
+    entriesView(trial, notes),
   );
+}
+
+function entriesView({ entries }, notes) {
+  const badges = (entry) => notes.filter(([step]) => step === entry.step).map(([, note]) => note);
+  return entries ? el("ol.entries", entries.map((entry) => entryView(entry, badges(entry)))) : el("p.muted", "Its trace was not kept.");
 }
 
 function entryView(entry, notes) {
@@ -86,7 +105,7 @@ function entryView(entry, notes) {
 }
 
 function callView(call) {
-  const text = (call.result ?? []).map(([, piece]) => piece).join("");
+  const text = plainText(call.result);
   const arrow = ["← ", call.failed && [badge("warn", "tool error"), " "]];
   const result =
     text.length > LONG_RESULT
