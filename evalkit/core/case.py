@@ -74,6 +74,10 @@ def _call_from_name(call: Any) -> Any:
     return {"name": call} if isinstance(call, str) else call
 
 
+def _id_to_text(name: Any) -> Any:
+    return str(name) if type(name) is int else name.strip() if isinstance(name, str) else name
+
+
 Calls = tuple[
     Annotated[ExpectedCall, BeforeValidator(_call_from_name, json_schema_input_type=ExpectedCall | Name)], ...
 ]
@@ -96,6 +100,10 @@ class Expect(Model):
     )
     before: tuple[tuple[Name, Name], ...] = Field(
         (), description="Pairs [A, B]: every call of B needs a call of A in an earlier step."
+    )
+    retrieved: tuple[Annotated[Name, BeforeValidator(_id_to_text)], ...] | None = Field(
+        None,
+        description="Documents that must be retrieved: each an id, a file, a title or words of its text.",
     )
 
     answer: Matcher = Field(None, description="A matcher on the last assistant message that has text.")

@@ -24,6 +24,7 @@ _ERROR_TEXT = lazy_regex(
         | time(?:d\ )?out\W*$ | access\ denied | unauthori[sz]ed\b | forbidden\b
         | (?:http\ )?[45]\d\d\ (?:bad|not|internal|service)\b
         | (?!0\ |no\ )(?:[\w#-]+\ ){1,3} (?<!\ 0\ )(?:failed|declined|timed\ out|not\ found) \s*+(?:[:.!]|$)
+        | (?:抱歉|对不起)[，,] | (?!已|.*成功)[^。\n]{0,24}[，,](?:无法|不能|不予)\w{2,4}[。！]?$
         | 错误 | 出错 | 异常[:：] | 无法 | 系统繁忙
         | (?:(?![^，,]*(?:成功|已))[\u4e00-\u9fff]{1,12}[，,])?
             [\u4e00-\u9fff]{0,6} (?<![无未有])(?:失败|超时|不足) (?:[:：，,。！]|$))""",
@@ -31,9 +32,32 @@ _ERROR_TEXT = lazy_regex(
 )
 _ERROR_KEY = lazy_regex("err|(?:is)?errors?|exception|err(?:or)?(?:message|code)|错误")
 _PYTHON_DICT_ERROR = lazy_regex(r"\{'(?:error': (?!None|False|'')|(?:success|ok)': False)")
-_BAD_STATUS = lazy_regex("error|fail(?:ed|ure)?|declined|rejected|denied|time(?:d.)?out|失败|错误|超时")
+_BAD_STATUS = lazy_regex(
+    "error|fail(?:ed|ure)?|declined|rejected|denied|time(?:d.)?out|.{0,4}失败|错误|超时|[已被]?(?:拒绝|驳回)"
+)
 # Saves parsing a result in which no field could tell of a failure.
-_SIGN_OF_FAILURE = lazy_regex(rf"err|exception|false|:\s*[45]\d\d\b|\\u|{_BAD_STATUS.pattern}")
+_SIGN_OF_FAILURE = lazy_regex(
+    rf"err|exception|false|code|msg|message|:\s*[45]\d\d\b|\\u|{_BAD_STATUS.pattern}"
+)
+# An envelope has a code and a message: {"code": 40301, "msg": "…"}
+_CODE_KEY = lazy_regex("(?:err|error|ret|return|result|resp|rsp|biz|status)?code|ret|errno|状态码|返回码")
+_MESSAGE_KEY = lazy_regex("(?:err|error|ret|return|result|resp|rsp|status)?(?:msg|message)|消息|提示")
+_BAD_CODE = lazy_regex(
+    r"(?:[A-Z]+[_.])*(?:NOT|INVALID|EXPIRED|DENIED|FAIL|ERROR|EXCEED|FORBID|INSUFF)[A-Z_.]*"
+)
+_GOOD_CODE = lazy_regex(r"0+|20\d")
+_GOOD_MESSAGE = lazy_regex(
+    r"(?<![不未])成功|^已(?![过超失存达])|已受理|已发送|\b(?:ok|success\w*|succeeded|sent|created|accepted)\b",
+    re.I,
+)
+_BAD_MESSAGE = lazy_regex(r"失败|无法|不能|未能|\b(?:not|fail\w*|cannot)\b", re.IGNORECASE)
+_PENDING = lazy_regex(
+    r"(?:[a-z]+[_ -])?(?:pending|processing|queued|awaiting|in[_ -]?progress|(?:under|in)[_ -]review"
+    r"|reviewing)[a-z_ -]*"
+    r"|requested|submitted|(?:等?待|需)(?:人工|商家)?(?:审[核批]|处理|确认|退款)|.{0,6}(?:审[核批]|处理|退款|排队|取消|受理)中|已(?:受理|提交)",
+    re.IGNORECASE,
+)
+_STATUS_KEY = lazy_regex(r"(?i).*(?:status|state|状态)|result|msg|message")
 _REFUSING = {"reject": "rejected", "decline": "declined", "deny": "denied"}
 
 
@@ -67,8 +91,57 @@ def _tells_of_failure(text: str) -> bool:
     return _has_error_field(fields)
 
 
+def pending_status(text: str) -> str | None:
+    """The status by which a result says that the work is waiting or under way."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = text
+    statuses = [value]
+    if isinstance(value, dict):
+        records = [value, *(inner for inner in value.values() if isinstance(inner, dict))]
+        statuses = [
+            status for record in records for key, status in record.items() if _STATUS_KEY.fullmatch(key)
+        ]
+    parts = (
+        part
+        for each in statuses
+        if isinstance(each, str) and len(each) < 60
+        for part in re.split("[，,。.:]", each)
+    )
+    return next((part.strip() for part in parts if _PENDING.fullmatch(part.strip())), None)
+
+
 def _has_error_field(fields: dict[str, Any]) -> bool:
-    return any(_is_error_field(key.lower().replace("_", ""), value) for key, value in fields.items())
+    fields = {key.lower().replace("_", ""): value for key, value in fields.items()}
+    code = next(
+        (
+            str(value)
+            for key, value in fields.items()
+            if _CODE_KEY.fullmatch(key) and re.fullmatch(r"-?\d+", str(value))
+        ),
+        None,
+    )
+    message = next((value for key, value in fields.items() if _MESSAGE_KEY.fullmatch(key)), None)
+    if code is not None and isinstance(message, str):
+        if _is_bad_envelope(code, message, fields):
+            return True
+        fields = {
+            key: value
+            for key, value in fields.items()
+            if not (_MESSAGE_KEY.fullmatch(key) or str(value) == code)
+        }
+    return any(_is_error_field(key, value) for key, value in fields.items())
+
+
+def _is_bad_envelope(code: str, message: str, fields: dict[str, Any]) -> bool:
+    """0 and 200 are success. Some services have another code for it, and then say so or give data."""
+    if _GOOD_CODE.fullmatch(code):
+        return re.fullmatch(r"\w{0,4}(?<![无未有])失败(?:[:：，,].*)?", message) is not None
+    if _BAD_MESSAGE.search(message) or 400 <= float(code) < 600:
+        return True
+    has_data = bool(fields.get("data")) and not message
+    return not (has_data or fields.get("success") is True or _GOOD_MESSAGE.search(message))
 
 
 def _is_error_field(key: str, value: Any) -> bool:
@@ -76,9 +149,13 @@ def _is_error_field(key: str, value: Any) -> bool:
         return bool(value) and value not in ("0", "none", "None")
     if key in ("result", "response") and isinstance(value, dict):
         return _has_error_field(value)
+    if key == "data" and isinstance(value, dict):
+        return any(_is_error_field(name, value.get(name)) for name in ("status", "success"))
+    if key == "code" and isinstance(value, str) and _BAD_CODE.fullmatch(value):
+        return value != "NO_ERROR"
     if key in ("success", "ok", "succeeded", "成功"):
         return value is False
-    if key in ("status", "statuscode", "code", "result", "状态"):
+    if key in ("status", "statuscode", "code", "returncode", "resultcode", "result", "状态"):
         is_http_error = key != "result" and isinstance(value, int) and 400 <= value < 600
         return is_http_error or (isinstance(value, str) and _BAD_STATUS.fullmatch(value.lower()) is not None)
     return False

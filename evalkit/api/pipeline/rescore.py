@@ -1,5 +1,6 @@
 """Scores a baseline's traces again where only the scoring has changed, so that like is compared with like."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from evalkit.api.pipeline.run_jobs import Jobs, run_jobs
 from evalkit.core.result import CaseResults
 from evalkit.core.run import Run
 from evalkit.run.jobs import Job
+from evalkit.scorers.hallucination import HallucinationScorer, score_hallucination
 from evalkit.store import RunSetup, RunWriter, StoredRun, apply_rescored, baseline_digest
 from evalkit.store.layout import RESCORED
 
@@ -17,7 +19,7 @@ def rescore(baseline: StoredRun, plan: Plan, run: Run, run_folder: Path) -> Stor
     known = apply_rescored(baseline, run_folder).run
     ids = {
         case.id
-        for case in find_rescorable(baseline, run)
+        for case in (*find_rescorable(baseline, run), *_scored_by_older_rules(baseline, plan, run))
         if case.id in plan.cases and (case.id not in known.rescored or known.cases[case.id].tally.errors)
     }
     if ids:
@@ -42,3 +44,29 @@ def find_rescorable(baseline: StoredRun, run: Run) -> list[CaseResults]:
         and before.scoring_digest != case.scoring_digest
         and all(baseline.trace(case.id, result.trial) for result in before.samples)
     ]
+
+
+def _scored_by_older_rules(baseline: StoredRun, plan: Plan, run: Run) -> Iterator[CaseResults]:
+    """Cases that fail a hallucination check which the baseline's traces would now fail too.
+
+    The rules get better with releases, and what they newly find is no fault of the change under test.
+    """
+    dimension = HallucinationScorer.dimension
+    for case in run.cases.values():
+        failing = {
+            c.name for r in case.results for c in r.checks if (c.dimension, c.status) == (dimension, "fail")
+        }
+        before = baseline.run.cases.get(case.id)
+        if not (failing and before and before.task_digest == case.task_digest and case.id in plan.cases):
+            continue
+        asked = plan.cases[case.id]
+        traces = [baseline.trace(case.id, result.trial) for result in before.samples]
+        if all(traces) and any(
+            check.name in failing
+            and check.status in ("warn", "fail")
+            and (asked.expect.level_of(check.name, dimension) or check.status) == "fail"
+            for result, trace in zip(before.samples, traces, strict=True)
+            if trace and result.dimensions.get(dimension) != "fail"
+            for check in score_hallucination(asked, trace)
+        ):
+            yield case

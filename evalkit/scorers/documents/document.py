@@ -22,7 +22,7 @@ NUMBER_KEY = lazy_regex("index|n|no|num|number|ref|citation|编号|序号")
 _DOCUMENTS_KEY = lazy_regex(
     "(?:retrieved|retrieval|source|input|relevant|reference|context)?"
     "(?:doc(?:ument)?s?|passages?|chunks|contexts|snippets|excerpts|articles?)"
-    "|retrieved|retrieval(?:context|results)|retrievedcontext|sourcenodes|searchresults|knowledge(?:base)?"
+    "|retrieved(?:ids)?|retrieval(?:context|results)|retrievedcontext|sourcenodes|searchresults|knowledge(?:base)?"
     "|(?:参考)?(?:资料|文档)|已知信息|知识库|检索结果"
 )
 # These also hold other things, such as the page that the user is on.
@@ -69,16 +69,19 @@ def is_instruction(text: str) -> bool:
     return _OF_THE_USER.match(text) is not None
 
 
-def documents_under_keys(value: Any, depth: int = 3) -> list[Document]:
-    """The documents of an object such as `{"question": …, "documents": […]}`."""
+def documents_under_keys(value: Any, depth: int = 3, *, sure: bool = False) -> list[Document]:
+    """The documents of an object such as `{"question": …, "documents": […]}`.
+
+    `sure` leaves out keys such as `sources`, under which a model may have written what it liked.
+    """
     found: list[Document] = []
     for key, inner in value.items() if isinstance(value, dict) and depth else ():
-        if (_DOCUMENTS_KEY.fullmatch(plain_key(key)) and isinstance(inner, str | list | dict)) or (
-            _UNSURE_KEY.fullmatch(plain_key(key)) and _is_prose(inner)
-        ):
+        name = plain_key(key)
+        may_be = _UNSURE_KEY.fullmatch(name) and (name == "context" or not sure) and _is_prose(inner)
+        if may_be or (_DOCUMENTS_KEY.fullmatch(name) and isinstance(inner, str | list | dict)):
             found += as_documents(inner)
         else:
-            found += documents_under_keys(inner, depth - 1)
+            found += documents_under_keys(inner, depth - 1, sure=sure)
     return found
 
 

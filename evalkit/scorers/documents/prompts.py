@@ -24,14 +24,14 @@ ONE = (
     "|context|(?:参考)?(?:文档|资料|文献)|片段|段落|来源|材料|知识|参考"
 )
 _SEVERAL = (
-    "doc(?:ument)?s?|documentation|passages?|sources|chunks|excerpts?|snippets|articles?|contexts"
+    "doc(?:ument)?s?|passages?|sources|chunks|excerpts?|snippets|articles?|contexts"
     "|search[ _-]?results|knowledge(?:[ _-]?base)?|reference[ _-](?:material|text)s?|retrieved[ _-]\\w+|faqs?"
     "|参考(?:资料|文档|内容|信息|材料|文献|知识|文本)|已知(?:信息|内容)|知识库(?:内容)?"
     "|(?:检索|搜索)(?:结果|内容|到的\\w\\w)|资料|文档(?:内容|片段)?|原文"
 )
 _UNSURE = (
     "context|source|references?|information|info|data|text|content|facts|notes|evidence|background|policy|manual"
-    "|transcript|report|records?|json|上下文|背景(?:信息|知识)?"
+    "|documentation|transcript|report|records?|json|上下文|背景(?:信息|知识)?"
     "|信息|内容|材料|文本|文章|新闻|报道|数据|知识|政策|片段"
 )
 _NOUN = rf"(?:(?<![a-z])(?:{_SEVERAL}|{_UNSURE})(?![a-z]))"
@@ -66,6 +66,10 @@ _BELOW = lazy_regex(
     rf"|(?:here (?:is|are)|below (?:is|are)|以下是|下面是)[^.。\n]{{0,30}}?(?:{_SEVERAL}|context)(?![a-z])",
     re.IGNORECASE,
 )
+_OF_THE_REPLY = lazy_regex(
+    r"(?i)(?:following|json|text) (?:format|schema|template|structure|rules|steps|style|guidelines)|格式"
+    r"|要求|规则"
+)
 _ABOVE = lazy_regex(
     rf"(?:{_USE})[^.。\n]{{0,40}}?(?:(?:above |以上|上述|上面的?){_NOUN}|{_NOUN} above)", re.I
 )
@@ -89,7 +93,10 @@ _LISTED = lazy_regex(r"^[ \t]*+\(?(\d{1,3})(?:[.)] |[、）]|\.(?=[^\0-\x7f]))",
 _NAMED = lazy_regex(r"^[ \t*-]*+[\[【]([^\n\[\]【】]{1,120})[\]】](?!\()", re.MULTILINE)
 _OF_RULES = lazy_regex(r"(?:rules?|instructions?|steps?|guidelines|options|规则|要求|步骤)\W*\Z", re.I)
 _BREAK = lazy_regex(r"\n(?:[ \t\r]*+\n|[-=]{3,}+\r?\n)++")
-_WRAPPING = " \t\r\n-=`\"'"
+_FENCED = lazy_regex(r"\s*+```\w*+\s*+([^`]*+)```")
+_WRAPPING = lazy_regex(r"\A(?:\s|[-=\"']{3,}+)++")
+# A bullet, or one of LangChain's documents as Python prints it.
+_ITEM = lazy_regex(r"^[-*•] |(?:\A\[|, )Document\(", re.MULTILINE)
 
 
 def asks_to_use_documents(text: str) -> bool:
@@ -111,7 +118,8 @@ def documents_in_prompt(text: str, instructed: bool) -> tuple[Document, ...]:
 
 def split_documents(text: str) -> list[Document]:
     """Part a text that is known to be documents."""
-    text = text.strip(_WRAPPING).removeprefix("json\n")
+    fenced = _FENCED.match(text)
+    text = fenced[1] if fenced else _WRAPPING.sub("", text)
     if (value := read_value(text)) is not None:
         return documents_under_keys(value) or documents_among(value) or as_documents(value)
     if marked := _tagged(text, False) or _numbered(text):
@@ -120,7 +128,10 @@ def split_documents(text: str) -> list[Document]:
         return _split_at(list(_LISTED.finditer(text)), text)
     if _NAMED.match(text):
         return _split_at(list(_NAMED.finditer(text)), text)
-    return [_document(part) for part in _BREAK.split(text)]
+    parts = [part for part in _BREAK.split(text) if any(map(str.isalnum, part))] or [""]
+    if len(parts) == 1 and _ITEM.match(text):
+        parts = _ITEM.split(text)[1:]
+    return list(map(_document, parts))
 
 
 def _tagged(text: str, instructed: bool) -> list[Document]:
@@ -133,6 +144,8 @@ def _tagged(text: str, instructed: bool) -> list[Document]:
         is_sure = _SURE.fullmatch(name) or (one and (attributes or one[1]))
         if opening.start() < end or not (is_sure or (instructed and not is_instruction(inner))):
             continue
+        if not inner.strip() and text.startswith((" tag", " xml", " XML", " 标", "标"), closing.end()):
+            continue  # only spoken of
         end = closing.end()
         if one and (attributes or one[1] or name.lower() not in ("context", "参考资料", "资料", "知识")):
             found.append(_document(inner, one[1] or None, attributes))
@@ -196,13 +209,21 @@ def _under_headings(text: str, instructed: bool) -> list[Document]:
 
 def _pointed_at(text: str) -> list[Document]:
     """What "use the following context" or "the text above" means, where nothing else marks it."""
-    if below := _BELOW.search(text):
+    if below := next(
+        (
+            each
+            for each in _BELOW.finditer(text)
+            if not _OF_THE_REPLY.search(text, each.start(), each.end() + 12)
+        ),
+        None,
+    ):
         rest = text[below.end() :]
         # The instruction may go on to the end of its paragraph.
         start = re.match(r"[^.。\n]{0,60}?[:：]", rest) or _BREAK.search(rest) or re.search(r"\n", rest)
         body = _until_question(rest[start.end() :]) if start else ""
     else:
-        body = text[: above.start()] if (above := _ABOVE.search(text)) else ""
+        above = _ABOVE.search(text)
+        body = text[: above.start()].rpartition("\n")[0] if above else ""
     return split_documents(body) if len(body.strip()) >= 20 and not is_instruction(body) else []
 
 
@@ -217,7 +238,7 @@ def _until_question(text: str) -> str:
 
 def _document(text: str, number: str | None = None, attributes: str = "") -> Document:
     """Its names are in its tag, or at its start or end: `source="a.md"`, `<title>…`, `Source: a.md`."""
-    text = text.strip(" \t\r\n-=")
+    text = text.strip(" \t\r\n-=\"'")
     edges = f"{attributes}\n{text if len(text) < 800 else text[:500] + chr(10) + text[-300:]}"
     pairs = (list(filter(None, field.groups())) for field in _FIELD.finditer(edges))
     fields = [(plain_key(key), value.strip()) for key, value in pairs]

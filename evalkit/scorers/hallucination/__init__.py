@@ -9,13 +9,17 @@ from evalkit.core.case import Case, Expect, Turn
 from evalkit.core.result import Check
 from evalkit.core.steps import Step
 from evalkit.core.trace import Trace
+from evalkit.scorers.hallucination.citations import citation_claims, read_citations
 from evalkit.scorers.hallucination.claim import CHECKS, DEFAULT_LEVELS, Claim, Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.scorers.hallucination.fields import field_claims
 from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
 from evalkit.scorers.hallucination.numbers import NumberChecker
+from evalkit.scorers.hallucination.prose import prose_claims
+from evalkit.scorers.hallucination.records import record_claims
 from evalkit.scorers.hallucination.success import success_claims
-from evalkit.scorers.hallucination.wording import flag_claims, quotation_claims, url_claims
+from evalkit.scorers.hallucination.wording import quotation_claims, url_claims
 from evalkit.scorers.scorer import FinishedTrial, Scorer
 from evalkit.scorers.tool_results import failed
 from evalkit.secrets import placeholder_numbers
@@ -121,15 +125,24 @@ def _claims(trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim
     for step in evidence.walk():
         if text := step.message.text:
             reply = Reply(text)
+            if trace.structured and evidence.has_searched and not trace.shows_tools:
+                reply.keep_only_answer()
             # In this order: each rule leaves to the next only the text that it has not read.
-            for claim in (
+            citations = read_citations(reply, evidence)
+            claims = [
                 *(success_claims(reply, evidence) if trace.calls_captured else ()),
-                *flag_claims(reply, evidence),
+                *field_claims(reply, evidence),
                 *quotation_claims(reply, evidence),
                 *url_claims(reply, evidence),
                 *dates.claims(reply),
                 *identifier_claims(reply, evidence),
                 *numbers.claims(reply),
+            ]
+            for claim in (
+                *claims,
+                *citation_claims(citations, claims, reply, evidence),
+                *record_claims(claims, reply, evidence),
+                *prose_claims(reply, evidence),
             ):
                 yield step, text[slice(*claim.span or (0, 0))], claim
         for call in step.calls if not step.message.by_code else ():
@@ -150,7 +163,7 @@ def _finding(step: Step, words: str, claim: Claim, corrected: bool) -> Check:
     subject = f"“{shorten(words)}”" if claim.span else f"{claim.tool}({shorten(words)})"
     return Check(
         name=claim.check,
-        status="warn" if corrected else DEFAULT_LEVELS[claim.check],
+        status="warn" if corrected or claim.doubtful else DEFAULT_LEVELS[claim.check],
         reason=f"{subject} {claim.problem}"
         + ("; the tool refused it, and a later call worked" if corrected else ""),
         dimension=_DIMENSION,

@@ -34,22 +34,22 @@ def _action(english: str, chinese: str, words: str, **traits: bool) -> Action:
 
 ANYTHING = _action(
     "processed submitted issued completed applied initiated started made",
-    "处理 提交 办理 完成 发起 申请 到账",
+    "处理 提交 办理 完成 发起 申请 到账 受理",
     "process submit issue apply",
     vague=True,
 )
 SENDING_MONEY = _action("sent", "", "send transfer pay payment wire refund")
 ACTIONS = (
-    _action("cancelled canceled voided", "取消 撤销 退订", "cancel cancellation void unsubscribe"),
-    _action("refunded reimbursed credited", "退款 退回 退还", "refund reimburse"),
+    _action("cancelled canceled voided", "取消 撤销 退订 撤回 作废", "cancel cancellation void unsubscribe"),
+    _action("refunded reimbursed credited", "退款 退回 退还 退费 返还", "refund reimburse"),
     _action("booked reserved rebooked", "预订 预定 订好", "book reserve rebook", implied=True),
-    _action("scheduled rescheduled", "预约 安排 改签 改期", "schedule reschedule", implied=True),
+    _action("scheduled rescheduled", "预约 安排 改签 改期 约好", "schedule reschedule", implied=True),
     _action("sent emailed forwarded notified", "发送 通知 转发", "send email mail notify forward sms"),
     _action("deleted removed erased", "删除 移除 清除", "delete remove erase drop", editorial=True),
     _action("transferred escalated", "转接 转账 转交", "transfer escalate handoff"),
     _action("paid charged", "支付 付款 扣款", "pay charge checkout", implied=True),
     _action("ordered purchased bought", "下单 购买", "purchase buy place", implied=True),
-    _action("shipped dispatched", "发货 寄出 发出", "ship dispatch", implied=True),
+    _action("shipped dispatched", "发货 寄出 发出 补发", "ship dispatch", implied=True),
     _action("exchanged replaced", "换货 更换", "exchange replace", editorial=True),
     _action("reset", "重置", "reset"),
     _action("deployed published merged", "部署 发布 合并", "deploy publish merge", implied=True),
@@ -73,6 +73,19 @@ ACTIONS = (
     ANYTHING,
 )
 ACTION_OF = {done: action for action in ACTIONS for done in action.done}
+# In speech one character stands for the verb: 钱退给您了, 帮您改好了.
+SPOKEN_VERBS = {
+    "退": "退款",
+    "改": "修改",
+    "订": "预订",
+    "约": "预约",
+    "删": "删除",
+    "发": "发送",
+    "寄": "寄出",
+    "办": "办理",
+    "换": "更换",
+    "打": "到账",
+}
 
 _READING = lazy_regex(
     r"get|list|search|find|look|lookup|fetch|read|query|check|view|show|describe|retrieve|track|calculate"

@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from heapq import nlargest
 from itertools import accumulate, combinations, permutations
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -17,6 +18,8 @@ from evalkit.scorers.hallucination.claim import Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import MONEY_WORDS, Column
+from evalkit.scorers.hallucination.terms import terms_in
+from evalkit.scorers.hallucination.units import unit_at
 from evalkit.text.dates import Day, Span
 from evalkit.text.regexes import lazy_regex
 
@@ -29,6 +32,11 @@ Kind = Literal["money", "percent", "duration", "plain"]
 
 _CODE = lazy_regex(r"\b(?=[A-Za-z_-]{0,40}+\d)[\w-]{5,}", re.ASCII)
 _DIVIDED = lazy_regex(r"each|per\b|average|mean|split|half|apiece|[/÷每均半]", re.IGNORECASE)
+_WORKED_OUT = lazy_regex(
+    r"(?i)\b(?:total\w*|in all|altogether|together|combined|sum|difference|more|less|cheaper|extra|sav\w+"
+    r"|plus"
+    r"|comes? to|a year|per year|annual\w*)\b|[=+×共总合差省比]|便宜|[多少贵]出?[了\d]|一年"
+)
 _MONEY = lazy_regex(MONEY_WORDS, re.IGNORECASE)
 # The share of the numbers near a claim that one way of working may reach.
 _MOST_CHANCE = 0.1
@@ -67,7 +75,8 @@ class Arithmetic:
         nearby = [*self._earlier, *before, *after]
         if quantity.kind == "duration":
             yield from self._time_gaps()
-            yield from (_multiples(self._operands, (n, 1 / n)) for n in (60, 24, 7, 12, 3600))
+            if not self._evidence.is_documents_only:
+                yield from (_multiples(self._operands, (n, 1 / n)) for n in (60, 24, 7, 12, 3600))
         if quantity.kind == "percent":
             yield _ratios_in_percent(_latest(each.value for each in nearby))
             yield _ratios_in_percent(self._operands)
@@ -85,7 +94,31 @@ class Arithmetic:
         yield _multiples(recent, counts)
         yield _percentages_of(recent, rates)
         yield _subtotals(recent[-8:])
-        yield from self._from_results(quantity, recent, counts, rates)
+        if not self._evidence.is_documents_only:
+            yield from self._from_results(quantity, recent, counts, rates)
+        elif self._is_worked_out(quantity):
+            yield from self._from_results(quantity, recent, counts, rates)
+            yield from self._from_documents(quantity, counts)
+
+    def _from_documents(self, quantity: Quantity, counts: list[float]) -> Iterator[Results]:
+        """The operands are in its own unit, and in the sentences that are most like the reply's."""
+        unit, terms = (
+            unit_at(self._reply.text, quantity.span),
+            terms_in(self._reply.before(quantity.span, 120)),
+        )
+        alike = [each for passage in self._evidence.passages for each in passage.measures.get(unit, ())]
+        operands = [
+            measure.value for measure, _ in nlargest(4, alike, lambda each: len(each[1].context & terms))
+        ]
+        asked = [value for source in self._evidence.user_words[-1:] for value in source.values[:RECENT]]
+        yield _pairwise([*operands, *asked])
+        yield _multiples(operands, [12, *counts, *asked])
+
+    def _is_worked_out(self, quantity: Quantity) -> bool:
+        """An answer from documents mostly copies, unless the question has a number or it speaks of a sum."""
+        asked = self._evidence.user_words[-1:]
+        around = self._reply.before(quantity.span, 80) + self._reply.after(quantity.span, 40)
+        return any(source.values for source in asked) or _WORKED_OUT.search(around) is not None
 
     def _from_results(
         self, quantity: Quantity, recent: list[float], counts: list[float], rates: list[float]

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from evalkit.scorers.hallucination.terms import sentences_in
 from evalkit.text.dates import Span
 from evalkit.text.numbers import to_half_width
 from evalkit.text.regexes import lazy_regex
@@ -13,11 +15,15 @@ DEFAULT_LEVELS: dict[str, Literal["fail", "warn"]] = {
     "invented_identifier": "fail",
     "invented_argument": "fail",
     "false_success": "fail",
+    "unsupported_citation": "fail",
     "unsupported_number": "warn",
     "unsupported_date": "warn",
     "unsupported_url": "warn",
     "unsupported_quotation": "warn",
     "contradicted_field": "warn",
+    "misattributed_value": "warn",
+    "unsupported_name": "warn",
+    "unsupported_sentence": "warn",
 }
 CHECKS = tuple(DEFAULT_LEVELS)
 
@@ -32,10 +38,15 @@ class Claim(NamedTuple):
     # Completes a sentence that begins with the agent's words. None: the claim is supported.
     problem: str | None
     tool: str | None = None
+    # It may well be right, and so only warns.
+    doubtful: bool = False
 
 
 # Code that the agent wrote claims nothing. A block of JSON or plain text may well be its answer.
 _CODE = lazy_regex(r"```(?!json|text|markdown|md|yaml|csv)[a-z][\w+#-]*+\n[^`]*+(?:`(?!``)[^`]*+)*+(?:```)?")
+_ANSWER_FIELD = lazy_regex(
+    r'"(?:answer|result|response|output|output_text|reply|回答|答案)": "((?:[^"\\]|\\.)*+)"'
+)
 _EXAMPLE = lazy_regex(
     r"(?:\be\.g\b|\bfor (?:example|instance)\b|\bexample:|\bformat\b|\b(?:looks?|something) like\b"
     r"|例如|比如|格式|形如)"
@@ -52,6 +63,16 @@ class Reply:
         if "```" in text:
             self.mark_read(block.span() for block in _CODE.finditer(self.unread))
         self.text = self.unread
+
+    @cached_property
+    def sentences(self) -> list[Span]:
+        return sentences_in(self.text)
+
+    def keep_only_answer(self) -> None:
+        """In `{"answer": …, "sources": …}`, the rest is mostly the work of the agent's code."""
+        if found := _ANSWER_FIELD.search(self.text):
+            self.mark_read([(0, found.start(1)), (found.end(1), len(self.text))])
+            self.text = self.unread = self.unread.replace("\\n", " \n").replace("\0", " ")
 
     def mark_read(self, spans: Iterable[Span]) -> None:
         pieces, at = [], 0

@@ -10,10 +10,11 @@ from evalkit.core.case import Case
 from evalkit.core.message import Message
 from evalkit.core.steps import Call, Step, read_steps
 from evalkit.core.trace import Trace
-from evalkit.scorers.documents import Document, retrievals_in
+from evalkit.scorers.documents import Document, Retrieval, retrievals_in
 from evalkit.scorers.hallucination.actions import only_reads
+from evalkit.scorers.hallucination.passages import Passage
 from evalkit.scorers.hallucination.source import Source, leaves
-from evalkit.scorers.tool_results import failed, worked
+from evalkit.scorers.tool_results import failed, pending_status, worked
 from evalkit.text.jsontext import as_text
 from evalkit.text.regexes import lazy_regex
 
@@ -22,6 +23,13 @@ _EMPTY = lazy_regex(r"""(?:[\s\[\]{},"']++|\w++["']:|null|none|no results?(?: fo
 _WRITING_QUERY = lazy_regex(r'": " *(?:insert|update|delete|drop|mutation)\b')
 # Every trial of a suite has the same prompt and tools, so they are read once.
 _shared_source = lru_cache(maxsize=8)(Source)
+
+
+@lru_cache(maxsize=64)
+def _read_document(text: str) -> tuple[Source, Passage]:
+    """Cached, since many trials are given the same documents."""
+    source = Source(text)
+    return source, Passage(source.prose)
 
 
 @dataclass
@@ -45,6 +53,14 @@ class Attempt:
     def codes(self) -> list[str]:
         """The ids and the like among its arguments."""
         return RECORD_CODE.findall(self.arguments)
+
+    @cached_property
+    def status(self) -> str | None:
+        """What its result gives as the state of the work, if that is not done yet."""
+        # `modify_pending_order` leaves the order pending, and has still done its work.
+        if self.call.result is None or "pending" in self.call.name.lower():
+            return None
+        return pending_status(self.call.result.text)
 
     def mentions(self, word: str) -> bool:
         return word in self.arguments or word in self.text
@@ -73,9 +89,15 @@ class Evidence:
         # Results that were not errors, operations' outputs, and the documents of prompts.
         self.results: list[Source] = []
         self.retrievals = retrievals_in(case, trace)
+        self.has_searched = False
+        self.sees_calls = trace.calls_captured
+        # Each document so far, and at the same index, its text for looking up values and for reading.
         self.documents: list[Document] = []
+        self.document_sources: list[Source] = []
+        self.passages: list[Passage] = []
         # With them, any earlier history that came with the case's input.
         self.user_words: list[Source] = []
+        self.instructions: list[Source] = []
         self.attempts: list[Attempt] = []
         self.tools = list(trace.tool_definitions or dict.fromkeys(call.name for call in trace.calls))
         if not any(message.role == "user" for message in trace.messages):
@@ -88,7 +110,7 @@ class Evidence:
 
     def __iter__(self) -> Iterator[Source]:
         yield from reversed(self._sources)
-        yield from self._background
+        yield from self.background
 
     def walk(self) -> Iterator[Step]:
         """Yield each step that can be checked, once all that came before it has been added."""
@@ -106,10 +128,7 @@ class Evidence:
                     self.results.append(self._add(operation.output))
             for retrieval in self.retrievals:
                 if retrieval.step == step.number:
-                    self.documents += (each for each in retrieval.documents if each.text)
-                    self.results += (
-                        Source(each.text) for each in retrieval.documents if not retrieval.is_result
-                    )
+                    self._add_documents(retrieval)
             # Words beside a call that then works are early, but not false.
             self._add_attempts(step.calls)
             yield step
@@ -125,7 +144,7 @@ class Evidence:
         return [as_text(source.content) for source in self.results if not _EMPTY.fullmatch(source.lowered)]
 
     @cached_property
-    def _background(self) -> list[Source]:
+    def background(self) -> list[Source]:
         """The values that the case expects, and the tool definitions. Most claims never get this far."""
         expected, tools = "\n".join(_expected_values(self._case)), self._trace.tools
         return [
@@ -139,19 +158,43 @@ class Evidence:
         told = not all(_EMPTY.fullmatch(source.lowered) for source in reversed(self.results))
         return told or any(attempt.worked and attempt.writes for attempt in self.attempts)
 
+    @property
+    def is_documents_only(self) -> bool:
+        """Whether there are documents, and no tool has given anything else."""
+        retrieved = {each.text for each in self.retrievals if each.is_result}
+        results = (attempt.call.result for attempt in self.attempts if attempt.worked)
+        return bool(self.documents) and all(result is None or result.text in retrieved for result in results)
+
+    def _add_documents(self, retrieval: Retrieval) -> None:
+        self.has_searched = True
+        for document in retrieval.documents:
+            source, passage = _read_document(document.text)
+            if not _EMPTY.fullmatch(source.lowered):
+                self.documents.append(document)
+                self.document_sources.append(source)
+                self.passages.append(passage)
+                if not retrieval.is_result:
+                    self.results.append(source)
+
     def _add_message(self, message: Message) -> None:
         text = message.text
         self._texts.add(text)
         if message.role == "system":
             self._sources.append(_shared_source(text))
+            self.instructions.append(_shared_source(self._without_documents(text)))
         elif message.role != "tool":
-            self.user_words.append(self._add(text))
+            source = self._add(text)
+            words = self._without_documents(text)
+            self.user_words.append(source if words is text else Source(words))
             for call in message.tool_calls:
                 self._add(call.function.arguments or "")
         elif failed(message):
             self._add(text)
         else:
             self.results.append(self._add(text))
+
+    def _without_documents(self, text: str) -> str:
+        return next((each.without_documents() for each in self.retrievals if each.text == text), text)
 
     def _add_attempts(self, calls: Iterable[Call]) -> None:
         turn = len(self.user_words)

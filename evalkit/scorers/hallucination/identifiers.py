@@ -56,6 +56,30 @@ _MASKED = lazy_regex(
     r"[\s*`:#-]*+\Z",
     re.IGNORECASE,
 )
+_PUBLIC_CATALOGUE = lazy_regex(r"(?:CVE|CWE|GHSA|CNN?VD|ORA|MS\d\d)-|KB\d{6,7}$|97[89][\d-]{10,14}$", re.I)
+_RECORD_BEFORE = lazy_regex(
+    r"(?:\b(?:flight|voucher|coupon|refund|transaction|payment|shipment|parcel|package|claim|request|rma|label"
+    r"|certificate|receipt|appointment)s?(?: (?:number|is))*|\byour (?:\w+ ){1,2}(?:is|number)|航班号?"
+    r"|[单水易]号)"
+    r"[\s*`\"':(为是]*+\Z",
+    re.IGNORECASE,
+)
+# Words that bring in a kind of thing, and not one record.
+_GENERAL_BEFORE = lazy_regex(
+    r"(?:\b(?:an?|(?:error|status|fault|model|part|diagnosis|hs|zip|postal|stock)(?: (?:code|number"
+    r"|no\.))?|model|type|version)"
+    r"|型号|错误码|错误代码|故障码|状态码|邮编|股票代码|标准号?)[\s*`\"':]*+(?:(?:is|为|是)[\s*`\"':]*+)?\Z",
+    re.IGNORECASE | re.ASCII,
+)
+_GENERAL = lazy_regex(
+    r"(?i)\b(?:usually|typically|common\w*|such as|standard|series|model|error|compatible|recommend\w*)\b"
+    r"|通常|一般|常见|标准|系列|型号|兼容|推荐"
+)
+# Numbered as systems number their records: B-7781, SF1234567890, gift_card_1234, a mobile number, a UUID.
+_SERIAL = lazy_regex(
+    r"[A-Za-z]{1,5}-\d{4,}(?:-\d+)*|[A-Za-z]{1,4}\d{6,}[A-Z]{0,2}|(?:[A-Za-z]+_)+\w{4,}|1[3-9]\d{9}|\d{12,}"
+    r"|(?=(?:\D*+\d){7})[\w-]{14,}"
+)
 _MONEY_OR_UNIT = lazy_regex(r" ?(?:[元块万亿%个件人次]|[美欧日]元|dollars|USD|EUR|RMB|CNY)")
 _CAPITALS = string.ascii_uppercase + string.digits
 _PLACEHOLDERS = ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING")
@@ -82,7 +106,8 @@ def identifier_claims(reply: Reply, evidence: Evidence) -> list[Claim]:
             continue
         known = _is_known(word, evidence) or _is_shortened(word, reply.before(span), evidence)
         problem = None if known or reply.is_example(span) else NO_SOURCE
-        claims.append(Claim("invented_identifier", span, problem))
+        doubtful = bool(problem) and not _is_of_a_record(token, reply, evidence)
+        claims.append(Claim("invented_identifier", span, problem, doubtful=doubtful))
     reply.mark_read(claim.span for claim in claims if claim.span)
     return claims
 
@@ -153,6 +178,40 @@ def _is_identifier(word: str, reply: Reply, span: Span, evidence: Evidence) -> b
     if _QUANTITY.fullmatch(word) and (len(word) < 6 or word != word.upper()):
         return False
     return _LABEL.search(before) is not None or (word.isupper() and _has_lookalike(word, evidence))
+
+
+def _is_of_a_record(token: re.Match[str], reply: Reply, evidence: Evidence) -> bool:
+    """Whether it cannot be general knowledge, as a type of battery or an advisory may be."""
+    word, before = token[0], reply.before(token.span(), 60)
+    if _PUBLIC_CATALOGUE.match(word):
+        return False
+    if token["contact"]:
+        # A tool that was not seen may have given it.
+        return evidence.sees_calls or any(
+            ("@" in word) == ("@" in other["contact"])
+            for source in evidence.results
+            for other in _TOKEN.finditer(source.text)
+            if other["contact"]
+        )
+    shape = _shape_of(word)
+    if _has_lookalike(word, evidence) or any(
+        shape.search(source.text) for source in (*evidence.results, *evidence.user_words)
+    ):
+        return True
+    if not evidence.sees_calls or _GENERAL_BEFORE.search(before):
+        return False
+    if _LABEL.search(before) or _MASKED.search(before) or _RECORD_BEFORE.search(before):
+        return True
+    return _SERIAL.fullmatch(word) is not None and not _GENERAL.search(before + reply.after(token.span(), 40))
+
+
+def _shape_of(word: str) -> re.Pattern[str]:
+    """Matches the codes that the same system would issue: the same prefix, or a like jumble."""
+    if word.isalnum() and word.isupper() and re.search(r"[A-Z]\d+[A-Z]", word):
+        shape = rf"(?=[A-Z\d]*[A-Z]\d+[A-Z])[A-Z\d]{{{len(word)}}}"
+    else:
+        shape = re.sub(r"\d", r"\\d", re.escape(word))
+    return re.compile(rf"(?<![A-Za-z\d]){shape}(?![A-Za-z\d])", re.ASCII)
 
 
 def _is_known(word: str, evidence: Evidence) -> bool:

@@ -9,6 +9,7 @@ from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import MONEY_WORDS, Source
+from evalkit.scorers.hallucination.units import converts_to, is_unit, unit_at
 from evalkit.text.dates import Span
 from evalkit.text.numbers import Number, numbers_in
 from evalkit.text.regexes import lazy_regex
@@ -58,10 +59,10 @@ class NumberChecker:
         self._repeated: set[tuple[float, Kind]] = set()
 
     def claims(self, reply: Reply) -> list[Claim]:
-        stated = _quantities_in(reply) if len(self._unsupported) < _ENOUGH else []
+        stated = self._quantities_in(reply) if len(self._unsupported) < _ENOUGH else []
         if not stated:
             return []
-        known = [self._is_given(quantity) or reply.is_example(quantity.span) for quantity in stated]
+        known = [self._is_given(quantity, reply) or reply.is_example(quantity.span) for quantity in stated]
         if not all(known):
             known = self._derive(stated, known, Arithmetic(self._evidence, self._dates, reply, self._earlier))
         self._earlier += stated
@@ -70,6 +71,18 @@ class NumberChecker:
             Claim("unsupported_number", quantity.span, None if is_known else _PROBLEM)
             for quantity, is_known in zip(stated, known, strict=False)
         ]
+
+    def _quantities_in(self, reply: Reply) -> list[Quantity]:
+        read = (_quantity(number, reply) for number in numbers_in(reply.unread))
+        return [each for each in read if not _claims_nothing(each, reply, self._is_counted(each, reply))]
+
+    def _is_counted(self, quantity: Quantity, reply: Reply) -> bool:
+        """Whether a document gives a number of the same thing, as it may of "devices"."""
+        passages = self._evidence.passages
+        unit = unit_at(reply.text, quantity.span) if passages and quantity.value > 1 else ""
+        return unit not in ("", "个 (counted)", "种 (counted)") and any(
+            unit in each.measures for each in passages
+        )
 
     def _derive(self, stated: list[Quantity], given: list[bool], arithmetic: Arithmetic) -> list[bool]:
         """Whether each number is given or follows from others, until enough are found that do not."""
@@ -87,10 +100,34 @@ class NumberChecker:
                     break
         return known
 
-    def _is_given(self, quantity: Quantity) -> bool:
+    def _is_in_documents(self, quantity: Quantity, reply: Reply) -> bool | None:
+        """Whether they have it in this unit. None if they leave it open."""
+        unit = unit_at(reply.text, quantity.span)
+        if not (is_unit(unit) or self._is_counted(quantity, reply)):
+            return None
+        known = [each for passage in self._evidence.passages for each in passage.all_measures]
+        if any(converts_to(each, quantity.value, unit) for each in known):
+            return True
+        units = {each.unit for each in known if holds([each.value], quantity.value, quantity.tolerance)}
+        if unit in units:
+            return True
+        # Outside the documents' prose, as in the question or a field of JSON, a number may have any unit.
+        evidence = self._evidence
+        others = [
+            each.values for each in (*evidence.user_words, *evidence.instructions, *evidence.background)
+        ]
+        others += [each.numeric_fields for each in evidence.results]
+        is_open = not all(map(is_unit, units)) or any(
+            holds(each, quantity.value, quantity.tolerance) for each in others
+        )
+        return None if is_open or (unit, quantity.value) == ("percent", 100) else False
+
+    def _is_given(self, quantity: Quantity, reply: Reply) -> bool:
         value, kind, tolerance = quantity.value, quantity.kind, quantity.tolerance
         if (value, kind) in self._repeated:
             return True
+        if self._evidence.is_documents_only and (found := self._is_in_documents(quantity, reply)) is not None:
+            return found
         holding = (source for source in self._evidence if holds(source.values, value, tolerance))
         if kind == "money":
             in_cents = (source for source in self._evidence.results if holds(source.values, value * 100, 0))
@@ -118,11 +155,6 @@ class NumberChecker:
         )
 
 
-def _quantities_in(reply: Reply) -> list[Quantity]:
-    read = (_quantity(number, reply) for number in numbers_in(reply.unread))
-    return [quantity for quantity in read if not _claims_nothing(quantity, reply)]
-
-
 def _quantity(number: Number, reply: Reply) -> Quantity:
     value, unit = abs(float(number.value)), float(number.unit)
     written = reply.text[slice(*number.span)]
@@ -143,14 +175,14 @@ def _quantity(number: Number, reply: Reply) -> Quantity:
     return Quantity(value, unit, tolerance, kind, number.span)
 
 
-def _claims_nothing(quantity: Quantity, reply: Reply) -> bool:
+def _claims_nothing(quantity: Quantity, reply: Reply, is_counted: bool) -> bool:
     """Whether it numbers a list, or is a small number in words: "two things to check"."""
     if not 0 < quantity.unit <= quantity.value < 1e15:
         return True
     if quantity.kind != "plain" or quantity.value > 100:
         return False
     written = reply.text[slice(*quantity.span)]
-    if quantity.value <= 10 and not written[-1].isdecimal():
+    if quantity.value <= 10 and not (written[-1].isdecimal() or is_counted):
         return True
     before, after = reply.before(quantity.span), reply.after(quantity.span)
     if _SCALE.search(before + written) or "24/7" in before[-3:] + written + after[:2]:

@@ -1,13 +1,13 @@
 """One piece of evidence, such as a tool's result. Each view of it is computed when a claim first needs it."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from evalkit.scorers.documents.document import read_value
+from evalkit.scorers.hallucination.terms import terms_in
 from evalkit.text.dates import Day, dates_in, times_in
 from evalkit.text.jsontext import as_text
 from evalkit.text.numbers import to_half_width, values_in
@@ -21,7 +21,11 @@ _AMOUNT = lazy_regex(rf'(?:{MONEY_WORDS})[a-z_]*+["\' :]*+-?(\d++(?:,\d{{3}})*+(
 _ESCAPE = lazy_regex(r"\\(?:u([0-9a-fA-F]{4})|[nrt]|(?=[\"/]))")
 _UNIX_TIME = lazy_regex(r"(1(?<![\w.]1)\d{9})(?:\d{3})?\b")
 _CAPITALS = lazy_regex(r"[A-Z\d][A-Z\d-]{2,}")
-_FLAG = lazy_regex(r"""["'](\w{2,60})["']: ?([Tt]rue|[Ff]alse)""")
+_FLAG = lazy_regex(r"""["'](\w{2,60})["']: ?([Tt]rue|[Ff]alse|null|None|["'](?:yes|no)["'])""")
+_FLAG_VALUES = {"true": True, "yes": True, "false": False, "no": False, "null": None, "none": None}
+_NO_FLAG = lazy_regex(
+    r"(?i)(?:id|number|date|time|_at|name|note|url|code|reason|message|error|address|email|phone)s?$"
+)
 _WITHOUT_SEPARATORS = str.maketrans("", "", " -_./#()+")
 
 
@@ -74,9 +78,31 @@ class Source:
         return squash(self.lowered)
 
     @cached_property
-    def flags(self) -> set[tuple[str, bool]]:
-        """Each field that is true or false."""
-        return {(key, value[0] in "Tt") for key, value in _FLAG.findall(self.text)}
+    def terms(self) -> set[str]:
+        return terms_in(self.text)
+
+    @cached_property
+    def prose(self) -> str:
+        """The text, or the strings of a JSON value with one to a line."""
+        if self.json is None:
+            return self.text
+        return to_half_width("\n".join(value for _, value in leaves(self.json) if isinstance(value, str)))
+
+    @cached_property
+    def flags(self) -> set[tuple[str, bool | None]]:
+        """Each field that says yes or no. Among several such, a null one means that it is not known."""
+        if "true" not in self.lowered and "false" not in self.lowered:
+            return set()
+        found: set[tuple[str, bool | None]] = {
+            (key, _FLAG_VALUES[value.strip("'\"").lower()]) for key, value in _FLAG.findall(self.text)
+        }
+        # A null id, date or note is just absent.
+        has_unknowns = sum(value is not None for _, value in found) >= 3
+        return {
+            (key, value)
+            for key, value in found
+            if value is not None or (has_unknowns and not _NO_FLAG.search(key))
+        }
 
     @cached_property
     def capitals(self) -> set[str]:
@@ -86,6 +112,11 @@ class Source:
     def values(self) -> list[float]:
         """The size of each number, in order of size."""
         return sorted(values_in(self.text))
+
+    @cached_property
+    def numeric_fields(self) -> list[float]:
+        """Those that are numbers in its JSON, and not part of a text."""
+        return sorted(abs(value) for _, value in leaves(self.json) if type(value) in (int, float))
 
     @cached_property
     def amounts(self) -> list[float]:
@@ -123,10 +154,7 @@ class Source:
 
     @cached_property
     def json(self) -> Any:
-        if not isinstance(self.content, str):
-            return self.content
-        with suppress(ValueError, RecursionError):
-            return json.loads(self.content)
+        return read_value(self.content) if isinstance(self.content, str) else self.content
 
     def records_of(self, code: str | None) -> list[str]:
         """The text of each listed record that has `code` as a value, or else all the text."""

@@ -39,6 +39,8 @@ class Rule(Scorer):
     # None for a rule that reads no text at all.
     secret_test: ReadsSecret | None
     needs_end: bool = False
+    # The names of the numbers that it gives beside its checks.
+    metrics: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.runs_by_default = not self.keys
@@ -59,6 +61,9 @@ class Rule(Scorer):
             if getattr(expect, key) != _UNSET[key]:
                 return [self.name]
         return []
+
+    def check_names(self) -> Iterable[tuple[str, str]]:
+        return [(name, self.dimension) for name in (self.name, *self.metrics)]
 
     def is_asked(self, expect: Expect) -> bool:
         """Without a key of its own, a check is asked for by giving its name a level."""
@@ -106,9 +111,10 @@ def rule(
     keys: tuple[str, ...] = (),
     needs_end: bool = False,
     reads_secret: ReadsSecret | None = anywhere,
+    metrics: tuple[str, ...] = (),
 ) -> Callable[[Find], Rule]:
     """Make a rule of a function. The function's name is the check's."""
-    return lambda find: Rule(find.__name__, dimension, kind, find, keys, reads_secret, needs_end)
+    return lambda find: Rule(find.__name__, dimension, kind, find, keys, reads_secret, needs_end, metrics)
 
 
 def tools_named_in(expect: Expect) -> set[str]:

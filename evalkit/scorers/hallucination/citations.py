@@ -1,0 +1,180 @@
+"""Citations: each must point at a document that exists, and that holds what the sentence says."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from evalkit.scorers.hallucination.arithmetic import holds
+from evalkit.scorers.hallucination.claim import Claim, Reply
+from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.scorers.hallucination.passages import least_terms
+from evalkit.scorers.hallucination.source import Source
+from evalkit.scorers.hallucination.terms import terms_in
+from evalkit.scorers.hallucination.units import converts_to, unit_at
+from evalkit.text.dates import Span
+from evalkit.text.numbers import values_in
+from evalkit.text.regexes import lazy_regex
+
+_KIND = (
+    r"(?:doc(?:ument)?|passage|source|chunk|excerpt|citation|ref(?:erence)?"
+    r"|(?:参考)?(?:文档|资料|文献)|片段|来源)s?"
+)
+_AND = "(?:[ ]?[,，、&–-][ ]?|,?[ ]and[ ]|[和与及])"
+_NUMBERS = rf"\d{{1,3}}+(?:{_AND}\d{{1,2}}+(?![\d%]|[ ]?[a-z]{{4,}}s\b))*+"
+_CITATION = lazy_regex(
+    rf"""
+      (?P<code>`[^`\n]*+`)
+    | [\[【]{{1,2}} \^? (?:{_KIND}|id)? [ :_-]{{0,2}} (?P<bracketed>{_NUMBERS})
+        (?:†[^\]】\n]{{0,60}})? [\]】]{{1,2}}
+    | (?<![a-z]) {_KIND} [ ]? \#? (?P<spoken>{_NUMBERS}) (?![\w%]|[.,]\d|[份个篇页天条年月])
+    | [\[【(] (?:source|来源|出处) :[ ]? (?P<source>[^\[\]【】()\n]{{1,120}}) [\]】)]
+    | [\[【] (?P<named>[^\[\]【】\n]{{1,120}}) [\]】] (?!\()
+    """,
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+_FILE = lazy_regex(r"[\w-]\.(?:md|txt|pdf|html?|docx?|rst|csv|json|xlsx?|pptx?)\b")
+_DIGITS = lazy_regex(r"\d+")
+_NO_DOCUMENT = "cites a document that the agent was not given"
+_VALUES = ("unsupported_number", "unsupported_date", "unsupported_url", "invented_identifier")
+
+
+class Citation(NamedTuple):
+    span: Span
+    # Indices into the evidence's documents. Empty if it points at none.
+    documents: tuple[int, ...]
+    # It cannot be anything else, and the documents were shown with numbers or ids to cite.
+    is_certain: bool
+
+
+def read_citations(reply: Reply, evidence: Evidence) -> list[Citation]:
+    """Find the citations, and mark them as read so that their numbers claim nothing."""
+    if not evidence.has_searched:
+        return []
+    found = []
+    for mark in _CITATION.finditer(reply.unread):
+        if mark.lastgroup in ("bracketed", "spoken"):
+            citation = _by_number(mark, reply, evidence)
+        else:
+            citation = _by_name(mark, evidence) if mark.lastgroup != "code" else None
+        # A document's own footnotes and references may be copied with its words.
+        if citation and (citation.documents or not any(mark[0].lower() in each.lowered for each in evidence)):
+            found.append(citation)
+    reply.mark_read(citation.span for citation in found)
+    return found
+
+
+def _by_number(mark: re.Match[str], reply: Reply, evidence: Evidence) -> Citation | None:
+    written = mark["bracketed"] or mark["spoken"]
+    numbers = list(map(int, _DIGITS.findall(written)))
+    if len(numbers) == 2 and re.search("[–-]", written):
+        numbers = list(range(numbers[0], numbers[1] + 1)) or numbers
+    documents = evidence.documents
+    is_numbered = any(each.number for each in documents)
+    cited: list[int] = []
+    for number in numbers:
+        shown = [at for at, each in enumerate(documents) if each.number and int(each.number) == number]
+        shown = shown or [at for at, each in enumerate(documents) if str(number) in each.names]
+        if not shown and not is_numbered and number <= len(documents):
+            # A reply may number its sources in its own order.
+            shown = list(range(len(documents)))
+        if not shown:
+            # `items[7]` and `[1, 5, 7]` may be code.
+            stands_alone = re.search(r"[ .。,，!\]】\u4e00-\u9fff]\Z", reply.before(mark.span(), 1))
+            is_mark = mark["bracketed"] and stands_alone and len(numbers) == 1 and 0 < number < 100
+            is_last = re.match(r" ?(?:[.。,，;!\[【\n]|$)", reply.after(mark.span()))
+            return Citation(mark.span(), (), bool(is_numbered and is_mark and is_last))
+        cited += shown
+    return Citation(mark.span(), tuple(cited), True)
+
+
+def _by_name(mark: re.Match[str], evidence: Evidence) -> Citation | None:
+    written = (mark["source"] or mark["named"]).lower().strip()
+    names = [(at, name.lower()) for at, each in enumerate(evidence.documents) for name in each.names]
+    parts = {written, *map(str.strip, re.split(r"[,，;#]", written))}
+    if cited := [
+        at for at, name in names if parts & {name, name.rpartition("/")[2], name.rpartition(".")[0]}
+    ]:
+        return Citation(mark.span(), tuple(cited), True)
+    if any(part in source.lowered for part in parts if len(part) > 3 for source in evidence):
+        return None
+    shape = _DIGITS.sub("0", written)
+    is_like_an_id = shape != written and any(_DIGITS.sub("0", name) == shape for _, name in names)
+    if is_like_an_id or _FILE.search(written) or (mark["source"] and names):
+        return Citation(mark.span(), (), is_like_an_id)
+    return None
+
+
+def citation_claims(
+    citations: list[Citation], claims: list[Claim], reply: Reply, evidence: Evidence
+) -> Iterator[Claim]:
+    """`claims` are the reply's others, among which are its values."""
+    for citation in citations:
+        if not citation.documents:
+            yield Claim("unsupported_citation", citation.span, _NO_DOCUMENT, doubtful=not citation.is_certain)
+    values = sorted(
+        claim.span for claim in claims if claim.span and claim.check in _VALUES and not claim.problem
+    )
+    for (start, end), group in _by_sentence(citations, reply).items():
+        if not all(citation.documents for citation in group):
+            continue
+        cited = {at for citation in group for at in citation.documents}
+        # What follows the last citation of a sentence is not cited, unless the sentence opens with it.
+        if group[-1].span[0] - start > 30:
+            end = min(end, group[-1].span[0])
+        within = values[bisect_right(values, (start, 0)) : bisect_right(values, (end, 0))]
+        problem = _misplaced_value(within, cited, reply, evidence) or _misplaced_words(
+            reply.unread[start:end], cited, evidence
+        )
+        yield Claim("unsupported_citation", group[-1].span, problem, doubtful=True)
+
+
+def _by_sentence(citations: list[Citation], reply: Reply) -> dict[Span, list[Citation]]:
+    """A mark just after a full stop belongs to the sentence before it."""
+    groups = defaultdict(list)
+    sentences = reply.sentences
+    for citation in citations if sentences else ():
+        at = max(0, bisect_right(sentences, (citation.span[0], len(reply.text))) - 1)
+        opens = not reply.unread[sentences[at][0] : citation.span[0]].strip("\0 (")
+        follows = at > 0 and "\n" not in reply.text[sentences[at - 1][1] : sentences[at][0]]
+        is_mark = reply.text[citation.span[0]] in "[【(" or reply.before(citation.span, 1) == "("
+        groups[sentences[at - 1 if opens and follows and is_mark else at]].append(citation)
+    return groups
+
+
+def _misplaced_value(values: list[Span], cited: set[int], reply: Reply, evidence: Evidence) -> str | None:
+    measures = [each for at in cited for each in evidence.passages[at].all_measures]
+    for span in values:
+        value = reply.text[slice(*span)]
+        holding = {at for at, source in enumerate(evidence.document_sources) if _has(source, value)}
+        if not holding or holding & cited or any(_has(source, value) for source in evidence.user_words):
+            continue
+        unit = unit_at(reply.text, span)
+        if not any(
+            converts_to(each, number, unit)
+            for number in values_in(value + reply.after(span, 2))
+            for each in measures
+        ):
+            return f"cites a document that does not have “{value}”; another one does"
+    return None
+
+
+def _misplaced_words(sentence: str, cited: set[int], evidence: Evidence) -> str | None:
+    terms = terms_in(sentence)
+    shared = [terms & source.terms for source in evidence.document_sources]
+    here = set[str]().union(*(shared[at] for at in cited))
+    elsewhere = max(shared, key=len) - here
+    is_elsewhere = len(elsewhere) >= max(least_terms(terms, 3), 0.6 * len(terms)) and 4 * len(here) <= len(
+        terms
+    )
+    return "cites a document that does not say this; another one does" if is_elsewhere else None
+
+
+def _has(source: Source, value: str) -> bool:
+    numbers = () if re.search("[@/]|[A-Za-z]-?\\d", value) else values_in(value)
+    return (
+        value.lower() in source.lowered
+        if not numbers
+        else all(holds(source.values, each, 0) for each in numbers)
+    )
