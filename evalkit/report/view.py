@@ -267,6 +267,7 @@ class RunView:
             "mode": snapshot.mode != "live" and snapshot.mode,
             "trials": snapshot.trials > 1 and snapshot.trials,
             **{name: given.get(name) for name in ("judge_model", "timeout", "baseline", "gate")},
+            "against": self.stored.setup.against and self.stored.setup.against.ref,
         }
         words = [shlex.quote(str(path)) for path in self.stored.setup.cases or ()]
         words += [
