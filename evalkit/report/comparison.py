@@ -139,11 +139,13 @@ class Comparison:
             for variant, rows in zip(self.variants, self.metrics, strict=True)
             for sentence in metric_findings(rows, variant.name, first.name, len(self.variants) - 1)
         )
-        chosen = ((each.finding, contest_sentence(each, name, first.name)) for name, each in self._contests)
+        chosen = (
+            (each.finding, contest_sentence(each, name, first.name)) for name, each in self.named_contests
+        )
         return [*findings, *moved, *chosen]
 
     @property
-    def _contests(self) -> list[tuple[str, Contest]]:
+    def named_contests(self) -> list[tuple[str, Contest]]:
         return [(v.name, each) for v, each in zip(self.variants, self.contests, strict=False) if each]
 
     @property
@@ -162,7 +164,7 @@ class Comparison:
                 notes.append(f"{each.name}: {plural(replayed, 'trial')} replayed from recordings.")
         judges = {model for run in self._runs if run.snapshot.judge for model in run.snapshot.judge.models}
         judges.update(self.pairwise_judges)
-        notes += (note for name, each in self._contests for note in contest_notes(each, name))
+        notes += (note for name, each in self.named_contests for note in contest_notes(each, name))
         models = {run.snapshot.model for run in self._runs}
         if len(models) > 1 and (both := sorted(model for model in judges if model in models)):
             notes.append(

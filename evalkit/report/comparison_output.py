@@ -17,7 +17,7 @@ from evalkit.report.formatting import MEASURE_NAMES
 from evalkit.report.html import side_by_side
 from evalkit.report.html.page import render_sections
 from evalkit.report.html.side_by_side import SideBySide, side_by_side_data
-from evalkit.report.pairwise import contest_json
+from evalkit.report.pairwise import choices, contest_json
 from evalkit.report.terminal import print_sections
 from evalkit.report.variant import passes_text
 from evalkit.stats.intervals import Estimate
@@ -110,6 +110,7 @@ def _sections(comparison: Comparison) -> list[Section[Comparison]]:
         Section("figures", "Side by side", _figures, "first", menu="Figures"),
         Section("chart", f"{axis} against quality", _price_chart, "first", HTML),
         Section("cases", "Where they disagree", _disagreements, "wide", menu="Cases"),
+        Section("choices", "What the judge chose", lambda each: choices(each.named_contests), "wide", HTML),
     ]
 
 
