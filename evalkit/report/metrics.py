@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from urllib.parse import quote
 
-from evalkit.core.result import CaseResults, mean_metrics
+from evalkit.core.result import CaseResults, mean_metrics, metric_names
 from evalkit.gate.evidence import originals_of
 from evalkit.report.blocks import HTML, Block, Column, Phrase, Table, hint
 from evalkit.report.figures import is_alike
@@ -55,6 +55,8 @@ class MetricRow:
 
 def metric_rows(cases: Cases, before: Cases | None = None) -> list[MetricRow]:
     """By name. A replay is set against the trial that it repeats."""
+    if not metric_names((*cases.values(), *(before or {}).values())):
+        return []
     means, counts = mean_metrics(cases.values()), Counter[str]()
     pairs: dict[str, dict[str, tuple[float, float]]] = {name: {} for name in means}
     for case in (case for case in cases.values() if case.failure_status != "open"):
