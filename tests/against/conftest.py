@@ -1,6 +1,7 @@
 import os
 import subprocess
 from dataclasses import replace
+from uuid import uuid4
 
 import pytest
 
@@ -33,7 +34,7 @@ class GitProject(Project):
 
     def commit(self):
         self.git("add", "--all")
-        self.git("commit", "--quiet", "--allow-empty", "--message", "Change")
+        self.git("commit", "--quiet", "--allow-empty", "--message", uuid4().hex)
 
     def against(self, ref="main", **options):
         """The run's own process is this one, and each side has its worker."""

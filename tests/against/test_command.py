@@ -5,6 +5,8 @@ from evalkit.store import list_runs, open_run
 from tests.support.model_server import say
 from tests.support.project import case, changes, words
 
+LOOP = "import evalkit, pathlib\nagent = evalkit.ToolLoop(pathlib.Path('prompt.txt'), [])\n"
+
 
 def test_a_broken_case_is_red_and_git_is_left_as_it_was(repo):
     repo.commit()
@@ -58,7 +60,7 @@ def test_a_drop_is_accepted_until_the_line_is_merged(repo):
 
 def test_drift_is_not_blamed_on_the_change(repo, model):
     repo.write("evalkit.toml", 'agent = "agent.py:agent"\nmodel = "m"\n')
-    repo.write("agent.py", "import evalkit\nagent = evalkit.tool_loop(prompt='prompt.txt', tools=[])\n")
+    repo.write("agent.py", LOOP)
     repo.use(model)
     model.answer(lambda request: say("ok"))
     assert repo.run("baseline").code == 0
@@ -73,7 +75,7 @@ def test_drift_is_not_blamed_on_the_change(repo, model):
 
 def test_a_recorded_comparison_replays_with_no_model(repo, model):
     repo.write("evalkit.toml", 'agent = "agent.py:agent"\nmodel = "m"\n')
-    repo.write("agent.py", "import evalkit\nagent = evalkit.tool_loop(prompt='prompt.txt', tools=[])\n")
+    repo.write("agent.py", LOOP)
     repo.commit()
     repo.write("prompt.txt", "no")
     repo.use(model)
@@ -87,7 +89,7 @@ def test_a_run_that_stopped_goes_on_with_both_sides_at_the_same_commit(repo, mod
     repo.write(
         "evalkit.toml", 'agent = "agent.py:agent"\nmodel = "m"\nprices.m = {input = 1e6, output = 0}\n'
     )
-    repo.write("agent.py", "import evalkit\nagent = evalkit.tool_loop(prompt='prompt.txt', tools=[])\n")
+    repo.write("agent.py", LOOP)
     repo.commit()
     repo.write("prompt.txt", "no")
     repo.use(model)

@@ -20,7 +20,7 @@ from evalkit.llm.request import HttpReply
 from evalkit.llm.throttle import ConcurrencyLimit, EvenPace
 from tests.support.judging import verdicts
 from tests.support.model_server import RESET, STALL, Raw, call, failure
-from tests.support.project import case, outcomes
+from tests.support.project import case, changes, outcomes
 
 AT_ONCE = {"Retry-After": "0"}
 FIVE = [case(name) for name in "abcde"]
@@ -146,6 +146,14 @@ def test_max_cost_stops_a_run_which_can_be_resumed(run, model):
     stopped = run(FIVE, prices=prices, max_cost=2, concurrency=1)
     assert (stopped.verdict, len(model.requests)) == ("inconclusive", 2)
     assert run(FIVE, resume=True).to_dict()["trials"] == len(model.requests) == 5
+
+
+def test_a_resumed_run_still_reruns_its_suspects(project, run, model):
+    model.answer(["ok"])
+    project.baseline(ToolLoop("prompt.md", [stock]), FIVE, model="m")
+    model.answer(["no"])
+    run(FIVE, prices={"m": {"input": 10_000, "output": 0}}, max_cost=1, concurrency=1)
+    assert set(changes(run(FIVE, resume=True)).values()) == {"regressed"}
 
 
 def test_max_cost_does_not_take_an_unknown_cost_for_nothing(run, model):

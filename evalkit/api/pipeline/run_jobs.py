@@ -41,6 +41,10 @@ def run_sides(
     """As `run_jobs`, where each job names its side. Returns why the second side could not run, if so."""
     (plan, writer), watches = sides[0], [_TestedAgent(*side) for side in sides]
 
+    for each, its_writer in sides:
+        if each.agent:
+            _drop_earlier_doubts(its_writer.stored.run)
+
     async def run_rounds(pools: list[Pool]) -> Scheduler:
         async with AsyncExitStack() as stack:
             for pool in dict.fromkeys(filter(None, (pools[0].scored_by, *pools))):
@@ -68,13 +72,19 @@ def run_sides(
     return scheduler.other_side_failed
 
 
+def _drop_earlier_doubts(run: Run) -> None:
+    """Those of a resumed run are decided anew. Meanwhile they would keep the gate from asking for reruns."""
+    lasting = tuple(doubt for doubt in run.snapshot.doubts if doubt.endswith(NOT_REPRODUCED))
+    run.snapshot = run.snapshot.model_copy(update={"doubts": lasting})
+
+
 def _store_snapshot(
     plan: Plan, writer: RunWriter, tested: "_TestedAgent", stopped: str | None, new_doubts: list[str]
 ) -> None:
     run, seen = writer.stored.run, writer.observed()
     if plan.agent:
         doubts = [f"The run stopped early: {stopped}. Go on with --resume."] if stopped else []
-        doubts += [doubt for doubt in run.snapshot.doubts if doubt.endswith(NOT_REPRODUCED)]
+        doubts += run.snapshot.doubts
         seen["model"] = model = plan.settings.asked_model
         if model and run.results and not tested.reached_model():
             # An agent that names its own models is tested on those, unless the user asked for a swap.
