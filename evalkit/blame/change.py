@@ -140,6 +140,9 @@ class _File:
                     line.old[-1] == line.new[-1] == "\n" or (one, other) == (len(old) - 1, len(new) - 1)
                 ):
                     line.edit = Edit(self.path, _LINE_ENDS)
+                else:
+                    # It may be the last of one side, and then gets its end only if another follows.
+                    line.new = min(line.new, line.old, key=len)
                 lines.append(line)
                 number += other is not None
         return lines

@@ -23,7 +23,7 @@ def each_alone(change):
     ("old", "new", "versions"),
     [
         ("a\nb\nc\n", "A\nb\nC\n", ["A\nb\nc\n", "a\nb\nC\n"]),
-        ("a\r\nb\r\nc", "a\r\nc\r\nd", ["a\r\nc\r\n", "a\r\nb\r\nc\r\nd"]),
+        ("a\r\nb\r\nc", "a\r\nc\r\nd", ["a\r\nc", "a\r\nb\r\nc\r\nd"]),
         ("a", "a\nb\nc", ["a\nb\n", "a\nc"]),
         ("a\nb\n", "a\r\nB\r\n", ["a\r\nb\n", "a\nB\r\n"]),
         ("size = 1\n", "# Larger.\nsize = 2\n", ["# Larger.\nsize = 1\n", "size = 2\n"]),

@@ -49,7 +49,9 @@ class VersionRunner:
     def run(self, wanted: Sequence[tuple[Version, str]]) -> list[Outcome]:
         if self.trials + len(wanted) > self._most_trials:
             raise Stopped(f"it needs more than {plural(self._most_trials, 'trial')}; raise --max-trials")
-        self._progress.expect(max(0, self.trials + len(wanted) - self._progress.total))
+        if (total := self._progress.total) < self.trials + len(wanted):
+            # The estimate was too low.
+            self._progress.expect(min(2 * (self.trials + len(wanted)), self._most_trials) - total)
         pools = {
             version: self.versions.find_pool(version) for version in dict.fromkeys(each for each, _ in wanted)
         }
