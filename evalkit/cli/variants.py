@@ -80,7 +80,7 @@ def compare(
             "or --pairwise and its judge's options"
         )
     else:
-        work = partial(compare_runs, runs, load_settings(**options), announce)
+        work = partial(compare_runs, runs, load_settings(None, **options), announce)
     work = partial(work, pairwise=pairwise, rubric=rubric)
     return print_findings(work, comparison_json if json else None, print_comparison, claim_stdout())
 
