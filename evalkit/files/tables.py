@@ -17,7 +17,8 @@ from evalkit.text.regexes import lazy_regex
 IsKnown = Callable[[str], bool]
 
 TOTAL = lazy_regex(r"(?i)((grand|sub) ?)?totals?:?|sum|average|[合总小]计[:：]?|汇总|平均")
-_SCIENTIFIC = lazy_regex(r"\d(\.\d+)?E\+\d\d")
+# Excel writes a number of twelve digits or more so.
+_SCIENTIFIC = lazy_regex(r"\d(\.\d+)?E\+(1[1-9]|[2-9]\d)")
 # Excel separates with semicolons wherever the decimal mark is a comma, and may say so on the first line.
 _SEPARATOR_LINE = lazy_regex(r"(?m)\Asep=.$")
 _SEPARATORS = ",;\t|，"
@@ -70,20 +71,23 @@ def _split_at_header(name: str, sheet: str, rows: list[Row], is_known: IsKnown) 
     at = _find_header(rows, is_known)
     header = rows[at]
     # A title, a date of export or names of groups fill few cells. A fuller row may be data.
-    most = max(2, len(header.filled) // 2) if _count_known(header, is_known) > 1 else len(header.filled) - 1
-    for row in rows[:at]:
-        if len(row.filled) > max(most, 1):
-            raise UsageError(
-                f"{name}:{row.line}: this row is above the header on line {header.line}, and is too full "
-                "for a title; delete it or move it below"
-            )
+    if full := next((row for row in rows[:at] if len(row.filled) > max(2, len(header.filled) // 2)), None):
+        raise UsageError(
+            f"{name}:{full.line}: this row is above the header on line {header.line}, and is too full "
+            "for a title; delete it or move it below"
+        )
     # Tables that were pasted end to end repeat their header.
     return Table(name, rows[:at], header, [r for r in rows[at + 1 :] if r.cells != header.cells], sheet)
 
 
 def _find_header(rows: list[Row], is_known: IsKnown) -> int:
     """The first row with the most known names, or else the first with several cells."""
-    ranks = [(_count_known(row, is_known), len(row.filled) > 1) for row in rows[:_ROWS_SEARCHED_FOR_HEADER]]
+    ranks, widest = [], 0
+    for row in rows[:_ROWS_SEARCHED_FOR_HEADER]:
+        known, width = _count_known(row, is_known), len(row.filled)
+        # Below a row as full as itself, one known name is more likely a value.
+        ranks.append((0 if known == 1 and width <= widest else known, width > 1))
+        widest = max(widest, width)
     return ranks.index(max(ranks))
 
 

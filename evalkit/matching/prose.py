@@ -38,13 +38,12 @@ _WRAP = lazy_regex(r"(?<=[^\n])\n(?![\n#|]|[-*+•] |\d{1,3}[.)、])")
 # A letter or digit of a script that puts spaces between words.
 _LETTER = rf"(?:(?!{CHINESE}|[\u0e00-\u0eff\uac00-\ud7af])[^\W_])"
 _NUMERAL = "[零一二两三四五六七八九十百千万亿]"
-# For each kind of character at the edge of the words: what may not come before it, and after it.
-_WORD_EDGES = (
-    (_LETTER, f"(?<!{_LETTER})", f"(?!{_LETTER})"),
-    (r"\d", r"(?<!\d[.,])(?<!^-)(?<![ (]-)", r"(?![.,]\d)"),
-    (_NUMERAL, f"(?<!{_NUMERAL})", f"(?!{_NUMERAL})"),
-    (CHINESE, "(?<![不没未无非])(?<!不是|没有)", ""),
+_INSIDE_WORD = rf"(?<={_LETTER}){_LETTER}|(?<={_NUMERAL}){_NUMERAL}"
+# Places where what comes before, or after, changes the words: `1.7`, `-7`, `不支持`.
+_JOINED_BEFORE = lazy_regex(
+    rf"{_INSIDE_WORD}|(?:(?<=\d[.,])|(?<=^-)|(?<=[ (]-))\d|(?:(?<=[不没未无非])|(?<=不是|没有)){CHINESE}"
 )
+_JOINED_AFTER = lazy_regex(rf"{_INSIDE_WORD}|(?<=\d)[.,]\d")
 
 
 class _Pattern(NamedTuple):
@@ -72,14 +71,16 @@ def contains(wanted: str, text: str) -> bool:
 
 def has_words(wanted: str, text: str) -> bool:
     """Like `contains`, but not as part of a longer word or number."""
-    patterns = [_whole_words(form.casefold()) for form in _wanted_forms(wanted) if form]
-    return any(re.search(pattern, form.casefold()) for form in _forms(text) for pattern in patterns)
+    needles = [form.casefold() for form in _wanted_forms(wanted) if form]
+    return any(_stands_whole(needle, form.casefold()) for form in _forms(text) for needle in needles)
 
 
-def _whole_words(words: str) -> str:
-    before = "".join(guard for edge, guard, _ in _WORD_EDGES if re.match(edge, words[0]))
-    after = "".join(guard for edge, _, guard in _WORD_EDGES if re.match(edge, words[-1]))
-    return before + re.escape(words) + after
+def _stands_whole(words: str, text: str) -> bool:
+    start = -1
+    while (start := text.find(words, start + 1)) >= 0:
+        if not (_JOINED_BEFORE.match(text, start) or _JOINED_AFTER.match(text, start + len(words))):
+            return True
+    return False
 
 
 def _wanted_forms(wanted: str) -> set[str]:

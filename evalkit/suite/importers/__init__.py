@@ -50,7 +50,6 @@ def convert_source(source: Source, format: Format) -> list[ImportedCase]:
         place = f"{source.name}: after the case at {cases[-1].where}" if cases else source.name
         raise UsageError(f"{place}: cannot be read as {format.name}: {error}") from None
     if not cases:
-        raise UsageError(
-            *(f"{where}: {text}" for where, text in source.notes), f"{source.name}: holds no case"
-        )
+        notes = (f"{where}: {text}" for where, text in source.notes)
+        raise UsageError(f"{source.name}: holds no case", *notes)
     return cases

@@ -26,12 +26,12 @@ _NAMES = {
         "q problem instruction messages 问 指令 提示词 问题描述",
     ],
     "answer": [
-        "expected expectedanswer expectedoutput expectedresponse expectedresult ideal idealanswer reference "
+        "expected expectedanswer expectedoutput expectedresponse expectedresult ideal idealanswer "
         "referenceanswer referenceoutput groundtruth groundtruths gold goldanswer goldenanswer goldenanswers "
         "correctanswer correctoption answerkey 标准答案 参考答案 正确答案 正确选项 期望答案 预期答案 "
         "期望输出 预期输出 期望结果 预期结果 期望回答 预期回答 期望回复 预期回复 "
         "参考回答 标准回答 标准回复",
-        "answer answers target targets 答案",
+        "answer answers reference target targets 答案",
         "response output outputs completion 回答 回复 输出 答",
         "label solution a",
     ],

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from evalkit.suite.importers.cells import parse_cell, tool_checks
 from evalkit.suite.importers.columns import Roles, check_mapping, find_roles
 from evalkit.suite.importers.imported import Format, ImportedCase
 from evalkit.suite.importers.source import Source, lookup, name_key
-from evalkit.suite.importers.table import convert_sheet, parse_cell, tool_checks
+from evalkit.suite.importers.table import convert_sheet
 
 _OWN_COLUMNS = ("actual_output", "retrieval_context", "tools_called", "additional_metadata", "source_file")
 

@@ -12,7 +12,7 @@ _MOST_CHARACTERS = 32
 
 
 def assign_ids(cases: list[ImportedCase], source: Source, taken: dict[str, str]) -> None:
-    """`taken` has the `task_digest` of each id in the suite, and gets those of these cases."""
+    """`taken` has the `task_digest` of each id in the suite, and gets the ids of these cases."""
     wanted = [str(case.id or "").strip() or _make_id(case) for case in cases]
     counts: Counter[str] = Counter(wanted)
     used: Counter[str] = Counter()
@@ -25,15 +25,14 @@ def assign_ids(cases: list[ImportedCase], source: Source, taken: dict[str, str])
         used[name] += 1
         if used[name] > 1:
             name += f"-{used[name]}"
-        task = task_digest(case.keys)
-        if taken.get(name, task) != task:
-            source.note(
-                case.where, "another case of the suite has its id, so this file's name is put before it"
-            )
-            name = f"{source.path.stem}-{name}"
-        if name in taken:
+        if taken.get(name) == task_digest(case.keys):
             source.note(case.where, "the suite already has this case; delete one of the two")
-        case.id, taken[name] = name, task
+        else:
+            while name in taken:
+                source.note(case.where, "another case has its id, so this file's name is put before it")
+                name = f"{source.path.stem}-{name}"
+        # With no digest, so that two files of one import never share an id.
+        case.id, taken[name] = name, ""
 
 
 def task_digest(record: dict[str, object]) -> str:
@@ -50,7 +49,7 @@ def _make_id(case: ImportedCase) -> str:
     said = case.keys["user"]["goal"] if "user" in case.keys else said
     if isinstance(said, list) and said and isinstance(said[-1], dict):
         said = said[-1].get("content")
-    text = " ".join(map(as_text, said.values())) if isinstance(said, dict) else as_text(said)
+    text = " ".join(as_text(said[key]) for key in sorted(said)) if isinstance(said, dict) else as_text(said)
     words = "-".join(re.findall(r"\w+", fold(text[:200].partition("\nA. ")[0])))
     if len(words) > _MOST_CHARACTERS:
         words = re.sub(r"-[a-z0-9]*$", "", words[: _MOST_CHARACTERS + 1])

@@ -64,8 +64,8 @@ def _matcher(answer: Any) -> Any:
         return {"$number": int(value) if value == int(value) else value}
     if pattern := _YES_OR_NO.get(fold(text)):
         return {"$regex": pattern}
-    if re.fullmatch("[A-J]", text):
-        return {"$choice": text}
+    if re.fullmatch(r"[A-J]|\([A-J]\)", text):
+        return {"$choice": text.strip("()")}
     if not any(map(str.isalnum, text)):
         return {"$text": whole}
     # The answer to "which is…?" is often written 是木星, though a reply may begin with 木星.

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ def located(items: Any, where: str) -> list[tuple[str, Any]]:
     )
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """The same for `Expected Answer`, `expected_answer` and `expectedAnswer`."""
     return re.sub(r"[\W_]", "", fold(name))

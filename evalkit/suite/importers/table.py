@@ -1,21 +1,30 @@
 """A table of questions and answers: CSV, TSV, xlsx, or objects in JSON, JSON Lines or YAML."""
 
-import ast
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from evalkit.errors import UsageError
 from evalkit.files.tables import refuse_cut_number
-from evalkit.suite.csv_cases import parse_column, put_cell, split_names
+from evalkit.matching.matchers import matches
+from evalkit.matching.values import ANSWER
+from evalkit.suite.csv_cases import parse_column, put_cell
 from evalkit.suite.importers import choices
-from evalkit.suite.importers.columns import ANSWER_ROLES, Roles, check_mapping, find_roles, unclear
-from evalkit.suite.importers.imported import Format, ImportedCase, all_of, expected_call
+from evalkit.suite.importers.cells import as_list, items_of, parse_cell, tidy, tool_checks
+from evalkit.suite.importers.columns import (
+    ANSWER_ROLES,
+    Roles,
+    check_mapping,
+    find_roles,
+    unclear,
+    unused_columns,
+)
+from evalkit.suite.importers.imported import Format, ImportedCase, all_of
 from evalkit.suite.importers.references import choice_checks, judged_checks, reference_checks
-from evalkit.suite.importers.source import Sheet, Source, lookup, name_key
-from evalkit.text.jsontext import BadJson, as_text, parse_json, to_json
+from evalkit.suite.importers.source import Sheet, Source, name_key
+from evalkit.text.jsontext import as_text
+from evalkit.text.plain import fold
 from evalkit.text.regexes import lazy_regex
 from evalkit.text.words import shorten
 from evalkit.traces.shapes import ShapeError, catch_shape_errors
@@ -27,6 +36,7 @@ _SPREADSHEET_ERROR = lazy_regex(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL|SPILL|C
 _NO_ANSWER = lazy_regex(r"(?i)nan|n/a|null|tbd|todo|[-—–/?？]+|待定|待补充")
 _DECIMAL_COMMA = lazy_regex(r"-?[\d. ]*\d,(\d\d?|\d{4,})|\d{1,3}(( \d{3})+|(\.\d{3}){2,})")
 _NAMES_A_CHECK = lazy_regex("expect|must|should|assert|forbid|期望|预期|必须|禁止")
+_NAMES_EARLIER_TURNS = lazy_regex("(chat|conversation)?history|turn(id|index|number)?|轮次|历史对话|对话历史")
 
 
 def convert(source: Source) -> Iterator[ImportedCase]:
@@ -47,9 +57,11 @@ def convert(source: Source) -> Iterator[ImportedCase]:
 
 
 def convert_sheet(source: Source, sheet: Sheet, roles: Roles) -> Iterator[ImportedCase]:
-    rows = [(where, _tidy(row)) for where, row in source.rows(sheet)]
+    rows = [(where, _filled_cells(row)) for where, row in source.rows(sheet)]
     used = "; ".join(f"{role}={', '.join(columns)}" for role, columns in roles.items())
-    source.note(sheet.where, f"columns read as {used}; any other is kept in `metadata`")
+    source.note(sheet.where, f"columns read as {used}")
+    if others := unused_columns(sheet, roles):
+        source.note(sheet.where, f"only kept in `metadata`: {', '.join(others)}")
     converter, problems = _RowConverter(source, roles), []
     if "options" in roles:
         converter.study_choices(sheet, [row for _, row in rows])
@@ -65,27 +77,20 @@ def convert_sheet(source: Source, sheet: Sheet, roles: Roles) -> Iterator[Import
         raise UsageError(*problems)
 
 
-def parse_cell(cell: Any) -> Any:
-    """A list or an object, in JSON or as pandas writes one to CSV. Any other cell as it is."""
-    if isinstance(cell, str) and cell.startswith(("[", "{")):
-        with suppress(BadJson):
-            return parse_json(cell)
-        # NumPy leaves out the commas, and Python would then join the texts.
-        if not re.search(r"""['"]\s+['"]""", cell):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse_json(to_json(ast.literal_eval(cell)))
-    return cell
+def _filled_cells(row: Row) -> Row:
+    return {column: tidied for column, cell in row.items() if (tidied := tidy(cell)) not in (None, "")}
 
 
-def _tidy(row: Row) -> Row:
-    """The cells that are not empty, without what copying and pasting leaves unseen in a text."""
-    cells = {
-        column: unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip()
-        if isinstance(cell, str)
-        else cell
-        for column, cell in row.items()
-    }
-    return {column: cell for column, cell in cells.items() if cell not in (None, "")}
+def _take_last_reply(asked: Any) -> list[Any]:
+    """Data for fine-tuning ends each chat with the answer, which the agent must not be given."""
+    roles = [message.get("role") for message in as_list(asked) if isinstance(message, dict)]
+    if len(roles) < 2 or roles[-1] != "assistant":
+        return []
+    if "tool" in roles or not isinstance(asked[-1].get("content"), str):
+        raise ValueError(
+            "this is a log of an agent's calls; give it to `evalkit score` or `evalkit failures add`"
+        )
+    return [asked.pop()["content"]]
 
 
 class _RowConverter:
@@ -94,6 +99,7 @@ class _RowConverter:
         self._used = {column for columns in roles.values() for column in columns}
         self._first_index = 0 if "index0" in roles else 1 if "index1" in roles else None
         self._several_right = False
+        self._tag_spellings: dict[str, str] = {}
 
     def study_choices(self, sheet: Sheet, rows: list[Row]) -> None:
         """Settle what only the whole column shows. A bad row is reported when it is converted."""
@@ -126,7 +132,7 @@ class _RowConverter:
             return None
         options = self._options(row)
         case = ImportedCase(where, self._id(row), {"input": self._input(row, options)})
-        if tags := [as_text(tag) for cell in self._cells(row, "tags") for tag in _items(cell)]:
+        if tags := [self._tag(as_text(tag)) for cell in self._cells(row, "tags") for tag in items_of(cell)]:
             case.keys["tags"] = list(dict.fromkeys(tags))
         self._keep_other_cells(case, row)
         self._add_answer(case, row, options)
@@ -139,6 +145,10 @@ class _RowConverter:
             if isinstance(cell := row[column], str) and _SPREADSHEET_ERROR.fullmatch(cell):
                 raise ValueError(f"{column!r} holds {cell}, a formula with no result; mend it and save again")
         return [row[column] for column in columns]
+
+    def _tag(self, tag: str) -> str:
+        """`Refunds.` is the `refunds` of an earlier row, or `--tag` would miss it."""
+        return self._tag_spellings.setdefault(fold(tag).rstrip(".。"), tag)
 
     def _id(self, row: Row) -> str | None:
         cells = list(map(as_text, self._cells(row, "id")))
@@ -153,7 +163,7 @@ class _RowConverter:
             asked = {column: row.get(column, "") for column in self._roles["input"]}
         elif self._source.is_table and re.match(r"""(\[\s*)?\{\s*["']""", asked):
             asked = parse_cell(asked)
-        context = [as_text(part) for cell in self._cells(row, "context") for part in _as_list(cell)]
+        context = [as_text(part) for cell in self._cells(row, "context") for part in as_list(cell)]
         if context or options:
             asked = "\n\n".join(filter(None, [*context, as_text(asked)]))
         if options:
@@ -190,7 +200,7 @@ class _RowConverter:
         return [answer for answer in answers if as_text(answer).strip()]
 
     def _add_answer(self, case: ImportedCase, row: Row, options: choices.Options) -> None:
-        if not (answers := self._answers(row)):
+        if not (answers := self._answers(row) or _take_last_reply(case.keys["input"])):
             return
         if options:
             case.require(choice_checks(choices.right_letters(answers, options, self._first_index), options))
@@ -204,6 +214,9 @@ class _RowConverter:
                 self._source.note(
                     case.where, "the answer is matched as text; for a number, write it like 1234.5"
                 )
+            matcher, asked = case.expect.get("answer", {}), case.keys["input"]
+            if matcher and isinstance(asked, str) and matches(matcher, asked, ANSWER):
+                self._source.note(case.where, "the input holds the answer, so a reply that repeats it passes")
 
     def _add_other_checks(self, case: ImportedCase, row: Row) -> None:
         own: dict[str, Any] = {}
@@ -213,10 +226,10 @@ class _RowConverter:
         for cell in map(parse_cell, self._cells(row, "judge")):
             case.require({"judge": re.split(r"\s*\n\s*", cell) if isinstance(cell, str) else cell})
         for cell in filter(None, self._cells(row, "contains")):
-            case.require({"answer": all_of([{"$words": as_text(each)} for each in _items(cell)])})
+            case.require({"answer": all_of([{"$words": as_text(each)} for each in items_of(cell)])})
         for cell in filter(None, self._cells(row, "excludes")):
             case.require(
-                {"answer": all_of([{"$not": {"$contains": as_text(each)}} for each in _items(cell)])}
+                {"answer": all_of([{"$not": {"$contains": as_text(each)}} for each in items_of(cell)])}
             )
         for cell in self._cells(row, "tools"):
             with case.converting(case.where, "tools", cell):
@@ -236,43 +249,9 @@ class _RowConverter:
             if cell not in ([], {}) and _NAMES_A_CHECK.match(name_key(column)):
                 reason = "this column seems to hold a check; give it a role with --map, or rename it"
                 case.keep_unconverted(case.where, column, cell, reason)
-
-
-def tool_checks(cell: Any) -> dict[str, Any]:
-    """From names, or from calls as DeepEval, ADK or OpenAI spell them. They may be made in any order."""
-    if isinstance(cell, str) and cell.startswith("{"):
-        # DeepEval joins objects with semicolons.
-        cell = "[" + re.sub(r"\}\s*;\s*\{", "},{", cell) + "]"
-    if isinstance(cell, str) and cell.lower() in ("none", "无"):
-        cell = []
-    calls = [_call(call) for call in _items(cell)]
-    return {"tools": calls} | ({"order": "any"} if len(calls) > 1 else {})
-
-
-def _call(call: Any) -> Any:
-    if isinstance(call, str):
-        if not re.fullmatch(r"[\w.:/-]+", call):
-            raise ValueError(f"{call!r} is not the name of a tool")
-        return call
-    call = call.get("function", call)
-    if "description" in call and "parameters" in call:
-        raise ValueError("these are definitions of tools, and not expected calls")
-    args = (
-        lookup(call, key) for key in ("args", "arguments", "input_parameters", "tool_input", "parameters")
-    )
-    return expected_call(
-        lookup(call, "name") or call["tool_name"], parse_cell(next(filter(None, args), None))
-    )
-
-
-def _items(cell: Any) -> list[Any]:
-    """The items of a list, or of a text that has commas or the like between them."""
-    cell = parse_cell(cell)
-    return _as_list(split_names(cell) if isinstance(cell, str) and cell[0] not in "[{" else cell)
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+            elif _NAMES_EARLIER_TURNS.fullmatch(name_key(column)) and as_text(cell) not in ("1", "[]"):
+                reason = "the row seems to carry on a conversation; write that as the `turns` of one case"
+                case.keep_unconverted(case.where, column, cell, reason)
 
 
 FORMAT = Format("a table", lambda source: bool(source.sheets), convert)

@@ -27,7 +27,9 @@ _UNSUPPORTED = {
 
 def recognises(source: Source) -> bool:
     if source.is_table:
-        return any(column.startswith("__expected") for sheet in source.sheets for column in sheet.columns)
+        return any(
+            column.lower().startswith("__expected") for sheet in source.sheets for column in sheet.columns
+        )
     tests = (test for _, test in source.values if isinstance(test, dict))
     return _is_config(source.document) or any("assert" in test or "vars" in test for test in tests)
 
@@ -121,7 +123,7 @@ def _convert_test(source: Source, test: Test, prompt: Prompt | None, given: dict
     variables = given
     with case.converting(where, "vars", given):
         variables = fill_variables(given, folder)
-    names = source.mapping.get("input") or list(variables)
+    names = source.mapping.get("input") or (["prompt"] if "prompt" in variables else list(variables))
     if missing := [name for name in names if name not in variables]:
         raise UsageError(
             f"{where}: --map input={missing[0]} names none of the variables {', '.join(variables)}"

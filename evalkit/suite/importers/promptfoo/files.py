@@ -4,6 +4,7 @@ import csv
 import glob
 import re
 from collections.abc import Iterator
+from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,16 +68,18 @@ def read_file(reference: str, folder: Path) -> Any:
 
 
 def resolve_refs(value: Any, config: dict[str, Any]) -> Any:
-    """Replace each `{$ref: "#/…"}` that points into the config, in place. Those of a schema stay."""
+    """Replace each `{$ref: "#/…"}` that points into the config. Those of a schema stay."""
     if isinstance(value, dict) and str(value.get("$ref")).startswith("#/"):
         target: Any = config
         for key in value["$ref"].split("/")[1:]:
             target = target.get(key) if isinstance(target, dict) else None
         return value if target is None else target
-    for key in (
-        list(value) if isinstance(value, dict) else range(len(value) if isinstance(value, list) else 0)
-    ):
-        value[key] = resolve_refs(value[key], config)
+    if isinstance(value, dict):
+        return {key: resolve_refs(item, config) for key, item in value.items()}
+    if isinstance(value, list):
+        # A copy keeps the items' places.
+        value = copy(value)
+        value[:] = [resolve_refs(item, config) for item in value]
     return value
 
 

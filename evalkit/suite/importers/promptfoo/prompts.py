@@ -7,12 +7,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalkit.files.disk import MAX_LINE_CHARACTERS, display_path
+from evalkit.files.disk import display_path
 from evalkit.suite.importers.imported import Unconvertible
 from evalkit.suite.importers.promptfoo.files import FILE, find_files, read_file
 from evalkit.suite.importers.source import located
 from evalkit.text.jsontext import BadJson, parse_json
 from evalkit.text.regexes import lazy_regex
+
+MAX_CHARACTERS = 4_000_000
 
 _IS_FILE = lazy_regex(r"(file|portkey|langfuse|helicone)://.*|exec:.*|[^\s{]+\.[a-z0-9]{1,5}(:\w+)?")
 _VARIABLE = lazy_regex(r"\{\{\s*(\w+(?:\.\w+)*)\s*((?:\|\s*\w+\s*)*)\}\}")
@@ -76,7 +78,9 @@ def fill_variables(variables: dict[str, Any], folder: Path) -> dict[str, Any]:
             filled[name] = value if isinstance(value, str) else _FILTERS["dump"](value)
         elif isinstance(value, str):
             filled[name] = value.removesuffix("\n")
-    for name, value in filled.items():
+    # One variable may name a second that names a third.
+    for name in list(filled) * 3:
+        value = filled[name]
         named = (
             [found[1].partition(".")[0] for found in _VARIABLE.finditer(value)]
             if isinstance(value, str)
@@ -102,8 +106,8 @@ def render(template: Any, variables: dict[str, Any]) -> Any:
     def fill(found: re.Match[str]) -> str:
         nonlocal size
         text = _value_of(found[1], re.findall(r"\w+", found[2]), variables)
-        if (size := size + len(text)) > MAX_LINE_CHARACTERS:
-            raise Unconvertible(f"its variables make it longer than {MAX_LINE_CHARACTERS:,} characters")
+        if (size := size + len(text)) > MAX_CHARACTERS:
+            raise Unconvertible(f"its variables make it longer than {MAX_CHARACTERS:,} characters")
         return text
 
     return _VARIABLE.sub(fill, template)
