@@ -57,9 +57,14 @@ class Scoring:
     """The scorers of a project, built in and its own."""
 
     def __init__(
-        self, settings: Settings, gateway: Gateway, own: Sequence[OwnScorerDescription] | None = None
+        self,
+        settings: Settings,
+        gateway: Gateway,
+        own: Sequence[OwnScorerDescription] | None = None,
+        *,
+        judged: bool = True,
     ) -> None:
-        """Given `own`, a user's scorer is imported only when it first has to run."""
+        """Given `own`, a user's scorer is imported only when it first has to run. `judged`: ask the judge."""
         if own is None:
             own = [describe_own_scorer(source, settings.root) for source in settings.scorers]
         self.own_descriptions = tuple(own)
@@ -67,6 +72,8 @@ class Scoring:
         self._judge = JudgeScorer(settings, gateway)
         built_in = built_in_scorers(self._judge)
         self._on_request = [scorer for scorer in built_in if not scorer.runs_by_default]
+        if not judged:
+            self._on_request.remove(self._judge)
         self._by_default = [scorer for scorer in built_in if scorer.runs_by_default]
         # What `levels` may name.
         self._names = {*DIMENSIONS, *(name for each in built_in for name, _ in each.check_names())}
