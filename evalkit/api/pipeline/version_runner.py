@@ -34,7 +34,7 @@ class VersionRunner:
         self._progress = progress
         self._spending = Spending(plan.settings.max_cost, ())
         # After those of the red run, whose recordings would only repeat it.
-        done = {case.id: len(case.results) for case in red_run.cases.values()}
+        done = {result.case: result.trial + 1 for result in red_run.results}
         self._numbers = {case: count(done.get(case, 0)) for case in plan.cases}
         self._has_shown_tools = bool(red_run.snapshot.tools)
         # The kinds of exception that the working tree itself ends in.
