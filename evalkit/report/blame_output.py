@@ -7,10 +7,11 @@ from rich.console import Console
 from evalkit.core.blame import Blame, Excerpt
 from evalkit.files.disk import display_path
 from evalkit.report.blame import describe_evidence, describe_finding, describe_rest, revert_command, summarize
+from evalkit.report.diff_lines import diff_lines
 from evalkit.report.terminal import print_line
 from evalkit.report.view import RunView
 from evalkit.store.blame import PATCH
-from evalkit.text.words import clip, plural
+from evalkit.text.words import plural
 
 _MOST_DIFF_LINES = 20
 
@@ -35,8 +36,8 @@ def print_blame(view: RunView, blame: Blame, console: Console) -> None:
 
 def _print_excerpt(excerpt: Excerpt, console: Console) -> None:
     print_line(console, (f"  {excerpt.place}", "cyan"), f" ({summarize(excerpt)})")
-    for line in excerpt.diff[:_MOST_DIFF_LINES]:
-        print_line(console, (f"  {line[0]} {clip(line[1:], 400)}", "red" if line[0] == "-" else "green"))
+    for line in diff_lines(excerpt.diff, 400)[:_MOST_DIFF_LINES]:
+        print_line(console, (f"  {line.sign} {line.text[1:]}", "red" if line.sign == "-" else "green"))
     if (more := len(excerpt.diff) - _MOST_DIFF_LINES) > 0:
         print_line(console, f"  and {plural(more, 'more line')}")
 
