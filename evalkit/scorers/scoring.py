@@ -20,7 +20,7 @@ from evalkit.scorers.masking import SavedChecks, Unmasked, align_secrets, mask_t
 from evalkit.scorers.own import OwnScorer, OwnScorerDescription, describe_own_scorer
 from evalkit.scorers.problems import case_problems
 from evalkit.scorers.result import build_result, ending_check
-from evalkit.scorers.rules import budgets, calls, expected_calls, loops, outcome
+from evalkit.scorers.rules import budgets, calls, expected_calls, loops, outcome, retrieved
 from evalkit.scorers.scorer import FinishedTrial, Scorer
 from evalkit.scorers.turns import expects_by_step, turn_cases, turn_trace
 from evalkit.text.jsontext import digest
@@ -34,6 +34,7 @@ def built_in_scorers(judge: JudgeScorer) -> list[Scorer]:
         calls.forbid,
         calls.max_calls,
         calls.before,
+        retrieved.retrieved,
         outcome.answer,
         outcome.state,
         outcome.format,

@@ -169,7 +169,7 @@ _CELL_READERS: dict[str, Callable[[str], Any]] = {
     "expect.reference": str,
     "expect.order": str.strip,
     "expect.judge": _sentences,
-    **dict.fromkeys(("tags", "expect.rubrics", "expect.unconverted"), split_names),
+    **dict.fromkeys(("tags", "expect.rubrics", "expect.retrieved", "expect.unconverted"), split_names),
     **dict.fromkeys(("expect.tools", "expect.forbid"), _calls),
     **dict.fromkeys(("critical", "expect.extra_tools"), _flag),
     **dict.fromkeys(

@@ -64,7 +64,7 @@ _ADDED_LISTS = ("forbid", "before", "judge", "rubrics")
 _MERGED_OBJECTS = ("levels", "max_calls")
 
 _DIMENSION_ASKED_BY = {
-    **dict.fromkeys(("tools", "tools_one_of", "forbid", "max_calls", "before"), "tools"),
+    **dict.fromkeys(("tools", "tools_one_of", "forbid", "max_calls", "before", "retrieved"), "tools"),
     **dict.fromkeys(("answer", "state", "judge", "rubrics", "unconverted"), "completion"),
     "format": "format",
     "max_steps": "steps",
