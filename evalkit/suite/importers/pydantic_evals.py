@@ -53,7 +53,7 @@ def convert(source: Source) -> Iterator[ImportedCase]:
         case = ImportedCase(where, given.get("name"), {"input": given["inputs"]}, metadata=kept)
         evaluators = [*located(given.get("evaluators"), where), *shared]
         for place, evaluator in evaluators:
-            name = evaluator if isinstance(evaluator, str) else next(iter(evaluator))
+            name = evaluator if isinstance(evaluator, str) else next(iter(evaluator), "evaluator")
             with case.converting(place, name, evaluator):
                 case.require(_checks(name, _arguments(name, evaluator), expected))
                 if name in _NOTES:

@@ -180,10 +180,9 @@ def _schema(value: Any) -> Any:
 
 
 def _word_count(value: Any) -> Any:
-    least, most = (
-        (value.get("min", 0), value.get("max", "")) if isinstance(value, dict) else (int(value),) * 2
-    )
-    return {"$regex": rf"^\s*+(?:\S++\s*+){{{least:d},{most}}}\Z"}
+    least, most = (value.get("min", 0), value.get("max")) if isinstance(value, dict) else (int(value),) * 2
+    count = f"{least:d}," + ("" if most is None else f"{most:d}")
+    return {"$regex": rf"^\s*+(?:\S++\s*+){{{count}}}\Z"}
 
 
 # From an assertion's value to a matcher, for use inside `$verbatim`.
