@@ -53,19 +53,8 @@ ANSWER_ROLES = ("answer", "reference", "index0", "index1")
 _CHECK_ROLES = (*ANSWER_ROLES, "tools", "judge", "contains", "excludes", "expect")
 _KNOWN = {name for groups in _NAMES.values() for group in groups for name in group.split() if len(name) > 1}
 _KNOWN |= {"问", "答"}
-# These are ordinary words too, so they name a key of `expect` only as `expect.state` or with an operator.
-_ORDINARY = (
-    "answer",
-    "reference",
-    "state",
-    "format",
-    "order",
-    "before",
-    "levels",
-    "rubrics",
-    "tools",
-    "judge",
-)
+# The other keys of `expect` are ordinary words too, so a column must say `expect.state` or have an operator.
+_PLAIN_KEYS = ("forbid", "max_", "extra_tools", "tools_one_of")
 
 
 def is_known(title: str) -> bool:
@@ -165,5 +154,6 @@ def _option_columns(columns: list[str]) -> list[str]:
 
 def _is_expect_key(title: str) -> bool:
     column = parse_column(title)
-    is_ordinary = title.strip().lower() in _ORDINARY or (len(column) > 2 and column[2][:1] != "$")
-    return column[:1] == ("expect",) and (name_key(title).startswith("expect") or not is_ordinary)
+    if column[:1] != ("expect",):
+        return False
+    return name_key(title).startswith("expect") or column[1].startswith(_PLAIN_KEYS) or "$" in title
