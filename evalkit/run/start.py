@@ -42,8 +42,13 @@ def start_pool(
 
         worker = here = InProcessWorker(setup, gateway, agent, callers_loop)
         found = here.describe()
-    # Recordings, the rate cap and the user's scorers each live in one process.
-    needs_one_process = settings.mode != "live" or settings.requests_per_minute or settings.scorers
+    # Recordings, the rate cap, the user's scorers and the entailment model each live in one process.
+    needs_one_process = (
+        settings.mode != "live"
+        or settings.requests_per_minute
+        or settings.scorers
+        or settings.checks_entailment
+    )
     scoring = Scoring(settings, gateway, found.scorers or ())
     return Pool([worker], gateway, scoring, shares_scoring=in_subprocess and not needs_one_process), found
 
