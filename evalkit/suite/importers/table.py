@@ -1,6 +1,7 @@
 """A table of questions and answers: CSV, TSV, xlsx, or objects in JSON, JSON Lines or YAML."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -56,13 +57,14 @@ def convert(source: Source) -> Iterator[ImportedCase]:
             yield case
 
 
-def convert_sheet(source: Source, sheet: Sheet, roles: Roles) -> Iterator[ImportedCase]:
+def convert_sheet(source: Source, sheet: Sheet, roles: Roles) -> list[ImportedCase]:
     rows = [(where, _filled_cells(row)) for where, row in source.rows(sheet)]
     used = "; ".join(f"{role}={', '.join(columns)}" for role, columns in roles.items())
     source.note(sheet.where, f"columns read as {used}")
     if others := unused_columns(sheet, roles):
         source.note(sheet.where, f"only kept in `metadata`: {', '.join(others)}")
     converter, problems = _RowConverter(source, roles), []
+    cases: list[ImportedCase] = []
     if "options" in roles:
         converter.study_choices(sheet, [row for _, row in rows])
     for where, row in rows:
@@ -72,9 +74,20 @@ def convert_sheet(source: Source, sheet: Sheet, roles: Roles) -> Iterator[Import
         except ShapeError as error:
             problems.append(f"{where}: {error}")
         else:
-            yield from filter(None, [case])
+            cases += filter(None, [case])
     if problems:
         raise UsageError(*problems)
+    _unify_tags([case for case in cases if "tags" in case.keys])
+    return cases
+
+
+def _unify_tags(cases: list[ImportedCase]) -> None:
+    """Give `Refunds.` and `refunds` their commonest spelling, or `--tag` would miss some."""
+    counts = Counter(tag for case in cases for tag in case.keys["tags"])
+    keys = {tag: fold(tag).rstrip(".。") for tag in counts}
+    usual = {keys[tag]: tag for tag, _ in reversed(counts.most_common())}
+    for case in cases:
+        case.keys["tags"] = list(dict.fromkeys(usual[keys[tag]] for tag in case.keys["tags"]))
 
 
 def _filled_cells(row: Row) -> Row:
@@ -99,7 +112,6 @@ class _RowConverter:
         self._used = {column for columns in roles.values() for column in columns}
         self._first_index = 0 if "index0" in roles else 1 if "index1" in roles else None
         self._several_right = False
-        self._tag_spellings: dict[str, str] = {}
 
     def study_choices(self, sheet: Sheet, rows: list[Row]) -> None:
         """Settle what only the whole column shows. A bad row is reported when it is converted."""
@@ -132,8 +144,8 @@ class _RowConverter:
             return None
         options = self._options(row)
         case = ImportedCase(where, self._id(row), {"input": self._input(row, options)})
-        if tags := [self._tag(as_text(tag)) for cell in self._cells(row, "tags") for tag in items_of(cell)]:
-            case.keys["tags"] = list(dict.fromkeys(tags))
+        if tags := [as_text(tag) for cell in self._cells(row, "tags") for tag in items_of(cell)]:
+            case.keys["tags"] = tags
         self._keep_other_cells(case, row)
         self._add_answer(case, row, options)
         self._add_other_checks(case, row)
@@ -145,10 +157,6 @@ class _RowConverter:
             if isinstance(cell := row[column], str) and _SPREADSHEET_ERROR.fullmatch(cell):
                 raise ValueError(f"{column!r} holds {cell}, a formula with no result; mend it and save again")
         return [row[column] for column in columns]
-
-    def _tag(self, tag: str) -> str:
-        """`Refunds.` is the `refunds` of an earlier row, or `--tag` would miss it."""
-        return self._tag_spellings.setdefault(fold(tag).rstrip(".。"), tag)
 
     def _id(self, row: Row) -> str | None:
         cells = list(map(as_text, self._cells(row, "id")))
