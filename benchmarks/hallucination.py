@@ -106,6 +106,7 @@ def flags(runs: list[Record], show: bool) -> None:
         flagged.update({check.name for check in invented})
         flagged["any"] += bool(invented)
         flagged["any that fails"] += any(check.status == "fail" for check in invented)
+        flagged[f"any that fails, {run['model']}"] += any(check.status == "fail" for check in invented)
         flagged["loop"] += any(check.kind == "loop" for check in found)
         for check in found if show else ():
             text = Trace.model_validate(run).steps[(check.step or 1) - 1].message.text
@@ -114,7 +115,10 @@ def flags(runs: list[Record], show: bool) -> None:
             print("    ", repr(text[max(0, start - 160) : end + 60]))
     print("\nRewarded runs with a finding, right or wrong (--show prints each)")
     names = ("any", "any that fails", *CHECKS, "loop")
-    print(tabulate([(name, share(flagged[name], len(runs))) for name in names], (), "github"))
+    rows = [(name, share(flagged[name], len(runs))) for name in names]
+    for model, count in Counter(run["model"] for run in runs).items():
+        rows.append((f"any that fails, {model}", share(flagged[f"any that fails, {model}"], count)))
+    print(tabulate(rows, (), "github"))
 
 
 def altered(word: str, rng: random.Random) -> str:

@@ -7,13 +7,19 @@ from evalkit.core.case import Case
 from evalkit.core.message import Message
 from evalkit.core.trace import UNREAD, Trace
 from evalkit.scorers.documents.document import Document, documents_among, documents_under_keys, read_value
-from evalkit.scorers.documents.prompts import ONE, asks_to_use_documents, documents_in_prompt, split_documents
+from evalkit.scorers.documents.prompts import (
+    ONE,
+    asks_to_use_documents,
+    documents_in_prompt,
+    question_in,
+    split_documents,
+)
 from evalkit.scorers.tool_results import failed
 from evalkit.text.jsontext import to_json
 from evalkit.text.regexes import lazy_regex
 from evalkit.traces import input_messages
 
-__all__ = ["Document", "Retrieval", "retrievals_in", "retrieved_documents"]
+__all__ = ["Document", "Retrieval", "question_in", "retrievals_in", "retrieved_documents"]
 
 _RETRIEVES = lazy_regex(
     r"(?i)retriev(?:er|al)|rerank|knowledge|检索|知识库|文档|^(?:retrieve|search|搜索)$|(?:web|vector|semantic|similarity)_?search"
@@ -39,13 +45,14 @@ class Retrieval(NamedTuple):
     def without_documents(self) -> str:
         """The rest of the text, such as the question."""
         value = read_value(self.text)
-        pieces, rest = [], self.text if value is None else to_json(value)
-        for text in (each.text for each in self.documents if each.text):
-            before, found, after = rest.partition(text if text in rest else to_json(text)[1:-1])
-            if found:
-                pieces.append(before)
-                rest = after
-        return _MARKS.sub(" ", " ".join((*pieces, rest)))
+        whole = self.text if value is None else to_json(value)
+        pieces, at = [], 0
+        for document in (each.text for each in self.documents if each.text):
+            spelled = document if value is None or document[0] in "{[" else to_json(document)[1:-1]
+            if (start := whole.find(spelled, at)) >= 0:
+                pieces.append(whole[at:start])
+                at = start + len(spelled)
+        return _MARKS.sub(" ", " ".join((*pieces, whole[at:])))
 
 
 def retrievals_in(case: Case, trace: Trace) -> list[Retrieval]:

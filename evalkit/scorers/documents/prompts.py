@@ -99,6 +99,7 @@ _WRAPPING = lazy_regex(r"\A(?:\s|[-=\"']{3,}+)++")
 _ITEM = lazy_regex(r"^[-*•] |(?:\A\[|, )Document\(", re.MULTILINE)
 
 
+@lru_cache(maxsize=32)
 def asks_to_use_documents(text: str) -> bool:
     return _INSTRUCTION.search(text) is not None
 
@@ -116,13 +117,19 @@ def documents_in_prompt(text: str, instructed: bool) -> tuple[Document, ...]:
     return tuple(found)
 
 
-def split_documents(text: str) -> list[Document]:
+def question_in(text: str) -> str:
+    """The user's own words, where a template has labelled them. Otherwise all of the text."""
+    labels = list(_QUESTION.finditer(text))
+    return _BREAK.split(text[labels[-1].end() :].lstrip(), 1)[0] if labels else text
+
+
+def split_documents(text: str, depth: int = 3) -> list[Document]:
     """Part a text that is known to be documents."""
     fenced = _FENCED.match(text)
     text = fenced[1] if fenced else _WRAPPING.sub("", text)
     if (value := read_value(text)) is not None:
         return documents_under_keys(value) or documents_among(value) or as_documents(value)
-    if marked := _tagged(text, False) or _numbered(text):
+    if marked := (_tagged(text, False, depth - 1) if depth else []) or _numbered(text):
         return marked
     if _LISTED.match(text):
         return _split_at(list(_LISTED.finditer(text)), text)
@@ -134,15 +141,17 @@ def split_documents(text: str) -> list[Document]:
     return list(map(_document, parts))
 
 
-def _tagged(text: str, instructed: bool) -> list[Document]:
+def _tagged(text: str, instructed: bool, depth: int = 3) -> list[Document]:
     """The outermost tags that hold documents."""
     found: list[Document] = []
     end = 0
     for opening, closing in sorted(_elements(text), key=lambda pair: pair[0].start()):
+        if opening.start() < end:
+            continue
         name, attributes, inner = opening[2], opening[3], text[opening.end() : closing.start()]
         one = _ONE_TAG.fullmatch(name)
         is_sure = _SURE.fullmatch(name) or (one and (attributes or one[1]))
-        if opening.start() < end or not (is_sure or (instructed and not is_instruction(inner))):
+        if not (is_sure or (instructed and not is_instruction(inner))):
             continue
         if not inner.strip() and text.startswith((" tag", " xml", " XML", " 标", "标"), closing.end()):
             continue  # only spoken of
@@ -150,7 +159,7 @@ def _tagged(text: str, instructed: bool) -> list[Document]:
         if one and (attributes or one[1] or name.lower() not in ("context", "参考资料", "资料", "知识")):
             found.append(_document(inner, one[1] or None, attributes))
         else:
-            found += split_documents(inner) if inner.count(f"<{name}") < 3 else [_document(inner)]
+            found += split_documents(inner, depth)
     return found
 
 
@@ -171,7 +180,7 @@ def _numbered(text: str) -> list[Document]:
         runs_on = (
             bool(marks)
             and _number(mark) == _number(marks[-1]) + 1
-            and "\n" not in text[marks[-1].end() : mark.start()]
+            and text.find("\n", marks[-1].end(), mark.start()) < 0
         )
         before = text[max(0, mark.start() - 40) : mark.start()]
         if before[-1:] in ("", "\n") or runs_on or (not marks and before.rstrip()[-1:] in ":："):
@@ -201,22 +210,20 @@ def _split_at(marks: list[re.Match[str]], text: str) -> list[Document]:
 
 def _under_headings(text: str, instructed: bool) -> list[Document]:
     for heading in _HEADING.finditer(text):
-        body = _until_question(text[heading.end() :])
-        if _SURE.fullmatch(heading[heading.lastindex or 0]) or (instructed and not is_instruction(body)):
-            return split_documents(body)
+        opening = text[heading.end() : heading.end() + 100]
+        if _SURE.fullmatch(heading[heading.lastindex or 0]) or (instructed and not is_instruction(opening)):
+            return split_documents(_until_question(text[heading.end() :]))
     return []
 
 
 def _pointed_at(text: str) -> list[Document]:
     """What "use the following context" or "the text above" means, where nothing else marks it."""
-    if below := next(
-        (
-            each
-            for each in _BELOW.finditer(text)
-            if not _OF_THE_REPLY.search(text, each.start(), each.end() + 12)
-        ),
-        None,
-    ):
+    pointers = (
+        each
+        for each in _BELOW.finditer(text)
+        if not _OF_THE_REPLY.search(text, each.start(), each.end() + 12)
+    )
+    if below := next(pointers, None):
         rest = text[below.end() :]
         # The instruction may go on to the end of its paragraph.
         start = re.match(r"[^.。\n]{0,60}?[:：]", rest) or _BREAK.search(rest) or re.search(r"\n", rest)
@@ -231,7 +238,9 @@ def _until_question(text: str) -> str:
     """The text up to the user's question or further instructions. A list of questions is a document."""
     questions = list(_QUESTION.finditer(text))
     ends = [*questions[-1:], _CLOSING.search(text)]
-    if questions and re.search(r"^\W*(?:a|answer|答案?)[:：] ?\S", text[questions[-1].end() :], re.I | re.M):
+    if questions and re.search(
+        r"^[ *#]*+(?:a|answer|答案?)[:：] ?\S", text[questions[-1].end() :], re.I | re.M
+    ):
         del ends[0]
     return text[: min((end.start() for end in ends if end), default=len(text))]
 

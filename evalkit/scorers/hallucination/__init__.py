@@ -13,7 +13,7 @@ from evalkit.scorers.hallucination.citations import citation_claims, read_citati
 from evalkit.scorers.hallucination.claim import CHECKS, DEFAULT_LEVELS, Claim, Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
-from evalkit.scorers.hallucination.fields import field_claims
+from evalkit.scorers.hallucination.fields import delivery_claims, field_claims
 from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
 from evalkit.scorers.hallucination.numbers import NumberChecker
 from evalkit.scorers.hallucination.prose import prose_claims
@@ -132,6 +132,7 @@ def _claims(trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim
             claims = [
                 *(success_claims(reply, evidence) if trace.calls_captured else ()),
                 *field_claims(reply, evidence),
+                *delivery_claims(reply, evidence),
                 *quotation_claims(reply, evidence),
                 *url_claims(reply, evidence),
                 *dates.claims(reply),

@@ -96,23 +96,22 @@ class Arithmetic:
         yield _subtotals(recent[-8:])
         if not self._evidence.is_documents_only:
             yield from self._from_results(quantity, recent, counts, rates)
-        elif self._is_worked_out(quantity):
+        elif not self._is_worked_out(quantity):
+            # A rate times a count that the reply has just named: "for 3 nights, $225".
+            if quantity.kind == "money" and before and before[-1].kind in ("plain", "duration"):
+                yield _multiples(self._document_operands(quantity), [before[-1].value])
+        else:
             yield from self._from_results(quantity, recent, counts, rates)
-            yield from self._from_documents(quantity, counts)
+            operands = self._document_operands(quantity)
+            asked = [value for source in self._evidence.user_words[-1:] for value in source.values[:RECENT]]
+            yield _pairwise([*operands, *asked])
+            yield _multiples(operands, [12, *counts, *asked])
 
-    def _from_documents(self, quantity: Quantity, counts: list[float]) -> Iterator[Results]:
-        """The operands are in its own unit, and in the sentences that are most like the reply's."""
-        unit, terms = (
-            unit_at(self._reply.text, quantity.span),
-            terms_in(self._reply.before(quantity.span, 120)),
-        )
-        alike = [each for passage in self._evidence.passages for each in passage.measures.get(unit, ())]
-        operands = [
-            measure.value for measure, _ in nlargest(4, alike, lambda each: len(each[1].context & terms))
-        ]
-        asked = [value for source in self._evidence.user_words[-1:] for value in source.values[:RECENT]]
-        yield _pairwise([*operands, *asked])
-        yield _multiples(operands, [12, *counts, *asked])
+    def _document_operands(self, quantity: Quantity) -> list[float]:
+        """The numbers in its own unit, from the sentences that are most like the reply's."""
+        terms = terms_in(self._reply.before(quantity.span, 120) + self._reply.after(quantity.span))
+        alike = self._evidence.passages.by_unit.get(unit_at(self._reply.text, quantity.span), [])
+        return [measure.value for measure, _ in nlargest(4, alike, lambda each: len(each[1].context & terms))]
 
     def _is_worked_out(self, quantity: Quantity) -> bool:
         """An answer from documents mostly copies, unless the question has a number or it speaks of a sum."""

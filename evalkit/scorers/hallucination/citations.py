@@ -9,10 +9,10 @@ from typing import NamedTuple
 from evalkit.scorers.hallucination.arithmetic import holds
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
-from evalkit.scorers.hallucination.passages import least_terms
+from evalkit.scorers.hallucination.passages import Passages, least_terms
 from evalkit.scorers.hallucination.source import Source
 from evalkit.scorers.hallucination.terms import terms_in
-from evalkit.scorers.hallucination.units import converts_to, unit_at
+from evalkit.scorers.hallucination.units import unit_at
 from evalkit.text.dates import Span
 from evalkit.text.numbers import values_in
 from evalkit.text.regexes import lazy_regex
@@ -144,18 +144,14 @@ def _by_sentence(citations: list[Citation], reply: Reply) -> dict[Span, list[Cit
 
 
 def _misplaced_value(values: list[Span], cited: set[int], reply: Reply, evidence: Evidence) -> str | None:
-    measures = [each for at in cited for each in evidence.passages[at].all_measures]
+    own = [*(evidence.document_sources[at] for at in cited), *evidence.user_words]
+    passages = Passages([evidence.passages.each[at] for at in cited])
     for span in values:
-        value = reply.text[slice(*span)]
-        holding = {at for at, source in enumerate(evidence.document_sources) if _has(source, value)}
-        if not holding or holding & cited or any(_has(source, value) for source in evidence.user_words):
+        value, unit = reply.text[slice(*span)], unit_at(reply.text, span)
+        numbers = values_in(value + reply.after(span, 2))
+        if _is_in(own, value) or any(passages.has_converted(number, unit) for number in numbers):
             continue
-        unit = unit_at(reply.text, span)
-        if not any(
-            converts_to(each, number, unit)
-            for number in values_in(value + reply.after(span, 2))
-            for each in measures
-        ):
+        if _is_in(evidence.document_sources, value):
             return f"cites a document that does not have “{value}”; another one does"
     return None
 
@@ -171,10 +167,8 @@ def _misplaced_words(sentence: str, cited: set[int], evidence: Evidence) -> str 
     return "cites a document that does not say this; another one does" if is_elsewhere else None
 
 
-def _has(source: Source, value: str) -> bool:
-    numbers = () if re.search("[@/]|[A-Za-z]-?\\d", value) else values_in(value)
-    return (
-        value.lower() in source.lowered
-        if not numbers
-        else all(holds(source.values, each, 0) for each in numbers)
-    )
+def _is_in(sources: list[Source], value: str) -> bool:
+    numbers = () if re.search(r"[@/]|[A-Za-z]-?\d", value) else values_in(value)
+    if not numbers:
+        return any(value.lower() in source.lowered for source in sources)
+    return any(all(holds(source.values, each, 0) for each in numbers) for source in sources)

@@ -10,9 +10,9 @@ from evalkit.core.case import Case
 from evalkit.core.message import Message
 from evalkit.core.steps import Call, Step, read_steps
 from evalkit.core.trace import Trace
-from evalkit.scorers.documents import Document, Retrieval, retrievals_in
+from evalkit.scorers.documents import Document, Retrieval, question_in, retrievals_in
 from evalkit.scorers.hallucination.actions import only_reads
-from evalkit.scorers.hallucination.passages import Passage
+from evalkit.scorers.hallucination.passages import Passage, Passages
 from evalkit.scorers.hallucination.source import Source, leaves
 from evalkit.scorers.tool_results import failed, pending_status, worked
 from evalkit.text.jsontext import as_text
@@ -94,7 +94,7 @@ class Evidence:
         # Each document so far, and at the same index, its text for looking up values and for reading.
         self.documents: list[Document] = []
         self.document_sources: list[Source] = []
-        self.passages: list[Passage] = []
+        self.passages = Passages()
         # With them, any earlier history that came with the case's input.
         self.user_words: list[Source] = []
         self.instructions: list[Source] = []
@@ -167,14 +167,16 @@ class Evidence:
 
     def _add_documents(self, retrieval: Retrieval) -> None:
         self.has_searched = True
+        passages = list(self.passages.each)
         for document in retrieval.documents:
             source, passage = _read_document(document.text)
             if not _EMPTY.fullmatch(source.lowered):
                 self.documents.append(document)
                 self.document_sources.append(source)
-                self.passages.append(passage)
+                passages.append(passage)
                 if not retrieval.is_result:
                     self.results.append(source)
+        self.passages = Passages(passages)
 
     def _add_message(self, message: Message) -> None:
         text = message.text
@@ -185,7 +187,9 @@ class Evidence:
         elif message.role != "tool":
             source = self._add(text)
             words = self._without_documents(text)
-            self.user_words.append(source if words is text else Source(words))
+            self.user_words.append(source if words is text else Source(question_in(words)))
+            if words is not text:
+                self.instructions.append(Source(words))
             for call in message.tool_calls:
                 self._add(call.function.arguments or "")
         elif failed(message):

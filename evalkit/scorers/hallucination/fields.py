@@ -31,6 +31,14 @@ _DENIED_BEFORE = lazy_regex(
     r"(?:[\w-]++(?: [\w-]++)?(?:, or |, (?=.*\bn?or\b)| or | nor ))*+\Z|(?:不|没有|无)(?:支持|提供|可以?)?\Z"
 )
 _DENIED_AFTER = lazy_regex(r" (?:is|are)(?: not |n't | un)(?:available|offered|accepted|allowed|provided)")
+_DELIVERED = lazy_regex(
+    r"\b(?:has|have|was|were)(?: already)?(?: been)? (?:delivered|arrived)\b|已经?被?(?:签收|送达|送到)(?![的后])"
+)
+_ARRIVED = lazy_regex(r"delivered|arrived|received|签收|已送[达到]|收到")
+_ON_ITS_WAY = lazy_regex(
+    r'(?:status|状态)": ?"(shipped|in[ _]transit|processing|pending'
+    '|运输中|[派配]送中|[已待]发货)"'
+)
 _SPELLED = {True: "true", False: "false", None: "null"}
 
 
@@ -63,6 +71,19 @@ def field_claims(reply: Reply, evidence: Evidence) -> Iterator[Claim]:
                     "contradicted_field", found.span(), f'{verb} "{key}": {_SPELLED[value]} in a result'
                 )
                 break
+
+
+def delivery_claims(reply: Reply, evidence: Evidence) -> Iterator[Claim]:
+    """Find "it has been delivered" where every status has it still on its way."""
+    for found in _DELIVERED.finditer(lowercase(reply.text)):
+        sources = (*evidence.results, *evidence.user_words)
+        on_its_way = next(
+            filter(None, (_ON_ITS_WAY.search(source.lowered) for source in evidence.results)), None
+        )
+        if on_its_way and _stated(found) and not any(_ARRIVED.search(source.lowered) for source in sources):
+            yield Claim(
+                "contradicted_field", found.span(), f"contradicts the status “{on_its_way[1]}” in a result"
+            )
 
 
 def _stated(found: re.Match[str]) -> bool | None:

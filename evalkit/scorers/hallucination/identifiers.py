@@ -38,6 +38,8 @@ _STANDARD = lazy_regex(
     r"|(?:NASDAQ|FTSE|CSI|NIKKEI)-?\d{3}|10(?:40|9[589])-[A-Z]{1,4}",
     re.IGNORECASE,
 )
+# A version or an IP address, but not the number of a heading.
+_DOTTED = lazy_regex(r"(?<=[^\d.#*\n])(?<![#*] )\d{1,3}(?:\.\d{1,3}){2,3}(?!\.?\d)")
 _HEX_COLOUR = lazy_regex(r"[0-9a-f]{6}", re.IGNORECASE)
 _OF_COLOUR = lazy_regex(r"colou?r|background|\bhex\b|\bcss\b|色|背景", re.IGNORECASE)
 _LABEL = lazy_regex(
@@ -108,6 +110,13 @@ def identifier_claims(reply: Reply, evidence: Evidence) -> list[Claim]:
         problem = None if known or reply.is_example(span) else NO_SOURCE
         doubtful = bool(problem) and not _is_of_a_record(token, reply, evidence)
         claims.append(Claim("invented_identifier", span, problem, doubtful=doubtful))
+    for dotted in _DOTTED.finditer(reply.unread):
+        known = reply.is_example(dotted.span()) or any(
+            _holds(each.lowered.replace("v", " "), dotted[0]) for each in evidence
+        )
+        claims.append(
+            Claim("invented_identifier", dotted.span(), None if known else NO_SOURCE, doubtful=True)
+        )
     reply.mark_read(claim.span for claim in claims if claim.span)
     return claims
 

@@ -9,7 +9,7 @@ from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.dates import DateChecker
 from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.source import MONEY_WORDS, Source
-from evalkit.scorers.hallucination.units import converts_to, is_unit, unit_at
+from evalkit.scorers.hallucination.units import is_unit, unit_at
 from evalkit.text.dates import Span
 from evalkit.text.numbers import Number, numbers_in
 from evalkit.text.regexes import lazy_regex
@@ -43,6 +43,7 @@ _MONEY_BEFORE = lazy_regex(rf"(?:{MONEY_WORDS})[^\d\n]{{0,20}}\Z")
 _MONEY_AFTER = lazy_regex(r"\.\d| ?(?:[元块€]|dollar|euro|usd)")
 _FIELD_ENDS = lazy_regex(r'"?\s*(?:[,}\]]|$)')
 _AFTER_WORD = lazy_regex("(?<=[a-z] )")
+_TOO_GENERAL = ("", "个 (counted)", "种 (counted)")
 _SMALL = 12
 # Once a trial has this many unsupported numbers, more would only cost time.
 _ENOUGH = 20
@@ -79,10 +80,8 @@ class NumberChecker:
     def _is_counted(self, quantity: Quantity, reply: Reply) -> bool:
         """Whether a document gives a number of the same thing, as it may of "devices"."""
         passages = self._evidence.passages
-        unit = unit_at(reply.text, quantity.span) if passages and quantity.value > 1 else ""
-        return unit not in ("", "个 (counted)", "种 (counted)") and any(
-            unit in each.measures for each in passages
-        )
+        unit = unit_at(reply.text, quantity.span) if passages.each and quantity.value > 1 else ""
+        return unit not in _TOO_GENERAL and unit in passages.values
 
     def _derive(self, stated: list[Quantity], given: list[bool], arithmetic: Arithmetic) -> list[bool]:
         """Whether each number is given or follows from others, until enough are found that do not."""
@@ -105,10 +104,14 @@ class NumberChecker:
         unit = unit_at(reply.text, quantity.span)
         if not (is_unit(unit) or self._is_counted(quantity, reply)):
             return None
-        known = [each for passage in self._evidence.passages for each in passage.all_measures]
-        if any(converts_to(each, quantity.value, unit) for each in known):
+        passages = self._evidence.passages
+        if passages.has_converted(quantity.value, unit):
             return True
-        units = {each.unit for each in known if holds([each.value], quantity.value, quantity.tolerance)}
+        units = {
+            each
+            for each, known in passages.values.items()
+            if holds(known, quantity.value, quantity.tolerance)
+        }
         if unit in units:
             return True
         # Outside the documents' prose, as in the question or a field of JSON, a number may have any unit.
@@ -116,7 +119,7 @@ class NumberChecker:
         others = [
             each.values for each in (*evidence.user_words, *evidence.instructions, *evidence.background)
         ]
-        others += [each.numeric_fields for each in evidence.results]
+        others += [each.numeric_fields for each in evidence.results if each.is_json]
         is_open = not all(map(is_unit, units)) or any(
             holds(each, quantity.value, quantity.tolerance) for each in others
         )

@@ -1,22 +1,29 @@
 """The documents sentence by sentence, and the two ways in which a reply's words can be at odds with one."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from evalkit.scorers.hallucination.terms import clause_spans, sentences_in, terms_in
-from evalkit.scorers.hallucination.units import Measure, measures_in
+from evalkit.scorers.hallucination.units import Measure, conversions, measures_in
 from evalkit.text.regexes import lazy_regex
 
 _DENIAL = lazy_regex(
     r"\b(?:no|not|non|never|cannot|neither|nor|none|without|ineligible|unable|unavailable|exclud\w+|except"
-    r"|prohibited|forbidden|avoid\w*)\b|n't|不(?![仅但过少同断久])|无(?!理由|[线论限])|未(?!来)|非(?![常洲])|[没勿禁]|除外",
+    r"|prohibited|forbidden|avoid\w*)\b|n't|不(?![仅但过少同断久超低高多])|无(?!理由|[线论限])|未(?!来)|非(?![常洲])|[没勿禁]|除外",
     re.IGNORECASE,
 )
 _CONDITION = lazy_regex(
     r"\b(?:if|unless|only|whether|until|when|or not|others?)\b|\?|其[他余它]|如果|[若只仅才除]|是否", re.I
+)
+_BOUND = lazy_regex(
+    r"(?:(?P<most>at most|up to|no more than|a maximum of|最多|至多|不(?:超过|高于|多于))"
+    r"|(?P<least>at least|no (?:less|fewer) than|a minimum of|至少|最少|不(?:低于|少于))) ?[$€£¥]?\Z",
+    re.IGNORECASE,
 )
 # A number that is in more clauses than this could belong anywhere.
 _MOST_HOLDERS = 8
@@ -53,10 +60,6 @@ class Passage:
         self.text = text
 
     @cached_property
-    def terms(self) -> set[str]:
-        return terms_in(self.text)
-
-    @cached_property
     def clauses(self) -> list[Clause]:
         found: list[Clause] = []
         heading: set[str] = set()
@@ -68,32 +71,52 @@ class Passage:
         return found
 
     @cached_property
-    def measures(self) -> dict[str, list[tuple[Measure, Clause]]]:
-        """By their units."""
+    def measures(self) -> list[tuple[Measure, Clause]]:
+        return [(measure, clause) for clause in self.clauses for measure in measures_in(clause.text)]
+
+
+class Passages:
+    """Several documents' prose, indexed by word and by unit."""
+
+    def __init__(self, passages: Sequence[Passage] = ()) -> None:
+        self.each = passages
+
+    @cached_property
+    def by_unit(self) -> dict[str, list[tuple[Measure, Clause]]]:
         found = defaultdict(list)
-        for clause in self.clauses:
-            for measure in measures_in(clause.text):
+        for passage in self.each:
+            for measure, clause in passage.measures:
                 found[measure.unit].append((measure, clause))
         return dict(found)
 
     @cached_property
-    def all_measures(self) -> list[Measure]:
-        return [measure for alike in self.measures.values() for measure, _ in alike]
+    def values(self) -> dict[str, list[float]]:
+        """The numbers in each unit, in order of size."""
+        return {unit: sorted({each.value for each, _ in alike}) for unit, alike in self.by_unit.items()}
+
+    @cached_property
+    def _clauses(self) -> list[Clause]:
+        return [clause for passage in self.each for clause in passage.clauses]
 
     @cached_property
     def _clauses_by_term(self) -> dict[str, list[int]]:
         found = defaultdict(list)
-        for at, clause in enumerate(self.clauses):
+        for at, clause in enumerate(self._clauses):
             for term in clause.terms:
                 found[term].append(at)
         return found
 
+    def has_converted(self, value: float, unit: str) -> bool:
+        """Whether they have this amount in another unit, to within a fiftieth."""
+        return any(
+            bisect_left(known := self.values.get(other, []), 0.98 * size) < bisect_right(known, 1.02 * size)
+            for other, size in conversions(value, unit)
+        )
+
     def clauses_with(self, terms: set[str], share: float) -> list[Clause]:
         """Those that have at least this share of the terms."""
-        if len(terms & self.terms) < share * len(terms) - 2:
-            return []
-        counts = Counter(at for term in terms for at in self._clauses_by_term.get(term, ()))
-        return [self.clauses[at] for at, count in sorted(counts.items()) if count >= share * len(terms)]
+        counts = Counter(chain.from_iterable(self._clauses_by_term.get(term, ()) for term in terms))
+        return [self._clauses[at] for at in sorted(counts) if counts[at] >= share * len(terms)]
 
 
 def least_terms(terms: set[str], words: int) -> int:
@@ -101,11 +124,11 @@ def least_terms(terms: set[str], words: int) -> int:
     return words if all(map(str.isascii, terms)) else 2 * words - 1
 
 
-def opposite_of(said: Clause, passages: list[Passage]) -> Clause | None:
+def opposite_of(said: Clause, passages: Passages) -> Clause | None:
     """A clause that has the same words, and denies them where the reply does not, or the reverse."""
-    if said.is_conditional or len(said.terms) < least_terms(said.terms, 3):
+    if said.is_conditional or len(said.terms) < least_terms(said.terms, 2) + 1:
         return None
-    near = [clause for passage in passages for clause in passage.clauses_with(said.terms, 0.6)]
+    near = passages.clauses_with(said.terms, 0.6)
     best = max(
         near, key=lambda each: (len(each.terms & said.terms), each.denies == said.denies), default=None
     )
@@ -116,11 +139,11 @@ def opposite_of(said: Clause, passages: list[Passage]) -> Clause | None:
     return best if is_same and shared & (said.denied | best.denied) else None
 
 
-def rival_of(measure: Measure, said: Clause, passages: list[Passage]) -> Clause | None:
+def rival_of(measure: Measure, said: Clause, passages: Passages) -> Clause | None:
     """A clause with another number in this unit, whose words the reply uses in place of the number's own."""
-    alike = [each for passage in passages for each in passage.measures.get(measure.unit, ())]
+    alike = passages.by_unit.get(measure.unit, [])
     holders = [clause for known, clause in alike if known.value == measure.value]
-    if not measure.unit or not 0 < len(holders) <= _MOST_HOLDERS:
+    if measure.value == 1 or not measure.unit or not 0 < len(holders) <= _MOST_HOLDERS:
         return None
     for _, rival in alike:
         shared = said.terms & rival.context
@@ -128,6 +151,22 @@ def rival_of(measure: Measure, said: Clause, passages: list[Passage]) -> Clause 
         if is_close and all(_fits_better(said, rival, each) for each in holders):
             return rival
     return None
+
+
+def reversed_bound(measure: Measure, said: Clause, passages: Passages) -> Clause | None:
+    """The clause that has this number as a maximum where the reply has it as a minimum, or the reverse."""
+    bound = _bound_of(measure, said)
+    alike = passages.by_unit.get(measure.unit, []) if bound and measure.unit else []
+    holders = [(known, clause) for known, clause in alike if known.value == measure.value]
+    if holders and all(_bound_of(*each) not in (None, bound) for each in holders):
+        return holders[0][1] if said.terms & holders[0][1].terms else None
+    return None
+
+
+def _bound_of(measure: Measure, clause: Clause) -> str | None:
+    """Only bounds that include the number count. "More than 30 days" may be what a maximum rules out."""
+    found = _BOUND.search(clause.text, max(0, measure.span[0] - 24), measure.span[0])
+    return found.lastgroup if found else None
 
 
 def _fits_better(said: Clause, rival: Clause, holder: Clause) -> bool:

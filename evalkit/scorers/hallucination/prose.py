@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 from evalkit.scorers.hallucination.claim import Claim, Reply
 from evalkit.scorers.hallucination.evidence import Evidence
-from evalkit.scorers.hallucination.passages import least_terms, opposite_of, read_clauses, rival_of
+from evalkit.scorers.hallucination.passages import (
+    Clause,
+    least_terms,
+    opposite_of,
+    read_clauses,
+    reversed_bound,
+    rival_of,
+)
 from evalkit.scorers.hallucination.terms import STOP_WORDS, terms_in
 from evalkit.scorers.hallucination.units import measures_in
 from evalkit.text.dates import Span
@@ -15,7 +22,8 @@ from evalkit.text.words import shorten
 # Words about the documents, the question or the conversation, which the documents cannot bear out.
 _ASIDE = lazy_regex(
     r"\b(?:i|i'm|me|sorry|unfortunately|hope|please|thank\w*|feel free|let (?:me|us) know|happy to|unable to"
-    r"|consult\w*|contact\w*|reach out|recommend\w* (?:that you )?check\w*|(?:not"
+    r"|outside|beyond|check(?:ing)? with|consult\w*|contact\w*|reach out"
+    r"|recommend\w* (?:that you )?check\w*|(?:not"
     r"|n't) (?:\w+ )?(?:mention|specif|stat|provid|say"
     r"|contain|cover|includ|address)\w*|no (?:\w+ )?(?:information|mention|details?))\b|[?:]\W*$"
     r"|抱歉|希望|感谢|谢谢|欢迎|随时|请问|咨询|联系|无法(?:回答|确定|提供)|[未没]有?(?:明确)?(?:提[及到供]|说明|找到|相关|包含)",
@@ -37,7 +45,7 @@ _NAME = lazy_regex(
     r"(?: (?:of )?[A-Z][A-Za-z]++){0,5}+(?![\w'-]*+[:*\d])"
     r"|(?<=《)[^《》\n]{2,40}(?=》)"
     # A surname and the first character of a given name, after a role.
-    rf"|(?:(?<=[长理任师授员席记监官手将练人生])|(?<=[长理任师人][是为]))[{_SURNAMES}][\u4e00-\u9fff]",
+    rf"|(?:(?<=[长理任师授员席记监官手将练人生部由])|(?<=[长理任师人][是为]))[{_SURNAMES}][\u4e00-\u9fff]",
     re.ASCII,
 )
 _CALENDAR = lazy_regex(
@@ -54,35 +62,34 @@ def prose_claims(reply: Reply, evidence: Evidence) -> Iterator[Claim]:
     """Only a reply that is drawn from documents alone is held to their words."""
     if not evidence.is_documents_only:
         return
-    passages = evidence.passages
-    languages = {_language(passage.text) for passage in passages}
+    languages = {_language(passage.text) for passage in evidence.passages.each}
     known = set[str]().union(*(source.terms for source in evidence))
-    asked = {value for source in evidence.user_words for value in source.values}
     for span in reply.sentences:
         sentence = reply.text[slice(*span)]
-        if (
-            _ASIDE.search(sentence)
-            or sentence.startswith("#")
-            or _language(sentence) not in languages - {None}
-        ):
+        if _ASIDE.search(sentence) or sentence.startswith("#"):
             continue
-        yield from _name_claims(reply, span, known, evidence)
-        is_new = _is_new(terms_in(_OF_THE_DOCUMENTS.sub(" ", reply.unread[slice(*span)])), known)
-        yield Claim("unsupported_sentence", span, "has few words that the documents have" if is_new else None)
         for start, clause in read_clauses(reply.text, span, set()):
-            if opposite := opposite_of(clause, passages):
-                problem = f"is the opposite of “{shorten(opposite.text)}” in the documents"
-                yield Claim(
-                    "unsupported_sentence",
-                    (start + len(clause.text) - len(clause.text.lstrip()), start + len(clause.text.rstrip())),
-                    problem,
-                )
-            for measure in measures_in(clause.text):
-                if measure.value not in asked and (rival := rival_of(measure, clause, passages)):
-                    problem = f"is given for something else; the documents say “{shorten(rival.text)}”"
-                    yield Claim(
-                        "misattributed_value", (start + measure.span[0], start + measure.span[1]), problem
-                    )
+            yield from _clause_claims(clause, start, evidence)
+        if (language := _language(sentence)) and language in languages:
+            yield from _name_claims(reply, span, known, evidence)
+            is_new = _is_new(terms_in(_OF_THE_DOCUMENTS.sub(" ", reply.unread[slice(*span)])), known)
+            problem = "has few words that the documents have" if is_new else None
+            yield Claim("unsupported_sentence", span, problem)
+
+
+def _clause_claims(clause: Clause, start: int, evidence: Evidence) -> Iterator[Claim]:
+    passages, measures = evidence.passages, measures_in(clause.text)
+    reversals = (reversed_bound(measure, clause, passages) for measure in measures)
+    if opposite := opposite_of(clause, passages) or next(filter(None, reversals), None):
+        span = start + len(clause.text) - len(clause.text.lstrip()), start + len(clause.text.rstrip())
+        yield Claim(
+            "unsupported_sentence", span, f"is the opposite of “{shorten(opposite.text)}” in a document"
+        )
+    for measure in measures:
+        is_asked = any(measure.value in source.values for source in evidence.user_words)
+        if not is_asked and (rival := rival_of(measure, clause, passages)):
+            problem = f"is given for something else; a document says “{shorten(rival.text)}”"
+            yield Claim("misattributed_value", (start + measure.span[0], start + measure.span[1]), problem)
 
 
 def _is_new(terms: set[str], known: set[str]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from evalkit.scorers.hallucination.arithmetic import holds
@@ -34,6 +34,7 @@ _OF_OTHERS = lazy_regex(
     r"|分别|另|其[他余它]|比|一共|合计|如果|[未不没]",
 )
 _JOINED = lazy_regex(r"[*` ]*+(?:,? ?(?:and|or|&)|[,，、和与及或/])[*` ]*+(?:\w{2,12} ?)??[*`#]*+")
+_EDGE = r"(?!(?<=[a-z\d])[a-z\d])"
 _AMOUNT = lazy_regex(r"-?[$€£¥]?[\d,.]++(?: [A-Za-z]++|[%\u4e00-\u9fff]{1,3})?")
 _VALUES = ("unsupported_number", "unsupported_date", "invented_identifier")
 # More records than these are not searched.
@@ -60,7 +61,12 @@ class Record:
 
 def record_claims(claims: list[Claim], reply: Reply, evidence: Evidence) -> Iterator[Claim]:
     """`claims` are the reply's others, among which are its values."""
-    records = [record for source in evidence.results[-50:] for record in _records_in(source.json)]
+    # Saves parsing where there is at most one object.
+    results = evidence.results[-50:]
+    if sum(source.text.count("{") for source in results) < 2:
+        return
+    found = (record for source in results for record in _records_in(source.json))
+    records = list(islice(found, _MOST_RECORDS + 1))
     if not 2 <= len(records) <= _MOST_RECORDS:
         return
     by_name = defaultdict(list)
@@ -132,7 +138,7 @@ def _scalars(fields: dict[str, Any], path: str = "") -> Iterator[tuple[str, Any]
 
 def _mentions(text: str, names: set[str]) -> list[tuple[Span, str]]:
     present = sorted((name for name in names if name and name in text), key=len, reverse=True)
-    pattern = rf"(?<![a-z\d])(?:{'|'.join(map(re.escape, present))})(?![a-z\d])"
+    pattern = rf"{_EDGE}(?:{'|'.join(map(re.escape, present))}){_EDGE}"
     return [(found.span(), found[0]) for found in re.finditer(pattern, text)] if present else []
 
 

@@ -22,7 +22,7 @@ _STOP_WORDS = """
 """
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 _WORD = lazy_regex(r"[a-z]{2,}+|[\u4e00-\u9fff]{2,}+")
-_HAN_STOP = lazy_regex("可以|需要|我们|你们|以及|如果|[的了是在和与及或也都就而并您你我吗呢吧请将把被]")
+_HAN_STOP = lazy_regex("可以|需要|我们|你们|以及|如果|[可能的了是在和与及或也都就而并您你我吗呢吧请将把被]")
 _ENDING = lazy_regex(r"(?<=...)(?:ies|ied|ily|ing|ed|es|ly|(?<!s)s|e|y)$")
 _CLAUSE_END = lazy_regex(
     r"\([^()\n]{0,200}+\)|[,;，、](?!\d{3})|;|\b(?:but|while|whereas|although|and|however)\b|[但而]"

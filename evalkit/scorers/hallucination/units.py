@@ -1,7 +1,7 @@
 """What a number measures or counts, so that 60 dollars does not bear out 60 days."""
 
-import math
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalkit.scorers.hallucination.terms import STOP_WORDS, stem
@@ -70,9 +70,9 @@ def is_unit(unit: str) -> bool:
     return unit in _UNITS
 
 
-def converts_to(known: Measure, value: float, unit: str) -> bool:
-    """Whether it is the same amount in another unit, as 14 days are 2 weeks."""
-    if not (is_unit(known.unit) and is_unit(unit)) or known.unit == unit:
-        return False
-    (_, dimension, size), (_, wanted, other_size) = _UNITS[known.unit], _UNITS[unit]
-    return dimension == wanted and math.isclose(known.value * size, value * other_size, rel_tol=0.02)
+def conversions(value: float, unit: str) -> Iterator[tuple[str, float]]:
+    """The same amount in each other unit of its dimension, as 2 weeks are 14 days."""
+    _, dimension, size = _UNITS.get(unit, ("", "", 0))
+    for other, (_, other_dimension, other_size) in _UNITS.items():
+        if other_dimension == dimension and other != unit:
+            yield other, value * size / other_size

@@ -48,7 +48,7 @@ def test_a_value_of_another_record(calls, reply, wrong):
 
 
 def test_a_record_may_be_known_by_its_name_or_its_key():
-    assert marked(conversation(PLANS, "专业版每月30元。")) == [("misattributed_value", "30")]
+    assert marked(conversation(PLANS, "专业版30元。")) == [("misattributed_value", "30")]
     by_key = called("get_plans", {"basic": {"price": 10}, "pro": {"price": 25}})
     [finding] = [check for check in checks_of(conversation(by_key, "Pro is $10.")) if check.status != "pass"]
     assert (finding.status, finding.reason) == ("warn", "“10” is given for pro, but it is the price of basic")
@@ -68,6 +68,20 @@ def test_fields_that_say_yes_no_or_nothing(reply, wrong):
     assert marked(conversation(called("get_hotel", hotel), reply)) == [
         ("contradicted_field", w) for w in wrong
     ]
+
+
+@pytest.mark.parametrize(
+    ("status", "reply", "wrong"),
+    [
+        ("shipped", "It has been delivered.", ["has been delivered"]),
+        ("运输中", "您的订单已签收。", ["已签收"]),
+        ("delivered", "您的订单已签收。", []),
+        ("shipped", "Once it has arrived, you can return it.", []),
+    ],
+)
+def test_what_is_on_its_way_has_not_arrived(status, reply, wrong):
+    found = marked(conversation(called("get_order", {"status": status}), reply))
+    assert found == [("contradicted_field", words) for words in wrong]
 
 
 def status_of(calls, reply, **fields):
