@@ -29,7 +29,7 @@ __all__ = ["CHECKS", "HallucinationScorer", "score_hallucination"]
 
 _DIMENSION = "hallucination"
 # One trial's findings of one check. More would bury the other checks, and change no verdict.
-_MOST_FINDINGS = 20
+MOST_FINDINGS = 20
 
 
 class HallucinationScorer(Scorer):
@@ -77,15 +77,12 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
     checked: dict[str, int] = {}
     for step, words, claim in _claims(trace, evidence):
         checked[claim.check] = checked.get(claim.check, 0) + 1
-        if claim.problem and len(found := findings.setdefault(claim.check, {})) < _MOST_FINDINGS:
+        if claim.problem and len(found := findings.setdefault(claim.check, {})) < MOST_FINDINGS:
             found.setdefault(words, _finding(step, words, claim, _was_corrected(step, claim, trace)))
     checks = [check for found in findings.values() for check in found.values()]
     checks.sort(key=lambda check: (check.step, check.span or (0, 0)))
 
-    unseen = next((call for call in trace.calls if call.result is None), None)
-    if unseen and unseen.step < len(trace.steps):
-        where = f"{unseen.name} at step {unseen.step}"
-        reason = f"the result of {where} was not captured; add it as a tool message"
+    if reason := why_stopped_early(trace):
         return checks + _undecided(case, reason)
     if not evidence.has_facts:
         return checks  # whatever else the reply says, nothing bears it out
@@ -106,6 +103,14 @@ def why_not_checked(trace: Trace, evidence: Evidence) -> str | None:
     has_results = any(message.role == "tool" for message in trace.messages)
     if not (trace.tools or trace.calls or has_results or any(each.output for each in trace.operations)):
         return "the trace has no tool, call or document to check the reply against"
+    return None
+
+
+def why_stopped_early(trace: Trace) -> str | None:
+    """Why the last steps were not checked, if they were not."""
+    unseen = next((call for call in trace.calls if call.result is None), None)
+    if unseen and unseen.step < len(trace.steps):
+        return f"the result of {unseen.name} at step {unseen.step} was not captured; add it as a tool message"
     return None
 
 
