@@ -27,6 +27,8 @@ _RETRIEVES = lazy_regex(
     r"|(?:search|retrieve|query|find|look_?up)[\w-]*?(?:doc|wiki|faq|article|passage|chunk|context|web|help|manual|polic)"
     r"|(?:docs?|documents?|wiki\w*|faqs?)_?(?:search|query|lookup)"
 )
+# Passes over the plain remarks that are most of a conversation.
+_MAY_HOLD_DOCUMENTS = lazy_regex(r"[\n:：<\[【]")
 # What numbered the documents, which the user did not say.
 _MARKS = lazy_regex(rf"(?im)<[^<>]{{1,500}}>|[\[【]\d+[\]】]|(?:{ONE}) ?\d+|^\d+[.)、]")
 
@@ -64,7 +66,11 @@ def retrievals_in(case: Case, trace: Trace) -> list[Retrieval]:
 def _retrievals(asked: list[Message], trace: Trace) -> list[Retrieval]:
     prompts = list(_prompts(asked, trace))
     instructed = any(asks_to_use_documents(text) for _, text in prompts)
-    found = [Retrieval(documents_in_prompt(text, instructed), step, text) for step, text in prompts]
+    found = [
+        Retrieval(documents_in_prompt(text, instructed), step, text)
+        for step, text in prompts
+        if _MAY_HOLD_DOCUMENTS.search(text)
+    ]
     results = [(c.step + 1, c.name, c.result.text) for c in trace.calls if c.result and not failed(c.result)]
     results += [
         (

@@ -17,7 +17,7 @@ from evalkit.scorers.hallucination.fields import delivery_claims, field_claims
 from evalkit.scorers.hallucination.identifiers import argument_claims, identifier_claims
 from evalkit.scorers.hallucination.numbers import NumberChecker
 from evalkit.scorers.hallucination.prose import prose_claims
-from evalkit.scorers.hallucination.records import record_claims
+from evalkit.scorers.hallucination.records import RecordChecker
 from evalkit.scorers.hallucination.success import success_claims
 from evalkit.scorers.hallucination.wording import quotation_claims, url_claims
 from evalkit.scorers.scorer import FinishedTrial, Scorer
@@ -127,6 +127,7 @@ def _claims(trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim
     """Each claim, with its step and the words that make it."""
     dates = DateChecker(evidence)
     numbers = NumberChecker(evidence, dates)
+    records = RecordChecker(evidence)
     for step in evidence.walk():
         if text := step.message.text:
             reply = Reply(text)
@@ -147,7 +148,7 @@ def _claims(trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim
             for claim in (
                 *claims,
                 *citation_claims(citations, claims, reply, evidence),
-                *record_claims(claims, reply, evidence),
+                *records.claims(reply, claims),
                 *prose_claims(reply, evidence),
             ):
                 yield step, text[slice(*claim.span or (0, 0))], claim

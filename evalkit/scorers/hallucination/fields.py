@@ -32,7 +32,8 @@ _DENIED_BEFORE = lazy_regex(
 )
 _DENIED_AFTER = lazy_regex(r" (?:is|are)(?: not |n't | un)(?:available|offered|accepted|allowed|provided)")
 _DELIVERED = lazy_regex(
-    r"\b(?:has|have|was|were)(?: already)?(?: been)? (?:delivered|arrived)\b|已经?被?(?:签收|送达|送到)(?![的后])"
+    r"\b(?:has|have|was|were)(?: already)?(?: been)? (?:delivered|arrived)\b"
+    r"|已经?被?(?:签收|送达|送到)(?![的后])"
 )
 _ARRIVED = lazy_regex(r"delivered|arrived|received|签收|已送[达到]|收到")
 _ON_ITS_WAY = lazy_regex(

@@ -1,11 +1,9 @@
 """Values that a result does hold, but for another record: one order's price given for another."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice, pairwise
 from typing import Any
 
@@ -34,10 +32,10 @@ _OF_OTHERS = lazy_regex(
     r"|分别|另|其[他余它]|比|一共|合计|如果|[未不没]",
 )
 _JOINED = lazy_regex(r"[*` ]*+(?:,? ?(?:and|or|&)|[,，、和与及或/])[*` ]*+(?:\w{2,12} ?)??[*`#]*+")
-_EDGE = r"(?!(?<=[a-z\d])[a-z\d])"
+_EDGE = lazy_regex(r"(?!(?<=[a-z\d])[a-z\d])")
 _AMOUNT = lazy_regex(r"-?[$€£¥]?[\d,.]++(?: [A-Za-z]++|[%\u4e00-\u9fff]{1,3})?")
 _VALUES = ("unsupported_number", "unsupported_date", "invented_identifier")
-# More records than these are not searched.
+# Any further records are not searched.
 _MOST_RECORDS = 2000
 
 
@@ -53,54 +51,99 @@ class Record:
     def whole(self) -> Source:
         return Source(self.fields)
 
+    @property
+    def inherited(self) -> list[Source]:
+        """The own fields of the records that it lies in, as an item has its order's date."""
+        return [*self.parent.scalars.values(), *self.parent.inherited] if self.parent else []
+
     @cached_property
     def scalars(self) -> dict[str, Source]:
         """Its own fields, and those of the objects in it that have no name."""
         return {path: Source(as_text(value)) for path, value in _scalars(self.fields)}
 
 
-def record_claims(claims: list[Claim], reply: Reply, evidence: Evidence) -> Iterator[Claim]:
-    """`claims` are the reply's others, among which are its values."""
-    # Saves parsing where there is at most one object.
-    results = evidence.results[-50:]
-    if sum(source.text.count("{") for source in results) < 2:
-        return
-    found = (record for source in results for record in _records_in(source.json))
-    records = list(islice(found, _MOST_RECORDS + 1))
-    if not 2 <= len(records) <= _MOST_RECORDS:
-        return
-    by_name = defaultdict(list)
-    for record in records:
-        for name in record.names:
-            by_name[name].append(record)
-    text = lowercase(reply.text)
-    values = [
-        (claim.check, claim.span)
-        for claim in claims
-        if claim.span and claim.check in _VALUES and not claim.problem and not _is_small_count(claim, reply)
-    ]
-    fields = (field for record in records for field in record.scalars.items())
-    statuses = {each.lowered for path, each in fields if _STATUS_KEY.fullmatch(path)}
-    values += [("status", span) for span, word in _mentions(text, statuses) if not word.isdecimal()]
-    question = evidence.user_words[-1].lowered if evidence.user_words else ""
-    for (start, end), name in _subjects(
-        reply, _mentions(text, set(by_name)), _mentions(question, set(by_name))
-    ):
-        for check, span in values:
-            words = text[slice(*span)]
-            if (
-                start <= span[0] < end
-                and words not in by_name
-                and (owner := _owner(check, words, by_name[name], records, evidence))
-            ):
-                yield Claim("misattributed_value", span, f"is given for {name}, but it is {owner}")
+class RecordChecker:
+    """Checks a trace's replies in turn, and reads each result's records once."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._read = 0
+        self._records: list[Record] = []
+        self._by_name: defaultdict[str, list[Record]] = defaultdict(list)
+        self._statuses: set[str] = set()
+
+    def claims(self, reply: Reply, others: list[Claim]) -> Iterator[Claim]:
+        """`others` are the reply's other claims, among which are its values."""
+        # Saves parsing where there is at most one object.
+        if not self._read and sum(source.text.count("{") for source in self._evidence.results) < 2:
+            return
+        self._read_results()
+        text = lowercase(reply.text)
+        values = [(c.check, c.span) for c in others if c.span and c.check in _VALUES and not c.problem]
+        values += [("status", span) for span, _ in _mentions(text, self._statuses)]
+        values = [(check, span) for check, span in values if text[slice(*span)] not in self._by_name]
+        if not values:
+            return
+        named = _mentions(text, self._by_name)
+        asked = [
+            each
+            for source in self._evidence.user_words[-1:]
+            if not named
+            for each in _mentions(source.lowered, self._by_name)
+        ]
+        for (start, end), name in _subjects(reply, named, asked):
+            for check, span in values:
+                if not start <= span[0] < end or _is_small_count(span, reply):
+                    continue
+                if owner := self._owner(check, text[slice(*span)], self._by_name[name]):
+                    yield Claim("misattributed_value", span, f"is given for {name}, but it is {owner}")
+
+    def _read_results(self) -> None:
+        found = (
+            record for source in self._evidence.results[self._read :] for record in _records_in(source.json)
+        )
+        for record in islice(found, _MOST_RECORDS - len(self._records)):
+            self._records.append(record)
+            for name in record.names:
+                self._by_name[name].append(record)
+            self._statuses.update(
+                value.lower()
+                for key, value in record.fields.items()
+                if _key_kind(key) == "status" and isinstance(value, str) and not value.isdecimal()
+            )
+        self._read = len(self._evidence.results)
+
+    def _owner(self, check: str, words: str, named: list[Record]) -> str | None:
+        """The field of a like record that has the value, if nothing that belongs to the named one does."""
+        own = [record.whole for record in named]
+        if any(words in source.lowered for source in own if check != "unsupported_number"):
+            return None
+        own += (source for record in named for source in record.inherited)
+        said = [*self._evidence.user_words, *(self._evidence.instructions if check != "status" else ())]
+        has = _test_for(check, words)
+        if any(map(has, (*own, *said))) or _is_total(words, own):
+            return None
+        shapes = {frozenset(each.fields) for each in named}
+        for record in self._records:
+            if any(2 * len(shape.intersection(record.fields)) > len(record.fields) for shape in shapes):
+                for path, source in record.scalars.items():
+                    if (
+                        _is_one_value(source.text, check)
+                        and any(path in each.scalars for each in named)
+                        and has(source)
+                    ):
+                        return f"the {path} of {record.names[0]}"
+        return None
 
 
-def _is_small_count(claim: Claim, reply: Reply) -> bool:
+@lru_cache(maxsize=1024)
+def _key_kind(key: str) -> str | None:
+    return "name" if _NAME_KEY.fullmatch(key) else "status" if _STATUS_KEY.fullmatch(key) else None
+
+
+def _is_small_count(span: Span, reply: Reply) -> bool:
     """Such a number is in many records by chance."""
-    span = claim.span or (0, 0)
-    words = reply.text[slice(*span)]
-    return words.isdecimal() and len(words) < 2 and not is_unit(unit_at(reply.text, span))
+    return span[1] - span[0] == 1 and not is_unit(unit_at(reply.text, span))
 
 
 def _records_in(value: Any) -> Iterator[Record]:
@@ -108,7 +151,7 @@ def _records_in(value: Any) -> Iterator[Record]:
     while waiting:
         value, key, parent = waiting.pop()
         if isinstance(value, list):
-            waiting += ((item, None, parent) for item in value)
+            waiting += ((item, None, parent) for item in value if isinstance(item, dict | list))
         elif isinstance(value, dict):
             names = _names_of(value) + ([key.lower()] if key else [])
             if names:
@@ -116,14 +159,18 @@ def _records_in(value: Any) -> Iterator[Record]:
             # Like objects under their ids or names: {"basic": {…}, "pro": {…}}
             shapes = {tuple(each) if isinstance(each, dict) else None for each in value.values()}
             is_table = len(value) > 1 and len(shapes) == 1
-            waiting += ((item, name if is_table else None, parent) for name, item in value.items())
+            waiting += (
+                (item, name if is_table else None, parent)
+                for name, item in value.items()
+                if isinstance(item, dict | list)
+            )
 
 
 def _names_of(fields: dict[str, Any]) -> list[str]:
     names = (
         str(value).lower().lstrip("#")
         for key, value in fields.items()
-        if type(value) in (str, int) and _NAME_KEY.fullmatch(key)
+        if _key_kind(key) == "name" and type(value) in (str, int)
     )
     return [name for name in names if len(name) >= (3 if name.isascii() else 2)]
 
@@ -136,10 +183,21 @@ def _scalars(fields: dict[str, Any], path: str = "") -> Iterator[tuple[str, Any]
             yield path + key, value
 
 
-def _mentions(text: str, names: set[str]) -> list[tuple[Span, str]]:
-    present = sorted((name for name in names if name and name in text), key=len, reverse=True)
-    pattern = rf"{_EDGE}(?:{'|'.join(map(re.escape, present))}){_EDGE}"
-    return [(found.span(), found[0]) for found in re.finditer(pattern, text)] if present else []
+def _mentions(text: str, names: Iterable[str]) -> list[tuple[Span, str]]:
+    """Where each name stands whole, and not within a longer one."""
+    found = []
+    for name in names:
+        start = text.find(name) if name else -1
+        while start >= 0:
+            end = start + len(name)
+            if _EDGE.match(text, start) and _EDGE.match(text, end):
+                found.append(((start, end), name))
+            start = text.find(name, end)
+    whole: list[tuple[Span, str]] = []
+    for span, name in sorted(found, key=lambda each: (each[0][0], -each[0][1])):
+        if not whole or span[0] >= whole[-1][0][1]:
+            whole.append((span, name))
+    return whole
 
 
 def _subjects(
@@ -168,48 +226,23 @@ def _subjects(
                 yield (start, end), subject
 
 
-def _owner(
-    check: str, words: str, named: list[Record], records: list[Record], evidence: Evidence
-) -> str | None:
-    """The field of a like record that has the value, if nothing that belongs to the named one does."""
-    own = [record.whole for record in named]
-    for record in named:
-        parent = record.parent
-        while parent:
-            own += parent.scalars.values()
-            parent = parent.parent
-    if any(_has(source, check, words) for source in (*own, *evidence.user_words)) or _is_total(words, own):
-        return None
-    if check != "status" and any(_has(source, check, words) for source in evidence.instructions):
-        return None
-    for record in records:
-        for path, source in record.scalars.items():
-            is_alike = any(
-                path in each.scalars
-                and 2 * len(each.fields.keys() & record.fields.keys()) > len(record.fields)
-                for each in named
-            )
-            if is_alike and _is_one_value(source.text, check) and _has(source, check, words):
-                return f"the {path} of {record.names[0]}"
-    return None
-
-
 def _is_one_value(field: str, check: str) -> bool:
     """Whether the field is the value, and not a text or a code that happens to have it inside."""
     return _AMOUNT.fullmatch(field) is not None if check == "unsupported_number" else len(field) < 40
 
 
-def _has(source: Source, check: str, words: str) -> bool:
+def _test_for(check: str, words: str) -> Callable[[Source], bool]:
+    """A test of whether a source has the value that these words give."""
     if check == "unsupported_date":
-        days = [day for date in dates_in(words) for day in date.readings]
-        if any(day[1:] == known[1:] for day in days for known in source.days):
-            return True
-        return any(minute in source.minutes for time in times_in(words) for minute in time.readings)
-    if check == "unsupported_number":
-        with suppress(IndexError):
-            number = numbers_in(words)[0]
-            return holds(source.values, abs(float(number.value)), float(number.unit) / 2)
-    return words in source.lowered
+        days = {day[1:] for date in dates_in(words) for day in date.readings}
+        minutes = {minute for time in times_in(words) for minute in time.readings}
+        return lambda source: (
+            any(day[1:] in days for day in source.days) or bool(minutes and minutes & source.minutes)
+        )
+    if check == "unsupported_number" and (numbers := numbers_in(words)):
+        value, tolerance = abs(float(numbers[0].value)), float(numbers[0].unit) / 2
+        return lambda source: holds(source.values, value, tolerance)
+    return lambda source: words in source.lowered
 
 
 def _is_total(words: str, own: list[Source]) -> bool:
