@@ -45,7 +45,9 @@ _PLAINLY_CALLS = lazy_regex(
 )
 _CALL_TYPE = lazy_regex(r"(^|_)(tool|function)_?(call|use|invocation)$|_call$|^dynamic_tool$")
 _NAMES_A_TOOL = lazy_regex(r"(^|_)(tool|function|func|fn|action)(_name)?$|工具")
-_HOLDS_ARGUMENTS = lazy_regex(r"(^|_)(arg(ument)?s|param(eter)?s|kwargs|inputs?|with|payload)$|参数")
+_HOLDS_ARGUMENTS = lazy_regex(
+    r"(^|_)(arg(ument)?s|param(eter)?s|(?<!additional_)kwargs|inputs?|with|payload)$|参数"
+)
 _VERB_AND_NOUN = lazy_regex(
     r"""(get|set|add|list|find|search|look_?up|fetch|query|check|read|write|edit|create|make|update|modify
         |change|delete|remove|drop|wipe|purge|cancel|send|post|book|refund|issue|pay|charge|transfer|run

@@ -13,7 +13,7 @@ from evalkit.text.regexes import lazy_regex
 _SPACE = lazy_regex(r"[ \t\n]*")
 
 
-def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
+def read_json_records(path: Path, *, nan_as_null: bool = False) -> Iterator[tuple[int, Any]]:
     """Each value of JSON Lines, or item of one JSON array, or one JSON document, with its line number.
 
     A broken line does not hide the others: the good ones are yielded, and then all the problems raised.
@@ -22,13 +22,13 @@ def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
     filled = (entry for entry in lines if not entry[1].isspace())
     head = list(islice(filled, 2))
     if _is_json_lines([line for _, line in head]):
-        yield from _line_records(path, chain(head, filled))
+        yield from _line_records(path, chain(head, filled), nan_as_null)
     elif head:
         # Blank lines are put back so that line numbers hold.
         text = ""
         for number, line in head:
             text += "\n" * (number - 1 - text.count("\n")) + line
-        yield from _document_records(path, text + "".join(line for _, line in lines))
+        yield from _document_records(path, text + "".join(line for _, line in lines), nan_as_null)
 
 
 def _is_json_lines(head: list[str]) -> bool:
@@ -41,13 +41,15 @@ def _is_json_lines(head: list[str]) -> bool:
     return first.endswith("}") or (second.startswith("{") and not first.endswith(("{", "[", ":")))
 
 
-def _line_records(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, Any]]:
+def _line_records(
+    path: Path, lines: Iterator[tuple[int, str]], nan_as_null: bool
+) -> Iterator[tuple[int, Any]]:
     problems: list[str] = []
     try:
         for number, line in lines:
             try:
                 # Files that were joined end to end keep their byte-order marks.
-                yield number, parse_json(line.removeprefix("\ufeff").rstrip())
+                yield number, parse_json(line.removeprefix("\ufeff").rstrip(), nan_as_null=nan_as_null)
             except BadJson as error:
                 problems.append(f"{display_path(path)}:{number}: {error}")
     except UsageError as error:
@@ -56,10 +58,10 @@ def _line_records(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[tupl
         raise UsageError(*problems)
 
 
-def _document_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+def _document_records(path: Path, text: str, nan_as_null: bool) -> Iterator[tuple[int, Any]]:
     line, counted = 1, 0
     try:
-        for start, value in _document_values(text.rstrip()):
+        for start, value in _document_values(text.rstrip(), nan_as_null):
             line, counted = line + text.count("\n", counted, start), start
             yield line, value
     except BadJson as error:
@@ -67,19 +69,19 @@ def _document_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         raise UsageError(f"{display_path(path)}:{line}: {error}") from None
 
 
-def _document_values(text: str) -> Iterator[tuple[int, Any]]:
+def _document_values(text: str, nan_as_null: bool) -> Iterator[tuple[int, Any]]:
     """The items of an array, or values one after another as jq prints them, each with its offset."""
     at = _after_space(text, 0)
     if not text.startswith("[", at):
         while at < len(text):
-            value, end = parse_json_at(text, at)
+            value, end = parse_json_at(text, at, nan_as_null=nan_as_null)
             yield at, value
             at = _after_space(text, end)
         return
     at = _after_space(text, at + 1)
     more = not text.startswith("]", at)
     while more:
-        value, end = parse_json_at(text, at)
+        value, end = parse_json_at(text, at, nan_as_null=nan_as_null)
         yield at, value
         at = _after_space(text, end)
         if more := text.startswith(",", at):

@@ -59,19 +59,19 @@ class BadJson(ValueError):
         self.position = position
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str, *, nan_as_null: bool = False) -> Any:
     """Parse one value. A repeated key or a NaN is refused, since it could silently change a verdict."""
-    value, end = parse_json_at(text, len(text) - len(text.lstrip()))
+    value, end = parse_json_at(text, len(text) - len(text.lstrip()), nan_as_null=nan_as_null)
     if rest := text[end:].strip():
         advice = "remove the comma" if rest == "," else "give each value a line of its own"
         raise BadJson(f"not valid JSON: more follows the value at column {end + 1}; {advice}", end)
     return value
 
 
-def parse_json_at(text: str, start: int) -> tuple[Any, int]:
-    """The value that begins at `start`, and where it ends."""
+def parse_json_at(text: str, start: int, *, nan_as_null: bool = False) -> tuple[Any, int]:
+    """The value that begins at `start`, and where it ends. `nan_as_null` is for logs."""
     try:
-        value, end = _DECODER.raw_decode(text, start)
+        value, end = (_LOG_DECODER if nan_as_null else _DECODER).raw_decode(text, start)
     except json.JSONDecodeError as error:
         raise BadJson(_describe_json_error(error), error.pos) from None
     except RecursionError:
@@ -132,4 +132,7 @@ def _parse_finite(spelling: str) -> float:
 
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_make_object, parse_float=_parse_finite, parse_constant=_parse_finite
+)
+_LOG_DECODER = json.JSONDecoder(
+    object_pairs_hook=_make_object, parse_float=_parse_finite, parse_constant=lambda _: None
 )

@@ -63,7 +63,7 @@ class CallList:
 def read_call_lists(fields: Mapping[str, Any]) -> CallList:
     """Read the calls under keys such as `tool_calls`. One that stands under several keys is read once."""
     listed = CallList()
-    for key in sorted(filter(_lists_calls, fields), key=lambda key: key != "tool_calls"):
+    for key in sorted(filter(lists_calls, fields), key=lambda key: key != "tool_calls"):
         value = decode_json(fields[key])
         if not value or isinstance(value, int | float) or value in ("auto", "none", "required"):
             continue
@@ -139,7 +139,7 @@ def result_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if are_plain_parts(value):
-        return "\n".join(as_text(first(part, "text", "json", "content")) for part in value)
+        return "\n".join(as_text(first(part, "text", "json", "content", "value")) for part in value)
     return Message(role="tool", content=value).text
 
 
@@ -176,7 +176,7 @@ def pair_calls(known: Sequence[ToolCall], others: Sequence[ParsedCall]) -> Itera
         yield same
 
 
-def _lists_calls(key: str) -> bool:
+def lists_calls(key: str) -> bool:
     return bool(_CALL_LIST.fullmatch(to_snake_case(key)))
 
 
@@ -186,7 +186,8 @@ def _is_object(value: Any) -> bool:
 
 def _is_plain(part: Any) -> bool:
     return isinstance(part, dict) and (
-        part.keys() in ({"text"}, {"json"}) or (part.keys() == {"type", "content"} and part["type"] == "text")
+        part.keys() in ({"text"}, {"json"})
+        or (part.keys() in ({"type", "content"}, {"type", "value"}) and part["type"] == "text")
     )
 
 

@@ -11,7 +11,7 @@ from evalkit.core.unread import Unread, to_snake_case, unread_keys, unread_part
 from evalkit.text.jsontext import as_text, to_json
 from evalkit.text.thinking import split_thinking
 from evalkit.traces.calls import CALL_KEYS, ParsedCall, read_builtin_call, read_call, read_result
-from evalkit.traces.shapes import dig, first
+from evalkit.traces.shapes import decode_json, dig, first
 
 # Kinds of part, in snake_case.
 _TEXTS = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal", "json"}
@@ -155,13 +155,20 @@ def _kind_of(part: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(kind := first(part, "type", "part_kind"), str):
         if kind == "non_standard" and isinstance(part.get("value"), dict):  # LangChain
             return _kind_of(part["value"])
-        return kind, part
+        return kind, _unwrap_value(kind, part) if part.keys() == {"type", "value"} else part
     for key, value in part.items():
         if isinstance(value, dict) and to_snake_case(key) in _KEYED:
             return key, value
     if isinstance(part.get("text"), str):
         return "reasoning" if part.get("thought") else "text", {"type": "text"} | part
     return next((key for key, value in part.items() if value is not None), "empty"), part
+
+
+def _unwrap_value(kind: str, part: dict[str, Any]) -> dict[str, Any]:
+    """LLaMA-Factory keeps any part's text under `value`, and a call's as JSON."""
+    if kind in _CALLS and isinstance(call := decode_json(part["value"]), dict):
+        return call
+    return {"type": kind, "text": part["value"]} if kind in _TEXTS | _THOUGHTS else part
 
 
 def _is_result(kind: str, part: dict[str, Any]) -> bool:

@@ -1,23 +1,41 @@
-"""A trace downloaded from Langfuse, whose observations are spans by another name."""
+"""Langfuse's observations, which are spans by another name: in a trace, a page of the API, or an export."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from evalkit.traces.formats.format import Format, has
-from evalkit.traces.shapes import dig, first, object_list
+from evalkit.traces.shapes import decode_json, dig, first, object_list
 from evalkit.traces.spans import build_traces
 from evalkit.traces.spans.span import Span, nanoseconds
 
+_TYPES = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EMBEDDING", "GUARDRAIL")
 _READ_KEYS = ("name", "input", "output", "observations", "toolDefinitions", "modelParameters")
 
 
 def _holds(record: Any) -> bool:
-    return has(record, "observations") or (has(record, "parentObservationId") and has(record, "traceId"))
+    if isinstance(page := dig(record, "data"), list):
+        return any(map(_is_observation, page))
+    if has(record, "observations"):
+        # A list of traces gives only their observations' ids, and is read as rows of input and output.
+        listed = record["observations"]
+        return not (
+            has(record, "input") and isinstance(listed, list) and all(isinstance(i, str) for i in listed)
+        )
+    return _is_observation(record)
+
+
+def _is_observation(record: Any) -> bool:
+    has_own_keys = has(record, "parentObservationId", "parent_observation_id") or (
+        has(record, "startTime", "start_time") and dig(record, "type") in _TYPES
+    )
+    return has_own_keys and has(record, "traceId", "trace_id")
 
 
 def _read(record: dict[str, Any]) -> Iterator[Span]:
     if "observations" not in record:
-        yield _span(record)
+        yield from map(_span, object_list(record.get("data", [record]), "data"))
         return
     trace = record.get("trace", record)
     spans = [
@@ -32,16 +50,18 @@ def _read(record: dict[str, Any]) -> Iterator[Span]:
         yield root
 
 
-def _span(observation: dict[str, Any]) -> Span:
+def _span(row: dict[str, Any]) -> Span:
+    # The exports to blob storage spell their keys in snake_case, and write "" for what is not set.
+    observation = {to_camel(key): value for key, value in row.items() if value != ""}
     fields = {
         "type": observation["type"],
         "input": observation.get("input"),
         "output": observation.get("output"),
-        "model.name": observation.get("model"),
+        "model.name": first(observation, "model", "providedModelName"),
         "usage_details": observation.get("usageDetails") or observation.get("usage"),
     }
     # Of a span that it took in, Langfuse keeps the tool's name and the call's id only here.
-    original = dig(observation, "metadata", "attributes")
+    original = decode_json(dig(decode_json(observation.get("metadata")), "attributes"))
     call = {key: dig(original, key) for key in ("ai.toolCall.name", "ai.toolCall.id")}
     start = nanoseconds(observation.get("startTime"))
     failed = observation.get("level") == "ERROR"

@@ -10,7 +10,7 @@ from evalkit.traces.formats.format import Format, has
 from evalkit.traces.messages import has_known_role, is_conversation, read_conversation, system_messages
 from evalkit.traces.other_calls import read_other_keys
 from evalkit.traces.parts import is_item
-from evalkit.traces.shapes import first
+from evalkit.traces.shapes import decode_json, first
 from evalkit.traces.usage import any_usage
 
 # `tools` is looked through too, since some logs list the calls there.
@@ -23,10 +23,10 @@ def read_log(log: dict[str, Any], complete: Callable[[list[Message]], Sequence[M
         raise ValueError("messages must be a list of objects, not null")
     messages, unknown = read_conversation(log["messages"])
     replies = [message for message in messages if message.role == "assistant"]
-    tools = first(log, "tools", "functions")
+    tools = decode_json(first(log, "tools", "functions"))
     read = {
         "messages": complete([*system_messages(log.get("system")), *messages]),
-        "tools": None if tools is None else read_tools(tools),
+        "tools": None if tools in (None, "") else read_tools(tools),
         "usage": any_usage(log.get("usage"))
         or total_usage([m.usage for m in replies if not (m.given or m.by_code)]),
         "operations": [*log.get("operations", ()), *unknown],

@@ -52,6 +52,8 @@ class Span:
     status_error: str | None = None
     # What its record holds beyond the keys of its format.
     other_keys: dict[str, Any] = field(default_factory=dict)
+    # The spans that it says ran inside it, where its format tells.
+    child_ids: list[str] = field(default_factory=list)
 
     def get(self, *keys: str) -> Any:
         return first(self.attributes, *keys)

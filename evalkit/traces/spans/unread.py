@@ -34,8 +34,11 @@ _READ_EVENTS = re.compile(r"gen_ai\.(choice|\w+\.message|content\.|client\.infer
 def find_unread(nodes: Sequence[SpanNode], offered: Container[str]) -> Iterator[Unread]:
     """Most of these repeat a call that was read, and `resolve_calls` drops those."""
     around_tools = {outer for node in nodes if _is_tool(node) for outer in node.ancestors()}
+    exported = {node.span.id for node in nodes}
     for node in nodes:
         place = f"the span `{shorten(node.span.name, 60)}`"
+        if not exported.issuperset(node.span.child_ids) and not (_is_tool(node) or node.nearest(TOOL)):
+            yield Unread(place=f"a span inside {place} that is missing from the export")
         # A tool's own work, and the spans that only lead to a tool's, are that tool's call.
         is_of_a_tool = _is_tool(node) or node in around_tools or node.nearest(TOOL)
         for each in _in_attributes(node):

@@ -15,6 +15,7 @@ CONVENTIONS = (
     genai.read_events,
     vendors.traceloop,
     vendors.langfuse,
+    vendors.langsmith,
     vendors.logfire,
     vendors.mlflow,
     vendors.mcp,

@@ -11,7 +11,7 @@ from evalkit.traces.usage import any_usage, make_usage, span_usage
 
 _KINDS = {
     **dict.fromkeys(("generation", "llm", "chat_model"), MODEL),
-    **dict.fromkeys(("span", "chain", "task", "workflow", "unknown", "parser"), CHAIN),
+    **dict.fromkeys(("span", "chain", "task", "workflow", "unknown", "parser", "prompt"), CHAIN),
     "tool": TOOL,
     "agent": AGENT,
 }
@@ -50,6 +50,13 @@ def langfuse(span: Span) -> SpanInfo:
     info.fill(SpanInfo(input=span.get("langfuse.trace.input"), output=span.get("langfuse.trace.output")))
     info.model = span.get("langfuse.observation.model.name")
     info.usage = _langfuse_usage(decode_json(span.get("langfuse.observation.usage_details")))
+    return info
+
+
+def langsmith(span: Span) -> SpanInfo:
+    info = _whole(span, *(f"langsmith.run.{name}" for name in ("type", "input", "output")))
+    info.model, info.call_id = span.get("langsmith.run.model"), span.get("langsmith.run.call_id")
+    info.usage = any_usage(span.get("langsmith.run.usage"))
     return info
 
 
