@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import count
 from pathlib import Path
@@ -23,11 +23,13 @@ from evalkit.llm import Gateway
 from evalkit.run.jobs import WorkerSetup
 from evalkit.run.start import start_pool
 from evalkit.scorers import Scoring
+from evalkit.scorers.causes import Cause
 from evalkit.secrets import Masks, placeholder_numbers, restore
 from evalkit.store import StoredRun, find_run, open_run
 from evalkit.store.records import from_record, to_record
 from evalkit.suite import load_suite, make_suite
 from evalkit.suite.library import (
+    NotAdded,
     append_case,
     draft_expect,
     draft_mocks,
@@ -135,12 +137,17 @@ def trial_source(settings: Settings, stored: StoredRun, case_id: str, trace: Tra
     case = stored.cases[case_id]
     if isinstance(case, MaskedCase) and isinstance(trace, MaskedTrace):
         case, trace = _restore_secrets(case, trace, settings)
-    record = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "critical", "failure"})
-    if case.task_digest == NO_TASK:
-        # The trace was scored with no case, so its input is in the trace and its expectation is drafted.
-        record = draft_task(trace)
+    # A trace that was scored with no case has its input in itself, and its expectation is drafted.
+    source = (
+        FailureSource(draft_task(trace), trace) if case.task_digest == NO_TASK else case_source(case, trace)
+    )
     started = stored.run.snapshot.started
-    return FailureSource(record, trace, started.astimezone().date() if started else today(), origin=case_id)
+    return replace(source, seen=started.astimezone().date()) if started else source
+
+
+def case_source(case: Case, trace: Trace) -> FailureSource:
+    record = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "critical", "failure"})
+    return FailureSource(record, trace, origin=case.id)
 
 
 def _restore_secrets(case: MaskedCase, trace: MaskedTrace, settings: Settings) -> tuple[Case, Trace]:
@@ -165,8 +172,13 @@ def add_failure(
     tags: Sequence[str] = (),
     mocks: bool = False,
     dry_run: bool = False,
+    judged: bool = True,
+    cause: Cause | None = None,
 ) -> AddedFailure:
-    """Add a case to the library. Without `expect`, use the failed case's own, or draft one."""
+    """Add a case to the library. Without `expect`, use the failed case's own, or draft one.
+
+    Triage gives a `cause`. It may see the same logs again and again, so its duplicates are not counted.
+    """
     redactor = settings.redactor()
     record = {"id": id or "new", **source.case} | ({"expect": expect} if expect else {})
     if tags:
@@ -186,15 +198,17 @@ def add_failure(
         _validate_case(record, settings, Scoring(settings, Gateway(settings)))
     else:
         trace = _mask_task_secrets(source.trace, record, masks)
-        record, found = asyncio.run(_prove(record, trace, settings, stated=bool(expect)))
+        record, found = asyncio.run(_prove(record, trace, settings, stated=bool(expect), judged=judged))
         caught_by = tuple(from_record(Check, masks.apply(to_record(check))) for check in found)
         failure["kind"] = kind or next((check.kind for check in caught_by if check.kind), None)
         failure["observed"] = summarize_trace(trace) | {"fault": caught_by[0].reason}
+        if cause:
+            failure["observed"]["cause"] = {key: value for key, value in cause._asdict().items() if value}
     record["failure"] = masks.apply({key: value for key, value in failure.items() if value})
     record["failure"]["first_seen"] = source.seen.isoformat()
     stem = f"{source.origin}-failure" if source.origin else _default_id(record)
     with lock_library(settings):
-        return _add_to_library(record, settings, id, stem, caught_by, dry_run)
+        return _add_to_library(record, settings, id, stem, caught_by, dry_run=dry_run, counts=cause is None)
 
 
 def _mask_task_secrets(trace: Trace, record: dict[str, Any], masks: Masks) -> Trace:
@@ -210,33 +224,39 @@ def _mask_task_secrets(trace: Trace, record: dict[str, Any], masks: Masks) -> Tr
 
 
 async def _prove(
-    record: dict[str, Any], trace: Trace, settings: Settings, *, stated: bool
+    record: dict[str, Any], trace: Trace, settings: Settings, *, stated: bool, judged: bool
 ) -> tuple[dict[str, Any], tuple[Check, ...]]:
     """Return the record with its `expect`, and the checks that the trace fails. Raises if it fails none."""
     async with Gateway(settings) as gateway:
-        scoring = Scoring(settings, gateway)
-        unasked = await scoring.score(Case(id=record["id"], input=""), trace, 0)
+        scoring, trace = Scoring(settings, gateway, judged=judged), gateway.prices.add_trace_cost(trace)
+        bare = Case(id=record["id"], input="")
         turns_expect = any("expect" in turn for turn in record.get("turns", ()))
         if "expect" not in record and not turns_expect:
-            if not (drafted := draft_expect(unasked.checks)):
-                raise UsageError(f"no check finds a fault in this trace unasked; {_SAY_WHAT}")
-            record = record | {"expect": drafted}
+            record = record | {"expect": await _draft(with_defaults(bare, settings.defaults), trace, scoring)}
         case = _validate_case(record | {"failure": {}}, settings, scoring)
-        if problems := scoring.model_problems([case]):
+        if problems := judged and scoring.model_problems([case]):
             raise UsageError(*problems)
-        result = await scoring.score(case, trace, 0)
+        result, unasked = await scoring.score(case, trace, 0), stated and await scoring.score(bare, trace, 0)
     failed = [check for check in result.checks if check.status == "fail"]
-    if stated:
+    if unasked:
         failed = [check for check in failed if _is_asked_for(check, case.expect, unasked)]
     if failed:
         # The first gives the failure its kind, so a check that `expect` names goes first.
         return record, tuple(sorted(failed, key=lambda check: check.name not in case.expect.levels))
     if undecided := [check.reason for check in result.checks if check.status == "error"]:
-        raise UsageError(f"not added: whether this case catches the failure is undecided: {undecided[0]}")
-    raise UsageError(
+        raise NotAdded(f"not added: whether this case catches the failure is undecided: {undecided[0]}")
+    raise NotAdded(
         f"not added: the bad trace passes {to_json(record.get('expect', {}))}, "
         f"so the case would not have caught the failure; {_SAY_WHAT}"
     )
+
+
+async def _draft(unasked: Case, trace: Trace, scoring: Scoring) -> dict[str, Any]:
+    drafted = draft_expect((await scoring.score(unasked, trace, 0)).checks, unasked.expect)
+    if not drafted:
+        raise NotAdded(f"no check finds a fault in this trace unasked; {_SAY_WHAT}")
+    # An answer that the log does not show could never be checked on it.
+    return drafted if trace.answer_captured or len(drafted) == 1 else drafted | {"answer": None}
 
 
 def _usable_mocks(trace: Trace, settings: Settings) -> dict[str, Any]:
@@ -245,7 +265,7 @@ def _usable_mocks(trace: Trace, settings: Settings) -> dict[str, Any]:
     mockable = _list_mockable_tools(settings) if settings.agent else trace.tool_definitions or drafted
     usable = {tool: rules for tool, rules in drafted.items() if tool in mockable}
     if drafted and not usable:
-        raise UsageError(
+        raise NotAdded(
             f"--mocks: the agent has no tool among {', '.join(drafted)} that can be mocked; "
             "mark its tools with @evalkit.tool, or leave --mocks out"
         )
@@ -271,7 +291,7 @@ def _validate_case(record: dict[str, Any], settings: Settings, scoring: Scoring)
         return make_suite([record], settings.defaults, scoring.problems).cases[0]
     except UsageError as error:
         prefix = f"cases[0]: case {record['id']!r}: "
-        raise UsageError(
+        raise NotAdded(
             *(f"not added: {problem.removeprefix(prefix)}" for problem in error.problems)
         ) from None
 
@@ -282,14 +302,16 @@ def _add_to_library(
     chosen_id: str | None,
     stem: str,
     caught_by: tuple[Check, ...],
+    *,
     dry_run: bool,
+    counts: bool,
 ) -> AddedFailure:
     library = read_library(settings.case_paths)
     identity = _identity(Case.model_validate(record), settings.defaults)
     for entry in library.entries:
         if _identity(entry.case, settings.defaults) == identity:
-            counted = {"count": entry.failure.count + 1}
-            if not dry_run:
+            counted = {"count": entry.failure.count + counts}
+            if counts and not dry_run:
                 edit_failures([(entry, counted)])
             failure = {"status": entry.failure.status} | entry.record["failure"] | counted
             return AddedFailure(

@@ -1,24 +1,31 @@
 """`evalkit failures`: keep what went wrong as cases, and follow each to its fix."""
 
 from collections import Counter
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import App
 from rich.console import Console
 
 from evalkit.cli.options import Repeated
+from evalkit.cli.output import INCONCLUSIVE, claim_stdout, print_json
 from evalkit.errors import UsageError
 from evalkit.report.terminal import print_line, print_table
 from evalkit.text.words import plural, shorten
+
+if TYPE_CHECKING:
+    from evalkit.core.settings import Settings
 
 app = App(name="failures", help="Keep what went wrong as cases, and follow each to its fix.")
 
 
 @app.command
 def add(
-    source: str | None = None,
-    /,
-    *,
+    *sources: str,
+    all: bool = False,
+    per_group: int | None = None,
+    cases: list[Path] | None = None,
+    json: bool = False,
     case: str | None = None,
     trial: int | None = None,
     index: int | None = None,
@@ -35,10 +42,14 @@ def add(
     tag: Repeated = (),
     dry_run: bool = False,
 ) -> int:
-    """Add a failed trial, a production trace or a typed input to the library.
+    """Add a failed trial, a production trace or a typed input to the library; or, with --all, triage logs.
 
     Args:
-        source: A file of traces, or a run. With only --case, the latest run.
+        sources: A file of traces, or a run. With only --case, the latest run.
+        all: Score every trace of any files or folders, group the failures by cause, and add a few of each.
+        per_group: With --all, how many cases each group should have (3).
+        cases: With --all, the case files that the traces are of. Unless told, the project's, where they fit.
+        json: With --all, print the groups as JSON, and nothing else.
         case: The case whose trial failed.
         trial: Which trial. Unless told, the first that failed.
         index: Which trace of the file, from 1.
@@ -62,6 +73,28 @@ def add(
 
     settings = load_settings(judge_model=judge_model)
     stated = _parse_expect(expect, forbid=forbid, judge=judge)
+    if all:
+        if any(option is not None for option in (case, trial, index, input, observed, id)):
+            raise UsageError(
+                "--all takes every trace, so no --case, --trial, --index, --input, --observed or --id"
+            )
+        options: dict[str, Any] = {
+            "kind": kind,
+            "note": note,
+            "tags": tag,
+            "mocks": mocks,
+            "dry_run": dry_run,
+        }
+        options |= {"judged": bool(judge_model or stated.get("judge") or stated.get("rubrics"))}
+        options |= {
+            "expect": stated,
+            "cases": cases or (),
+            "per_group": 3 if per_group is None else per_group,
+        }
+        return _add_all(settings, sources, options, as_json=json)
+    if len(sources) > 1 or per_group is not None or cases or json:
+        raise UsageError("several sources, --per-group, --cases and --json go with --all")
+    source = sources[0] if sources else None
     found = find_source(settings, source, case=case, trial=trial, index=index, input=input, observed=observed)
     added = add_failure(
         settings, found, expect=stated, id=id, kind=kind, note=note, tags=tag, mocks=mocks, dry_run=dry_run
@@ -84,6 +117,21 @@ def add(
     else:
         print_line(console, f"{'Would add' if dry_run else 'Added'} {record['id']} to {added.file} as open.")
     return 0
+
+
+def _add_all(
+    settings: "Settings", sources: tuple[str, ...], options: dict[str, Any], *, as_json: bool
+) -> int:
+    from evalkit.api.triage import triage_failures
+    from evalkit.report.triage import print_triage, triage_json
+
+    stdout = claim_stdout()
+    triage = triage_failures(settings, sources, **options)
+    if as_json:
+        print_json(triage_json(triage), stdout)
+    else:
+        print_triage(triage, Console(file=stdout))
+    return INCONCLUSIVE if triage.outcomes["error"] == triage.outcomes.total() else 0
 
 
 @app.command(name="list")

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalkit.core.case import Case, FailureRecord
+from evalkit.core.case import Case, Expect, FailureRecord
 from evalkit.core.message import Message
 from evalkit.core.result import Check
 from evalkit.core.settings import Settings
@@ -26,6 +26,16 @@ from evalkit.text.words import shorten
 LIBRARY_NAME = "failures.jsonl"
 
 _BOM = "\ufeff"
+# The keys of `expect` that ask for a check, where they are not just its name.
+_KEYS_OF_CHECK = {
+    "expected_calls": ("tools", "tools_one_of", "order", "extra_tools"),
+    "judge": ("judge", "reference"),
+    "rubric": ("rubrics", "reference"),
+}
+
+
+class NotAdded(UsageError):
+    """This trace makes no case that would catch its failure."""
 
 
 @dataclass(frozen=True)
@@ -130,15 +140,15 @@ def draft_task(trace: Trace) -> dict[str, Any]:
     """What the user said, as `input` or `turns`. The prompt is the agent's own, and is left out."""
     asked = [message for message in trace.messages if message.role == "user" and not message.given]
     if not asked:
-        raise UsageError("the trace has no user message to take the input from; give it with --input")
+        raise NotAdded("the trace has no user message to take the input from; give it with --input")
     inputs: list[Any] = [message.text for message in asked]
     if history := [message for message in trace.messages if message.given]:
         inputs[0] = [message.to_chat() for message in (*history, asked[0])]
     return {"input": inputs[0]} if len(inputs) == 1 else {"turns": [{"input": said} for said in inputs]}
 
 
-def draft_expect(checks: Iterable[Check]) -> dict[str, Any]:
-    """An expectation that fails on what the automatic checks found. Empty if they found nothing.
+def draft_expect(checks: Iterable[Check], defaults: Expect) -> dict[str, Any]:
+    """An expectation that fails on what the automatic checks and the defaults found. Empty if nothing.
 
     Each finding's check is raised to `fail`, which catches the same mistake with other values too.
     An answer is required, since an agent that does nothing makes no such mistake either.
@@ -148,12 +158,18 @@ def draft_expect(checks: Iterable[Check]) -> dict[str, Any]:
     found = [check for check in found if check.status == "fail"] or found
     if not found:
         return {}
-    expect: dict[str, Any] = {"answer": {"$any": True}}
+    names = {check.name for check in found}
+    keys = {key for name in names for key in _KEYS_OF_CHECK.get(name, (name,))}
+    # The defaults that caught it are copied, so that the case stays whole if they change.
+    expect = defaults.model_dump(mode="json", include=keys, exclude_defaults=True)
+    if defaults.answer is None:
+        expect["answer"] = {"$any": True}
     if invented := sorted({check.tool for check in found if check.kind == "invented_tool" and check.tool}):
-        expect["forbid"] = invented
-    # A crash or a timeout always fails, and has no level.
-    if levels := {check.name: "fail" for check in found if check.name != "ending"}:
-        expect["levels"] = levels
+        expect["forbid"] = [*expect.get("forbid", ()), *invented]
+    # A crash has no level. With one, `invented_tool` would be an error wherever the tools are not captured.
+    unasked = names - {"ending", "invented_tool", *_KEYS_OF_CHECK, *Expect.model_fields}
+    if unasked:
+        expect["levels"] = dict.fromkeys(sorted(unasked), "fail")
     return expect
 
 

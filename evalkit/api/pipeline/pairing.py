@@ -49,6 +49,9 @@ class Pairing:
             found = list(dict.fromkeys((*found, *self._by_words.get(_plain(masks.apply(said)), ()))))
         return found
 
+    def same_opening(self, sample: Sample) -> list[str]:
+        return self._by_opening.get(_opening_of(sample), []) if self.cases else []
+
     def sure_case(self, sample: Sample) -> str | None:
         """The case that the trace names, or else the only one with its whole input."""
         if sample.case is not None:
@@ -102,7 +105,7 @@ def pair_samples(samples: Sequence[Sample], suite: Suite, settings: Settings, *,
         case_id = sample.case or next(free_ids)
         if case_id not in places:
             places[case_id] = sample.where
-            cases.append(Case(id=case_id, expect=settings.defaults))
+            cases.append(Case(id=case_id, expect=settings.defaults, metadata={"source": sample.where}))
         by_case[case_id].append(sample)
     whole = Suite(tuple(cases), places, suite.filtered or not finder.is_suite_run)
     return Paired(whole, by_case, not finder.is_suite_run, _notes(len(unfitted), len(samples)))
@@ -135,7 +138,12 @@ class _CaseFinder:
                 if self._tasks.get(i) == sample.task_digest
             ]
             return [self._all.cases[case_id] for case_id in ids]
-        known = [self._all.cases[case_id] for case_id in self._library.same_input(sample)]
+        ids = self._library.same_input(sample)
+        # A failure that was made from a case has that case's input, whatever else the user went on to say.
+        made_from_it = (
+            i for i in self._library.same_opening(sample) if i.startswith(f"{sample.case}-failure")
+        )
+        known = [self._all.cases[case_id] for case_id in dict.fromkeys((*ids, *made_from_it))]
         own_id = self._own_case(sample, bool(known)) if self.is_suite_run else self._own.sure_case(sample)
         if own_id is None:
             return known
