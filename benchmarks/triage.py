@@ -130,7 +130,18 @@ def main() -> int:
         rows.append(triage("tau-bench, expected calls", runs["tau-bench"], expected_calls(options.data)))
         many = islice(cycle(runs["tau-bench"]), options.traces)
         rows.append(triage("tau-bench repeated, no cases", many, None))
-    headers = ["logs", "traces", "MB", "failed", "groups", "joined", "added", "wall s", "CPU s", "peak MB"]
+    headers = [
+        "logs",
+        "traces",
+        "MB",
+        "failed",
+        "groups",
+        "joined",
+        "added",
+        "wall s",
+        "CPU s",
+        "peak MB of a process",
+    ]
     print(tabulate(rows, headers, floatfmt=".1f"))
     return any(
         row[4] > MOST_GROUPS or min(row[7:9]) > MOST_SECONDS or row[9] > MOST_MEGABYTES for row in rows

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +29,11 @@ from evalkit.store.records import from_record, to_record
 from evalkit.suite import load_suite, make_suite
 from evalkit.suite.library import (
     NotAdded,
-    append_case,
+    add_case,
     draft_expect,
     draft_mocks,
     draft_task,
-    edit_failures,
-    library_file,
     lock_library,
-    read_library,
     summarize_trace,
 )
 from evalkit.suite.suite import with_defaults
@@ -208,7 +204,8 @@ def add_failure(
     record["failure"]["first_seen"] = source.seen.isoformat()
     stem = f"{source.origin}-failure" if source.origin else _default_id(record)
     with lock_library(settings):
-        return _add_to_library(record, settings, id, stem, caught_by, dry_run=dry_run, counts=cause is None)
+        record, file, duplicate = add_case(record, settings, id, stem, dry_run=dry_run, counts=cause is None)
+    return AddedFailure(record, display_path(file), caught_by, duplicate)
 
 
 def _mask_task_secrets(trace: Trace, record: dict[str, Any], masks: Masks) -> Trace:
@@ -241,8 +238,9 @@ async def _prove(
     if unasked:
         failed = [check for check in failed if _is_asked_for(check, case.expect, unasked)]
     if failed:
-        # The first gives the failure its kind, so a check that `expect` names goes first.
-        return record, tuple(sorted(failed, key=lambda check: check.name not in case.expect.levels))
+        # The first gives the failure its kind, so a check that a draft would name goes first.
+        first = {*case.expect.levels, "invented_tool"}
+        return record, tuple(sorted(failed, key=lambda check: check.name not in first))
     if undecided := [check.reason for check in result.checks if check.status == "error"]:
         raise NotAdded(f"not added: whether this case catches the failure is undecided: {undecided[0]}")
     raise NotAdded(
@@ -294,43 +292,6 @@ def _validate_case(record: dict[str, Any], settings: Settings, scoring: Scoring)
         raise NotAdded(
             *(f"not added: {problem.removeprefix(prefix)}" for problem in error.problems)
         ) from None
-
-
-def _add_to_library(
-    record: dict[str, Any],
-    settings: Settings,
-    chosen_id: str | None,
-    stem: str,
-    caught_by: tuple[Check, ...],
-    *,
-    dry_run: bool,
-    counts: bool,
-) -> AddedFailure:
-    library = read_library(settings.case_paths)
-    identity = _identity(Case.model_validate(record), settings.defaults)
-    for entry in library.entries:
-        if _identity(entry.case, settings.defaults) == identity:
-            counted = {"count": entry.failure.count + counts}
-            if counts and not dry_run:
-                edit_failures([(entry, counted)])
-            failure = {"status": entry.failure.status} | entry.record["failure"] | counted
-            return AddedFailure(
-                entry.record | {"failure": failure}, display_path(entry.file), caught_by, duplicate=True
-            )
-    if chosen_id in library.ids:
-        raise UsageError(f"--id {chosen_id!r}: another case has this id")
-    free_ids = (name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in library.ids)
-    record = record | {"id": chosen_id or next(free_ids)}
-    file = library_file(settings.case_paths)
-    if not dry_run:
-        append_case(file, record)
-    return AddedFailure(record, display_path(file), caught_by, duplicate=False)
-
-
-def _identity(case: Case, defaults: Expect) -> str:
-    """Two failures are the same if their input and `expect` are, whatever the tools returned."""
-    keys = {"input", "turns", "user", "setup", "expect"}
-    return digest(with_defaults(case, defaults).model_dump(mode="json", include=keys))
 
 
 def _default_id(record: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -23,6 +23,7 @@ from evalkit.files.disk import display_path
 from evalkit.files.validation import describe_errors
 from evalkit.llm import Gateway
 from evalkit.report.triage import Group, Triage
+from evalkit.run.bulk import score_in_bulk
 from evalkit.scorers import Scoring
 from evalkit.scorers.causes import Cause, describe_causes, find_cause, group_causes
 from evalkit.secrets import unnumber
@@ -37,8 +38,8 @@ from evalkit.text.jsontext import digest, parse_json, to_json
 from evalkit.text.words import shorten
 
 MOST_GROUPS = 15
-# A group whose cases are refused this often is given up.
-_MOST_REFUSALS = 5
+# How many more of a group's traces are tried, where some are refused or give a case that is there already.
+_SPARE_TRIES = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,26 +163,30 @@ async def _score_all(
         asks_judge = bool(scoring.model_problems(every) or scoring.judge_snapshot(every))
         failures.triage.skipped_judge = asks_judge and not judged
 
-        def case_of(sample: Sample) -> Case | None:
-            found = pairing.candidates(sample) if cases else [pairing.sure_case(sample) or ""]
-            return pairing.cases.get(found[0]) if len(found) == 1 else None
+        def jobs() -> Iterator[tuple[tuple[Sample, Case | None], Case, Trace]]:
+            for sample in _read_logs(names, settings, failures, problems):
+                found = pairing.candidates(sample) if cases else [pairing.sure_case(sample) or ""]
+                case, trace = pairing.cases.get(found[0]) if len(found) == 1 else None, sample.load()
+                assert trace
+                failures.triage.without_case += bool(cases and not case)
+                yield (sample, case), case or unasked, gateway.prices.add_trace_cost(trace)
 
-        async def score(sample: Sample) -> tuple[Sample, Result, Case | None]:
-            case, trace = case_of(sample), sample.load()
-            assert trace
-            failures.triage.without_case += bool(cases and not case)
-            return sample, await scoring.score(case or unasked, gateway.prices.add_trace_cost(trace), 0), case
-
-        for name in dict.fromkeys(names):
-            with collect_problems(problems):
-                if stored := open_if_run(name, settings.runs_folder):
-                    _add_run(stored, failures)
-                    continue
-                for batch in _batches(samples_of_logs(Path(name)), settings.concurrency):
-                    for scored in await asyncio.gather(*map(score, batch)):
-                        failures.add(*scored)
+        async for (sample, case), result in score_in_bulk(jobs(), scoring, settings, judged=judged):
+            failures.add(sample, result, case)
     if problems:
         raise UsageError(*problems)
+
+
+def _read_logs(
+    names: Sequence[str], settings: Settings, failures: _Failures, problems: list[str]
+) -> Iterator[Sample]:
+    """The traces that need scoring. Those of a run have results, and go straight to `failures`."""
+    for name in dict.fromkeys(names):
+        with collect_problems(problems):
+            if stored := open_if_run(name, settings.runs_folder):
+                _add_run(stored, failures)
+            else:
+                yield from samples_of_logs(Path(name))
 
 
 def _own_cases(settings: Settings, named: Sequence[Path], scoring: Scoring) -> list[Case]:
@@ -200,11 +205,6 @@ def _add_run(stored: StoredRun, failures: _Failures) -> None:
         if sample.result and not case.failure:
             has_input = case.input is not None or case.turns
             failures.add(sample, sample.result, case if has_input else None, stored)
-
-
-def _batches(samples: Iterable[Sample], size: int) -> Iterator[list[Sample]]:
-    rest = iter(samples)
-    return iter(lambda: list(islice(rest, size)), [])
 
 
 def _example(candidate: _Candidate, settings: Settings) -> dict[str, Any]:
@@ -230,8 +230,8 @@ def _add_varied(
     options: dict[str, Any],
 ) -> None:
     """The order is the same each time, so the same logs lead to the cases that are there already."""
-    for index in varied_first([candidate.profile for _, candidate in members]):
-        if len(group.known) + len(group.added) >= wanted or len(group.refusals) >= _MOST_REFUSALS:
+    for index in islice(varied_first([candidate.profile for _, candidate in members]), wanted + _SPARE_TRIES):
+        if len(group.known) + len(group.added) >= wanted:
             return
         cause, candidate = members[index]
         try:

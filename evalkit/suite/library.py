@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,9 @@ from evalkit.errors import UsageError
 from evalkit.files.disk import display_path, save
 from evalkit.files.validation import describe_errors
 from evalkit.suite.load import READERS, case_files, read_records
+from evalkit.suite.suite import with_defaults
 from evalkit.suite.yaml_cases import AliasBudget
-from evalkit.text.jsontext import BadJson, parse_json, to_json
+from evalkit.text.jsontext import BadJson, digest, parse_json, to_json
 from evalkit.text.words import shorten
 
 LIBRARY_NAME = "failures.jsonl"
@@ -93,6 +95,44 @@ def lock_library(settings: Settings) -> Iterator[None]:
 
     with FileLock(settings.runs_folder / ".failures.lock"):
         yield
+
+
+def add_case(
+    record: dict[str, Any],
+    settings: Settings,
+    chosen_id: str | None,
+    stem: str,
+    *,
+    dry_run: bool,
+    counts: bool,
+) -> tuple[dict[str, Any], Path, bool]:
+    """Returns the case as it stands in the library, its file, and whether it was there already.
+
+    A new one is named after `stem`, unless an id is chosen. With `counts`, an old one is seen once more.
+    """
+    library = read_library(settings.case_paths)
+    identity = _identity(Case.model_validate(record), settings.defaults)
+    for entry in library.entries:
+        if _identity(entry.case, settings.defaults) == identity:
+            counted = {"count": entry.failure.count + counts}
+            if counts and not dry_run:
+                edit_failures([(entry, counted)])
+            failure = {"status": entry.failure.status} | entry.record["failure"] | counted
+            return entry.record | {"failure": failure}, entry.file, True
+    if chosen_id in library.ids:
+        raise UsageError(f"--id {chosen_id!r}: another case has this id")
+    free_ids = (name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in library.ids)
+    record = record | {"id": chosen_id or next(free_ids)}
+    file = library_file(settings.case_paths)
+    if not dry_run:
+        append_case(file, record)
+    return record, file, False
+
+
+def _identity(case: Case, defaults: Expect) -> str:
+    """Two failures are the same if their input and `expect` are, whatever the tools returned."""
+    keys = {"input", "turns", "user", "setup", "expect"}
+    return digest(with_defaults(case, defaults).model_dump(mode="json", include=keys))
 
 
 def append_case(file: Path, record: dict[str, Any]) -> None:

@@ -98,6 +98,12 @@ def test_only_what_is_new_is_added(project, triage):
     assert len(triage([looks_up(2999, "Track it as ZX-11817.")])["groups"][0]["added"]) == 1
 
 
+def test_other_processes_give_the_same_groups(triage, monkeypatch):
+    alone = triage(LOGS * 9, dry_run=True)
+    monkeypatch.setattr("evalkit.run.bulk.SECONDS_ALONE", 0)
+    assert triage(LOGS * 9, dry_run=True) == alone
+
+
 def test_a_dry_run_and_a_broken_log_write_nothing(project, triage):
     assert sum(len(group["added"]) for group in triage(dry_run=True)["groups"]) == 7
     with pytest.raises(UsageError, match=r"logs\.jsonl:22"):
