@@ -31,6 +31,10 @@ class Agent(Protocol):
         """The modules that its first model call would wait for."""
         return ()
 
+    def prompt(self, session: Session) -> str | None:
+        """The system prompt, where it is known before a run."""
+        return None
+
     def identity(self, session: Session) -> Any:
         """JSON that changes when the agent does, as far as that shows without running it."""
         return None

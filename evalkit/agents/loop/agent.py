@@ -99,12 +99,12 @@ class LoopAgent(Agent):
 
     def identity(self, session: Session) -> Any:
         options = self._options
-        return [self._prompt(session), self.tools, options.max_steps, options.max_tokens, options.api]
+        return [self.prompt(session), self.tools, options.max_steps, options.max_tokens, options.api]
 
     def problems(self, session: Session) -> list[str]:
         problems = [] if session.settings.model else ["the built-in loop needs a model: give --model"]
         with collect_problems(problems):
-            self._prompt(session)
+            self.prompt(session)
         return problems + session.gateway.problems(session.endpoint)
 
     async def reply(self, input: Any, trial: Trial) -> str:
@@ -129,7 +129,7 @@ class LoopAgent(Agent):
                 conversation.append(dialect.result_entry(sent["id"], await self._run_tool(call, trial)))
         raise Ended(Ending.MAX_STEPS, f"the loop reached its cap of {max_steps} steps with no answer")
 
-    def _prompt(self, session: Session) -> str:
+    def prompt(self, session: Session) -> str:
         return session.get_or_create(
             self, lambda: read_text(session.settings.root / self._options.prompt).strip()
         )
@@ -147,7 +147,7 @@ class LoopAgent(Agent):
         """Ask the model. The openai client is not used, since it drops fields that it does not know."""
         session, context, options = trial.session, context_of(trial), self._options
         session.require_endpoint()
-        asked = self._dialect.request_body(self._prompt(session), conversation, self.tools, options.stream)
+        asked = self._dialect.request_body(self.prompt(session), conversation, self.tools, options.stream)
         body = to_json({"model": context.model, **asked, **session.settings.params}).encode()
         url, headers = session.endpoint.base_url + self._dialect.path, session.endpoint.headers
         return await session.run_on_workers_loop(trial.model_calls.send(options.api, url, headers, body))
