@@ -51,6 +51,8 @@ def run_against(plan: Plan, resumed: Path | None) -> RunView:
         if problem := run_sides(sides, _first_jobs(plan, writer, old_writer, old), more):
             return _finish_alone(plan, writer, name, problem)
         notes = [*_note_lapsed(lapsed, name), *_note_removed(plan, checkout, name)]
+        if old.run.snapshot.code == writer.stored.run.snapshot.code:
+            notes.append(f"The agent's code, prompt files and model look the same here as on {name}.")
         return finish_run(writer, _decide(plan, writer, old_writer, old, notes), old_writer.stored)
 
 
@@ -59,6 +61,8 @@ def _resolve(plan: Plan, resumed: Path | None) -> tuple[Repository, Against]:
     assert request.against
     if request.shard or plan.settings.executor != "local":
         raise UsageError("--against runs both sides on this machine, so it takes no --shard and no Ray")
+    if request.agent is not None:
+        raise UsageError("an agent object has no other version: name it, as module:object or file.py:object")
     repository = Repository.find(plan.settings.root)
     if resumed is None:
         return repository, Against(ref=request.against, commit=repository.resolve(request.against))

@@ -15,7 +15,7 @@ from evalkit.text.words import plural
 @dataclass(frozen=True)
 class Forecast:
     cases: int
-    # Without the reruns that the gate may ask for.
+    # Without the reruns that the gate may ask for. With `--against`, as if the old side ran every case.
     trials: int
     # The agent's, the judge's and the simulated user's together. None: unknown.
     tokens: int | None
@@ -40,6 +40,8 @@ def forecast(request: RunRequest, default_trials: int = 1, command: str = "run")
     trials = cases * (plan.settings.trials or default_trials)
     if resumed:
         trials = jobs_left(plan, open_run(resumed)).count
+    if plan.request.against:
+        trials *= 2
     baseline = open_baseline(plan.settings)
     known = [case for case in baseline.run.cases.values() if case.id in plan.cases] if baseline else []
     swap = plan.settings.swap

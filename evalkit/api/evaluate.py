@@ -83,6 +83,7 @@ def evaluate(
     tags: Iterable[str] = (),
     ids: Iterable[str] = (),
     root: PathName | None = None,
+    against: str | None = None,
     **settings: Any,
 ) -> Evaluation:
     """Do what `evalkit run` does. Bad input raises `UsageError`; a failed gate raises nothing.
@@ -93,10 +94,13 @@ def evaluate(
         tags: Run only the cases that have one of these tags.
         ids: Run only these cases.
         root: The project's folder, if it is not the current one.
+        against: Compare with the agent at this git ref. The agent must then be given by name.
         settings: Any key of the settings, such as `model`, `trials` or `min_pass_rate`.
     """
     request = request_for(agent, cases, tags, ids, root, settings)
     loaded = load_settings(request.root, **request.options)
+    if against:
+        return _evaluate(replace(request, against=against))
     in_process = is_project_imported(loaded) or _holds_objects([request.cases, request.options])
     return _evaluate(replace(request, in_process=in_process))
 

@@ -39,8 +39,7 @@ class GitProject(Project):
     def against(self, ref="main", **options):
         """The run's own process is this one, and each side has its worker."""
         os.environ.update(self.env)
-        request = replace(self.request(**options), against=ref, in_process=False)
-        return Evaluation(run_suite(request))
+        return Evaluation(run_suite(replace(self.request(**options), against=ref, in_process=False)))
 
 
 @pytest.fixture

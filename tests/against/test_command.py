@@ -1,6 +1,7 @@
 import shlex
 from pathlib import Path
 
+import evalkit
 from evalkit.store import list_runs, open_run
 from tests.support.model_server import say
 from tests.support.project import case, changes, words
@@ -38,7 +39,7 @@ def test_the_sides_take_turns(repo, tmp_path):
     repo.write("agent.py", source.format("o", str(log)))
     repo.commit()
     repo.write("agent.py", source.format("n", str(log)))
-    assert repo.against(concurrency=1, trials=2).verdict == "pass"
+    assert evalkit.evaluate(root=repo.root, against="main", concurrency=1, trials=2)
     assert log.read_text() == "noononno"
 
 

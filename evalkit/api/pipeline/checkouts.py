@@ -31,6 +31,13 @@ def plan_checkout(plan: Plan, checkout: Checkout) -> Plan:
 
     Its traces are scored by `plan`, whose worker must outlast it.
     """
+    try:
+        return _plan_checkout(plan, checkout)
+    except UsageError as error:
+        raise UsageError(*(each.replace(f"{checkout.top}{os.sep}", "") for each in error.problems)) from None
+
+
+def _plan_checkout(plan: Plan, checkout: Checkout) -> Plan:
     own = read_checkout_settings(plan, checkout)
     if own.root == plan.settings.root:
         raise UsageError("git ignores the project's folder, so it has no other version of it")
@@ -43,7 +50,7 @@ def plan_checkout(plan: Plan, checkout: Checkout) -> Plan:
     pool, found = start_pool(setup, scored_by=plan.pool)
     if problems := (*found.problems, *(found.agent.problems if found.agent else ())):
         pool.end()
-        raise UsageError(*(problem.replace(f"{checkout.top}{os.sep}", "") for problem in problems))
+        raise UsageError(*problems)
     return replace(plan, pool=pool, agent=found.agent, setup=setup)
 
 
