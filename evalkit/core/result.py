@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Literal
 
 from evalkit.core.case import FailureStatus
-from evalkit.core.message import Usage
+from evalkit.core.message import Usage, total_usage
 from evalkit.core.trace import Ending
 from evalkit.text.jsontext import Text
 
@@ -142,6 +142,11 @@ class Result:
     def cut_short(self) -> bool:
         """The trial did not run to its end, so most scorers never saw it."""
         return self.crashed or self.ending is not Ending.COMPLETED
+
+    @property
+    def paid(self) -> Usage | None:
+        """What the agent, the judge and the simulated user used together."""
+        return total_usage([self.usage, *filter(None, (self.judge_usage, self.simulated_user_usage))])
 
     @property
     def was_free(self) -> bool:
