@@ -11,13 +11,12 @@ from typing import Any, TypeVar
 from evalkit.core.message import Message, Usage, total_usage
 from evalkit.core.settings import JudgeSettings, ModelSettings
 from evalkit.errors import Undecided
-from evalkit.judge.question import Answer, Question, UnusableReply, read_answers
+from evalkit.judge.question import Answer, Question, read_answers
 from evalkit.llm import ChatModel, Gateway, ModelError
+from evalkit.llm.json_replies import JsonModel, UnusableReply
 from evalkit.llm.truncation import fills_a_window, lengthen, read_too_little, tokens_read
 
 _ATTEMPTS = 3
-# How an endpoint refuses a field that it does not know.
-_REFUSED = (400, 415, 422, 501)
 
 T = TypeVar("T")
 Messages = list[dict[str, Any]]
@@ -45,19 +44,26 @@ class _Vote:
 
 
 class _JudgeModel:
-    """One model of the judge. It is asked in the best reply format that its endpoint takes."""
+    """One model of the judge."""
 
     def __init__(self, model: ChatModel) -> None:
         self.model = model
-        # How many of the reply formats this endpoint has refused.
-        self._refused = 0
+        self._json_model = JsonModel(model, "verdicts")
 
     async def vote(self, question: Question, trial: int, number: int) -> _Vote:
         vote = _Vote()
 
         async def send(messages: Messages, keep: Keep) -> Message:
-            vote.replies.append(await self._complete(messages, question.schema(), trial, number, keep))
-            return vote.replies[-1]
+            try:
+                reply = await self._json_model.complete(
+                    messages, question.schema(), trial=trial, vote=number, keep=keep
+                )
+            except ModelError as error:
+                if error.overflow:
+                    raise DoesNotFit(str(error)) from error
+                raise
+            vote.replies.append(reply)
+            return reply
 
         try:
             if problems := self.model.problems():
@@ -66,31 +72,6 @@ class _JudgeModel:
         except Undecided as error:
             vote.problem = str(error)
         return vote
-
-    async def _complete(
-        self, messages: Messages, schema: dict[str, Any], trial: int, number: int, keep: Keep
-    ) -> Message:
-        formats = _reply_formats(schema)
-        choice = self._refused
-        while True:
-            try:
-                reply = await self.model.complete(
-                    messages,
-                    trial=trial,
-                    recorded_as={"schema": schema, "vote": number},
-                    keep=keep,
-                    **formats[choice],
-                )
-            except ModelError as error:
-                if error.overflow:
-                    raise DoesNotFit(str(error)) from error
-                if error.status not in _REFUSED or choice == len(formats) - 1:
-                    raise
-                choice += 1
-            else:
-                # Only a success shows that the format, and not this one request, was at fault.
-                self._refused = max(self._refused, choice)
-                return reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,12 +217,3 @@ async def _require_room(messages: Messages, read: int, send: Send) -> None:
 
     if not grew(await send(lengthen(messages), grew)):
         raise DoesNotFit(f"the server reads no more than {read:,} tokens")
-
-
-def _reply_formats(schema: dict[str, Any]) -> list[dict[str, Any]]:
-    strict = {"name": "verdicts", "strict": True, "schema": schema}
-    return [
-        {"response_format": {"type": "json_schema", "json_schema": strict}},
-        {"response_format": {"type": "json_object"}},
-        {},
-    ]

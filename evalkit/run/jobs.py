@@ -47,6 +47,8 @@ class AgentDescription:
     # What stands in the way of running it, such as a missing key.
     problems: tuple[str, ...]
     has_fixture: bool
+    # The system prompt, where it is known before a run.
+    prompt: str | None = field(default=None, repr=False)
 
     def check_case(self, case: Case) -> list[str]:
         """What a case asks for that this agent or project cannot give."""

@@ -104,9 +104,10 @@ class InProcessWorker:
 def _describe_agent(agent: Agent, session: Session) -> AgentDescription:
     settings, problems = session.settings, agent.problems(session)
     agent_settings = settings.model_dump(mode="json", include={"fixture", "user", "command", "http"})
-    identity = ""
+    identity, prompt = "", None
     with collect_problems(problems):
         identity = digest([agent.identity(session), agent_settings])
+        prompt = agent.prompt(session)
     tools = None if agent.tools is None else list(agent.tools)
     return AgentDescription(
         tools,
@@ -115,4 +116,5 @@ def _describe_agent(agent: Agent, session: Session) -> AgentDescription:
         digest_sources(settings),
         tuple(problems),
         bool(settings.fixture),
+        prompt,
     )
