@@ -83,6 +83,7 @@ def _past_run(stored: StoredRun, previous: Run | None) -> PastRun:
     return PastRun(
         id=stored.folder.name,
         commit=snapshot.commit,
+        model=snapshot.model or ", ".join(snapshot.models_seen),
         verdict=stored.decision.verdict if stored.decision else None,
         cases=len(stored.run.cases),
         partial=not snapshot.whole,

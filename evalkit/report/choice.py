@@ -40,7 +40,9 @@ def choose(comparison: Comparison) -> Choice:
     rivals = {one: [other for other in places if other != one] for one in left}
     for one, others in rivals.items():
         if all(found[one, other].finding == "better" for other in others):
-            leads = (f"{names[other]} by {difference_text(found[one, other].difference)}" for other in others)
+            leads = (
+                f"{difference_text(found[one, other].difference)} over {names[other]}" for other in others
+            )
             return Choice(names[one], f"It passes clearly more than every other: {'; '.join(leads)}.")
     out = f" Clearly worse than another: {some_of([names[place] for place in sorted(beaten)])}." * bool(
         beaten

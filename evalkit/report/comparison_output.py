@@ -132,7 +132,7 @@ def _findings(comparison: Comparison) -> Iterator[Block]:
 
 def _figures(comparison: Comparison) -> Iterator[Block]:
     rows = [[Phrase(shorten(cell, 60)) for cell in row] for row in comparison_table(comparison).itertuples()]
-    yield blocks.Table(_headers(comparison, "Measure"), rows, caption="", style="stacked")
+    yield blocks.Table([blocks.Column("Measure"), *_headers(comparison)], rows, caption="", style="stacked")
     yield hint(
         "A score is the share of trials that passed that kind of check. After an amount, a percentage is a "
         "clear change from the first variant, and a metric has any change in brackets. Time is the median."
@@ -162,7 +162,7 @@ def _disagreements(comparison: Comparison) -> Iterator[Block]:
     ]
     yield hint("Trials passed, the widest gap first. One case alone may differ by chance.")
     yield blocks.Table(
-        _headers(comparison, "Case"),
+        [blocks.Column("Case"), *(column._replace(link=None) for column in _headers(comparison))],
         rows,
         "case",
         len(names) - len(rows),
@@ -171,10 +171,9 @@ def _disagreements(comparison: Comparison) -> Iterator[Block]:
     )
 
 
-def _headers(comparison: Comparison, first: str) -> list[blocks.Column]:
+def _headers(comparison: Comparison) -> list[blocks.Column]:
     page = comparison.report_path
-    names = (blocks.Column(shorten(each.name, 80), "figure", each.link(page)) for each in comparison.variants)
-    return [blocks.Column(first), *names]
+    return [blocks.Column(shorten(each.name, 80), "figure", each.link(page)) for each in comparison.variants]
 
 
 def _badge(tally: Tally | None, link: str | None) -> Phrase:

@@ -67,6 +67,7 @@ def _tested(snapshot: Snapshot) -> str:
 class PastRun:
     id: str
     commit: str | None
+    model: str
     # None: it did not finish.
     verdict: Verdict | None
     cases: int
@@ -95,10 +96,12 @@ class History:
 def print_history(history: History, console: Console) -> None:
     dimensions = in_order({row.dimension for run in history.runs for row in run.scores if row.dimension})
     metrics = sorted({name for run in history.runs for name in run.metrics})
+    models_differ = len({run.model for run in history.runs} - {""}) > 1
     rows = [
         [
             run.id,
             shorten(run.commit or "", 16),
+            *[shorten(run.model, 30)] * models_differ,
             run.verdict or "unfinished",
             f"{run.cases:,}" + " (part)" * run.partial,
             *(_score(run, name) for name in (None, *dimensions)),
@@ -106,7 +109,11 @@ def print_history(history: History, console: Console) -> None:
         ]
         for run in history.runs
     ]
-    print_table(console, rows, ["run", "commit", "verdict", "cases", "pass rate", *dimensions, *metrics])
+    print_table(
+        console,
+        rows,
+        ["run", "commit", *["model"] * models_differ, "verdict", "cases", "pass rate", *dimensions, *metrics],
+    )
     if not history.runs:
         print_line(console, "There is no run yet; start one with `evalkit run`.")
     if any(run.scores[0].before for run in history.runs):

@@ -21,7 +21,7 @@ def scores(view: RunView) -> Iterator[Block]:
         "that could not be decided (an error) does not count as a pass.",
         "Each line in the chart is a 95% interval.",
         "The baseline, the change and the chart are over the shared cases, with errors left out."
-        * _is_partly_shared(view),
+        * (_is_partly_shared(view) and not view.figures.undecided),
         f"Over the cases that the gate compared, the pass rate moved by {points(moved.value)} points "
         f"(interval {points(moved.low)} to {points(moved.high)})."
         if moved and view.verdict
@@ -103,7 +103,7 @@ def _score_columns(
         "now": Column("This run", "figure"),
         "interval": Column("95% interval", "wide-only"),
     }
-    if any("before" in row for row in rows):
+    if any("before" in row for row in rows) and not view.figures.undecided:
         if _is_partly_shared(view):
             columns["shared"] = Column("Shared cases", "figure wide-only")
         # A phone has room for the change alone, which cannot be misread.

@@ -2,6 +2,7 @@
 
 from difflib import SequenceMatcher
 from itertools import takewhile
+from string import ascii_letters
 from typing import Literal
 
 from evalkit.text.regexes import lazy_regex
@@ -83,13 +84,14 @@ def _excerpt(words: list[str], changes: list[tuple[int, int]], context: int) -> 
 
 
 def _ends(kind: Literal["text", "mark"], text: str, head: int, tail: int) -> Excerpt:
-    """The first `head` and the last `tail` characters, unless a cut would save little."""
-    left_out = len(text) - head - tail
+    """About the first `head` and the last `tail` characters, unless a cut would save little."""
     pieces: Excerpt = [(kind, text)]
-    if left_out > _CONTEXT:
+    if len(text) - head - tail > _CONTEXT:
+        start, end = text[:head], text[len(text) - tail :]
+        start, end = start.rstrip(ascii_letters) or start, end.lstrip(ascii_letters) or end
         pieces = [
-            (kind, text[:head]),
-            ("cut", f"{left_out:,} characters cut"),
-            (kind, text[head + left_out :]),
+            (kind, start),
+            ("cut", f"{len(text) - len(start) - len(end):,} characters cut"),
+            (kind, end),
         ]
     return [piece for piece in pieces if piece[1]]

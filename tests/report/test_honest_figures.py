@@ -39,6 +39,9 @@ def test_new_cases_do_not_hide_a_fall_of_the_old_ones(visit, tmp_path):
     lines = ["63.3%", "19 of 30 trials passed", "-5 pts on 20 shared cases", "100% on 10 new cases"]
     expect(page.locator(".rate > *")).to_have_text(lines)
     expect(page.locator("#scores tbody tr").first).to_contain_text("45%50%-5 pts")
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.locator("#scores .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     for text in texts(view):
         assert "was 50% and is 45% (-5 points). On 10 new cases, 10 of 10 trials passed." in text
         assert "+13" not in text
@@ -83,7 +86,8 @@ def test_the_trend_joins_only_runs_that_can_be_compared(visit, tmp_path):
     expect(chart.locator("text")).to_contain_text(["small", "not decided"])
     lines = chart.locator("g > path.stroke-accent").evaluate_all("all => all.map(p => p.getAttribute('d'))")
     assert [line.count("L") + 1 for line in lines] == [1, 3]
-    outage, after = history(tmp_path)[4:6]
+    other, _, outage, after = history(tmp_path)[2:6]
+    assert " small " in other
     assert "not decided (4 errors)" in outage and "(+" not in after
 
 

@@ -53,7 +53,7 @@ def test_every_rate_has_its_denominator_and_the_page_says_which_to_choose(visit,
     page = visit(three)
 
     expect(page.locator("#top h1")).to_have_text("Choose deepseek-chat")
-    expect(page.locator(".lead")).to_contain_text("clearly more than every other: qwen-small by +60 points")
+    expect(page.locator(".lead")).to_contain_text("clearly more than every other: +60 points")
     rates = [
         text for text in page.locator("#figures td").all_inner_texts() if re.match(r"[\d.]+%(?! to)", text)
     ]

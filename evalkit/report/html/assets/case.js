@@ -83,8 +83,8 @@ function divergenceCard({ divergence }, trial) {
     el("h2", "It first differs from the baseline at ", stepLink(trial, divergence.step)),
     el(
       "dl",
-      [el("dt", "Baseline"), el("dd.deleted", el("pre", excerpt(divergence.before)))],
-      [el("dt", "This run"), el("dd.added", el("pre", excerpt(divergence.now)))],
+      [el("dt", "Baseline"), el("dd", el("pre", excerpt(divergence.before)))],
+      [el("dt", "This run"), el("dd", el("pre", excerpt(divergence.now)))],
     ),
   );
 }

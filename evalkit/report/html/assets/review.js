@@ -20,7 +20,7 @@ function drawReview(focused) {
   byId("review").replaceChildren(
     reviewBar(),
     el("div.row", el("h1", { tabindex: -1 }, id), el("span.muted", `trial ${trial.number}`)),
-    el("div.reviewing", steps, el("div.panel", answerCard(reviewed), shown && checksCard(trial))),
+    el("div.reviewing", steps, answerCard(reviewed), shown && checksCard(trial)),
     reviewHelp(),
   );
   byId("review").querySelector(focused).focus({ preventScroll: true });
@@ -48,13 +48,13 @@ function answerCard(item) {
   const at = reviewItems.indexOf(item);
   const pick = el("input", { type: "checkbox", name: "library", checked: isPicked(item), change: togglePick });
   return el(
-    "section.card",
+    "section.card.panel",
     item.questions.map((question, place) => questionView(question, place, labels[place])),
     isAnswered(item) ? verdictView(item) : el("p.hint", "How it was scored is hidden until you have answered."),
     textField("note", ["Note", el("kbd", "t")], note),
     canBePicked(item) && el("label.row", pick, "Add it to the failure library", el("kbd", "l")),
     // No check caught it, so the new case needs a criterion that does.
-    isPicked(item) && item.trial.outcome !== "fail" && textField("should", "What should it have done? A judge will check this.", should),
+    isPicked(item) && item.trial.outcome !== "fail" && textField("should", "What should it have done? A judge will check that.", should),
     unstored.size && el("p.text", badge("warn", "not stored"), " This browser will not keep your answers. Save the file before you leave."),
     el(
       "div.row",
@@ -67,10 +67,10 @@ function answerCard(item) {
 function questionView({ turn, rubric, criteria = [], reference }, place, chosen) {
   const choice = (words, key, label) =>
     keyButton(words, key, () => answerQuestion(label, place), { class: `choice ${label}`, "aria-pressed": String(chosen === label) });
-  const subject = turn ? `Turn ${turn}: is` : "Is";
   return el(
     "div.question",
-    el("h2", rubric ? `${subject} the rubric “${rubric}” met?` : `${subject} ${criteria.length > 1 ? "all of this" : "this"} true?`),
+    el("h2", turn ? `Is turn ${turn} right or wrong?` : "Right or wrong?"),
+    el("p.muted", rubric ? `It is right if it meets the rubric “${rubric}”:` : "It is right if all of this holds:"),
     rubric ? el("pre.rubric", { tabindex: 0 }, rubricTexts.get(rubric) ?? "Its text is in judges/.") : el("ul", criteria.map((each) => el("li", each))),
     reference && el("p.text", el("span.muted", "A good answer: "), reference),
     el("div.choices", choice("Right", "y", "pass"), choice("Wrong", "n", "fail")),
