@@ -68,6 +68,8 @@ def _make_labels(
                 alike[item.id].append(
                     (item.file_in(settings.judges_folder), item.label(verdict, trial.saved.note))
                 )
+            else:
+                notes.append(f"No label for a question of {trial}: it has no such turn, or no pass mark.")
     # Two trials of a conversation can be alike up to the turn that is asked about.
     disputed = [name for name, found in alike.items() if len({label.label for _, label in found}) > 1]
     notes += (

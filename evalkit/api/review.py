@@ -28,10 +28,14 @@ class ReviewItem:
 
     @classmethod
     def of(cls, asked: ReviewQuestion, trace: Trace, rubrics: Rubrics, frame: str) -> "ReviewItem | None":
-        """`frame` is the rubric for a case's own criteria. None if the trace ends before the turn."""
+        """`frame` is the rubric for a case's own criteria.
+
+        None if the trace ends before the turn, or if the rubric only grades and so has no right or wrong.
+        """
         part = turn_trace(trace, asked.turn) if asked.turn else trace
         task = JudgeTask(rubrics[asked.rubric or frame], asked.criteria, asked.reference)
-        return cls(part, task) if part else None
+        only_grades = task.scale and task.scale.pass_mark is None
+        return cls(part, task) if part and not only_grades else None
 
     @property
     def id(self) -> str:
@@ -75,7 +79,7 @@ class Review:
         if next(self._samples(), None) is None:
             raise UsageError(
                 f"{display_path(self._stored.folder)}: "
-                "no trial has a trace and a case with `judge` or `rubrics`; "
+                "no trial has a trace and a case with `judge` or `rubrics` that pass or fail it; "
                 "give --rubric to label traces by a rubric's dimensions"
             )
         return list(islice(self._unlabelled(), count))

@@ -82,9 +82,9 @@ def _import_review(path: Path, run: str | None, console: Console) -> int:
         print_line(console, f"Saved {plural(count, 'label')} in {file}.")
     for case, file in done.cases.items():
         print_line(console, f"Added {case} to {file} as open.")
-    if done.known_labels or done.known_cases:
-        known = f"{plural(done.known_labels, 'label')} and {plural(done.known_cases, 'failure')}"
-        print_line(console, f"Already there: {known}.")
+    counts = {"label": done.known_labels, "failure": done.known_cases}
+    if known := [plural(count, noun) for noun, count in counts.items() if count]:
+        print_line(console, f"Already there: {' and '.join(known)}.")
     for note in done.notes:
         print_line(console, note)
     for problem in done.problems:

@@ -52,7 +52,7 @@ function answerCard(item) {
     item.questions.map((question, place) => questionView(question, place, labels[place])),
     isAnswered(item) ? verdictView(item) : el("p.hint", "How it was scored is hidden until you have answered."),
     textField("note", ["Note", el("kbd", "t")], note),
-    canBePicked(item) && el("label.row", pick, "Add it to the failure library", el("kbd", "l")),
+    isAnswered(item) && el("label.row", pick, "Add it to the failure library", el("kbd", "l")),
     // No check caught it, so the new case needs a criterion that does.
     isPicked(item) && item.trial.outcome !== "fail" && textField("should", "What should it have done? A judge will check that.", should),
     unstored.size && el("p.text", badge("warn", "not stored"), " This browser will not keep your answers. Save the file before you leave."),
@@ -112,7 +112,7 @@ function answerQuestion(label, place = isAnswered(reviewed) ? reviewed.questions
 }
 
 function togglePick() {
-  if (!canBePicked(reviewed)) return;
+  if (!isAnswered(reviewed)) return;
   changeAnswer(reviewed, { library: !isPicked(reviewed) });
   drawReview(isPicked(reviewed) && reviewed.trial.outcome !== "fail" ? "[name=should]" : "h1");
 }

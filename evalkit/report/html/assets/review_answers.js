@@ -30,8 +30,7 @@ function changeAnswer(item, changes) {
 
 const openQuestion = (item) => item.questions.findIndex((_, at) => !answerTo(item).labels[at]);
 const isAnswered = (item) => openQuestion(item) < 0;
-const canBePicked = (item) => isAnswered(item) && (item.trial.outcome === "fail" || answerTo(item).labels.includes("fail"));
-const isPicked = (item) => canBePicked(item) && answerTo(item).library;
+const isPicked = (item) => answerTo(item).library;
 
 function setLabel(item, at, label) {
   const { labels, revised } = answerTo(item);
