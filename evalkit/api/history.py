@@ -87,7 +87,7 @@ def _past_run(stored: StoredRun, previous: Run | None) -> PastRun:
         verdict=stored.decision.verdict if stored.decision else None,
         cases=len(stored.run.cases),
         partial=not snapshot.whole,
-        scores=score_rows(figures, Shared.of(earlier if snapshot.whole else None, stored.run)),
+        scores=score_rows(figures, Shared.of(earlier if snapshot.whole else None, figures)),
         changes=snapshot_changes(earlier.snapshot, snapshot) if earlier else (),
         metrics={row.name: str(row) for row in metric_rows(stored.run.cases, before)},
     )

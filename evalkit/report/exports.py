@@ -77,9 +77,9 @@ def as_json(view: RunView) -> dict[str, Any]:
     }
 
 
-def headline(run: Run) -> dict[str, Any]:
+def headline(run: Run, figures: Figures | None = None) -> dict[str, Any]:
     """What trends and `evalkit history` need of a run, so that they never read its results."""
-    figures = Figures(run.cases.values())
+    figures = figures or Figures(run.cases.values())
     return {
         "cases": len(run.cases),
         "pass_rate": figures.pass_rate,

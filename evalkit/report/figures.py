@@ -51,6 +51,7 @@ class Figures:
 
     def __init__(self, cases: Iterable[CaseResults]) -> None:
         self._cases = [(case, samples) for case in cases if (samples := case.samples)]
+        self.cases = [case for case, _ in self._cases]
         self.samples = [result for _, samples in self._cases for result in samples]
 
     @cached_property
@@ -161,25 +162,29 @@ class Shared:
     now: Figures
 
     @classmethod
-    def of(cls, before: Run | None, now: Run) -> "Shared":
-        if before is None:
-            return cls(Figures(()), Figures(()))
+    def of(cls, before: Run | None, now: Figures) -> "Shared":
+        earlier = before.cases if before else {}
         pairs = [
             # By their tags now, so that a tag covers the same cases on both sides.
-            (_decided(old, case.tags), _decided(case, case.tags))
-            for case in now.cases.values()
-            if (old := before.cases.get(case.id)) and is_alike(old, case)
+            (kept_old, kept)
+            for case in now.cases
+            if (old := earlier.get(case.id)) and is_alike(old, case)
+            if (kept_old := _decided(old, case.tags)) and (kept := _decided(case, case.tags))
         ]
-        pairs = [(old, new) for old, new in pairs if old.samples and new.samples]
-        return cls(Figures(old for old, _ in pairs), Figures(new for _, new in pairs))
+        # Most runs share all their trials, whose figures need not be worked out twice.
+        is_whole = len(pairs) == len(now.cases) and not now.tally.errors
+        return cls(Figures(old for old, _ in pairs), now if is_whole else Figures(new for _, new in pairs))
 
 
 def is_alike(old: CaseResults, new: CaseResults) -> bool:
     return (old.task_digest, old.scoring_digest) == (new.task_digest, new.scoring_digest)
 
 
-def _decided(case: CaseResults, tags: tuple[str, ...]) -> CaseResults:
-    results = [result for result in case.results if result.outcome != "error"]
+def _decided(case: CaseResults, tags: tuple[str, ...]) -> CaseResults | None:
+    """The case with only the trials that count in a rate and are not errors, if it has any."""
+    results = [result for result in case.results if result.outcome != "error" and result.purpose != "rerun"]
+    if not results:
+        return None
     is_unchanged = len(results) == len(case.results) and tags == case.tags
     return case if is_unchanged else replace(case, results=results, tags=tags)
 

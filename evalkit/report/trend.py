@@ -30,7 +30,7 @@ def trend(view: RunView) -> Iterator[Block]:
                 name = then.started.strftime("%b %d %H:%M") if then.started else ""
                 points.append(_point(name, figures, _other_subject(then, snapshot)))
     if points:
-        points.append(_point("this run", headline(view.run), ""))
+        points.append(_point("this run", headline(view.run, view.figures), ""))
         yield hint("A line joins runs of this agent and model on the same cases.")
         yield Chart("trend_chart", (points,))
 

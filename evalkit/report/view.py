@@ -150,7 +150,7 @@ class RunView:
 
     @cached_property
     def shared(self) -> Shared:
-        return Shared.of(self.baseline.run if self.baseline else None, self.run)
+        return Shared.of(self.baseline.run if self.baseline else None, self.figures)
 
     @cached_property
     def new_figures(self) -> Figures:
