@@ -75,6 +75,15 @@ def sync_failures(
     return synced
 
 
+def find_back(settings: Settings) -> set[str]:
+    """The ids of the fixed failures that failed in the latest run, which a sync would reopen."""
+    try:
+        updates = sync_failures(settings, dry_run=True)
+    except UsageError:  # There is no run that could say.
+        return set()
+    return {each.entry.case.id for each in updates if each.changed and each.status == "reopened"}
+
+
 def _expects_differ(case: Case, as_run: Case, redactor: Redactor) -> bool:
     """Compared directly, since the scoring digest also changes with a run's --judge-model."""
     now, then = ([expect.model_dump(mode="json") for expect in each.expects] for each in (case, as_run))

@@ -101,18 +101,18 @@ def print_history(history: History, console: Console) -> None:
         [
             run.id,
             shorten(run.commit or "", 16),
-            *[shorten(run.model, 30)] * models_differ,
             run.verdict or "unfinished",
             f"{run.cases:,}" + " (part)" * run.partial,
             *(_score(run, name) for name in (None, *dimensions)),
             *(run.metrics.get(name, "") for name in metrics),
+            *[shorten(run.model, 30)] * models_differ,
         ]
         for run in history.runs
     ]
     print_table(
         console,
         rows,
-        ["run", "commit", *["model"] * models_differ, "verdict", "cases", "pass rate", *dimensions, *metrics],
+        ["run", "commit", "verdict", "cases", "pass rate", *dimensions, *metrics, *["model"] * models_differ],
     )
     if not history.runs:
         print_line(console, "There is no run yet; start one with `evalkit run`.")

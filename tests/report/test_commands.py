@@ -94,9 +94,9 @@ def test_history_sets_each_change_beside_its_effect(project):
     lines = [" ".join(line.split()[1:]) for line in project.run("history").stdout.splitlines()]
 
     assert lines[2:6] == [
-        "aaa111 pass 2 100% 100%",
-        "aaa111 fail 1 (part) 0% 0%",
-        "bbb222 fail 2 50% (-50) 50% (-50)",
+        "aaa111 pass 2 100% 100% large",
+        "aaa111 fail 1 (part) 0% 0% large",
+        "bbb222 fail 2 50% (-50) 50% (-50) small",
         "unfinished 1 100% 100%",
     ]
     assert [line for line in lines if line.startswith("model: ") and "large" in line and "small" in line]

@@ -87,7 +87,7 @@ def test_the_trend_joins_only_runs_that_can_be_compared(visit, tmp_path):
     lines = chart.locator("g > path.stroke-accent").evaluate_all("all => all.map(p => p.getAttribute('d'))")
     assert [line.count("L") + 1 for line in lines] == [1, 3]
     other, _, outage, after = history(tmp_path)[2:6]
-    assert " small " in other
+    assert other.endswith(" small")
     assert "not decided (4 errors)" in outage and "(+" not in after
 
 

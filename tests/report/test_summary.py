@@ -34,6 +34,7 @@ def test_reruns_count_as_trials_but_not_in_rates(regressed):
         "errors": 0,
         "change": "removed",
         "dimensions": {},
+        "metrics": {},
     }
     broken = next(case for case in found["cases"] if case["change"] == "regressed")
     assert broken["failed"] == 3
