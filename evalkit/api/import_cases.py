@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from pydantic import ValidationError
 from evalkit.core.case import Case
 from evalkit.core.settings import Settings
 from evalkit.errors import UsageError, collect_problems
-from evalkit.files.disk import display_path, save
 from evalkit.files.validation import describe_errors
 from evalkit.secrets import Redactor
 from evalkit.suite.importers import convert_source, open_source
@@ -19,10 +17,9 @@ from evalkit.suite.importers.columns import parse_mapping
 from evalkit.suite.importers.ids import assign_ids, task_digest
 from evalkit.suite.importers.imported import ImportedCase
 from evalkit.suite.importers.source import Note
-from evalkit.suite.load import READERS, case_files, read_records
+from evalkit.suite.load import case_files
+from evalkit.suite.new_files import cases_folder, records_in, why_not_writable, write_cases
 from evalkit.suite.suite import case_problems
-from evalkit.suite.yaml_cases import AliasBudget
-from evalkit.text.jsontext import to_json
 
 
 @dataclass
@@ -43,12 +40,13 @@ def import_cases(
     roles, redactor = parse_mapping(mapping), settings.redactor()
     in_suite = case_files(path for path in settings.case_paths if path.exists())
     sources = {os.path.realpath(path): path for path in paths}
-    taken = _ids_in([file for file in in_suite if os.path.realpath(file) not in sources])
+    others = records_in(file for file in in_suite if os.path.realpath(file) not in sources)
+    taken = {str(record["id"]): task_digest(record) for record in others}
     files: list[ImportedFile] = []
     problems: list[str] = []
     for path in sources.values():
         with collect_problems(problems):
-            target = out or _default_out(settings, path)
+            target = out or cases_folder(settings) / f"{path.stem.lstrip('.')}.jsonl"
             source, format = open_source(path, roles)
             cases = convert_source(source, format)
             for case in cases:
@@ -61,37 +59,13 @@ def import_cases(
                 )
             files.append(ImportedFile(path, format.name, target, cases, source.notes))
     targets = dict.fromkeys(file.out for file in files)
-    problems += filter(None, map(_why_not_writable, targets))
+    problems += filter(None, map(why_not_writable, targets))
     if problems:
         raise UsageError(*problems)
     for target in targets:
         cases = [case for file in files if file.out == target for case in file.cases]
-        save(target, "".join(to_json(case.to_record()) + "\n" for case in cases))
+        write_cases(target, (case.to_record() for case in cases))
     return files
-
-
-def _default_out(settings: Settings, path: Path) -> Path:
-    folders = (each for each in settings.case_paths if each.suffix.lower() not in READERS)
-    return next(folders, settings.root / "cases") / f"{path.stem.lstrip('.')}.jsonl"
-
-
-def _why_not_writable(path: Path) -> str | None:
-    if os.path.lexists(path):
-        return f"{display_path(path)}: already exists, and is not overwritten; name another file with --out"
-    if path.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
-        return f"--out {display_path(path)}: the name must end in .jsonl"
-    return None
-
-
-def _ids_in(files: list[Path]) -> dict[str, str]:
-    ids, aliases = {}, AliasBudget()
-    for file in files:
-        # A broken file is for `check` to report.
-        with suppress(UsageError):
-            for _, record in read_records(file, aliases):
-                if isinstance(record, dict) and "id" in record:
-                    ids[str(record["id"])] = task_digest(record)
-    return ids
 
 
 def _mask_secrets(case: ImportedCase, redactor: Redactor) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 from evalkit.suite.importers.imported import ImportedCase
 from evalkit.suite.importers.source import Source
@@ -13,7 +14,7 @@ _MOST_CHARACTERS = 32
 
 def assign_ids(cases: list[ImportedCase], source: Source, taken: dict[str, str]) -> None:
     """`taken` has the `task_digest` of each id in the suite, and gets the ids of these cases."""
-    wanted = [str(case.id or "").strip() or _make_id(case) for case in cases]
+    wanted = [str(case.id or "").strip() or make_id(case.keys) for case in cases]
     counts: Counter[str] = Counter(wanted)
     used: Counter[str] = Counter()
     for case, name in zip(cases, wanted, strict=True):
@@ -43,14 +44,14 @@ def task_digest(record: dict[str, object]) -> str:
     return digest([record.get("input"), inputs, record.get("user")])
 
 
-def _make_id(case: ImportedCase) -> str:
+def make_id(record: dict[str, Any]) -> str:
     """The first words of the input, and a digest of all of it."""
-    said = case.keys["turns"][0]["input"] if case.keys.get("turns") else case.keys.get("input")
-    said = case.keys["user"]["goal"] if "user" in case.keys else said
+    said = record["turns"][0]["input"] if record.get("turns") else record.get("input")
+    said = record["user"]["goal"] if "user" in record else said
     if isinstance(said, list) and said and isinstance(said[-1], dict):
         said = said[-1].get("content")
     text = " ".join(as_text(said[key]) for key in sorted(said)) if isinstance(said, dict) else as_text(said)
     words = "-".join(re.findall(r"\w+", fold(text[:200].partition("\nA. ")[0])))
     if len(words) > _MOST_CHARACTERS:
         words = re.sub(r"-[a-z0-9]*$", "", words[: _MOST_CHARACTERS + 1])
-    return f"{words or 'case'}-{task_digest(case.keys)[:6]}"
+    return f"{words or 'case'}-{task_digest(record)[:6]}"
