@@ -25,6 +25,7 @@ _BOUND = lazy_regex(
     r"|(?P<least>at least|no (?:less|fewer) than|a minimum of|至少|最少|不(?:低于|少于))) ?[$€£¥]?\Z",
     re.IGNORECASE,
 )
+_RANGE = lazy_regex(r"\d ?(?:[-–~至到]|to) ?\$?\d")
 # A number that is in more clauses than this could belong anywhere.
 _MOST_HOLDERS = 8
 
@@ -143,11 +144,16 @@ def rival_of(measure: Measure, said: Clause, passages: Passages) -> Clause | Non
     """A clause with another number in this unit, whose words the reply uses in place of the number's own."""
     alike = passages.by_unit.get(measure.unit, [])
     holders = [clause for known, clause in alike if known.value == measure.value]
-    if measure.value == 1 or not measure.unit or not 0 < len(holders) <= _MOST_HOLDERS:
+    if (
+        _RANGE.search(said.text)
+        or measure.value == 1
+        or not measure.unit
+        or not 0 < len(holders) <= _MOST_HOLDERS
+    ):
         return None
     for _, rival in alike:
         shared = said.terms & rival.context
-        is_close = len(shared) >= max(0.5 * len(said.terms), 0.4 * len(rival.terms))
+        is_close = len(shared) >= max(0.7 * len(said.terms), 0.4 * len(rival.terms))
         if is_close and all(_fits_better(said, rival, each) for each in holders):
             return rival
     return None
