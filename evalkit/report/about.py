@@ -44,6 +44,7 @@ def about(view: RunView) -> Iterator[Block]:
         "Parameters": shorten(to_json(snapshot.params), 300) if snapshot.params else None,
         "Captured": _describe_capture(view) if usage["agent"] else None,
         "Agent used": _describe_usage(usage["agent"]),
+        "Old side used": _describe_usage([each.paid for each in view.old_side]) if view.old_side else None,
         "Judge": _describe_judge(view),
         "Judge used": _describe_usage(usage["judge"]) if usage["judge"] else None,
         "Simulated user used": _describe_usage(usage["simulated_user"]) if usage["simulated_user"] else None,

@@ -60,8 +60,8 @@ def _describe_size(view: RunView) -> str:
 def _remarks(view: RunView) -> Iterator[tuple[str, str]]:
     """What the figures would not show alone, each sentence after its state."""
     rate, results = view.scores[0], view.run.results
-    if (against := view.stored.setup.against) and view.baseline and not view.is_diff:
-        yield "", f"The baseline here is {against}, run beside this one on the same cases."
+    if view.old_side is not None:
+        yield "", f"The baseline here is {view.stored.setup.against}, run beside this one on the same cases."
     if view.figures.undecided:
         yield "", f"Not decided: errors leave the pass rate anywhere from {_range(view.figures.tally)}."
     elif (new := view.new_figures.overall) and rate.before and rate.shared and rate.difference is not None:

@@ -61,6 +61,7 @@ def as_json(view: RunView) -> dict[str, Any]:
         "trials": len(results),
         "replayed": sum(result.replayed for result in results),
         "usage": {who: _usage(parts) for who, parts in view.usage.items()},
+        **_against(view),
         "cases": [
             {
                 "id": case.id,
@@ -90,6 +91,14 @@ def headline(run: Run, figures: Figures | None = None) -> dict[str, Any]:
         "scores": {name: score.rate.value for name, score in figures.dimensions.items()},
         "means": {measure: figures.mean(measure) for measure in MEASURES},
     }
+
+
+def _against(view: RunView) -> dict[str, Any]:
+    if (against := view.stored.setup.against) is None:
+        return {}
+    trials = view.old_side or []
+    spent = {"trials": len(trials), "usage": _usage([result.paid for result in trials])}
+    return {"against": against.model_dump() | spent}
 
 
 def _shared_cases(view: RunView) -> dict[str, Any] | None:

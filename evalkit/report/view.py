@@ -170,6 +170,12 @@ class RunView:
             "simulated_user": [r.simulated_user_usage for r in results if r.simulated_user_usage],
         }
 
+    @property
+    def old_side(self) -> list[Result] | None:
+        """The trials that `--against` ran at the other commit. They were paid for too."""
+        is_against = self.stored.setup.against and not self.is_diff
+        return self.baseline.run.results if self.baseline and is_against else None
+
     @cached_property
     def compared(self) -> bool:
         return self.baseline is not None or any(case.change for case in self.decision.cases.values())
