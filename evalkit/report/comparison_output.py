@@ -153,13 +153,7 @@ def _disagreements(comparison: Comparison) -> Iterator[Block]:
     if not (names := comparison.disagreements):
         yield hint("On no case, among the trials that could be decided.")
         return
-    rows = [
-        [
-            Phrase(shorten(name, 200), "id", link := SideBySide(name, ()).link),
-            *(_badge(column.tallies.get(name), link) for column in comparison.columns),
-        ]
-        for name in names[:_MOST_DISAGREEMENTS]
-    ]
+    rows = [_disagreement(name, comparison) for name in names[:_MOST_DISAGREEMENTS]]
     yield hint("Trials passed, the widest gap first. One case alone may differ by chance.")
     yield blocks.Table(
         [blocks.Column("Case"), *(column._replace(link=None) for column in _headers(comparison))],
@@ -169,6 +163,12 @@ def _disagreements(comparison: Comparison) -> Iterator[Block]:
         "Where they disagree",
         style="stacked",
     )
+
+
+def _disagreement(case_id: str, comparison: Comparison) -> list[Phrase]:
+    link = SideBySide(case_id, comparison.variants).link
+    badges = (_badge(column.tallies.get(case_id), link) for column in comparison.columns)
+    return [Phrase(shorten(case_id, 200), "id", link), *badges]
 
 
 def _headers(comparison: Comparison) -> list[blocks.Column]:

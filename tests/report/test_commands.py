@@ -2,6 +2,7 @@ import shlex
 
 import pytest
 
+from evalkit.api.failures import find_back
 from evalkit.api.history import find_trial, prune_runs, read_history
 from evalkit.api.report import open_view, write_reports
 from evalkit.core.settings import Settings
@@ -10,6 +11,7 @@ from evalkit.report.history import print_history
 from evalkit.secrets import Redactor
 from evalkit.store import RunWriter, list_runs
 from tests.report.runs import printed, regression, result, store, store_baseline, trace, trials
+from tests.support.project import breaks, case
 
 
 @pytest.fixture
@@ -141,3 +143,12 @@ def test_pruning_keeps_the_latest_runs_and_one_that_is_going(settings):
     assert list_runs(settings.runs_folder) == [going, latest]
     with pytest.raises(UsageError, match="at least 1"):
         prune_runs(settings, 0)
+
+
+def test_a_fixed_failure_is_back_only_if_the_latest_run_failed_it(project, settings):
+    project.cases(*(case(name, name, failure={"status": "fixed"}) for name in ("holds", "breaks")))
+    assert find_back(settings) == set()
+
+    project.evaluate(breaks("breaks"))
+
+    assert find_back(settings) == {"breaks"}
