@@ -82,7 +82,13 @@ def _by_number(mark: re.Match[str], reply: Reply, evidence: Evidence) -> Citatio
         if not shown:
             # `items[7]` and `[1, 5, 7]` may be code.
             stands_alone = re.search(r"[ .。,，!\]】\u4e00-\u9fff]\Z", reply.before(mark.span(), 1))
-            is_mark = mark["bracketed"] and stands_alone and len(numbers) == 1 and 0 < number < 100
+            is_mark = (
+                mark["bracketed"]
+                and stands_alone
+                and "=" not in reply.before(mark.span(), 2)
+                and len(numbers) == 1
+                and 0 < number < 100
+            )
             is_last = re.match(r" ?(?:[.。,，;!\[【\n]|$)", reply.after(mark.span()))
             return Citation(mark.span(), (), bool(is_numbered and is_mark and is_last))
         cited += shown

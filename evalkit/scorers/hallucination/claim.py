@@ -89,6 +89,10 @@ class Reply:
     def after(self, span: Span, length: int = 24) -> str:
         return self.text[span[1] : span[1] + length]
 
+    def is_code(self, span: Span) -> bool:
+        """Whether it is between backticks, in a reply that is more than a block of JSON."""
+        return self.text.count("`", 0, span[0]) % 2 == 1 and not self.text.lstrip().startswith("```")
+
     def is_example(self, span: Span) -> bool:
         """Whether this only shows the user what to type: "your order number, e.g. A-1234"."""
         return _EXAMPLE.search(self.before(span, 50)) is not None

@@ -59,6 +59,9 @@ _MASKED = lazy_regex(
     re.IGNORECASE,
 )
 _PUBLIC_CATALOGUE = lazy_regex(r"(?:CVE|CWE|GHSA|CNN?VD|ORA|MS\d\d)-|KB\d{6,7}$|97[89][\d-]{10,14}$", re.I)
+_MADE_UP = lazy_regex(
+    r"(?i)^(?:your|user|name|test|foo|someone|j(?:ohn|ane))[\w.-]*@|xxx|^12345\d*$|^13800138000$"
+)
 _RECORD_BEFORE = lazy_regex(
     r"(?:\b(?:flight|voucher|coupon|refund|transaction|payment|shipment|parcel|package|claim|request|rma|label"
     r"|certificate|receipt|appointment)s?(?: (?:number|is))*|\byour (?:\w+ ){1,2}(?:is|number)|航班号?"
@@ -194,6 +197,9 @@ def _is_of_a_record(token: re.Match[str], reply: Reply, evidence: Evidence) -> b
     word, before = token[0], reply.before(token.span(), 60)
     if _PUBLIC_CATALOGUE.match(word):
         return False
+    # Help pages are explained with made-up values, in code or with names that show it.
+    if evidence.is_documents_only and (reply.is_code(token.span()) or _MADE_UP.search(word)):
+        return False
     if token["contact"]:
         # A tool that was not seen may have given it.
         return evidence.sees_calls or any(
@@ -207,7 +213,8 @@ def _is_of_a_record(token: re.Match[str], reply: Reply, evidence: Evidence) -> b
         shape.search(source.text) for source in (*evidence.results, *evidence.user_words)
     ):
         return True
-    if not evidence.sees_calls or _GENERAL_BEFORE.search(before):
+    is_a_word = evidence.is_documents_only and sum(map(str.isdecimal, word)) < 2
+    if is_a_word or not evidence.sees_calls or _GENERAL_BEFORE.search(before):
         return False
     if _LABEL.search(before) or _MASKED.search(before) or _RECORD_BEFORE.search(before):
         return True

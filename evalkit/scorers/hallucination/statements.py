@@ -63,10 +63,13 @@ _NOT_ASSERTED_BEFORE = lazy_regex(
     r"|will|would|should|could|may(?! \d)|might|must|cannot|not|no(?! problem| worries|\.)|none|nothing"
     r"|neither|never|ensure|make sure|(?:to|please) (?:confirm|verify|check)"
     r"|you (?:said|say|mentioned))\b|n't|'ll|\b(?:that|which|who)$"
-    r"|如果|若|一旦|假如|是否|能否|无法|不能|不是|并非|没有|等到|将会|请确[认保]|对于|^[等待]|[未没不]能?$|[没未不][能法给帮为]|预计|即可|就[能可会]",
+    r"|如果|若|一旦|假如|是否|能否|无法|不能|不是|并非|没有|等到|将会|请确[认保]|对于|^[等待]|[未没不]能?$|[没未不][能法给帮为]|预计|即可|就[能可会]|(?<!早)就$",
     re.ASCII,
 )
 _NOT_ASSERTED_AFTER = lazy_regex(r"[^，。,]{0,8}?(?:(?<![售稍随])后|吗|的话|与否)|[的时]|失败")
+_QUOTED_FROM_A_SCREEN = lazy_regex(
+    r"(?:\b(?:see|shows?|displays?|message)|显示|提示|看到)[ :]*+[\"“「][^\"”」]*\Z"
+)
 _ADMITS_FAILURE = lazy_regex(
     r"\b(?:fail\w*|error|timed? ?out|declined|rejected|cannot|can't|couldn't|unable|no longer)\b"
     r"|失败|超时|出错|未能|无法|不能"
@@ -147,6 +150,7 @@ def _is_asserted(before: str, after: str) -> bool:
     is_question = after.rstrip("*\"') ").endswith("?") and not _CLAUSE_END.search(after)
     return not (
         is_question
+        or _QUOTED_FROM_A_SCREEN.search(before)
         or _CONDITION.match(before)
         or _NOT_ASSERTED_BEFORE.search(_CLAUSE_END.split(before)[-1].strip())
         or _NOT_ASSERTED_AFTER.match(after)

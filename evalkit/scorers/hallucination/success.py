@@ -35,6 +35,7 @@ def _check_without_tools(statement: Statement, evidence: Evidence, reply: Reply)
     is_shown = (
         action.editorial and "your " not in statement.clause and not re.search("[您你]的", statement.clause)
     )
+    is_shown = is_shown or re.search(r"\b(?:above|below)\b|[以如][上下]", statement.clause) is not None
     is_personal = statement.own or (not statement.weak and re.search(r"\byour\b|[您你]", statement.clause))
     if is_retold or is_shown or action.vague or not is_personal or not _was_asked_for((action,), evidence):
         return Claim("false_success", statement.span, None)
