@@ -160,8 +160,7 @@ async def _score_all(
         every = [unasked, *pairing.cases.values()]
         if refused := scoring.problems(unasked) + (scoring.model_problems(every) if judged else []):
             raise UsageError(*refused)
-        asks_judge = bool(scoring.model_problems(every) or scoring.judge_snapshot(every))
-        failures.triage.skipped_judge = asks_judge and not judged
+        used: dict[str, Case] = {}
 
         def jobs() -> Iterator[tuple[tuple[Sample, Case | None], Case, Trace]]:
             for sample in _read_logs(names, settings, failures, problems):
@@ -169,10 +168,13 @@ async def _score_all(
                 case, trace = pairing.cases.get(found[0]) if len(found) == 1 else None, sample.load()
                 assert trace
                 failures.triage.without_case += bool(cases and not case)
+                used[(case or unasked).id] = case or unasked
                 yield (sample, case), case or unasked, gateway.prices.add_trace_cost(trace)
 
         async for (sample, case), result in score_in_bulk(jobs(), scoring, settings, judged=judged):
             failures.add(sample, result, case)
+        asks_judge = scoring.model_problems(used.values()) or scoring.judge_snapshot(used.values())
+        failures.triage.skipped_judge = bool(asks_judge) and not judged
     if problems:
         raise UsageError(*problems)
 

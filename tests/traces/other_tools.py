@@ -54,7 +54,15 @@ ITEMS = [
 def atif_step(name):
     call = {"tool_call_id": name, "function_name": name, "arguments": ARGS}
     results = {"results": [{"content": "a.txt"}]}
-    return {"source": "agent", "message": "", "tool_calls": [call], "observation": results, "metrics": USAGE}
+    extra = {"tool_use_name": name, "tool_call_details": {name: {"status": "completed"}}}
+    return {
+        "source": "agent",
+        "message": "",
+        "extra": extra,
+        "tool_calls": [call],
+        "observation": results,
+        "metrics": USAGE,
+    }
 
 
 def inspect_sample():

@@ -4,13 +4,14 @@ from typing import Any
 
 from evalkit.core.message import Usage
 from evalkit.core.trace import Trace
+from evalkit.core.unread import unread_keys
 from evalkit.traces.formats.conversation import Conversation, Entry, tool_call
 from evalkit.traces.formats.format import Format, LoadBeside, has
 from evalkit.traces.shapes import dig, object_list
 from evalkit.traces.usage import make_usage
 
 _KEYS = ("agent", "steps", "subagent_trajectories", "continued_trajectory_ref", "notes", "case", "trial")
-_STEP_KEYS = ("message", "reasoning_content", "tool_calls", "observation", "metrics")
+_STEP_KEYS = ("message", "reasoning_content", "observation", "metrics")
 
 
 def _holds(record: Any) -> bool:
@@ -97,7 +98,10 @@ def _add_sub_agent(log: Conversation, agent: Entry) -> None:
 def _add_step(log: Conversation, step: Entry, sub_agent: str | None) -> list[Any]:
     """Returns the ids of its calls."""
     source, given = step["source"], bool(step.get("is_copied_context"))
-    log.look_through(step, _STEP_KEYS if source == "agent" else set(_STEP_KEYS) - {"tool_calls"})
+    lists_calls = source == "agent" and step.get("tool_calls")
+    log.look_through(step, (*_STEP_KEYS, "tool_calls", "extra") if lists_calls else _STEP_KEYS)
+    # Beside calls, `extra` holds details of them. Only what names a tool could be another.
+    log.unread += (each for each in unread_keys({"extra": step.get("extra")}, ()) if each.tool)
     if source == "system" or (source == "user" and sub_agent):
         log.add_context(step.get("message"))
     elif source == "user":

@@ -15,7 +15,14 @@ _INJECTED = re.compile(
       | \[Request\ interrupted\ by\ user[^\]]*\]""",
     re.VERBOSE | re.DOTALL,
 )
-_BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation", "last-prompt", "stream_event")
+_BOOKKEEPING = (
+    "summary",
+    "file-history-snapshot",
+    "queue-operation",
+    "last-prompt",
+    "progress",
+    "stream_event",
+)
 _STARTS_AN_AGENT = ("Task", "Agent")
 _READ_KEYS = ("message", "toolUseResult", "tool_use_result", "slug", "gitBranch", "cwd", "todos")
 

@@ -107,6 +107,8 @@ class _Run:
 
     def _add_observation(self, event: Entry) -> None:
         kind = event["observation"]
+        if kind == "null":
+            return
         if kind == "agent_state_changed":
             if dig(event, "extras", "agent_state") == "error":
                 self.stop(dig(event, "extras", "reason") or "the agent stopped with an error")
@@ -115,7 +117,7 @@ class _Run:
         ):
             failed = kind in ("error", "user_rejected") or event.get("success") is False
             self.log.add("tool", event.get("content") or "", tool_call_id=call_id, is_error=failed)
-        elif kind != "null":
+        else:
             self.log.add_context(event.get("extras") if kind == "recall" else event.get("content"))
             if event["source"] == "agent" and kind in (
                 "run",

@@ -14,8 +14,8 @@ from evalkit.traces.spans.payloads import read_answer, read_question
 
 # In snake_case, the surest first. Beside a `response`, an `answer` is the one that was expected.
 _QUESTIONS = (
-    *("instruction", "question", "user_input", "user_message", "user_query", "user_question", "query"),
-    *("input", "inputs", "prompt", "user", "q", "问题", "用户问题", "提问", "用户输入", "输入"),
+    *("question", "user_input", "user_message", "user_query", "user_question", "query", "input", "inputs"),
+    *("instruction", "prompt", "message", "问题", "用户问题", "提问", "用户输入", "输入", "user", "q"),
 )
 _ANSWERS = (
     *("actual_output", "actual_answer", "model_output", "model_answer", "model_response", "generated_answer"),
@@ -27,7 +27,11 @@ _DOCUMENTS = (
     *("上下文", "检索结果", "参考资料"),
 )
 _PROMPTS = ("system", "system_prompt", "系统提示词")
-_OF_A_TRACE = ("case", "trial", "model", "tools", "usage", "state", "seconds")
+_OF_A_TRACE: dict[str, Any] = {
+    **dict.fromkeys(("case", "trial", "model", "seconds"), str | int | float),
+    **dict.fromkeys(("usage", "state"), dict),
+    "tools": list,
+}
 
 
 def is_column(name: str) -> bool:
@@ -63,7 +67,15 @@ def _read(row: Entry) -> list[Trace]:
     answer = take(*_ANSWERS)
     shows_calls = _add_answer(log, decode_json(answer), answer)
     documents = decode_json(take(*_DOCUMENTS)) or []
-    log.fields = {name: value for name in _OF_A_TRACE if (value := take(name)) != ""} | {
+    # A column may have the name of a trace's key and mean something else.
+    known = {name: decode_json(rest.get(_key(rest, (name,)) or "")) for name in _OF_A_TRACE}
+    log.fields = {
+        name: value for name, value in known.items() if value != "" and isinstance(value, _OF_A_TRACE[name])
+    }
+    if not all(isinstance(tool, dict) for tool in log.fields.get("tools", ())):
+        log.note_unread("the key `tools`, which lists names,")
+        del log.fields["tools"]
+    log.fields |= {
         "calls_captured": shows_calls
         or any(lists_calls(key) and rest[key] not in (None, "") for key in rest),
         "steps_captured": shows_calls,
@@ -73,8 +85,7 @@ def _read(row: Entry) -> list[Trace]:
             for document in (documents if isinstance(documents, list) else [documents])
         ],
     }
-    log.fields |= {name: decode_json(log.fields.get(name)) for name in ("usage", "state")}
-    return [log.trace(rest)]
+    return [log.trace({key: value for key, value in rest.items() if to_snake_case(key) not in log.fields})]
 
 
 def _is_alpaca(row: Entry) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 from evalkit.core.trace import Ending, Trace
@@ -28,10 +28,10 @@ _STEP_KEYS = ("action", "observation", "response", "thought", "state", "messages
 
 
 def _holds(record: Any) -> bool:
-    steps = dig(record, "trajectory")
-    if not isinstance(steps, list):
-        return False
-    return any(has_all(step, "action", "observation") for step in steps) or has_all(record, "history", "info")
+    def lists(key: str, *keys: str) -> bool:
+        return isinstance(each := dig(record, key), list) and any(has_all(entry, *keys) for entry in each)
+
+    return lists("trajectory", "action", "observation") or lists("history", "role", "agent")
 
 
 def _read(record: Entry) -> list[Trace]:
@@ -44,7 +44,9 @@ def _read(record: Entry) -> list[Trace]:
     for message in history:
         if message["role"] == "assistant" and not message.get("is_demo"):
             made[str(message.get("action") or "").strip()].append(message.get("tool_calls"))
-    for number, step in enumerate(object_list(record["trajectory"], "trajectory"), 1):
+    for number, step in enumerate(
+        object_list(record.get("trajectory"), "trajectory") or _steps_in(history), 1
+    ):
         command = (step["action"] or "").strip()
         calls = (made[command].popleft() if made[command] else None) or step.get("tool_calls")
         calls = calls or ([_as_call(number, command)] if command else [])
@@ -60,6 +62,14 @@ def _read(record: Entry) -> list[Trace]:
         )
     log.look_through(record, ("trajectory", "history", "info", "replay_config", "environment"))
     return [_ended(log, record)]
+
+
+def _steps_in(history: list[Entry]) -> list[Entry]:
+    return [
+        {"thought": reply.get("thought"), "action": reply["action"], "observation": after.get("content")}
+        for reply, after in pairwise([*history, {}])
+        if reply["role"] == "assistant" and not reply.get("is_demo")
+    ]
 
 
 def _as_call(number: int, command: str) -> Entry:
