@@ -146,24 +146,32 @@ def list_(
         json: Print a list of objects, and nothing else.
     """
 
-    from evalkit.api.failures import list_failures, today
+    from evalkit.api.failures import find_back, list_failures, today
     from evalkit.api.settings import load_settings
     from evalkit.text.jsontext import to_json
 
-    entries = list_failures(load_settings(), status, kind)
+    settings = load_settings()
+    entries = list_failures(settings, status, kind)
+    back = find_back(settings) if any(entry.failure.status == "fixed" for entry in entries) else set()
     if json:
-        print(to_json([{"id": entry.case.id, **entry.failure.model_dump(mode="json")} for entry in entries]))
+        listed = [{"id": entry.case.id, **entry.failure.model_dump(mode="json")} for entry in entries]
+        print(to_json([each | {"back": True} if each["id"] in back else each for each in listed]))
         return 0
     rows = []
     for entry in entries:
         failure, note = entry.failure, shorten(entry.failure.note, 60)
         age = plural((today() - failure.first_seen).days, "day") if failure.first_seen else ""
-        rows.append((entry.case.id, failure.status, failure.kind or "", age, str(failure.count), note))
+        shown = failure.status + ", but back" * (entry.case.id in back)
+        rows.append((entry.case.id, shown, failure.kind or "", age, str(failure.count), note))
     console = Console()
     print_table(console, rows, ("Case", "Status", "Kind", "Age", "Seen", "Note"), figures=(3, 4))
     statuses = Counter(entry.failure.status for entry in entries)
     totals = ", ".join(f"{count} {name}" for name, count in statuses.items())
     print_line(console, totals or "No failures. `evalkit failures add` keeps one.")
+    if back:
+        print_line(
+            console, "Those that are back failed in the latest run; `evalkit failures sync` reopens them."
+        )
     return 0
 
 
