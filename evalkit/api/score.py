@@ -9,7 +9,7 @@ from evalkit.api.pipeline.finish import finish_run, gate_run
 from evalkit.api.pipeline.pairing import NO_TASK, is_from_logs, pair_samples
 from evalkit.api.pipeline.plan import Plan, open_baseline, read_suite, select_cases, start_scoring
 from evalkit.api.pipeline.request import RunRequest
-from evalkit.api.pipeline.rescore import rescore
+from evalkit.api.pipeline.rescore import rescore, rescore_for_new_rules
 from evalkit.api.pipeline.run_jobs import Jobs, run_jobs
 from evalkit.api.pipeline.samples import Sample, Sources, number_trials, read_sources
 from evalkit.api.pipeline.start import gate_options, inherit_gate
@@ -78,11 +78,12 @@ def score_traces(names: Sequence[str], request: RunRequest) -> RunView:
     rescoring = plan_to_score(names, request)
     settings = rescoring.plan.settings
     # The project's baseline is of its suite, and says nothing about traces that have no cases.
-    baseline = None if rescoring.unasked and not settings.baseline else open_baseline(settings)
+    kept = None if rescoring.unasked and not settings.baseline else open_baseline(settings)
     with rescoring.plan, rescoring.open_writer("score") as writer:
         stored = writer.stored
-        baseline = baseline and rescore(baseline, rescoring.plan, stored.run, stored.folder)
+        baseline = kept and rescore(kept, rescoring.plan, stored.run, stored.folder)
         run_jobs(rescoring.plan, writer, rescoring.jobs)
+        baseline = kept and rescore_for_new_rules(kept, rescoring.plan, stored.run, stored.folder)
         decision = gate_run(stored, baseline, settings, can_rerun=False)
         decision = decision.model_copy(update={"notes": (*rescoring.notes, *decision.notes)})
         return finish_run(writer, decision, baseline)

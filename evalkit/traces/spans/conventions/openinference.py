@@ -43,8 +43,15 @@ def read(span: Span) -> SpanInfo:
             # It repeats the model's `transfer_to_…` call under another name.
             info.kind = "handoff"
     if documents := span.listed("retrieval.documents"):
-        info.output = "\n\n".join(as_text(dig(found, "document", "content") or "") for found in documents)
+        info.output = as_text([_document(dig(found, "document")) for found in documents])
     return info
+
+
+def _document(document: Any) -> dict[str, Any]:
+    """With its id and metadata, by which a case may expect it."""
+    fields = {key: dig(document, key) for key in ("id", "content")}
+    fields["metadata"] = decode_json(dig(document, "metadata"))
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _messages(span: Span, prefix: str, role: str) -> list[Message]:
