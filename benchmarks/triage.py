@@ -21,6 +21,7 @@ import jsonlines
 from tabulate import tabulate
 
 from benchmarks import tau_data
+from evalkit.run.bulk import MOST_PROCESSES
 
 Record = dict[str, Any]
 
@@ -113,8 +114,21 @@ def triage(name: str, traces: Iterable[Record], cases: list[Record] | None, *opt
     found = json.loads(done.stdout)
     groups = found["groups"]
     joined, added = sum(len(g["causes"]) > 1 for g in groups), sum(len(g["added"]) for g in groups)
+    # Only the largest process is measured, so each that could have run is taken to be as large.
+    processes = 1 + min(MOST_PROCESSES, os.cpu_count() or 1)
     cpu, memory = map(float, done.stderr.split()[-2:])
-    return [name, found["traces"], size, found["failed"], len(groups), joined, added, wall, cpu, memory]
+    return [
+        name,
+        found["traces"],
+        size,
+        found["failed"],
+        len(groups),
+        joined,
+        added,
+        wall,
+        cpu,
+        memory * processes,
+    ]
 
 
 def main() -> int:
@@ -140,7 +154,7 @@ def main() -> int:
         "added",
         "wall s",
         "CPU s",
-        "peak MB of a process",
+        "peak MB",
     ]
     print(tabulate(rows, headers, floatfmt=".1f"))
     return any(

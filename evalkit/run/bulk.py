@@ -25,7 +25,7 @@ Label = TypeVar("Label")
 SECONDS_ALONE = 2.0
 _BATCH = 32
 # One process reads for them all, and cannot keep more of them busy.
-_MOST_PROCESSES = 4
+MOST_PROCESSES = 4
 
 
 async def score_in_bulk(
@@ -33,7 +33,7 @@ async def score_in_bulk(
 ) -> AsyncIterator[tuple[Label, Result]]:
     """Yield each job's label with its result, in order. Only a few traces are held at a time."""
     rest, started = iter(jobs), time.process_time()
-    cores = min(_MOST_PROCESSES, os.cpu_count() or 1)
+    cores = min(MOST_PROCESSES, os.cpu_count() or 1)
     # The judge's rate cap and the user's scorers each live in one process.
     stays = judged or bool(settings.scorers) or cores == 1
     while stays or time.process_time() - started < SECONDS_ALONE:

@@ -115,3 +115,9 @@ def test_an_open_failure_is_scored_on_its_trace_and_hides_it_from_no_gate(projec
     assert outcomes(score(logs.folder, None, defaults={"answer": "ok"})) == outcomes(logs)
     replay = score([trace(answer="no"), trace("Two")], None)
     assert {k: v for k, v in outcomes(replay).items() if v} == {"a": "F", "b": "P", "again": "F"}
+
+
+def test_traces_of_fixed_failures_count_as_a_run_of_the_suite(project, score):
+    fixed = [case(f"f{n}", f"Again {n}", failure={"status": "fixed"}) for n in range(3)]
+    project.cases(*CASES, *fixed)
+    assert score([trace(), *(trace(each["input"]) for each in fixed)], None).verdict == "inconclusive"

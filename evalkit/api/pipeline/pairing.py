@@ -1,6 +1,6 @@
 """Gives each existing trace to its cases. One that fits none gets a case of only the defaults."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -121,13 +121,15 @@ class _CaseFinder:
         self._own = Pairing((c for c in suite.cases if c.id not in self._library.cases), redactor)
         stored = not all(map(is_from_logs, samples))
         self._tasks = {case.id: case.task_digest for case in suite.cases} if stored else {}
-        fitting = (self._fits_own_case(sample) for sample in samples)
-        self.is_suite_run = strict or 2 * sum(fitting) >= len(samples)
+        fits = Counter(map(self._fits_suite, () if strict else samples))
+        self.is_suite_run = strict or fits[True] >= max(1, fits[False])
 
-    def _fits_own_case(self, sample: Sample) -> bool:
+    def _fits_suite(self, sample: Sample) -> bool | None:
+        """None for a trace of open failures only, which could as well be from the logs that gave them."""
         if not is_from_logs(sample):
             return True
-        return any(not _is_open(self._own.cases[each]) for each in self._own.candidates(sample))
+        ids = (*self._own.candidates(sample), *self._library.same_input(sample))
+        return any(not _is_open(self._all.cases[case_id]) for case_id in ids) or (None if ids else False)
 
     def cases_of(self, sample: Sample) -> list[Case]:
         if not is_from_logs(sample):
