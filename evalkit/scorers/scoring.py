@@ -14,6 +14,7 @@ from evalkit.core.settings import Settings
 from evalkit.core.trace import Ending, Trace
 from evalkit.llm import Gateway, ModelError
 from evalkit.llm.request import working_on
+from evalkit.scorers.entailment import EntailmentScorer
 from evalkit.scorers.hallucination import HallucinationScorer
 from evalkit.scorers.judged import JudgeScorer
 from evalkit.scorers.masking import SavedChecks, Unmasked, align_secrets, mask_trial, recall_replay, unmask
@@ -71,7 +72,8 @@ class Scoring:
         self.own_descriptions = tuple(own)
         self._gateway = gateway
         self._judge = JudgeScorer(settings, gateway)
-        built_in = built_in_scorers(self._judge)
+        self._entailment = EntailmentScorer(settings)
+        built_in = [*built_in_scorers(self._judge), self._entailment]
         self._on_request = [scorer for scorer in built_in if not scorer.runs_by_default]
         if not judged:
             self._on_request.remove(self._judge)
@@ -86,7 +88,7 @@ class Scoring:
         return [*case_problems(case, tools, self._names, bool(self._own)), *self._judge.problems(case)]
 
     def model_problems(self, cases: Collection[Case]) -> list[str]:
-        return self._judge.model_problems(cases)
+        return self._judge.model_problems(cases) + self._entailment.model_problems(cases)
 
     def judge_snapshot(self, cases: Iterable[Case]) -> JudgeSnapshot | None:
         return self._judge.snapshot(cases)
@@ -95,7 +97,9 @@ class Scoring:
         """Changes with anything, the trace aside, that decides the case's verdict."""
         expects = [expect.model_dump(mode="json", exclude_defaults=True) for expect in case.expects]
         own = [[scorer.fingerprint(case), case.metadata] for scorer in self._own]
-        return digest([expects, self._judge.fingerprint(case), own])
+        # Only where it is used, so that the digests of stored runs stay the same.
+        entailment = filter(None, [self._entailment.fingerprint(case)])
+        return digest([expects, self._judge.fingerprint(case), own, *entailment])
 
     async def score(self, case: Case, trace: Trace, trial: int, purpose: Purpose = "planned") -> Result:
         """Return the result, which may hold those secrets that the trace does."""
