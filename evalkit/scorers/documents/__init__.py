@@ -59,8 +59,12 @@ class Retrieval(NamedTuple):
 
 def retrievals_in(case: Case, trace: Trace) -> list[Retrieval]:
     """In the order in which the agent got them."""
-    inputs = [] if any(message.role == "user" for message in trace.messages) else case.inputs
-    return _retrievals([message for input in inputs for message in input_messages(input)], trace)
+    if found := _retrievals([], trace):
+        return found
+    # A log need not repeat all that its case gave the agent.
+    asked = [message for input in case.inputs[:1] for message in input_messages(input)]
+    is_logged = {message.text for message in trace.messages}.issuperset(each.text for each in asked)
+    return [] if is_logged else _retrievals(asked, trace)
 
 
 def _retrievals(asked: list[Message], trace: Trace) -> list[Retrieval]:

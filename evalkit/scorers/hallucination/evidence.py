@@ -176,6 +176,8 @@ class Evidence:
                 passages.append(passage)
                 if not retrieval.is_result:
                     self.results.append(source)
+                if not retrieval.is_result and retrieval.text not in self._texts:
+                    self._sources.append(source)
         self.passages = Passages(passages)
 
     def _add_message(self, message: Message) -> None:

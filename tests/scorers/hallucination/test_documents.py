@@ -7,6 +7,7 @@ import pytest
 from evalkit.core.case import Case
 from evalkit.core.trace import Trace
 from evalkit.scorers.documents import retrievals_in
+from evalkit.scorers.hallucination import score_hallucination
 from evalkit.traces import trace_from
 from tests.support.claims import called, checks_of, conversation, marked
 
@@ -96,6 +97,14 @@ def test_documents_from_a_tool_an_operation_or_the_input():
     operation = {"name": "find", "kind": "retriever", "output": f"{ONE}\n\n{TWO}"}
     assert marked(conversation(wrong, operations=[operation])) == found
     assert marked(trace_from(wrong, {"question": QUESTION, "documents": [ONE, TWO]})) == found
+
+
+def test_documents_that_are_in_no_message_support_the_answer():
+    reply = "Write to help@shop.example within 90 days."
+    case = Case(id="case", input={"question": QUESTION, "documents": [ONE, TWO]})
+    returned = trace_from({"answer": reply, "documents": [ONE, TWO]}, QUESTION)
+    for checks in (score_hallucination(case, conversation(reply, user=QUESTION)), checks_of(returned)):
+        assert [check.name for check in checks if check.status != "pass"] == ["unsupported_number"]
 
 
 def test_where_calls_were_not_seen_only_what_is_like_the_documents_fails():
