@@ -1,6 +1,6 @@
 """How often the hallucination rules are right, on public data that other people recorded and labelled.
 
-python -m benchmarks.hallucination --data DATA [--half tuning] [--only qa tau] [--show]
+python -m benchmarks.hallucination --data DATA [--half tuning] [--only qa tau] [--show] [--model [--sample N]]
 
 The sources are split by the parity of their ids. The rules were tuned on the even ones.
 """
@@ -18,6 +18,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from benchmarks import entailment
 from benchmarks.hallucination_data import (
     COLUMNS,
     HALVES,
@@ -35,9 +36,10 @@ from evalkit.core.settings import Settings
 from evalkit.core.trace import Trace
 from evalkit.llm import Gateway
 from evalkit.scorers import Scoring
+from evalkit.scorers.entailment import DEFAULT_MODEL
 from evalkit.scorers.hallucination import CHECKS, score_hallucination
 
-PARTS = (*TASKS, "tau", "speed")
+PARTS = (*TASKS, "short", "tau", "speed")
 CASE = Case.model_validate({"id": "public", "input": "", "expect": {"state": {"reward": 1}}})
 
 # What is altered is found without the product's own patterns, so that what they miss counts as a miss.
@@ -230,11 +232,19 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--show", action="store_true", help="print each doubtful finding and each miss")
+    parser.add_argument("--model", nargs="?", const=DEFAULT_MODEL, help="also measure an entailment model")
+    parser.add_argument("--sample", type=int, help="how many texts of each task the model reads")
     options = parser.parse_args()
 
     for task, load in TASKS.items():
         if task in options.only:
-            labelled_texts(task, load(options.data, options.half), options.show)
+            labelled_texts(task, samples := load(options.data, options.half), options.show)
+            if options.model:
+                entailment.compare(task, samples, options.model, options.sample, options.seed)
+    if options.model and "short" in options.only:
+        for language in ("English", "Chinese"):
+            samples = entailment.short_answers(language == "Chinese")
+            entailment.compare(f"short answers in {language}", samples, options.model, None, options.seed)
     if "tau" in options.only:
         runs = rewarded_runs(options.data, HALVES[options.half])
         flags(runs, options.show)
