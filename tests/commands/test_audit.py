@@ -168,6 +168,6 @@ def test_the_command_reads_a_baseline_and_names_the_line(project):
     project.baseline(agent, trials=1)
     done = project.run("audit", "reports/baseline")
     assert done.code == 1
-    assert "budget  cases/suite.jsonl:2" in done.stdout and '"$contains": "shipped"' in done.stdout
+    assert "budget  cases/suite.jsonl:2" in done.stdout and '"$words": "shipped"' in done.stdout
     done = project.run("audit", "--case", "call", "--json")
     assert (done.code, done.json["toothless"], done.case("call")["status"]) == (0, [], "sound")
