@@ -14,7 +14,7 @@ from evalkit.text.sentences import sentence_spans
 _LONGEST_ENGLISH, _LONGEST_CHINESE = 500, 200
 
 # Questions, headings, lead-ins to a list, and rows of a table, which mean little without their columns.
-_NO_STATEMENT = lazy_regex(r"^[#|]|^\*\*[^*.。]+\*\*$|[?:？：]\W*$|[吗呢]\W*$")
+_NO_STATEMENT = lazy_regex(r"^[#|]|^\*\*[^*.。]+\*\*$|[?:？：吗呢]\W{0,8}$")
 # What goes before the statement: a list's mark, a linking word, a courtesy, or the naming of the source.
 _LEAD_IN = lazy_regex(
     r"""(?: \s | [-*•>]\s | (?:step\ )?\d{1,2}(?:[.):]\s|、)

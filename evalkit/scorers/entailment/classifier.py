@@ -5,7 +5,6 @@ import os
 import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +27,7 @@ _CACHE_VERSION = 1
 _MOST_TOKENS = 512
 _TOKENS_IN_BATCH = 512
 _MOST_THREADS = 8
+_ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 _ENTAILED = ("entailment", "entailed", "supported", "consistent")
 
 
@@ -39,7 +39,7 @@ class Classifier:
         self._labels = _find_labels(self._config)
         self._vocabulary = _find_file(name, "tokenizer.json")
         convertible = ["model.safetensors"] if deberta.is_deberta_v3(self._config) else []
-        self._weights = _find_file(name, *convertible, "onnx/model.onnx", "model.onnx")
+        self._weights = _find_file(name, *convertible, *_ONNX_FILES)
         files = [file.resolve() for file in (config, self._vocabulary, self._weights)]
         versions = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
         self._folder = huggingface_hub.cached_assets_path(
@@ -118,23 +118,31 @@ class Classifier:
 
 def _find_file(name: str, *files: str) -> Path:
     """The first of `files` that the model has. The network is used only if none is on this machine."""
-    if Path(name).is_absolute():
-        found: list[object] = [Path(name, file) for file in files]
-    else:
-        found = [huggingface_hub.try_to_load_from_cache(name, file) for file in files]
-    for path in found:
+    is_folder = Path(name).is_absolute()
+    if is_folder and not Path(name).is_dir():
+        raise UsageError("it is not a folder")
+    for file in files:
+        path = Path(name, file) if is_folder else huggingface_hub.try_to_load_from_cache(name, file)
         if isinstance(path, str | Path) and Path(path).is_file():
             return Path(path)
-    for file in () if Path(name).is_absolute() else files:
-        with suppress(EntryNotFoundError):
-            try:
-                print(f"Downloading {file} of {name}.", file=sys.stderr)
-                return Path(huggingface_hub.hf_hub_download(name, file))
-            except LocalEntryNotFoundError as error:
-                cause = error.__cause__ or "HF_HUB_OFFLINE is set"
-                raise UsageError(f"it is no folder, and could not be downloaded: {cause}") from None
-    advice = "; only DeBERTa-v3 is converted, so export another model to ONNX" if len(files) == 2 else ""
+    for file in () if is_folder else files:
+        if downloaded := _download(name, file):
+            return downloaded
+    advice = "; only DeBERTa-v3 is converted, so export another model to ONNX" if files == _ONNX_FILES else ""
     raise UsageError(f"it has no {' or '.join(files)}{advice}")
+
+
+def _download(name: str, file: str) -> Path | None:
+    """None if the model has no such file."""
+    try:
+        path = Path(huggingface_hub.hf_hub_download(name, file))
+    except (OSError, ValueError) as error:
+        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+            return None
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise UsageError(f"it is no folder, and could not be downloaded: {cause}") from None
+    print(f"Downloaded {file} of {name}.", file=sys.stderr)
+    return path
 
 
 def _find_labels(config: dict[str, Any]) -> tuple[list[int], list[int]]:

@@ -24,6 +24,8 @@ from evalkit.text.words import shorten
 
 _PACKAGES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
 _MAIN = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
+# Few enough that a long reply holds up neither other trials nor Ctrl-C.
+_PAIRS_IN_REQUEST = 16
 _NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 
@@ -45,7 +47,11 @@ class Model:
 
     async def classify(self, pairs: Sequence[tuple[str, str]]) -> list[Score]:
         """Score each premise with its claim. Raises Undecided if the model cannot be used."""
-        return await asyncio.wrap_future(self._requests.submit(self._ask, pairs)) if pairs else []
+        scores: list[Score] = []
+        for start in range(0, len(pairs), _PAIRS_IN_REQUEST):
+            request = self._requests.submit(self._ask, pairs[start : start + _PAIRS_IN_REQUEST])
+            scores += await asyncio.wrap_future(request)
+        return scores
 
     def problems(self) -> list[str]:
         """Why it cannot be used. The first call downloads it."""

@@ -9,8 +9,10 @@ from evalkit.scorers.entailment.claims import claims_in
 from evalkit.scorers.entailment.facts import Facts
 from evalkit.scorers.entailment.model import Model, Score
 from evalkit.scorers.hallucination.evidence import Evidence
+from evalkit.scorers.hallucination.source import leaves
 from evalkit.text.dates import Span
 from evalkit.text.jsontext import as_text
+from evalkit.text.regexes import lazy_regex
 from evalkit.text.words import shorten
 
 # In one trial. Each can take a second.
@@ -19,6 +21,8 @@ MOST_CLAIMS = 300
 _CONTRADICTED, _ENTAILED = 0.8, 0.5
 # In characters of JSON. The model sees too few fields of longer records to tell that none supports a claim.
 _LONG_RECORDS = 1000
+# Up to three words, or four Chinese characters.
+_SHORT_VALUE = lazy_regex(r"[!-~]{1,40}(?: [!-~]{1,20}){0,2}(?<![.!])|\w{1,4}")
 
 
 @dataclass
@@ -102,7 +106,9 @@ def _told(evidence: Evidence, step: Step) -> Iterator[str]:
         if call.result and not attempt.worked and call not in step.calls:
             yield call.result.text
         elif attempt.worked and attempt.writes:
-            yield as_text({call.name: call.args or "done"})
+            # Free text that the agent passed to a tool is still only its own word.
+            short = {key: value for key, value in leaves(call.args) if _SHORT_VALUE.fullmatch(str(value))}
+            yield as_text({call.name: short if call.args and short else "done"})
     yield from (as_text(source.content) for source in evidence.instructions)
 
 
