@@ -16,6 +16,6 @@ def test_the_code_on_the_page_runs(tmp_path, monkeypatch):
 
 
 def test_the_page_lists_the_public_names():
-    table = PAGE.split("\n\n")[2]
+    table = PAGE.split("## Public names\n\n")[1].split("\n\n")[0]
     listed = [name for row in table.splitlines() for name in re.findall(r"`(\w+)`", row.split("|")[1])]
     assert sorted(listed) == sorted(evalkit.__all__)
