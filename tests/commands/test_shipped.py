@@ -70,7 +70,9 @@ def test_init_overwrites_nothing(project):
 
 
 @pytest.mark.parametrize(
-    "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))], ids=lambda page: page.name
+    "page",
+    sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]),
+    ids=lambda page: str(page.relative_to(REPOSITORY)),
 )
 def test_every_link_in_the_docs_leads_somewhere(page):
     for path, anchor in re.findall(
