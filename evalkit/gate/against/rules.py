@@ -152,9 +152,9 @@ def _notes_on(scenario: AgainstScenario, decision: Decision) -> Iterator[str]:
             yield f"`accepted_drops` names {key!r}, which is no case, tag or metric here."
         elif key in known and key != EVERYTHING and key not in scenario.accepted:
             yield f"`accepted_drops` leaves {key!r} out of the gate, though no drop was shown."
-    if decision.verdict == "fail" and (key := _find_key_to_accept(scenario)):
+    if decision.verdict == "fail" and (dropped := _find_key_to_accept(scenario)):
         yield "`evalkit blame` finds the edit that did it."
-        yield how_to_accept(key)
+        yield how_to_accept(dropped)
     if decision.verdict == "pass" and not scenario.exact:
         yield (
             f"A drop of less than about {DROP_TO_START * 100:.0f} points in the pass rate, spread over "
