@@ -135,7 +135,7 @@ def test_editing_a_scorer_changes_the_digest(tmp_path):
 
 
 def test_the_scorers_in_the_manual_work(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "scores.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "scorers.md").read_text(encoding="utf-8")
     [code] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "scorers.py").write_text(code)
     settings = {"root": tmp_path, "scorers": re.findall(r'"(scorers\.py:\w+)"', manual)}
