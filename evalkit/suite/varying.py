@@ -34,6 +34,7 @@ _LIVE = lazy_regex(
     r"\b(?:now|today|current|latest|live|remaining|queue|balance|rate|ticker|quote|stock price|random|dice"
     r"|weather|forecast|temp|temperature)\b|现在|今天|当前|实时|最新|剩余|排队|余额|汇率|股价|随机|天气|气温|温度"
 )
+_STATUS = lazy_regex(r"status$|result$|状态|结果")
 _AMOUNT = lazy_regex(r"price|total|amount|cost|fee|sum\b|calc|multipl|\badd$|价|金额|费|[总合]计|计算")
 
 
@@ -58,6 +59,11 @@ def names_run_time_value(name: str) -> bool:
 def names_live_value(text: str) -> bool:
     """Whether it speaks of something that keeps changing, such as the weather."""
     return _LIVE.search(_spaced(text)) is not None
+
+
+def names_outcome(name: str) -> bool:
+    """Whether a field holds a status or a sum, which an answer is likely to be about."""
+    return _STATUS.search(_spaced(name)) is not None or _AMOUNT.search(_spaced(name)) is not None
 
 
 def may_be_id(number: float, *names: str) -> bool:

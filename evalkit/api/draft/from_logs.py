@@ -145,7 +145,7 @@ class LogDrafter:
         self._drafts.add(record, {"source": where}, name=trace.case)
 
     def _record_of(self, trace: Trace, expect: dict[str, Any]) -> dict[str, Any]:
-        of_answer = {key: expect.pop(key) for key in ("answer", "judge", "reference") if key in expect}
+        of_answer = {key: expect.pop(key) for key in list(expect) if key not in ("tools", "order")}
         if "judge" in of_answer and not self._asks_judge:
             if not expect:
                 raise LeftOut("needs_judge")
