@@ -18,6 +18,7 @@ from evalkit.files.disk import describe_os_error
 _COMMANDS = {
     "project:init": "Set up a starter project, or your own.",
     "importing:import_": "Convert tables and other tools' suites to cases.",
+    "draft:draft": "Propose cases from good logs, or from the prompt and tools.",
     "gating:run": "Run the suite, score it, compare it with the baseline, and gate.",
     "gating:baseline": "Run several trials and keep them to compare with.",
     "gating:score": "Score recorded traces or an earlier run, and gate.",
