@@ -85,3 +85,9 @@ def test_every_link_in_the_docs_leads_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_index_lists_every_page_of_the_manual():
+    index = (REPOSITORY / "docs/README.md").read_text(encoding="utf-8")
+    pages = {page.name for page in REPOSITORY.glob("docs/*.md")} - {"README.md"}
+    assert pages - set(re.findall(r"\]\(([\w-]+\.md)", index)) == set()
