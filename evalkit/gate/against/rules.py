@@ -27,8 +27,9 @@ def decide_against(run: Run, old: OldSide, settings: GateSettings) -> Decision:
     has_errors = any(sides.errors for sides in best.sides.values())
     worst = AgainstScenario(run, old, settings, optimistic=False) if has_errors else best
     decision = give_verdict(best, worst)
-    accepted = list(_describe_accepted(best))
-    reasons = (*accepted, *decision.reasons) if decision.verdict == "pass" else (*decision.reasons, *accepted)
+    # At the top, unless something there stops the merge.
+    place = int(decision.verdict != "pass")
+    reasons = (*decision.reasons[:place], *_describe_accepted(best), *decision.reasons[place:])
     notes = (*decision.notes, *_notes_on(best, decision), *notes_on_cases(best, decision.cases))
     return decision.model_copy(update={"reasons": reasons, "notes": notes})
 
