@@ -65,6 +65,8 @@ def draft(
     from evalkit.report.escape import escape_log
 
     _check_sources(logs, for_prompt=bool(prompt or tools), for_logs=judge or mocks)
+    if missing := [path for path in cases or () if not path.exists()]:
+        raise UsageError(f"--cases {missing[0]}: does not exist; name the file to write with --out")
     options = {"mode": mode, "concurrency": concurrency, "retries": retries, "max_cost": max_cost}
     settings = load_settings(None, cases=cases, agent=agent, model=model, **options)
     try:

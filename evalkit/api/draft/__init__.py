@@ -24,6 +24,7 @@ from evalkit.scorers import Scoring
 from evalkit.store import list_runs, open_run
 from evalkit.suite.model_cases import Brief
 from evalkit.suite.new_files import cases_folder, why_not_writable, write_cases
+from evalkit.text.jsontext import to_json
 from evalkit.text.words import shorten
 from evalkit.traces.calls import read_tools
 from evalkit.traces.shapes import ShapeError, catch_shape_errors
@@ -77,7 +78,10 @@ def draft_from_prompt(
         async with gateway:
             await drafter.draft(count, announce)
 
-    asyncio.run(work())
+    try:
+        asyncio.run(work())
+    except KeyboardInterrupt:
+        drafts.errors.append("Drafting was interrupted.")
     return _write(drafts)
 
 
@@ -155,8 +159,10 @@ def _read_tools(path: Path) -> list[dict[str, Any]]:
     try:
         with catch_shape_errors():
             listed = [tool for each in records for tool in (each if isinstance(each, list) else [each])]
-            if not listed or any({"name", "type", "function", "tools"}.isdisjoint(tool) for tool in listed):
+            tools, written = list(read_tools(listed)), to_json(records)
+            # In a trace, a provider's own tool is named after its type. Here that is a mistake in the file.
+            if not tools or any(to_json({"name": t["function"]["name"]})[1:-1] not in written for t in tools):
                 raise ValueError("each needs a `name`")
-            return list(read_tools(listed))
+            return tools
     except ShapeError as error:
         raise UsageError(f"{display_path(path)}: is not a list of tool definitions: {error}") from None
