@@ -13,8 +13,8 @@ from evalkit.text.sentences import sentence_spans
 # In characters. The model reads 512 tokens at most, and a Chinese character can be a token.
 _LONGEST_ENGLISH, _LONGEST_CHINESE = 500, 200
 
-# Questions, headings, lead-ins to a list, and rows of a table, which mean little without their columns.
-_NO_STATEMENT = lazy_regex(r"^[#|]|^\*\*[^*.。]+\*\*$|[?:？：吗呢]\W{0,8}$")
+# Headings, rows of a table, questions and lead-ins to a list. And sums, which the model cannot do.
+_NO_STATEMENT = lazy_regex(r"^[#|]|^\*\*[^*.。]+\*\*$|[?:？：吗呢]\W{0,8}$|\d\)? ?= ?\W{0,3}\d")
 # What goes before the statement: a list's mark, a linking word, a courtesy, or the naming of the source.
 _LEAD_IN = lazy_regex(
     r"""(?: \s | [-*•>]\s | (?:step\ )?\d{1,2}(?:[.):]\s|、)

@@ -21,6 +21,7 @@ from evalkit.errors import UsageError
 from evalkit.files.disk import read_text
 from evalkit.scorers.entailment import deberta
 from evalkit.text.jsontext import digest
+from evalkit.text.plain import fold
 
 # Raise it when a model would give other scores, so that what is cached is not used.
 _CACHE_VERSION = 1
@@ -35,7 +36,7 @@ class Classifier:
     """Scores pairs of a premise and a claim. The weights are loaded only for a pair that is not cached."""
 
     def __init__(self, name: str) -> None:
-        self._config = json.loads(read_text(config := _find_file(name, "config.json")))
+        self._config = _read_json(config := _find_file(name, "config.json"))
         self._labels = _find_labels(self._config)
         self._vocabulary = _find_file(name, "tokenizer.json")
         convertible = ["model.safetensors"] if deberta.is_deberta_v3(self._config) else []
@@ -89,7 +90,7 @@ class Classifier:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        settings = json.loads(read_text(self._vocabulary)) | {"padding": None, "truncation": None}
+        settings = _read_json(self._vocabulary) | {"padding": None, "truncation": None}
         tokenizer = Tokenizer.from_str(json.dumps(settings))
         # tokenizers 1.0 needs this step. An agent that uses transformers may hold it at an earlier version.
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
@@ -145,9 +146,19 @@ def _download(name: str, file: str) -> Path | None:
     return path
 
 
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except ValueError as error:
+        raise UsageError(f"its {path.name} is not JSON: {error}") from None
+
+
 def _find_labels(config: dict[str, Any]) -> tuple[list[int], list[int]]:
     """The outputs that mean entailment, and those that mean contradiction. Models differ in their order."""
-    labels = {int(index): label.lower() for index, label in config.get("id2label", {}).items()}
+    given = config.get("id2label") or {}
+    if set(given) != set(map(str, range(len(given)))):
+        raise UsageError("the keys of `id2label` in config.json must count from 0")
+    labels = {int(index): fold(str(label)) for index, label in given.items()}
     entailed = [index for index, label in labels.items() if label in _ENTAILED]
     if not entailed or len(labels) < 2:
         named = ", ".join(labels.values()) or "nothing"

@@ -29,6 +29,7 @@ from evalkit.scorers.entailment.facts import Facts, put_into_words
         ("您好，根据资料，积分年底清零，请及时使用。还有其他问题吗？", ["积分年底清零"]),
         ("请放心，所有商品终身保修。", ["所有商品终身保修。"]),
         ("If you want a refund, please give me your name, email and postcode.", []),
+        ("The total price is $105 + $102 = $207.", []),
         ("资料中没有提到发票。", []),
     ],
 )

@@ -78,3 +78,13 @@ def test_a_model_that_cannot_serve_says_why(tmp_path, labels, missing, message):
         (folder / missing).unlink()
     with pytest.raises(UsageError, match=message):
         Classifier(str(folder)).classify([("rain", "rain")])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [('{"id2label": {},}', "config.json is not JSON"), ('{"id2label": {"1": "entailment"}}', "count from 0")],
+)
+def test_a_config_that_was_edited_wrongly_says_so(tmp_path, text, message):
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        Classifier(str(tmp_path))
