@@ -181,6 +181,6 @@ def test_a_run_marks_the_sentence_and_refuses_a_missing_model_before_it_starts(p
 def test_the_default_model_reads_english_and_chinese():
     del os.environ["HF_HOME"], os.environ["HF_HUB_OFFLINE"]
     right = "You can send goods back within 30 days. 生鲜类商品是不能退的。"
-    wrong = ["You can get your money back for sale items.", "The staff are friendly.", "运费由买家承担。"]
+    wrong = ["Sale items are refundable.", "The staff are friendly.", "生鲜商品也支持退货。"]
     result = score_case({"input": "hi"}, from_documents(" ".join([right, *wrong])), entailment=True)
     assert [c.reason.split("”")[0][1:] for c in result.checks if c.name == "entailment"] == wrong
