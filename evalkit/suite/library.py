@@ -178,13 +178,25 @@ def _parse_line(line: str) -> Any:
 
 def draft_task(trace: Trace) -> dict[str, Any]:
     """What the user said, as `input` or `turns`. The prompt is the agent's own, and is left out."""
-    asked = [message for message in trace.messages if message.role == "user" and not message.given]
+    asked = list(_said_by_user(trace))
     if not asked:
         raise NotAdded("the trace has no user message to take the input from; give it with --input")
     inputs: list[Any] = [message.text for message in asked]
     if history := [message for message in trace.messages if message.given]:
         inputs[0] = [message.to_chat() for message in (*history, asked[0])]
     return {"input": inputs[0]} if len(inputs) == 1 else {"turns": [{"input": said} for said in inputs]}
+
+
+def _said_by_user(trace: Trace) -> Iterator[Message]:
+    """Without a sub-agent's task, which comes during a call: after a prompt, or as the call's argument."""
+    calls_at = {step.index: step.calls for step in trace.steps}
+    running: list[Call] = []
+    for index, message in enumerate(trace.messages):
+        running = [c for c in (*running, *calls_at.get(index, ())) if c.result and c.result is not message]
+        if message.role == "user" and not message.given:
+            follows_prompt = trace.messages[index - 1].role == "system"
+            if not any(follows_prompt or message.text in (call.args or {}).values() for call in running):
+                yield message
 
 
 def draft_expect(checks: Iterable[Check], defaults: Expect) -> dict[str, Any]:
