@@ -1,5 +1,6 @@
 """A scorer's checks, the result of one trial, and the results of all trials of one case."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -91,6 +92,8 @@ Outcome = Literal["pass", "fail", "error"]
 # Only failing cases are rerun, so reruns count in no rate.
 Purpose = Literal["planned", "extra", "rerun"]
 
+_EXCEPTION = re.compile(r"\b[A-Z]\w{0,60}(?:Error|Exception)\b")
+
 # Below this, a trial's time says more about the machine than about the agent.
 SHORTEST_SECONDS = 0.1
 
@@ -133,6 +136,12 @@ class Result:
     @property
     def crashed(self) -> bool:
         return self.ending is Ending.CRASH or (self.diagnosis is not None and self.diagnosis.kind == "crash")
+
+    @property
+    def crash_kind(self) -> str | None:
+        """The exception's class, or empty if none is named. None if the trial did not crash."""
+        named: list[str] = _EXCEPTION.findall(self.reason) if self.crashed else []
+        return named[-1] if named else "" if self.crashed else None
 
     @property
     def crashed_or_hung(self) -> bool:

@@ -12,7 +12,7 @@ from evalkit.errors import UsageError
 from evalkit.git.repository import Repository
 
 # These were made from the working tree's code, so the copy must make its own.
-_BUILT = re.compile(r"__pycache__|dist|build|out|target|\.next|.+\.(py[co]|tsbuildinfo)")
+_BUILT = re.compile(r"(^|/)(__pycache__|dist|build|out|target|\.next)(/|$)|\.(py[co]|tsbuildinfo)$")
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,14 @@ class Checkout:
         return re.sub(paths, lambda found: self._locate_text(found[0]), text)
 
     def is_shared(self, real: Path) -> bool:
+        return self._lies_in(real, self.shared)
+
+    def is_ignored(self, real: Path) -> bool:
+        return self._lies_in(real, self.shared | self.built)
+
+    def _lies_in(self, real: Path, paths: frozenset[str]) -> bool:
         inside = real.relative_to(self.source)
-        return any(path.as_posix() in self.shared for path in (inside, *inside.parents))
+        return any(path.as_posix() in paths for path in (inside, *inside.parents))
 
     def _locate_text(self, path: str) -> str:
         # Links are not followed here: an environment's interpreter is a link that leads out of it.
@@ -61,7 +67,7 @@ def check_out(
         ignored = _write_commit(repository, commit, top)
         for path, content in (files or {}).items():
             _replace_file(top / path, content, source / path)
-        built = {path for path in ignored if _BUILT.fullmatch(Path(path).name)}
+        built = {path for path in ignored if _BUILT.search(path) and not path.endswith(".env")}
         shared = {path for path in ignored if path not in built and _link(path, source, top)}
         changed = {*repository.list_changed(commit), *(files or ())}
         edited = {path for path in changed if _differs(top / path, source / path)}

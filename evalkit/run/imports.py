@@ -15,6 +15,8 @@ from evalkit.core.objects import EVALKIT_FOLDER
 from evalkit.errors import UsageError
 from evalkit.git import Checkout
 
+_READING = ("open", "sqlite3.connect", "os.listdir", "os.scandir")
+
 
 class CheckoutImports(MetaPathFinder):
     """Moves imports from the working tree to the checkout, as an editable install needs.
@@ -28,20 +30,19 @@ class CheckoutImports(MetaPathFinder):
         own = (EVALKIT_FOLDER, reports.resolve())
         self._edited = {str(file) for file in edited if not any(map(file.is_relative_to, own))}
         self._names = {Path(file).name for file in self._edited}
-        self._read: str | None = None
+        built = (checkout.top / path for path in checkout.built if "__pycache__" not in path)
+        self._built = tuple(f"{folder}{os.sep}" for folder in built if folder.suffix != ".pyc")
+        self._problem: str | None = None
 
     def install(self) -> None:
         sys.meta_path.insert(0, self)
-        if self._edited:
+        if self._edited or self._built:
             sys.addaudithook(self._watch)
 
     def check(self) -> None:
-        """Raises UsageError once the working tree's version of a changed file has been read."""
-        if self._read:
-            raise UsageError(
-                f"it read the working tree's {self._read} in place of its own; "
-                "name that file by a path relative to the agent's code or to the project"
-            )
+        """Raises UsageError once the agent has read a file of the other side, or missed one."""
+        if self._problem:
+            raise UsageError(self._problem)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -73,11 +74,26 @@ class CheckoutImports(MetaPathFinder):
         return spec
 
     def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int) or arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        if event not in _READING or not isinstance(arguments[0], str | bytes | os.PathLike):
+            return
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
             return
         file = os.fsdecode(arguments[0])
         if file.endswith(".pyc"):
             with suppress(ValueError):
                 file = source_from_cache(file)
         if file.rpartition(os.sep)[2] in self._names and (real := os.path.realpath(file)) in self._edited:
-            self._read = Path(real).relative_to(self._checkout.source).as_posix()
+            self._problem = (
+                f"it read the working tree's {Path(real).relative_to(self._checkout.source)} in place of its "
+                "own; name that file by a path relative to the agent's code or to the project"
+            )
+        elif self._built and f"{(path := Path(file).absolute())}{os.sep}".startswith(self._built):
+            self._note_if_withheld(path.relative_to(self._checkout.top))
+
+    def _note_if_withheld(self, inside: Path) -> None:
+        """The agent may catch the error, and would then only seem to do worse."""
+        if (self._checkout.source / inside).exists() and not (self._checkout.top / inside).exists():
+            self._problem = (
+                f"it needs {inside}, which git ignores and which is taken to be built from the working tree; "
+                "keep data in a folder of another name"
+            )

@@ -11,6 +11,13 @@ from evalkit.git import Repository, check_out
 from tests.support.project import changes
 
 PACKAGE = "from shop.words import WORD\n\ndef agent(input):\n    return WORD if input == 'a' else 'ok'\n"
+SWALLOWS = """
+    def agent(input):
+        try:
+            return open(__file__.replace("agent.py", "build/index.txt")).read() if input == "a" else "ok"
+        except OSError:
+            return "Sorry"
+"""
 # As setuptools installs a package that lies in a folder of another name.
 FINDER = """
     import sys
@@ -25,14 +32,16 @@ FINDER = """
 """
 
 
-@pytest.mark.parametrize("install", ["path", "finder", "copy", "program"])
+@pytest.mark.parametrize("install", ["path", "finder", "copy", "program", "program elsewhere"])
 def test_an_installed_package(repo, tmp_path, monkeypatch, install):
     site, folder = tmp_path / "site", "lib" if install == "finder" else "src/shop"
-    agent = f"cmd:{sys.executable} -m shop" if install == "program" else "shop:agent"
+    agent = f"cmd:{sys.executable} -m shop" if "program" in install else "shop:agent"
     repo.write("evalkit.toml", f'agent = "{agent}"\n')
     repo.write(f"{folder}/__init__.py", PACKAGE)
     repo.write(f"{folder}/__main__.py", "from shop import agent\nprint(agent(input()))\n")
     repo.write(f"{folder}/words.py", "WORD = 'ok'\n")
+    if install == "program elsewhere":
+        repo.write("pyproject.toml", "")
     repo.commit()
     repo.write(f"{folder}/words.py", "WORD = 'no'\n")
     if install == "path":
@@ -43,9 +52,9 @@ def test_an_installed_package(repo, tmp_path, monkeypatch, install):
         shutil.copytree(repo.root / folder, site / "shop")
         address = {"url": repo.root.as_uri(), "dir_info": {}}
         repo.write(site / "shop-1.dist-info/direct_url.json", json.dumps(address))
-        monkeypatch.syspath_prepend(site)
+        monkeypatch.syspath_prepend(tmp_path if install == "program elsewhere" else site)
     repo.env["PYTHONPATH"] = str(site)
-    if install == "program":
+    if "program" in install:
         # Found as an installed package is: after everything on PYTHONPATH.
         repo.write(site / "boot/sitecustomize.py", f"import sys; sys.path.append({str(site)!r})")
         repo.env["PYTHONPATH"] = str(site / "boot")
@@ -82,10 +91,13 @@ def test_variables_of_one_side_do_not_reach_the_other(repo, file, text):
         ("import gone\n", "No module named 'gone'"),
         ("def agent(input):\n    raise KeyError('KEY')\n", "KeyError"),
         ("agent = lambda input: open({prompt!r}).read()\n", "it read the working tree's prompt.txt"),
+        (SWALLOWS, "it needs build/index.txt"),
     ],
 )
 def test_an_old_side_that_cannot_run_leaves_the_verdict_open(repo, old, cause):
     new = (repo.root / "agent.py").read_text()
+    repo.write("build/.gitignore", "*")
+    repo.write("build/index.txt", "ok")
     repo.write("agent.py", old.format(prompt=str(repo.root / "prompt.txt")))
     repo.commit()
     repo.write("agent.py", new)

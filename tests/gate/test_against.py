@@ -16,19 +16,25 @@ from tests.support.gating import OUTCOMES, case, many, run_of, words
 CRASHES = {"C": "ValueError: bad", "M": "ModuleNotFoundError: No module named 'gone'"}
 
 
+def result_of(letter, name, trial, purpose):
+    if letter not in CRASHES:
+        return Result(name, trial, OUTCOMES[letter], {}, purpose=purpose)
+    checks = (Check("ending", "fail", CRASHES[letter]),)
+    return Result(name, trial, "fail", {}, checks, purpose=purpose, ending=Ending.CRASH)
+
+
 def against(new, old, *, stored=None, version="old", accepted=None, others=9, fields=None, **settings):
     """The trials of case `a` on each side and in the baseline. The last letter repeats; other cases pass."""
-    run = run_of(case("a", new[0], **fields or {}), *many(others, "P"))
+    run = run_of(case("a", "", **fields or {}), *many(others, "P"))
     before = run_of(case("a", ""), *many(others, ""), code="old")
     baseline = stored and run_of(case("a", stored), *many(others, "PPPPP"), code=version)
     scripts = {"new": chain(new[1:], repeat(new[-1])), "old": chain(old, repeat(old[-1]))}
+    run.cases["a"].results.append(result_of(new[0], "a", 0, "planned"))
     side, settings = OldSide("main", before, baseline, accepted or {}), GateSettings(**settings)
     while wanted := more_trials_against(run, side, settings):
         for which, name, trial, purpose in wanted:
             letter = next(scripts[which]) if name == "a" else "P"
-            crash = {"ending": Ending.CRASH, "checks": (Check("ending", "fail", CRASHES.get(letter, "")),)}
-            extra = crash if letter in CRASHES else {}
-            result = Result(name, trial, OUTCOMES.get(letter, "fail"), {}, purpose=purpose, **extra)
+            result = result_of(letter, name, trial, purpose)
             (before if which == "old" else run).cases[name].results.append(result)
     return decide_against(run, side, settings), run, before
 
@@ -55,8 +61,10 @@ def test_a_pair_is_expected_to_add_no_evidence_unless_the_new_side_is_worse(chan
         ("F", "F", None, "pass", "same"),
         ("F", "F", "PPPPP", "pass", "same"),
         ("FP", "P", "PPPPP", "pass", "flaky"),
-        ("F", "C", None, "pass", "same"),
-        ("F", "M", None, "inconclusive", "suspect"),
+        ("C", "C", None, "pass", "same"),
+        ("P", "C", None, "pass", "improved"),
+        ("F", "C", None, "inconclusive", "suspect"),
+        ("C", "M", None, "inconclusive", "suspect"),
         ("F", "E", "PPPPP", "inconclusive", "suspect"),
         ("F", "EP", None, "fail", "regressed"),
         ("E", "P", None, "inconclusive", "same"),

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,7 @@ from evalkit.run.start import start_pool
 
 # The settings that say which agent runs. Each checkout has its own; the rest are the working tree's.
 AGENT_KEYS = ("agent", "model", "swap", "base_url", "api_key_env", "params", "command", "http", "fixture")
+_PYTHON_PROJECT = ("pyproject.toml", "setup.py")
 _PROGRAM_SUFFIXES = ("", ".py", ".js", ".mjs", ".cjs", ".jar", ".exe")
 
 
@@ -75,8 +77,10 @@ def _describe_worker(plan: Plan, checkout: Checkout, own: Settings) -> WorkerSet
         folder.mkdir(parents=True, exist_ok=True)
 
     moved = {entry: str(checkout.locate(Path(entry).absolute())) for entry in setup.import_path}
-    installed = [str(folder) for folder in _find_installed(checkout)]
+    installed = [str(folder) for folder in _find_installed(checkout, own)]
     variables = _list_variables(plan, checkout)
+    # `uv run` would else install the checkout into the environment that it shares with the working tree.
+    variables["UV_NO_SYNC"] = "1"
     # For the programs that the agent starts.
     inside = [path for path in moved.values() if Path(path).is_relative_to(checkout.top)]
     if entries := list(filter(None, (variables.get("PYTHONPATH"), *installed, *inside))):
@@ -103,14 +107,23 @@ def _list_variables(plan: Plan, checkout: Checkout) -> dict[str, str]:
     return {name: checkout.locate_in(value) for name, value in variables if name not in REPOSITORY_VARIABLES}
 
 
-def _find_installed(checkout: Checkout) -> Iterator[Path]:
+def _find_installed(checkout: Checkout, settings: Settings) -> Iterator[Path]:
     """The checkout's folders for packages that were installed from the working tree, editable or not."""
-    for distribution in distributions():
+    environments = (checkout.source / path for path in checkout.shared)
+    sites = [str(site) for each in environments for site in each.glob("lib/python*/site-packages")]
+    projects = []
+    for distribution in distributions(path=[*sys.path, *sites]):
         with suppress(ValueError, KeyError):
             address = urlsplit(json.loads(distribution.read_text("direct_url.json") or "{}")["url"])
-            project = checkout.locate(Path(url2pathname(address.path)))
-            if address.scheme == "file" and project.is_relative_to(checkout.top) and project.is_dir():
-                yield project / "src" if (project / "src").is_dir() else project
+            projects += [checkout.locate(Path(url2pathname(address.path)))] * (address.scheme == "file")
+    if (settings.agent or "").startswith("cmd:"):
+        # A program's environment may be anywhere, as Poetry's and conda's are.
+        above = (settings.root, *settings.root.parents)
+        projects += (each for each in above if any((each / name).is_file() for name in _PYTHON_PROJECT))
+    for project in dict.fromkeys(projects):
+        if project.is_relative_to(checkout.top) and project.is_dir():
+            holds_packages = (project / "src").is_dir() and not (project / "src/__init__.py").exists()
+            yield project / "src" if holds_packages else project
 
 
 def _refuse_built_program(settings: Settings, checkout: Checkout) -> None:
@@ -133,5 +146,4 @@ def _is_built(file: Path, checkout: Checkout) -> bool:
     is_tool = "node_modules" in inside.parts or any(
         (file.parents[1] / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")
     )
-    is_ignored = checkout.is_shared(file) or any(p.as_posix() in checkout.built for p in inside.parents)
-    return is_ignored and not is_tool and file.suffix in _PROGRAM_SUFFIXES
+    return checkout.is_ignored(file) and not is_tool and file.suffix in _PROGRAM_SUFFIXES

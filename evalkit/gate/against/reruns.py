@@ -128,9 +128,14 @@ def _find_probe(run: Run, old: OldSide) -> Wanted | None:
 
 
 def _find_extra_pass(run: Run, old: OldSide, levels: Levels) -> list[Wanted]:
-    cases = (case for case in run.cases.values() if is_in_suite_test(case, old))
+    cases = [case for case in run.cases.values() if is_in_suite_test(case, old)]
     suite = SuiteTest([gather_sides(case, old, optimistic=True) for case in cases], levels.suite)
-    if suite.state() != "open" or sum(sides.errors for sides in suite.cases) * 2 > len(suite.cases):
+    is_open = (state := suite.state()) == "open"
+    if state == "clear" and any(sides.undecided for sides in suite.cases):
+        at_worst = SuiteTest([gather_sides(case, old, optimistic=False) for case in cases], levels.suite)
+        is_open = at_worst.state() == "open"
+    errors = sum(side.tally.errors for sides in suite.cases for side in (sides.case, sides.old))
+    if not is_open or errors * 2 > len(suite.cases):
         return []
     return [each for sides in suite.cases for each in _pair(sides.case.id, _next_number(sides), "extra")]
 

@@ -11,7 +11,7 @@ from evalkit.core.settings import GateSettings
 from evalkit.gate.against.accepted import EVERYTHING, find_acceptance, how_to_accept, metric_key
 from evalkit.gate.against.drift import describe_drift
 from evalkit.gate.against.reruns import is_gated, is_in_suite_test, settle_exactly
-from evalkit.gate.against.sides import OldSide, gather_sides, is_undecided
+from evalkit.gate.against.sides import OldSide, gather_sides
 from evalkit.gate.against.significance import DROP_TO_START, CaseTest, Levels, SuiteTest
 from evalkit.gate.evidence import Evidence
 from evalkit.gate.limits import RunFinding
@@ -56,7 +56,7 @@ class AgainstScenario(Scenario):
         return old.tally if (old := self.sides[evidence.case.id].old).results else None
 
     def list_errors_before(self) -> list[Result]:
-        return list(filter(is_undecided, self.old.run.results))
+        return [result for sides in self.sides.values() for result in sides.undecided]
 
     def _gather(self, *, optimistic: bool) -> list[Evidence]:
         evidence = super()._gather(optimistic=optimistic)
@@ -127,7 +127,7 @@ class AgainstScenario(Scenario):
         if not results or any(result.outcome == "pass" for result in results):
             return
         tried = [sides for sides in self.sides.values() if sides.old.results]
-        if all(is_undecided(result) or result.crashed_or_hung for result in results):
+        if all(result.outcome == "error" or result.crashed_or_hung for result in results):
             yield RunFinding("inconclusive", f"{name} cannot run: {shorten(results[0].reason, 400)}")
         elif any(each.stored.passed and (each.is_described or not each.case.tally.passed) for each in tried):
             sentence = f"{name} passed no trial, though the baseline did, so nothing could be compared."

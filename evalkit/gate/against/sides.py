@@ -1,6 +1,5 @@
 """Each case's trials on the old side and the new. Errors are counted either for the run or against it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -8,11 +7,6 @@ from evalkit.core.result import CaseResults, Result, Tally
 from evalkit.core.run import Run
 from evalkit.gate.evidence import original_of
 from evalkit.stats.e_values import Outcomes
-
-# Such a crash says that the checkout lacks something, and not that the old agent was worse.
-_MISSING_PART = re.compile(
-    r"ImportError|ModuleNotFoundError|FileNotFoundError|Cannot find (module|package)|ENOENT|No such file"
-)
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,17 @@ class Sides:
 
     @property
     def errors(self) -> int:
-        return self.case.tally.errors + sum(map(is_undecided, self.old.results))
+        return self.case.tally.errors + len(self.undecided)
+
+    @property
+    def undecided(self) -> list[Result]:
+        """The old side's errors, and its crashes of a kind that the new side does not have.
+
+        Those may mean that its checkout lacks something, and not that the old agent was worse.
+        """
+        failed = [each for each in self.old.results if each.outcome != "pass"]
+        shared = {None, *(each.crash_kind for each in self.case.results)} if failed else ()
+        return [each for each in failed if each.outcome == "error" or each.crash_kind not in shared]
 
 
 def gather_sides(case: CaseResults, old_side: OldSide, *, optimistic: bool) -> Sides:
@@ -75,8 +79,10 @@ def gather_sides(case: CaseResults, old_side: OldSide, *, optimistic: bool) -> S
         sides.stored, sides.is_described = Tally(tally.passed, tally.failed), old_side.is_described(case)
     unpaired = {result.trial: result for result in old.results}
 
+    undecided = {result.trial for result in sides.undecided}
+
     def old_passed(result: Result) -> bool:
-        return not optimistic if is_undecided(result) else result.outcome == "pass"
+        return not optimistic if result.trial in undecided else result.outcome == "pass"
 
     for result in case.results:
         twin = unpaired.get(result.trial)
@@ -97,8 +103,3 @@ def gather_sides(case: CaseResults, old_side: OldSide, *, optimistic: bool) -> S
     sides.old_planned = [old_passed(each) for each in unpaired.values() if each.purpose == "planned"]
     sides.old_looks = [old_passed(each) for each in unpaired.values() if each.purpose != "extra"]
     return sides
-
-
-def is_undecided(old: Result) -> bool:
-    """Whether a trial of the old side says nothing of how good it was."""
-    return old.outcome == "error" or (old.crashed and _MISSING_PART.search(old.reason) is not None)
