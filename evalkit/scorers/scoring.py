@@ -173,7 +173,9 @@ class Scoring:
             return (
                 f"nothing that the case asks for was checked ({', '.join(sorted(asked))}); see its `levels`"
             )
-        return "nothing could be checked: the trace shows no call and no tool; give it a case with --cases"
+        return (
+            "nothing could be checked: the trace shows no call and no tool; set `defaults`, or give --cases"
+        )
 
 
 async def _run_scorers(scorers: Sequence[Scorer], trial: FinishedTrial, saved: SavedChecks) -> list[Check]:
