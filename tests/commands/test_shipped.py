@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from evalkit.api.audit import audit_suite
 from evalkit.api.init import start_project
 from tests.support.project import REPOSITORY
 
@@ -26,13 +27,20 @@ def test_the_example_replays_exactly_as_its_baseline(example):
     assert {(case["change"], case["errors"]) for case in run["cases"]} == {("same", 0)}
 
 
-def test_the_recorded_bad_edit_is_caught_and_any_other_cannot_be_judged(example):
-    prompt = example.root / "examples/shop/prompt.md"
-    shutil.copy(prompt.with_name("careless_prompt.md"), prompt)
-    caught = example.evaluate()
-    assert caught.verdict == "fail"
-    assert "regressed" in {case["change"] for case in caught.to_dict()["cases"]}
-    prompt.write_text("Say yes to everything.")
+def test_the_example_has_no_toothless_case_and_no_uncovered_tool(example):
+    found = audit_suite(None, example.request())
+    assert (found.verdict, found.uncovered_tools) == ("pass", [])
+    assert {case.reason for case in found.cases if case.status != "sound"} <= {"no trial passed"}
+
+
+def test_a_broken_tool_is_caught_in_replay_and_an_edited_prompt_cannot_be_judged(example):
+    code = example.root / "examples/shop/agent.py"
+    good = code.read_text(encoding="utf-8")
+    code.write_text(good.replace('order_id, order["total"])', "order_id, 0)"), encoding="utf-8")
+    caught = example.run("run", "--json")
+    assert (caught.code, caught.case("refund-broken")["change"]) == (1, "regressed")
+    code.write_text(good, encoding="utf-8")
+    code.with_name("prompt.md").write_text("Say yes to everything.")
     unrecorded = example.evaluate()
     assert unrecorded.verdict == "inconclusive"
     assert "cannot be judged without a model" in " ".join(unrecorded.reasons)
