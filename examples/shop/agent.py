@@ -1,18 +1,13 @@
-"""A tea shop's support agent: a prompt and five tools, on the built-in loop."""
+"""A tea shop's support agent: a prompt and four tools, on the built-in loop."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from evalkit import Context, ToolLoop
 
-POLICIES = {
-    "returns": "Items can be returned within 30 days of delivery.",
-    "shipping": "Shipping costs 4.9 and is free from 50.",
-}
-
 
 def get_order(order_id: str, ctx: Context) -> dict[str, Any]:
-    """Get the status of an order."""
+    """Get the status and total of an order."""
     for order in ctx.world.query("SELECT * FROM orders WHERE order_id = ?", order_id):
         return {key: value for key, value in order.items() if value is not None}
     raise LookupError(f"there is no order {order_id}")
@@ -25,16 +20,11 @@ def check_stock(product: str, ctx: Context) -> dict[str, Any]:
     raise LookupError(f"the shop does not sell {product}")
 
 
-def get_policy(topic: Literal["returns", "shipping"]) -> str:
-    """Get a shop policy."""
-    return POLICIES[topic]
-
-
 def refund(order_id: str, ctx: Context) -> dict[str, Any]:
     """Refund an order."""
     order = _change_status(ctx, order_id, "delivered", "refunded")
     ctx.world.query("INSERT INTO refunds VALUES (?, ?)", order_id, order["total"])
-    return {"order_id": order_id, "refunded": order["total"]}
+    return {"order_id": order_id, "status": "refunded", "amount": order["total"]}
 
 
 def cancel_order(order_id: str, ctx: Context) -> dict[str, Any]:
@@ -51,9 +41,6 @@ def _change_status(ctx: Context, order_id: str, old: str, new: str) -> dict[str,
     return order
 
 
-TOOLS = [get_order, check_stock, get_policy, refund, cancel_order]
+TOOLS = [get_order, check_stock, refund, cancel_order]
 
 agent = ToolLoop(Path(__file__).with_name("prompt.md"), TOOLS, max_steps=4)
-
-# The same agent after a bad edit to its prompt, which `make demo` catches.
-careless = ToolLoop(Path(__file__).with_name("careless_prompt.md"), TOOLS, max_steps=4)
