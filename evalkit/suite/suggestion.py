@@ -15,6 +15,7 @@ from evalkit.suite.varying import (
     may_be_id,
     names_free_text,
     names_live_value,
+    names_outcome,
     names_run_time_value,
     result_values,
 )
@@ -31,7 +32,7 @@ _OWN_NOTES = lazy_regex(r"(?i)think|.*thinking|todo_?write|update_plan")
 _LABEL = lazy_regex(r"[^\W\d_](?:[^\W\d]|[ '.-])+")
 _NAME = lazy_regex(r"(?<=[a-z] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
 _COURTESY = lazy_regex(
-    r"(?i)ok(?:ay)?|done|sure|success(?:ful)?|true|false|none|null|hi|hello|thanks|sorry|(?:good)?bye"
+    r"(?i)ok(?:ay)?|done|sure|success(?:ful)?|yes|true|false|none|null|hi|hello|thanks|sorry|(?:good)?bye"
     r"|好的?|[你您]好|成功|完成|收到|谢谢|不客气|抱歉|再见"
 )
 
@@ -124,7 +125,10 @@ def _tells_apart(matcher: Matcher, answers: Sequence[str], asked: str) -> bool:
 
 
 def _returned_values(trace: Trace, asked: str, variation: Variation) -> Iterator[Matcher]:
-    """The amounts and labels that tools returned, the latest first."""
+    """The amounts and labels that tools returned: outcomes first, and then the latest first."""
+    # A long answer mentions much in passing.
+    is_brief = len(trace.answer or "") <= 2 * _LONGEST_STATEMENT
+    others: list[Matcher] = []
     asks_live_value = names_live_value(asked)
     for call in reversed(trace.calls[-_MOST_CALLS:]):
         sent = list((call.args or {}).values())
@@ -134,9 +138,15 @@ def _returned_values(trace: Trace, asked: str, variation: Variation) -> Iterator
             if varies or (call.name, name) in variation.fields or value in sent:
                 continue
             if _is_label(value):
-                yield from () if names_free_text(name) else [_words(value)]
+                found = [] if names_free_text(name) else [_words(value)]
             else:
-                yield from (_number(n) for n in _amounts(value) if not may_be_id(n, name, call.name))
+                found = [_number(n) for n in _amounts(value) if not may_be_id(n, name, call.name)]
+            if names_outcome(name or call.name):
+                yield from found
+            # A bare whole number is as often a count or a place, such as a seat.
+            elif is_brief and type(value) is not int:
+                others += found
+    yield from others
 
 
 def _stated_values(answer: str, asked: str) -> Iterator[Matcher]:
@@ -177,7 +187,9 @@ def _is_term(value: Any) -> bool:
 
 def _is_label(value: Any) -> bool:
     """A term with no digit, such as a status or a city."""
-    return _is_term(value) and bool(_LABEL.fullmatch(value)) and not _COURTESY.fullmatch(value)
+    if not _is_term(value) or (value.isascii() and len(value) < 3):
+        return False
+    return bool(_LABEL.fullmatch(value)) and not _COURTESY.fullmatch(value)
 
 
 def _words(value: str | float) -> Matcher:
