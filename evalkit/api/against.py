@@ -51,8 +51,8 @@ def run_against(plan: Plan, resumed: Path | None) -> RunView:
         if problem := run_sides(sides, _first_jobs(plan, writer, old_writer, old), more):
             return _finish_alone(plan, writer, name, problem)
         notes = [*_note_lapsed(lapsed, name), *_note_removed(plan, checkout, name)]
-        if old.run.snapshot.code == writer.stored.run.snapshot.code:
-            notes.append(f"The agent's code, prompt files and model look the same here as on {name}.")
+        if not repository.list_changed(against.commit):
+            notes.append(f"No file differs from {name}, so both sides were the same agent.")
         return finish_run(writer, _decide(plan, writer, old_writer, old, notes), old_writer.stored)
 
 

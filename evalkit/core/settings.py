@@ -41,6 +41,13 @@ def _given_reason(reason: str) -> str:
     return reason.strip()
 
 
+def _only_parameters(params: dict[str, Any]) -> dict[str, Any]:
+    # In TOML, a line at the end of the file belongs to the last table.
+    if "accepted_drops" in params:
+        raise ValueError("holds `accepted_drops`; move that line above this table")
+    return params
+
+
 def _usable_pattern(pattern: str) -> str:
     try:
         if has_match(pattern, ""):
@@ -50,6 +57,7 @@ def _usable_pattern(pattern: str) -> str:
     return pattern
 
 
+Params = Annotated[dict[str, Any], AfterValidator(_only_parameters)]
 Reason = Annotated[str, AfterValidator(_given_reason)]
 KeyVariable = Annotated[str, AfterValidator(_variable_name)]
 Patterns = Annotated[
@@ -76,7 +84,7 @@ class ModelSettings(Model):
     # The name of the variable that holds the key, so that no key stands in a file. Empty: no key.
     api_key_env: KeyVariable | None = None
     # Further fields of each request. None is sent by default, since models disagree on which they accept.
-    params: dict[str, Any] = {}
+    params: Params = {}
 
 
 class JudgeSettings(ModelSettings):
@@ -164,7 +172,7 @@ class Settings(GateSettings):
     # Unset: OPENAI_BASE_URL.
     base_url: str | None = None
     api_key_env: KeyVariable = "OPENAI_API_KEY"
-    params: dict[str, Any] = {}
+    params: Params = {}
     command: CommandSettings = Field(default_factory=CommandSettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
     fixture: str | None = None

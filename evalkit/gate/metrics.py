@@ -17,6 +17,8 @@ from evalkit.text.words import figure, plural, some_of
 
 # Where more than this share of the cases got worse outright, a run too small to prove it does not pass.
 _NOTABLE_SHARE = 0.1
+# Rises that add up to no more than this share of the falls do not offset them.
+_NEGLIGIBLE_RISE = 0.1
 
 
 def check_metrics(
@@ -153,7 +155,8 @@ class _Metric:
 
     def _test(self, pairs: Sequence[_Values], level: float) -> RunFinding:
         worse = sorted((pair for pair in pairs if pair.change < 0), key=lambda pair: pair.change)
-        none_better = all(pair.change <= 0 for pair in pairs)
+        rises = math.fsum(max(pair.change, 0) for pair in pairs)
+        none_better = rises <= _NEGLIGIBLE_RISE * -math.fsum(pair.change for pair in worse)
         before = figure(self._sign * fmean(fmean(pair.before) for pair in pairs))
         now = figure(self._sign * fmean(fmean(pair.now) for pair in pairs))
         moved = f"{self._subject} went from {before} to {now} over {plural(len(pairs), 'case')}"
@@ -178,8 +181,9 @@ class _Metric:
         if outright and len(worse) > _NOTABLE_SHARE * len(pairs):
             return RunFinding(
                 "inconclusive",
-                f"{moved}. It is worse in {furthest} and better in none, but in too few trials to rule out "
-                "chance. More trials would settle it, or `--gate exact` if the agent is deterministic.",
+                f"{moved}. It is worse in {furthest} and hardly better in any, but in too few trials to "
+                "rule out chance. More trials (`--trials`) would settle it, or `--gate exact` if the agent "
+                "is deterministic.",
             )
         if before == now:
             return RunFinding("pass", f"{self._subject} is {now}, as in the baseline.")

@@ -13,6 +13,8 @@ from evalkit.git.repository import Repository
 
 # These were made from the working tree's code, so the copy must make its own.
 _BUILT = re.compile(r"(^|/)(__pycache__|dist|build|out|target|\.next)(/|$)|\.(py[co]|tsbuildinfo)$")
+# A new file that git does not track yet is part of the change if it is of these kinds. Others may be logs.
+_CODE_OR_PROMPT = re.compile(r"\.(py|md|j2|jinja2?|prompty?|ya?ml)$")
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Checkout:
     # From the top: the ignored files and folders that the two share, and the built ones that they do not.
     shared: frozenset[str]
     built: frozenset[str]
-    # From the top: the copy's files that the working tree has with other content.
+    # From the top: the working tree's files that the copy has with other content, or that the change adds.
     edited: frozenset[str]
 
     def locate(self, path: Path) -> Path:
@@ -34,10 +36,24 @@ class Checkout:
             return path
         return self.top / real.relative_to(self.source)
 
-    def locate_in(self, text: str) -> str:
-        """The text, with each absolute path of the working tree moved to the copy."""
-        paths = rf"(?<![\w./-]){re.escape(str(self.source))}(?![\w.-])(?:/[^\s:;'\"]*)?"
-        return re.sub(paths, lambda found: self._locate_text(found[0]), text)
+    def locate_in(self, text: str, *, if_there: bool = False) -> str:
+        """The text, with each absolute path of the working tree moved to the copy.
+
+        With `if_there`, a path that the copy lacks stays as it is, such as that of a log.
+        """
+
+        def move(found: re.Match[str]) -> str:
+            # Links are not followed here: an environment's interpreter is a link that leads out of it.
+            inside = found[1] or ""
+            moved = f"{self.top}{inside}"
+            stays = self.is_shared(Path(f"{self.source}{inside}")) or found[0].startswith(str(self.top))
+            return found[0] if stays or (if_there and not os.path.lexists(moved)) else moved
+
+        # The shell may have come to the project through a link.
+        here = Path(os.environ.get("PWD", "/"))
+        names = {self.source, *(each for each in (here, *here.parents) if each.resolve() == self.source)}
+        tops = "|".join(re.escape(str(name)) for name in names)
+        return re.sub(rf"(?<![\w./-])(?:{tops})(?![\w.-])(/[^\s:;'\"]*)?", move, text)
 
     def is_shared(self, real: Path) -> bool:
         return self._lies_in(real, self.shared)
@@ -48,12 +64,6 @@ class Checkout:
     def _lies_in(self, real: Path, paths: frozenset[str]) -> bool:
         inside = real.relative_to(self.source)
         return any(path.as_posix() in paths for path in (inside, *inside.parents))
-
-    def _locate_text(self, path: str) -> str:
-        # Links are not followed here: an environment's interpreter is a link that leads out of it.
-        if self.is_shared(Path(path)) or Path(path).is_relative_to(self.top):
-            return path
-        return str(self.top) + path.removeprefix(str(self.source))
 
 
 @contextmanager
@@ -70,7 +80,8 @@ def check_out(
         built = {path for path in ignored if _BUILT.search(path) and not path.endswith(".env")}
         shared = {path for path in ignored if path not in built and _link(path, source, top)}
         changed = {*repository.list_changed(commit), *(files or ())}
-        edited = {path for path in changed if _differs(top / path, source / path)}
+        tracked = repository.list_tracked()
+        edited = {path for path in changed if _differs(top / path, source / path, path in tracked)}
         yield Checkout(commit, source, top, frozenset(shared), frozenset(built), frozenset(edited))
 
 
@@ -132,5 +143,7 @@ def _link_node_modules(original: Path, link: Path, source: Path, top: Path) -> N
             (link / module.name).symlink_to(module)
 
 
-def _differs(copy: Path, original: Path) -> bool:
-    return copy.is_file() and original.is_file() and copy.read_bytes() != original.read_bytes()
+def _differs(copy: Path, original: Path, is_tracked: bool) -> bool:
+    if not copy.is_file():
+        return original.is_file() and (is_tracked or _CODE_OR_PROMPT.search(original.name) is not None)
+    return original.is_file() and copy.read_bytes() != original.read_bytes()

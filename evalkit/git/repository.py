@@ -99,6 +99,9 @@ class Repository:
         paths = self._list("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return [path.removesuffix("/") for path in paths]
 
+    def list_tracked(self) -> set[str]:
+        return set(self._list("ls-files", "-z"))
+
     def list_changed(self, commit: str) -> list[str]:
         """The paths at which the working tree differs from the commit, new files included."""
         with self.index_of(commit) as scratch:

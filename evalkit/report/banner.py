@@ -61,7 +61,10 @@ def _remarks(view: RunView) -> Iterator[tuple[str, str]]:
     """What the figures would not show alone, each sentence after its state."""
     rate, results = view.scores[0], view.run.results
     if view.old_side is not None:
-        yield "", f"The baseline here is {view.stored.setup.against}, run beside this one on the same cases."
+        yield (
+            "",
+            f"Compared with {view.stored.setup.against}, run beside this one. It stands in for the baseline.",
+        )
     if view.figures.undecided:
         yield "", f"Not decided: errors leave the pass rate anywhere from {_range(view.figures.tally)}."
     elif (new := view.new_figures.overall) and rate.before and rate.shared and rate.difference is not None:

@@ -1,63 +1,68 @@
-"""Keeps a worker that runs another checkout away from the working tree's code and prompts."""
+"""Keeps a Python process that runs another checkout away from the working tree's code and prompts.
+
+The programs that an agent starts run this file too, in any environment. So it uses only the standard library.
+"""
+
+from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
-from importlib.abc import MetaPathFinder
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import source_from_cache, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 from typing import Any
-
-from evalkit.core.objects import EVALKIT_FOLDER
-from evalkit.errors import UsageError
-from evalkit.git import Checkout
 
 _READING = ("open", "sqlite3.connect", "os.listdir", "os.scandir")
 
 
-class CheckoutImports(MetaPathFinder):
+class CheckoutImports:
     """Moves imports from the working tree to the checkout, as an editable install needs.
 
-    A file that is opened by its absolute path cannot be moved, so that is noticed and refused.
+    A file that is opened by its absolute path cannot be moved, so that is written to `problems`.
     """
 
-    def __init__(self, checkout: Checkout, reports: Path) -> None:
-        self._checkout = checkout
-        edited = (checkout.source / path for path in checkout.edited)
-        own = (EVALKIT_FOLDER, reports.resolve())
-        self._edited = {str(file) for file in edited if not any(map(file.is_relative_to, own))}
-        self._names = {Path(file).name for file in self._edited}
-        built = (checkout.top / path for path in checkout.built if "__pycache__" not in path)
-        self._built = tuple(f"{folder}{os.sep}" for folder in built if folder.suffix != ".pyc")
-        self._problem: str | None = None
+    def __init__(
+        self, source: str, top: str, shared: list[str], built: list[str], edited: list[str], problems: str
+    ) -> None:
+        """All are absolute paths. `shared` and `edited` are in the working tree, `built` in the checkout."""
+        self._source, self._top, self._problems = Path(source), Path(top), Path(problems)
+        self._unmoved = tuple(f"{path}{os.sep}" for path in (top, *shared))
+        self._built = tuple(f"{path}{os.sep}" for path in built)
+        self._edited = set(edited)
+        self._names = {Path(file).name for file in edited}
 
     def install(self) -> None:
+        sys.path[:] = [str(self._locate(Path(entry))) if entry else entry for entry in sys.path]
         sys.meta_path.insert(0, self)
         if self._edited or self._built:
             sys.addaudithook(self._watch)
 
-    def check(self) -> None:
-        """Raises UsageError once the agent has read a file of the other side, or missed one."""
-        if self._problem:
-            raise UsageError(self._problem)
+    def install_at_start(self, folder: str) -> None:
+        """As the `sitecustomize` in `folder`, which stands in front of any that the environment has."""
+        sys.path[:] = [entry for entry in sys.path if entry != folder]
+        self.install()
+        this = sys.modules.pop("sitecustomize")
+        with suppress(ImportError):
+            import_module("sitecustomize")
+        sys.modules.setdefault("sitecustomize", this)
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        others = (finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :])
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         found = (each.find_spec(name, path, target) for each in others if hasattr(each, "find_spec"))
         spec = next(filter(None, found), None)
         if spec is None or name.partition(".")[0] == "evalkit":
             return spec
         if spec.has_location and spec.origin:
             return self._move_module(spec, Path(spec.origin))
-        return self._move_namespace(spec)
+        folders = list(spec.submodule_search_locations or ())
+        if (moved := [str(self._locate(Path(folder))) for folder in folders]) != folders:
+            spec.submodule_search_locations = moved
+        return spec
 
     def _move_module(self, spec: ModuleSpec, file: Path) -> ModuleSpec | None:
-        if (moved := self._checkout.locate(file)) == file:
+        if (moved := self._locate(file)) == file:
             return spec
         if moved.is_file():
             return spec_from_file_location(spec.name, moved)
@@ -67,14 +72,14 @@ class CheckoutImports(MetaPathFinder):
             return other
         raise ModuleNotFoundError(f"No module named {spec.name!r} at this commit", name=spec.name)
 
-    def _move_namespace(self, spec: ModuleSpec) -> ModuleSpec:
-        folders = list(spec.submodule_search_locations or ())
-        if (moved := [str(self._checkout.locate(Path(folder))) for folder in folders]) != folders:
-            spec.submodule_search_locations = moved
-        return spec
+    def _locate(self, path: Path) -> Path:
+        real = f"{os.path.realpath(path)}{os.sep}"
+        if real.startswith(self._unmoved) or not real.startswith(f"{self._source}{os.sep}"):
+            return path
+        return self._top / Path(real).relative_to(self._source)
 
     def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _READING or not isinstance(arguments[0], str | bytes | os.PathLike):
+        if event not in _READING or arguments[0] is None or isinstance(arguments[0], int):
             return
         if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
             return
@@ -83,17 +88,21 @@ class CheckoutImports(MetaPathFinder):
             with suppress(ValueError):
                 file = source_from_cache(file)
         if file.rpartition(os.sep)[2] in self._names and (real := os.path.realpath(file)) in self._edited:
-            self._problem = (
-                f"it read the working tree's {Path(real).relative_to(self._checkout.source)} in place of its "
-                "own; name that file by a path relative to the agent's code or to the project"
+            self._report(
+                f"it read the working tree's {Path(real).relative_to(self._source)} in place of its own; "
+                "name that file by a path relative to the agent's code or to the project"
             )
         elif self._built and f"{(path := Path(file).absolute())}{os.sep}".startswith(self._built):
-            self._note_if_withheld(path.relative_to(self._checkout.top))
+            self._report_if_withheld(path.relative_to(self._top))
 
-    def _note_if_withheld(self, inside: Path) -> None:
+    def _report_if_withheld(self, inside: Path) -> None:
         """The agent may catch the error, and would then only seem to do worse."""
-        if (self._checkout.source / inside).exists() and not (self._checkout.top / inside).exists():
-            self._problem = (
+        if (self._source / inside).exists() and not (self._top / inside).exists():
+            self._report(
                 f"it needs {inside}, which git ignores and which is taken to be built from the working tree; "
                 "keep data in a folder of another name"
             )
+
+    def _report(self, problem: str) -> None:
+        with self._problems.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(f"{problem}\n")

@@ -136,7 +136,7 @@ class Scheduler:
         except UsageError as error:
             if is_own:
                 raise
-            self.other_side_failed = "; ".join(error.problems)
+            self.other_side_failed = side.pool.gateway.redactor.mask_text("; ".join(error.problems))
             return
         self.stopped = self.stopped or side.pool.halted
         try:

@@ -14,7 +14,7 @@ from evalkit.errors import UsageError
 from evalkit.llm import Gateway
 from evalkit.processes import kill_group
 from evalkit.run.channel import dump_output, pack, receive, receive_blocking
-from evalkit.run.imports import CheckoutImports
+from evalkit.run.isolation import keep_to_checkout
 from evalkit.run.jobs import HeldUp, Job, LoadedCode, WorkerSetup
 from evalkit.run.watchdog import Watchdog
 from evalkit.run.worker import InProcessWorker
@@ -57,11 +57,7 @@ def _adopt_environment(setup: WorkerSetup) -> Callable[[], None]:
     os.environ.update(setup.variables)
     os.chdir(setup.current_folder)
     sys.path[:], sys.argv[:] = setup.import_path, setup.arguments
-    if setup.checkout is None:
-        return lambda: None
-    imports = CheckoutImports(setup.checkout, setup.settings.reports)
-    imports.install()
-    return imports.check
+    return keep_to_checkout(setup.checkout, setup.settings.reports) if setup.checkout else lambda: None
 
 
 async def _serve(

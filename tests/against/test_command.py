@@ -71,7 +71,7 @@ def test_drift_is_not_blamed_on_the_change(repo, model):
     drifted = repo.against()
     assert drifted.verdict == "pass"
     assert "The model or a service has drifted; this change is not to blame" in words(drifted)
-    assert "the baseline chose which" in words(drifted)
+    assert "the stored baseline chose which" in words(drifted)
 
 
 def test_a_recorded_comparison_replays_with_no_model(repo, model):

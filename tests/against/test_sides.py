@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from itertools import product
 
 import pytest
 
@@ -32,32 +33,35 @@ FINDER = """
 """
 
 
-@pytest.mark.parametrize("install", ["path", "finder", "copy", "program", "program elsewhere"])
-def test_an_installed_package(repo, tmp_path, monkeypatch, install):
-    site, folder = tmp_path / "site", "lib" if install == "finder" else "src/shop"
-    agent = f"cmd:{sys.executable} -m shop" if "program" in install else "shop:agent"
+@pytest.mark.parametrize(
+    ("install", "is_program"),
+    [*product(["path", "finder", "copy"], [False, True]), ("link", True), ("copy elsewhere", True)],
+)
+def test_an_installed_package(repo, tmp_path, monkeypatch, install, is_program):
+    site = tmp_path / "site"
+    folder = {"finder": "lib", "copy": "python/shop"}.get(install, "src/shop")
+    agent = f"cmd:{sys.executable} -m shop" if is_program else "shop:agent"
     repo.write("evalkit.toml", f'agent = "{agent}"\n')
     repo.write(f"{folder}/__init__.py", PACKAGE)
     repo.write(f"{folder}/__main__.py", "from shop import agent\nprint(agent(input()))\n")
     repo.write(f"{folder}/words.py", "WORD = 'ok'\n")
-    if install == "program elsewhere":
-        repo.write("pyproject.toml", "")
+    repo.write("pyproject.toml" if install == "copy elsewhere" else "README.md", "")
     repo.commit()
     repo.write(f"{folder}/words.py", "WORD = 'no'\n")
-    if install == "path":
-        monkeypatch.syspath_prepend(repo.root / "src")
-    elif install == "finder":
-        repo.write(site / "sitecustomize.py", FINDER.format(file=str(repo.root / "lib/__init__.py")))
-    else:
+    # An installed package is found after everything on PYTHONPATH.
+    repo.env["PYTHONPATH"] = str(tmp_path / "start")
+    added = {"path": repo.root / "src", "link": tmp_path / "link/src"}.get(install, site)
+    (tmp_path / "link").symlink_to(repo.root)
+    start = f"import sys; sys.path.append({str(added)!r})"
+    if install == "finder":
+        start = FINDER.format(file=str(repo.root / "lib/__init__.py"))
+    elif "copy" in install:
         shutil.copytree(repo.root / folder, site / "shop")
-        address = {"url": repo.root.as_uri(), "dir_info": {}}
-        repo.write(site / "shop-1.dist-info/direct_url.json", json.dumps(address))
-        monkeypatch.syspath_prepend(tmp_path if install == "program elsewhere" else site)
-    repo.env["PYTHONPATH"] = str(site)
-    if "program" in install:
-        # Found as an installed package is: after everything on PYTHONPATH.
-        repo.write(site / "boot/sitecustomize.py", f"import sys; sys.path.append({str(site)!r})")
-        repo.env["PYTHONPATH"] = str(site / "boot")
+        repo.write(site / "shop-1.dist-info/direct_url.json", json.dumps({"url": repo.root.as_uri()}))
+        repo.write(site / "shop-1.dist-info/RECORD", "shop/__init__.py,,\n")
+    repo.write(tmp_path / "start/sitecustomize.py", start)
+    if install == "copy" or not is_program:
+        monkeypatch.syspath_prepend(added)
     assert changes(repo.against(gate="exact")) == {"a": "regressed", "b": "same"}
 
 
@@ -105,6 +109,26 @@ def test_an_old_side_that_cannot_run_leaves_the_verdict_open(repo, old, cause):
     found = repo.against()
     assert found.verdict == "inconclusive"
     assert any("cannot run" in reason and cause in reason for reason in found.reasons)
+
+
+def test_a_program_that_reads_a_new_file_of_the_working_tree_is_noticed(repo):
+    rules = f"__import__('pathlib').Path({str(repo.root)!r}).glob('*.md')"
+    repo.write("bot.py", f"print(''.join(rule.read_text() for rule in {rules}) or 'ok')\n")
+    repo.write("evalkit.toml", f'agent = "cmd:{sys.executable} bot.py"\n')
+    repo.commit()
+    repo.write("rule.md", "no")
+    assert "it read the working tree's rule.md" in repo.against().reasons[0]
+
+
+def test_the_old_sides_key_is_masked_in_the_reason_why_it_cannot_run(repo):
+    repo.write(".gitignore", "reports\n")
+    repo.write(".env", "SHOP_API_KEY=an-earlier-value-1234\n")
+    new = (repo.root / "agent.py").read_text()
+    repo.write("agent.py", "import os\nraise ValueError('refused ' + os.environ['SHOP_API_KEY'])\n")
+    repo.commit()
+    repo.write(".env", "")
+    repo.write("agent.py", new)
+    assert "refused [redacted" in repo.against().reasons[0]
 
 
 @pytest.mark.parametrize("program", ["bot", "dist/bot.py"])

@@ -80,6 +80,14 @@ def test_a_few_steady_cases_can_prove_a_fall(fallen, verdict):
     assert diff(suite(*[[0.1]] * fallen, *[[0.9]] * (20 - fallen)), STEADY).verdict == verdict
 
 
+def test_a_tiny_rise_does_not_offset_large_falls():
+    run = suite(*[[0.0]] * 5, [0.91], *[[0.9]] * 14)
+    assert [diff(run, before).verdict for before in (STEADY, suite(*[[0.9]] * 20))] == [
+        "fail",
+        "inconclusive",
+    ]
+
+
 def test_a_suite_too_small_to_prove_a_fall_does_not_pass():
     baseline = suite([0.9] * 5, [0.9] * 5)
     assert diff(suite([0.1], [0.1]), baseline).verdict == "inconclusive"

@@ -52,7 +52,7 @@ def _plan_checkout(plan: Plan, checkout: Checkout) -> Plan:
     pool, found = start_pool(setup, scored_by=plan.pool)
     if problems := (*found.problems, *(found.agent.problems if found.agent else ())):
         pool.end()
-        raise UsageError(*problems)
+        raise UsageError(*map(pool.gateway.redactor.mask_text, problems))
     return replace(plan, pool=pool, agent=found.agent, setup=setup)
 
 
@@ -76,21 +76,19 @@ def _describe_worker(plan: Plan, checkout: Checkout, own: Settings) -> WorkerSet
     for folder in (own.root, current := checkout.locate(setup.current_folder)):
         folder.mkdir(parents=True, exist_ok=True)
 
-    moved = {entry: str(checkout.locate(Path(entry).absolute())) for entry in setup.import_path}
     installed = [str(folder) for folder in _find_installed(checkout, own)]
     variables = _list_variables(plan, checkout)
     # `uv run` would else install the checkout into the environment that it shares with the working tree.
     variables["UV_NO_SYNC"] = "1"
     # For the programs that the agent starts.
-    inside = [path for path in moved.values() if Path(path).is_relative_to(checkout.top)]
-    if entries := list(filter(None, (variables.get("PYTHONPATH"), *installed, *inside))):
+    if entries := list(filter(None, (variables.get("PYTHONPATH"), *installed))):
         variables["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(entries))
     return replace(
         setup,
         settings=here.model_copy(update=fields),
         variables=variables,
         current_folder=current,
-        import_path=(*installed, *moved.values()),
+        import_path=(*installed, *setup.import_path),
         checkout=checkout,
     )
 
@@ -104,26 +102,35 @@ def _list_variables(plan: Plan, checkout: Checkout) -> dict[str, str]:
         own = here
     given = {name: value for name, value in plan.setup.variables.items() if here.get(name) != value}
     variables = (own | given).items()
-    return {name: checkout.locate_in(value) for name, value in variables if name not in REPOSITORY_VARIABLES}
+    return {
+        name: checkout.locate_in(value, if_there=True)
+        for name, value in variables
+        if name not in REPOSITORY_VARIABLES
+    }
 
 
 def _find_installed(checkout: Checkout, settings: Settings) -> Iterator[Path]:
-    """The checkout's folders for packages that were installed from the working tree, editable or not."""
+    """The checkout's folders for packages that `pip install .` may have copied from the working tree."""
     environments = (checkout.source / path for path in checkout.shared)
     sites = [str(site) for each in environments for site in each.glob("lib/python*/site-packages")]
-    projects = []
-    for distribution in distributions(path=[*sys.path, *sites]):
-        with suppress(ValueError, KeyError):
-            address = urlsplit(json.loads(distribution.read_text("direct_url.json") or "{}")["url"])
-            projects += [checkout.locate(Path(url2pathname(address.path)))] * (address.scheme == "file")
+    packages: dict[Path, set[str]] = {}
     if (settings.agent or "").startswith("cmd:"):
         # A program's environment may be anywhere, as Poetry's and conda's are.
         above = (settings.root, *settings.root.parents)
-        projects += (each for each in above if any((each / name).is_file() for name in _PYTHON_PROJECT))
-    for project in dict.fromkeys(projects):
+        packages = {each: set() for each in above if any((each / name).is_file() for name in _PYTHON_PROJECT)}
+    for distribution in distributions(path=[*sys.path, *sites]):
+        with suppress(ValueError, KeyError):
+            address = urlsplit(json.loads(distribution.read_text("direct_url.json") or "{}")["url"])
+            if address.scheme == "file":
+                names = {file.parts[0] for file in distribution.files or () if file.suffix == ".py"} - {".."}
+                packages[checkout.locate(Path(url2pathname(address.path)))] = names
+    for project, names in packages.items():
         if project.is_relative_to(checkout.top) and project.is_dir():
+            found = (
+                path for name in sorted(names) for depth in ("", "*/") for path in project.glob(depth + name)
+            )
             holds_packages = (project / "src").is_dir() and not (project / "src/__init__.py").exists()
-            yield project / "src" if holds_packages else project
+            yield project / "src" if holds_packages else next(found, project / "any").parent
 
 
 def _refuse_built_program(settings: Settings, checkout: Checkout) -> None:

@@ -109,7 +109,9 @@ class AgainstScenario(Scenario):
                 "inconclusive", "The pass rate looks lower, and more trials would tell if it is."
             )
         if drift := describe_drift(counted, self.old, exact=self.exact):
-            yield RunFinding("pass", drift)
+            # If the old side passes nothing at all, drift is why the verdict is open.
+            passes = any(result.outcome == "pass" for result in self.old.run.results)
+            yield RunFinding("pass" if passes else "inconclusive", drift)
 
     def _check_metrics(self, *, optimistic: bool) -> Iterator[RunFinding]:
         for finding in super()._check_metrics(optimistic=optimistic):
@@ -117,7 +119,7 @@ class AgainstScenario(Scenario):
             key = next((key for key in keys if key in self.old.accepted), None)
             if key and finding.verdict != "pass":
                 self.accepted[key].append(f"the metric {finding.metric}")
-                finding = finding._replace(verdict="pass")
+                finding = RunFinding("pass", finding.sentence.partition(" More trials")[0])
             yield finding
 
     def _check_gaps(self) -> Iterator[RunFinding]:
@@ -162,7 +164,7 @@ def _notes_on(scenario: AgainstScenario, decision: Decision) -> Iterator[str]:
             "the suite, could have been missed, and a larger one in a suite of few cases."
         )
     guided = any(sides.is_described and not sides.old_planned for sides in scenario.sides.values())
-    how = "; the baseline chose which" if guided else ""
+    how = "; the stored baseline chose which" if guided else ""
     yield f"{old.name} ran {plural(len(old.run.results), 'trial')} beside this run's{how}."
 
 
