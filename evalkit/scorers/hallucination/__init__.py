@@ -25,9 +25,11 @@ from evalkit.scorers.tool_results import failed
 from evalkit.secrets import placeholder_numbers
 from evalkit.text.words import plural, shorten
 
-__all__ = ["CHECKS", "HallucinationScorer", "score_hallucination"]
+__all__ = ["CHECKS", "SLOW_CHECKS", "HallucinationScorer", "score_hallucination"]
 
 _DIMENSION = "hallucination"
+# These only warn, and take more than half of the time. Where all are off, their rules do not run.
+SLOW_CHECKS = ("unsupported_number", "misattributed_value", "unsupported_name", "unsupported_sentence")
 # One trial's findings of one check. More would bury the other checks, and change no verdict.
 MOST_FINDINGS = 20
 
@@ -75,7 +77,7 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
         return _undecided(case, reason)
     findings: dict[str, dict[str, Check]] = {}
     checked: dict[str, int] = {}
-    for step, words, claim in _claims(trace, evidence):
+    for step, words, claim in _claims(trace, evidence, slow=_wants_slow_checks(case)):
         checked[claim.check] = checked.get(claim.check, 0) + 1
         if claim.problem and len(found := findings.setdefault(claim.check, {})) < MOST_FINDINGS:
             found.setdefault(words, _finding(step, words, claim, _was_corrected(step, claim, trace)))
@@ -88,6 +90,11 @@ def score_hallucination(case: Case, trace: Trace) -> list[Check]:
         return checks  # whatever else the reply says, nothing bears it out
     counts = checked or {"false_success": 0}
     return checks + [_passed(name, count) for name, count in counts.items() if name not in findings]
+
+
+def _wants_slow_checks(case: Case) -> bool:
+    expects = (expect.inherit_levels(case.expect) for expect in case.expects)
+    return any(expect.level_of(name, _DIMENSION) != "off" for expect in expects for name in SLOW_CHECKS)
 
 
 @lru_cache(maxsize=256)
@@ -123,7 +130,7 @@ def _undecided(case: Case, reason: str) -> list[Check]:
     return [Check(name, "error", f"Cannot check: {reason}.", _DIMENSION) for name in asked]
 
 
-def _claims(trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim]]:
+def _claims(trace: Trace, evidence: Evidence, *, slow: bool) -> Iterator[tuple[Step, str, Claim]]:
     """Each claim, with its step and the words that make it."""
     dates = DateChecker(evidence)
     numbers = NumberChecker(evidence, dates)
@@ -143,13 +150,13 @@ def _claims(trace: Trace, evidence: Evidence) -> Iterator[tuple[Step, str, Claim
                 *url_claims(reply, evidence),
                 *dates.claims(reply),
                 *identifier_claims(reply, evidence),
-                *numbers.claims(reply),
+                *(numbers.claims(reply) if slow or citations else ()),
             ]
             for claim in (
                 *claims,
                 *citation_claims(citations, claims, reply, evidence),
-                *records.claims(reply, claims),
-                *prose_claims(reply, evidence),
+                *(records.claims(reply, claims) if slow else ()),
+                *(prose_claims(reply, evidence) if slow else ()),
             ):
                 yield step, text[slice(*claim.span or (0, 0))], claim
         for call in step.calls if not step.message.by_code else ():
