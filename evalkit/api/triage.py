@@ -22,10 +22,11 @@ from evalkit.errors import UsageError, collect_problems
 from evalkit.files.disk import display_path
 from evalkit.files.validation import describe_errors
 from evalkit.llm import Gateway
-from evalkit.report.triage import Group, Triage
+from evalkit.report.triage import TRACES_FOR_WARNINGS, Group, Triage
 from evalkit.run.bulk import score_in_bulk
 from evalkit.scorers import Scoring
 from evalkit.scorers.causes import Cause, describe_causes, find_cause, group_causes
+from evalkit.scorers.hallucination import SLOW_CHECKS
 from evalkit.secrets import unnumber
 from evalkit.store import StoredRun, find_run
 from evalkit.store.records import to_record
@@ -121,7 +122,8 @@ class _Failures:
     ) -> None:
         self.triage.outcomes[result.outcome] += 1
         if result.outcome == "pass":
-            self.triage.warnings.update(islice((c.name for c in result.checks if c.status == "warn"), 1))
+            if self.triage.outcomes.total() <= TRACES_FOR_WARNINGS:
+                self.triage.warnings.update(islice((c.name for c in result.checks if c.status == "warn"), 1))
             return
         trace = sample.load()
         if trace is None:
@@ -163,13 +165,16 @@ async def _score_all(
         used: dict[str, Case] = {}
 
         def jobs() -> Iterator[tuple[tuple[Sample, Case | None], Case, Trace]]:
-            for sample in _read_logs(names, settings, failures, problems):
+            for number, sample in enumerate(_read_logs(names, settings, failures, problems)):
                 found = pairing.candidates(sample) if cases else [pairing.sure_case(sample) or ""]
                 case, trace = pairing.cases.get(found[0]) if len(found) == 1 else None, sample.load()
                 assert trace
                 failures.triage.without_case += bool(cases and not case)
                 used[(case or unasked).id] = case or unasked
-                yield (sample, case), case or unasked, gateway.prices.add_trace_cost(trace)
+                asked = (
+                    (case or unasked) if number < TRACES_FOR_WARNINGS else _for_failures_only(case or unasked)
+                )
+                yield (sample, case), asked, gateway.prices.add_trace_cost(trace)
 
         async for (sample, case), result in score_in_bulk(jobs(), scoring, settings, judged=judged):
             failures.add(sample, result, case)
@@ -177,6 +182,20 @@ async def _score_all(
         failures.triage.skipped_judge = bool(asks_judge) and not judged
     if problems:
         raise UsageError(*problems)
+
+
+def _for_failures_only(case: Case) -> Case:
+    """The case without the slow checks, as far as they would only warn."""
+    kept = {
+        name
+        for name in SLOW_CHECKS
+        for each in case.expects
+        if each.level_of(name, "hallucination") == "fail"
+    }
+    off = {name: "off" for name in SLOW_CHECKS if name not in kept}
+    return case.model_copy(
+        update={"expect": case.expect.model_copy(update={"levels": case.expect.levels | off})}
+    )
 
 
 def _read_logs(

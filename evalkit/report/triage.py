@@ -11,6 +11,8 @@ from evalkit.report.terminal import print_line
 from evalkit.scorers.causes import Cause
 from evalkit.text.words import plural, shorten, some_of
 
+# Warnings are slow to find and are not added, so they are looked for in this many traces only.
+TRACES_FOR_WARNINGS = 1000
 _MOST_ERRORS = 3
 
 
@@ -87,7 +89,8 @@ def print_triage(triage: Triage, console: Console) -> None:
     if triage.warnings:
         listed = ", ".join(f"{name} ({count:,})" for name, count in triage.warnings.most_common())
         advice = "To group them too, set their `levels` to fail in `defaults` or --expect."
-        print_line(console, ("Only warned", "yellow"), f": {listed}. {advice}")
+        among = f", of the first {TRACES_FOR_WARNINGS:,}" if outcomes.total() > TRACES_FOR_WARNINGS else ""
+        print_line(console, ("Only warned", "yellow"), f"{among}: {listed}. {advice}")
     if triage.without_case:
         remark = "only the defaults and the checks that need no case were tried on them."
         print_line(console, ("No case fits", "yellow"), f" ({triage.without_case:,}): {remark}")

@@ -178,7 +178,7 @@ def _parse_line(line: str) -> Any:
 
 def draft_task(trace: Trace) -> dict[str, Any]:
     """What the user said, as `input` or `turns`. The prompt is the agent's own, and is left out."""
-    asked = list(_said_by_user(trace))
+    asked = list(said_by_user(trace))
     if not asked:
         raise NotAdded("the trace has no user message to take the input from; give it with --input")
     inputs: list[Any] = [message.text for message in asked]
@@ -187,7 +187,7 @@ def draft_task(trace: Trace) -> dict[str, Any]:
     return {"input": inputs[0]} if len(inputs) == 1 else {"turns": [{"input": said} for said in inputs]}
 
 
-def _said_by_user(trace: Trace) -> Iterator[Message]:
+def said_by_user(trace: Trace) -> Iterator[Message]:
     """Without a sub-agent's task, which comes during a call: after a prompt, or as the call's argument."""
     calls_at = {step.index: step.calls for step in trace.steps}
     running: list[Call] = []

@@ -149,6 +149,16 @@ def test_warnings_and_undecided_traces_are_counted_and_not_added(triage):
     assert (found["groups"], found["warnings"], found["errors"]) == ([], {"unsupported_number": 1}, 1)
 
 
+def test_leaving_out_the_slow_warnings_changes_no_outcome(triage, monkeypatch):
+    logs, strict = [*LOGS, looks_up(1001, "It costs $73.50.")], {"levels": {"unsupported_number": "fail"}}
+    whole = [triage(logs, defaults, per_group=0) for defaults in (None, strict)]
+    monkeypatch.setattr("evalkit.api.triage.TRACES_FOR_WARNINGS", 0)
+    assert [triage(logs, each, per_group=0) for each in (None, strict)] == [
+        w | {"warnings": {}} for w in whole
+    ]
+    assert [each["failed"] for each in whole] == [16, 17]
+
+
 def test_a_secret_that_an_error_repeats_is_in_no_title(project, triage):
     steps = called(
         "get_order", "Error: wrong password hunterpurple for shop", login={"password": "hunterpurple"}

@@ -13,6 +13,7 @@ from evalkit.files.validation import did_you_mean
 from evalkit.secrets import Redactor, holds_placeholder, unnumber
 from evalkit.store.records import to_record
 from evalkit.suite import Suite
+from evalkit.suite.library import said_by_user
 from evalkit.text.words import plural, shorten
 from evalkit.traces import input_messages
 
@@ -42,7 +43,10 @@ class Pairing:
     def same_input(self, sample: Sample) -> list[str]:
         """The cases in which the user says just what they said in the trace."""
         trace = sample.load() if self.cases else None
-        if trace is None or not (said := [m.text for m in trace.messages if m.role == "user"]):
+        if trace is None:
+            return []
+        history = (message for message in trace.messages if message.role == "user" and message.given)
+        if not (said := [message.text for message in (*history, *said_by_user(trace))]):
             return []
         found = self._by_words.get(_plain(said), [])
         if self._has_masked_input and (masks := self._redactor.scan(to_record(trace))):
