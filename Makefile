@@ -9,10 +9,8 @@ eval: .venv/.runtime
 baseline: .venv/.runtime
 	$(BIN)/evalkit baseline $(ARGS)
 
-# The first command is meant to go red.
 demo: .venv/.runtime
-	$(BIN)/evalkit run --mode replay --agent examples/shop/agent.py:careless; test $$? -eq 1
-	$(BIN)/evalkit compare --mode replay --tag orders --model smollm2:1.7b --model smollm2:135m
+	PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo/run.sh
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto $(ARGS)
