@@ -15,13 +15,12 @@ from evalkit.api.report import open_view, write_reports
 from evalkit.api.settings import load_settings
 from evalkit.blame.change import Change
 from evalkit.blame.findings import list_findings, list_unexplained
-from evalkit.blame.narrow import FILE, HUNK, NOTHING, Edits, split
+from evalkit.blame.narrow import FILE, HUNK, NOTHING, split
 from evalkit.blame.patch import make_patch
 from evalkit.blame.search import Search, expected_trials
 from evalkit.blame.suspects import Suspects, choose_suspects
 from evalkit.blame.trials import Trials
 from evalkit.core.blame import Blame
-from evalkit.core.message import total_usage
 from evalkit.core.settings import Settings
 from evalkit.errors import UsageError
 from evalkit.git import Repository, check_out
@@ -69,11 +68,7 @@ class BlamePlan:
     @property
     def cost(self) -> float | None:
         """Of the expected trials, going by the red run's."""
-        results = [result for result in self.view.run.results if result.case in self.cases]
-        usages = [
-            total_usage([each.usage, *filter(None, (each.judge_usage, each.simulated_user_usage))])
-            for each in results
-        ]
+        usages = [result.paid for result in self.view.run.results if result.case in self.cases]
         costs = [usage.cost for usage in usages if usage and usage.cost is not None]
         return self.trials * fmean(costs) if costs else None
 
@@ -99,7 +94,8 @@ def plan_blame(
     settings = load_settings(request.root, **options)
     repository = Repository.find(settings.root)
     commit = repository.resolve(against) if against else find_compared_commit(view, repository)
-    suspects = choose_suspects(view.run, view.baseline and view.baseline.run, view.decision, settings)
+    before = view.baseline.run if view.baseline else None
+    suspects = choose_suspects(view.run, before, view.decision, settings)
     if request.ids:
         suspects = suspects.narrow_to(list(dict.fromkeys(request.ids)))
     request = replace(request, options=options, ids=tuple(suspects.cases))
@@ -139,7 +135,7 @@ def _search(plan: BlamePlan, run_plan: Plan, announce: Callable[[str], None]) ->
         unexplained=list_unexplained(search),
         trials=runner.trials,
         error_rate=None if is_exact else plan.settings.alpha,
-        notes=(*_describe_search(search, runner, change), *_describe_files(plan, search.to_revert)),
+        notes=(*_describe_search(search, runner, change), *_describe_left_out(plan)),
         is_inconclusive=search.stopped is not None or not search.answers,
     )
     return found, make_patch(change.apply(change.edits), change.apply(change.edits - search.to_revert))
@@ -151,7 +147,7 @@ def _explain_no_search(plan: BlamePlan) -> Blame:
         note = f"Nothing was tried: no file of the agent has changed since {plan.commit[:7]}."
     else:
         note = "Nothing was tried: no case of this run does worse than before."
-    notes = (note, *_describe_files(plan, NOTHING))
+    notes = (note, *_describe_left_out(plan))
     return Blame(commit=plan.commit, notes=notes, is_inconclusive=is_red or bool(plan.cases))
 
 
@@ -168,9 +164,7 @@ def _describe_search(search: Search, runner: VersionRunner, change: Change) -> I
         yield f"With all culprits reverted at once, these cases do not pass: {cases}. Revert one at a time."
 
 
-def _describe_files(plan: BlamePlan, reverted: Edits) -> Iterator[str]:
-    if not all((plan.repository.top / edit.file).is_relative_to(Path.cwd()) for edit in reverted):
-        yield "Apply the patch from the top of the repository: git skips files outside the current folder."
+def _describe_left_out(plan: BlamePlan) -> Iterator[str]:
     if plan.left_out:
         yield f"Changes to links, submodules and file modes are not tried: {some_of(plan.left_out)}."
 

@@ -1,5 +1,6 @@
 """The guilty lines and their evidence, as a section of a run's report."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -71,7 +72,12 @@ def describe_rest(blame: Blame) -> Iterator[str]:
 
 
 def revert_command(run_folder: Path) -> str:
-    return f"git apply {shlex.quote(display_path(run_folder / PATCH))}"
+    """It runs at the top of the repository, since git would skip files outside the current folder."""
+    here, patch = Path.cwd(), run_folder / PATCH
+    top = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    if top == here:
+        return shlex.join(["git", "apply", display_path(patch)])
+    return shlex.join(["git", "-C", os.path.relpath(top), "apply", os.path.relpath(patch, top)])
 
 
 def _name(culprit: Culprit) -> str:

@@ -35,4 +35,5 @@ show git diff --unified=0
 
 show git restore prompt.md
 show evalkit compare --model smollm2:1.7b --model smollm2:135m
-printf '\nThe reports are under %s\n' "$project"
+printf '\nThe recorded times include waiting for a busy server, so they say nothing of the models.\n'
+printf 'The reports are under %s\n' "$project"

@@ -10,7 +10,7 @@ from evalkit.api.baseline import make_baseline
 from evalkit.api.blame import blame, plan_blame
 from evalkit.api.run import run_suite
 from evalkit.errors import UsageError
-from evalkit.report.blame import describe_finding
+from evalkit.report.blame import describe_finding, revert_command
 from evalkit.report.blame_output import blame_json
 from tests.support.model_server import say
 from tests.support.project import case
@@ -65,7 +65,7 @@ def places(found):
     return [(each["file"], each["lines"], each["cases"]) for each in found["culprits"]]
 
 
-def test_it_names_the_sentence_and_its_patch_makes_the_run_pass(shop):
+def test_it_names_the_sentence_and_its_patch_reverts_only_that(shop, monkeypatch):
     shop.write("evalkit.toml", 'agent = "agent.py:agent"\n')
     commit(shop)
     shop.write("prompt.md", "你是茶叶店的客服。\n\n先查订单。不要退款。要简短。\n\n要礼貌。\n")
@@ -83,7 +83,8 @@ def test_it_names_the_sentence_and_its_patch_makes_the_run_pass(shop):
     (patch,) = shop.root.glob("reports/runs/*/blame.patch")
     for report in (shop.root / "reports/runs/comment.md", patch.with_name("report.html")):
         assert "+不要退款。" in report.read_text().partition("Guilty lines")[2]
-    git(shop, "apply", str(patch))
+    monkeypatch.chdir(shop.root / "cases")
+    subprocess.run(revert_command(patch.parent), shell=True, check=True)
     assert (shop.root / "prompt.md").read_text() == "你是茶叶店的客服。\n\n先查订单。要简短。\n\n要礼貌。\n"
 
 

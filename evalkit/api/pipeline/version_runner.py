@@ -1,7 +1,6 @@
 """Runs the trials that `blame` asks for, within its limits on trials and cost."""
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -13,7 +12,7 @@ from evalkit.blame.suspects import Suspects
 from evalkit.blame.trials import Outcome, Stopped, Version
 from evalkit.core.result import Result
 from evalkit.core.run import Run
-from evalkit.core.trace import Ending, Trace
+from evalkit.core.trace import Trace
 from evalkit.errors import UsageError
 from evalkit.run.background import run_to_the_end
 from evalkit.run.jobs import Job
@@ -98,8 +97,8 @@ class VersionRunner:
             revised = job._replace(trace=trace.model_copy(update={"tools_visible": True}))
             result, trace = await self._plan.pool.run(revised)
             self._spending.add(result, ran_agent=False)
-        if version == self.versions.whole and trace.ending is Ending.CRASH:
-            self._own_crashes.add(_kind_of_crash(trace))
+        if version == self.versions.whole and result.crash_kind is not None:
+            self._own_crashes.add(result.crash_kind)
         self._progress.advance(self._suspects.outcome(result))
         return result, trace
 
@@ -107,15 +106,9 @@ class VersionRunner:
         if pool and (result.case, result.trial) in pool.trials_with_missed_calls:
             self.errors["some of the agent's model calls were not seen"] += 1
             return "error"
-        if trace.ending is Ending.CRASH and _kind_of_crash(trace) not in self._own_crashes:
+        if result.crash_kind is not None and result.crash_kind not in self._own_crashes:
             self.versions.problems[version] = trace.ending_detail
             return "cannot run"
         if (outcome := self._suspects.outcome(result)) == "error":
             self.errors[result.reason or f"it gave no `{self._suspects.metric}`"] += 1
         return outcome
-
-
-def _kind_of_crash(trace: Trace) -> str:
-    """The exception's class, where the agent or its program names one."""
-    named: list[str] = re.findall(r"\b[A-Z]\w{0,60}(?:Error|Exception)\b", trace.ending_detail)
-    return named[-1] if named else ""
