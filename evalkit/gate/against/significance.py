@@ -26,6 +26,8 @@ _CASE_DROPS = ((0.4, 0.97, 0.03), (0.3, 0.95, 0.45), (0.3, 0.55, 0.03))
 _SUITE_DROPS = ((0.15, 0.96), (0.7, 0.86), (0.15, 0.55))
 
 # What follows only says when to stop looking, so it costs power and never alpha.
+_FAILURES_TO_BELIEVE = 2
+_PASSES_TO_DOUBT_BASELINE = 3
 _FAILURES_BEFORE_PAIRS = 3
 _CLEAR_FALL = 3.0
 _NOT_WORTH_A_PAIR = math.log(0.1)
@@ -70,8 +72,8 @@ class CaseTest:
             return "clear"
         if sides.case_pairs:
             return self._state_of_pairs()
-        if not (any(sides.old_looks) or (sides.stored.trials and self._mostly_passed_in_baseline)):
-            return "clear" if len(sides.old_looks) >= (1 if sides.is_described else 2) else "old"
+        if state := self._state_of_old_side():
+            return state
         looks = self._looks
         if log_likelihood_ratio(looks) >= _CLEAR_FALL:
             return "both"
@@ -91,6 +93,16 @@ class CaseTest:
         counts = range(1, _MOST_PAIRS - len(pairs) + 1)
         return next((more for more in counts if _weigh_case(pairs + [(True, False)] * more) >= self.level), 1)
 
+    def _state_of_old_side(self) -> CaseState | None:
+        """None once there is reason to think that the old side passes the case."""
+        stored, looks = self.sides.stored, self.sides.old_looks
+        if stored.trials and mostly_passed(stored.passed, stored.trials):
+            return None
+        if not self.sides.is_described:
+            return None if any(looks) else "clear" if len(looks) >= _FAILURES_TO_BELIEVE else "old"
+        # The baseline says that it mostly fails, but may have missed a change of data or of the model.
+        return "clear" if not all(looks) else None if len(looks) >= _PASSES_TO_DOUBT_BASELINE else "old"
+
     def _state_of_pairs(self) -> CaseState:
         pairs = self.sides.case_pairs
         if (evidence := _weigh_case(pairs)) >= self.level:
@@ -99,10 +111,6 @@ class CaseTest:
         if old_keeps_failing or evidence <= _NOT_WORTH_A_PAIR or len(pairs) >= _MOST_PAIRS:
             return self._recovered if any(new for _, new in pairs) else "clear"
         return "both"
-
-    @property
-    def _mostly_passed_in_baseline(self) -> bool:
-        return mostly_passed(self.sides.stored.passed, self.sides.stored.trials)
 
     @property
     def _looks(self) -> Pair:
