@@ -28,17 +28,16 @@ _SUITE_DROPS = ((0.15, 0.96), (0.7, 0.86), (0.15, 0.55))
 # What follows only says when to stop looking, so it costs power and never alpha.
 _FAILURES_TO_BELIEVE = 2
 _PASSES_TO_DOUBT_BASELINE = 3
+# One more where the case was not reliable.
 _FAILURES_BEFORE_PAIRS = 3
 _CLEAR_FALL = 3.0
 _NOT_WORTH_A_PAIR = math.log(0.1)
 _MOST_PAIRS = 60
 # An old side that fails this many pairs running is no better.
 _OLD_FAILURES = 4
-# Extra passes start if a drop of the first size is not ruled out, and go on while one of the second is not.
-# A smaller drop is enough if it is as unlikely as the third.
-DROP_TO_START = 0.1
-_DROP_TO_GO_ON = 0.075
-_WORTH_A_PASS = 0.02
+# Extra passes start, and go on, while a drop of this size is not ruled out or a smaller one is this unlikely.
+DROP_TO_START, _P_TO_START = 0.1, 0.01
+_DROP_TO_GO_ON, _P_TO_GO_ON = 0.075, 0.1
 _FEWEST_PAIRS = 60
 _PAIRS_OF_ALL_PASSES = 480
 _FEWEST_PASSES, _MOST_PASSES = 5, 16
@@ -83,7 +82,7 @@ class CaseTest:
             recovered = looks.passed >= 2 and looks.failed < 2 * looks.passed
         if recovered:
             return self._recovered
-        return "both" if looks.failed >= _FAILURES_BEFORE_PAIRS else "new"
+        return "both" if looks.failed >= _FAILURES_BEFORE_PAIRS + (not self._was_reliable) else "new"
 
     def next_pairs(self) -> int:
         """Few while the case may soon be cleared, and then as many as would prove it."""
@@ -156,12 +155,16 @@ class SuiteTest:
         if not self.passes_made:
             first = [pair for sides in self.cases if (pair := _first_look(sides))]
             is_lower = math.fsum(pair.difference for pair in first) < -1e-9
-            return "open" if is_lower and _looks_down(first, DROP_TO_START) else "clear"
+            return "open" if is_lower and _looks_down(first, DROP_TO_START, _P_TO_START) else "clear"
         most = min(max(_PAIRS_OF_ALL_PASSES // len(self.cases), _FEWEST_PASSES), _MOST_PASSES)
         if self.passes_made >= most:
             return "clear"
         too_soon = self.passes_made * len(self.cases) < _FEWEST_PAIRS and self.passes_made < _FEWEST_PASSES
-        return "open" if too_soon or _looks_down([*self.fresh.values()], _DROP_TO_GO_ON) else "clear"
+        return (
+            "open"
+            if too_soon or _looks_down([*self.fresh.values()], _DROP_TO_GO_ON, _P_TO_GO_ON)
+            else "clear"
+        )
 
     def _weigh(self) -> float:
         chances = [each for sides in self.cases if sides.suite_pairs for each in _with_chances(sides)]
@@ -196,5 +199,5 @@ def _first_look(sides: Sides) -> Pair | None:
     return Pair(passed, trials, sum(sides.new_planned), len(sides.new_planned)) if trials else None
 
 
-def _looks_down(pairs: Sequence[Pair], drop: float) -> bool:
-    return bool(pairs) and (rate_difference(pairs).low <= -drop or drop_p_value(pairs) <= _WORTH_A_PASS)
+def _looks_down(pairs: Sequence[Pair], drop: float, p_value: float) -> bool:
+    return bool(pairs) and (rate_difference(pairs).low <= -drop or drop_p_value(pairs) <= p_value)
