@@ -23,7 +23,7 @@ from evalkit.run.jobs import WorkerSetup
 from evalkit.run.start import start_pool
 from evalkit.scorers import Scoring
 from evalkit.scorers.causes import Cause
-from evalkit.secrets import Masks, placeholder_numbers, restore
+from evalkit.secrets import Masks, Phones, find_phones, phones_within, placeholder_numbers, restore
 from evalkit.store import StoredRun, find_run, open_run
 from evalkit.store.records import from_record, to_record
 from evalkit.suite import load_suite, make_suite
@@ -55,6 +55,8 @@ class FailureSource:
     seen: date = field(default_factory=today)
     # The case whose trial failed.
     origin: str | None = None
+    # The trace is from production, so its phone numbers are masked too.
+    from_logs: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def find_source(
         raise UsageError("--observed goes with --input alone: a run or a trace says what the agent did")
     if source and Path(source).suffix and not Path(source).is_dir():
         trace = _choose_trace(Path(source), case, trial, index)
-        return FailureSource(draft_task(trace) if input is None else {"input": input}, trace)
+        return FailureSource(draft_task(trace) if input is None else {"input": input}, trace, from_logs=True)
     if source or case:
         if case is None or input is not None or index is not None:
             raise UsageError(
@@ -137,6 +139,7 @@ def trial_source(settings: Settings, stored: StoredRun, case_id: str, trace: Tra
     source = (
         FailureSource(draft_task(trace), trace) if case.task_digest == NO_TASK else case_source(case, trace)
     )
+    source = replace(source, from_logs=case.task_digest == NO_TASK or not stored.run.snapshot.agent)
     started = stored.run.snapshot.started
     return replace(source, seen=started.astimezone().date()) if started else source
 
@@ -182,7 +185,9 @@ def add_failure(
     if mocks and source.trace and (drafted := _usable_mocks(source.trace, settings)):
         record["mocks"] = record.get("mocks", {}) | drafted
     # Masked first, so that the case that is proven is the one that is stored.
-    masks = redactor.scan(record, source.trace and to_record(source.trace), note)
+    logged = source.trace and to_record(source.trace)
+    phones = find_phones(logged) if source.from_logs else {}
+    masks = redactor.scan(record, logged, note, phones=_given_phones(phones, record, source))
     record = masks.apply(record)
     failure: dict[str, Any] = {"status": "open", "kind": kind, "observed": None, "note": note}
     caught_by: tuple[Check, ...] = ()
@@ -194,7 +199,9 @@ def add_failure(
         _validate_case(record, settings, Scoring(settings, Gateway(settings)))
     else:
         trace = _mask_task_secrets(source.trace, record, masks)
-        record, found = asyncio.run(_prove(record, trace, settings, stated=bool(expect), judged=judged))
+        proof = _prove(record, trace, source.trace, settings, stated=bool(expect), judged=judged)
+        record, found = asyncio.run(proof)
+        masks = redactor.scan(record, logged, note, phones=phones, numbered=_by_number(masks))
         caught_by = tuple(from_record(Check, masks.apply(to_record(check))) for check in found)
         failure["kind"] = kind or next((check.kind for check in caught_by if check.kind), None)
         failure["observed"] = summarize_trace(trace) | {"fault": caught_by[0].reason}
@@ -206,6 +213,20 @@ def add_failure(
     with lock_library(settings):
         record, file, duplicate = add_case(record, settings, id, stem, dry_run=dry_run, counts=cause is None)
     return AddedFailure(record, display_path(file), caught_by, duplicate)
+
+
+def _given_phones(phones: Phones, record: dict[str, Any], source: FailureSource) -> Phones:
+    """Those that the agent would be given, but for any that the project's own case spells out.
+
+    Others stay in an expectation, such as a hotline that the answer must name.
+    """
+    own = phones_within(phones, source.case) if source.origin else {}
+    given = phones_within(phones, record | {"expect": None})
+    return {spelled: digits for spelled, digits in given.items() if spelled not in own}
+
+
+def _by_number(masks: Masks) -> dict[int, str]:
+    return {number: secret for secret, number in masks.numbers.items()}
 
 
 def _mask_task_secrets(trace: Trace, record: dict[str, Any], masks: Masks) -> Trace:
@@ -221,20 +242,25 @@ def _mask_task_secrets(trace: Trace, record: dict[str, Any], masks: Masks) -> Tr
 
 
 async def _prove(
-    record: dict[str, Any], trace: Trace, settings: Settings, *, stated: bool, judged: bool
+    record: dict[str, Any], trace: Trace, logged: Trace, settings: Settings, *, stated: bool, judged: bool
 ) -> tuple[dict[str, Any], tuple[Check, ...]]:
-    """Return the record with its `expect`, and the checks that the trace fails. Raises if it fails none."""
+    """Return the record with its `expect`, and the checks that the trace fails. Raises if it fails none.
+
+    `logged` is the trace before it was masked.
+    """
     async with Gateway(settings) as gateway:
         scoring, trace = Scoring(settings, gateway, judged=judged), gateway.prices.add_trace_cost(trace)
         bare = Case(id=record["id"], input="")
+        ignored = await _broken_by_masking(bare, trace, logged, scoring)
         turns_expect = any("expect" in turn for turn in record.get("turns", ()))
         if "expect" not in record and not turns_expect:
-            record = record | {"expect": await _draft(with_defaults(bare, settings.defaults), trace, scoring)}
+            drafted = await _draft(with_defaults(bare, settings.defaults), trace, scoring, ignored)
+            record = record | {"expect": drafted}
         case = _validate_case(record | {"failure": {}}, settings, scoring)
         if problems := judged and scoring.model_problems([case]):
             raise UsageError(*problems)
         result, unasked = await scoring.score(case, trace, 0), stated and await scoring.score(bare, trace, 0)
-    failed = [check for check in result.checks if check.status == "fail"]
+    failed = [check for check in result.checks if check.status == "fail" and check.name not in ignored]
     if unasked:
         failed = [check for check in failed if _is_asked_for(check, case.expect, unasked)]
     if failed:
@@ -249,8 +275,17 @@ async def _prove(
     )
 
 
-async def _draft(unasked: Case, trace: Trace, scoring: Scoring) -> dict[str, Any]:
-    drafted = draft_expect((await scoring.score(unasked, trace, 0)).checks, unasked.expect)
+async def _broken_by_masking(bare: Case, trace: Trace, logged: Trace, scoring: Scoring) -> set[str]:
+    """The checks that only the masked trace fails, as where a tool's schema wants a number."""
+    if trace.messages == logged.messages:
+        return set()
+    masked, real = [(await scoring.score(bare, each, 0)).checks for each in (trace, logged)]
+    return {c.name for c in masked if c.status != "pass"} - {c.name for c in real if c.status != "pass"}
+
+
+async def _draft(unasked: Case, trace: Trace, scoring: Scoring, ignored: set[str]) -> dict[str, Any]:
+    checks = (await scoring.score(unasked, trace, 0)).checks
+    drafted = draft_expect((check for check in checks if check.name not in ignored), unasked.expect)
     if not drafted:
         raise NotAdded(f"no check finds a fault in this trace unasked; {_SAY_WHAT}")
     # An answer that the log does not show could never be checked on it.

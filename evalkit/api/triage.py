@@ -4,7 +4,7 @@ import asyncio
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -147,7 +147,7 @@ class _Failures:
     def _mask(self, text: str, trace: Trace) -> str:
         """A secret may be known as one only from another part of its trace."""
         if text and text not in self._masked:
-            self._masked[text] = unnumber(self._redactor.scan(to_record(trace), text).apply(text))
+            self._masked[text] = unnumber(self._redactor.scan_log(to_record(trace), text).apply(text))
         return text and self._masked[text]
 
 
@@ -232,7 +232,7 @@ def _example(candidate: _Candidate, settings: Settings) -> dict[str, Any]:
     trace, diagnosis = candidate.trace(), candidate.result.diagnosis
     assert diagnosis
     asked = next((m.text for m in trace.messages if m.role == "user" and not m.given), "")
-    masks = settings.redactor().scan(to_record(trace), diagnosis.reason)
+    masks = settings.redactor().scan_log(to_record(trace), diagnosis.reason)
     where = f"{candidate.where}, case {candidate.result.case}" if candidate.run else candidate.where
     said, reason = shorten(masks.apply(asked), 100), masks.apply(diagnosis.reason)
     return {"where": where, "input": said, "step": diagnosis.step, "reason": reason}
@@ -270,4 +270,5 @@ def _source(candidate: _Candidate, settings: Settings) -> FailureSource:
     trace = candidate.trace()
     if candidate.run:
         return trial_source(settings, candidate.run, candidate.result.case, trace)
-    return case_source(candidate.case, trace) if candidate.case else FailureSource(draft_task(trace), trace)
+    source = case_source(candidate.case, trace) if candidate.case else FailureSource(draft_task(trace), trace)
+    return replace(source, from_logs=True)

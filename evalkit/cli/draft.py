@@ -126,7 +126,8 @@ def _describe(drafts: "Drafts") -> Iterator[str]:
         yield f"  {number:,} {_WHY_LEFT_OUT[reason]} ({shorten(drafts.examples[reason], 200)})"
     yield from drafts.errors
     if masked := sum("masked" in record["tags"] for record in records):
-        yield f"A secret was masked in {plural(masked, 'draft')}, tagged `masked`. Write a stand-in for each."
+        where = f"in {plural(masked, 'draft')}, tagged `masked`"
+        yield f"A secret or a phone number was masked {where}. Write a stand-in for each."
     if records:
         doubt = "A model wrote them" if drafts.model else "They take the logged behaviour to be right"
         yield f"{doubt}, so read them first. Then: evalkit run --cases {file}"

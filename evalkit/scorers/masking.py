@@ -5,6 +5,7 @@ same as before gets its saved checks. Any other runs on the masked text, and a c
 could have changed becomes an error.
 """
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,11 +26,21 @@ from evalkit.llm import Gateway
 from evalkit.llm.recording import VERSION, Recording
 from evalkit.llm.recordings import Recordings
 from evalkit.scorers.scorer import FinishedTrial, Scorer
-from evalkit.secrets import MASK, Masks, Redactor, holds_placeholder, placeholder_numbers, restore
-from evalkit.secrets.placeholders import PLACEHOLDER, map_strings, renumber, unnumber
+from evalkit.secrets import (
+    MASK,
+    Masks,
+    Redactor,
+    find_phones,
+    holds_placeholder,
+    phones_within,
+    placeholder_numbers,
+    restore,
+)
+from evalkit.secrets.placeholders import PLACEHOLDER, map_strings, placeholder, renumber, strings_in, unnumber
 from evalkit.store.records import from_record, to_record
 from evalkit.text.jsontext import digest
 from evalkit.text.terminal import LOG_SIZE, cut_middle
+from evalkit.traces import input_messages
 
 _NOT_AS_RECORDED = (
     "the recording gave the agent a placeholder for a secret that only the model knew, and the trial then "
@@ -205,9 +216,11 @@ def recall_replay(case: Case, trace: Trace, trial: int, gateway: Gateway) -> Unm
 def align_secrets(trial: FinishedTrial, redactor: Redactor) -> FinishedTrial:
     """Where a case of the failure library expects a masked secret, let any secret in the trace meet it."""
     case, trace = trial.case, trial.trace
-    given = placeholder_numbers(task_of(case))
-    if not placeholder_numbers(expectations(case)) - given:
-        return trial
+    given, expected = placeholder_numbers(task_of(case)), placeholder_numbers(expectations(case))
+    if expected & given:
+        trace = _mask_like_input(trace, case, redactor)
+    if not expected - given:
+        return trial if trace is trial.trace else FinishedTrial(case, trace, trial.number)
 
     def blank(value: Any) -> Any:
         return map_strings(
@@ -219,6 +232,33 @@ def align_secrets(trial: FinishedTrial, redactor: Redactor) -> FinishedTrial:
     return FinishedTrial(
         Case.model_validate(blank(to_record(case))), Trace.model_validate(blank(record)), trial.number
     )
+
+
+def _mask_like_input(trace: Trace, case: Case, redactor: Redactor) -> Trace:
+    """A logged trace as a run would give it: with the case's placeholders for what the user said."""
+
+    def numbers_in(texts: Any) -> list[str]:
+        return [found[1] for text in strings_in(texts) for found in PLACEHOLDER.finditer(text)]
+
+    wanted = numbers_in([m.text for each in case.inputs for m in input_messages(each) if m.role == "user"])
+    said = [message.text for message in trace.messages if message.role == "user"]
+    if numbers_in(said) == wanted:
+        return trace
+    record = to_record(trace)
+    for phones in ({}, phones_within(find_phones(record), said)):
+        masks = redactor.scan(record, phones=phones)
+        if len(found := numbers_in(masks.apply(said))) == len(wanted):
+            break
+    else:
+        return trace
+    in_case = dict(zip(found, wanted, strict=True))
+
+    def rename(found: re.Match[str]) -> str:
+        return placeholder(int(number), found[2]) if (number := in_case.get(found[1])) else MASK
+
+    record = masks.apply(record)
+    record = restore(record, {n: secret for secret, n in masks.numbers.items() if str(n) not in in_case})
+    return Trace.model_validate(map_strings(record, lambda text: PLACEHOLDER.sub(rename, text)))
 
 
 def _recording_key(masked: Trace) -> str:

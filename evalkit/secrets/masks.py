@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from evalkit.secrets.names import DEFAULT_PASSWORDS, secret_kind
+from evalkit.secrets.phones import Phones
 from evalkit.secrets.placeholders import NUMBER, PART, placeholder, placeholder_offsets, spellings_of
 from evalkit.text.jsontext import to_json
 from evalkit.text.regexes import lazy_regex
@@ -59,13 +60,15 @@ class Masks:
         find: Callable[[str], Collection[Found]],
         taken: int | None = None,
         numbered: Mapping[int, str] | None = None,
+        phones: Phones | None = None,
     ) -> None:
         """`taken` is the highest number among the placeholders already there, or 0 if they have none.
 
-        The secrets in `numbered` keep their numbers.
+        The secrets in `numbered` keep their numbers. All spellings of one of the `phones` share a number.
         """
+        self._phones = phones or {}
         self.numbers = {secret: number for number, secret in (numbered or {}).items()}
-        self.secrets = list(dict.fromkeys((*self.numbers, *secrets)))
+        self.secrets = list(dict.fromkeys((*self.numbers, *secrets, *self._phones)))
         # Whether any secret or placeholder was found.
         self.holds_any = bool(self.secrets) or taken is not None
         self._find = find
@@ -85,6 +88,7 @@ class Masks:
         return bool(self.secrets)
 
     def number_of(self, secret: str) -> int:
+        secret = self._phones.get(secret, secret)
         if secret not in self.numbers:
             self.numbers[secret] = self._taken = self._taken + 1
         return self.numbers[secret]
@@ -118,7 +122,8 @@ class Masks:
             return {self._mask_key(name): self._mask_value(item, name) for name, item in value.items()}
         if isinstance(value, (list, tuple)):
             return [self._mask_value(item, key) for item in value]
-        if type(value) is int and str(value) in self._spellings and (value >= 10**9 or _names_a_secret(key)):
+        is_known = type(value) is int and str(value) in self._spellings
+        if is_known and (value >= 10**9 or str(value) in self._phones or _names_a_secret(key)):
             return placeholder(self.number_of(str(value)), NUMBER)
         if not isinstance(value, str) or value in _STATUSES or (key in _VOCABULARY and _is_keyword(value)):
             return value

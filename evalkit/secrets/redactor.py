@@ -13,6 +13,7 @@ from evalkit.errors import MatchError, UsageError
 from evalkit.matching.patterns import compile_pattern
 from evalkit.secrets.masks import Found, Masks
 from evalkit.secrets.names import DUMMY_KEY, find_by_name, is_secret_variable, secret_kind
+from evalkit.secrets.phones import Phones, find_phones
 from evalkit.secrets.placeholders import PLACEHOLDER, offsets_in, placeholder_offsets, unescape
 from evalkit.secrets.shapes import Span, find_by_shape, is_personal_number
 from evalkit.text.jsontext import to_json
@@ -49,17 +50,26 @@ class Redactor:
             self._further += new
             self._drop_caches()
 
-    def scan(self, *values: Any, numbered: Mapping[int, str] | None = None) -> Masks:
-        """Find the secrets of JSON values that belong together, such as a trial's trace and its result."""
+    def scan(
+        self, *values: Any, numbered: Mapping[int, str] | None = None, phones: Phones | None = None
+    ) -> Masks:
+        """Find the secrets of JSON values that belong together, such as a trial's trace and its result.
+
+        The `phones` are masked with them.
+        """
         finder = self._finder()
         texts: list[str] = []
         finder.collect(values, texts)
         find = finder.__getitem__
         found = [each for in_text in filter(None, map(find, texts)) for each in in_text]
-        if not (found or numbered):
+        if not (found or numbered or phones):
             return Masks((), find)
         taken = max((each.number for each in found if not each.secret), default=None)
-        return Masks((each.secret for each in found if each.secret), find, taken, numbered)
+        return Masks((each.secret for each in found if each.secret), find, taken, numbered, phones)
+
+    def scan_log(self, *values: Any) -> Masks:
+        """Find the secrets and the phone numbers of a trace from production."""
+        return self.scan(*values, phones=find_phones(*values))
 
     def mask(self, value: Any) -> Any:
         """Mask a JSON value."""

@@ -7,7 +7,7 @@ from evalkit.core.steps import Call
 from evalkit.core.trace import Trace
 from evalkit.matching.matchers import matches
 from evalkit.matching.values import ANSWER
-from evalkit.secrets import holds_placeholder
+from evalkit.secrets import holds_placeholder, placeholder_numbers
 from evalkit.suite.varying import (
     Variation,
     is_date_or_time,
@@ -132,6 +132,9 @@ def _returned_values(trace: Trace, asked: str, variation: Variation) -> Iterator
     asks_live_value = names_live_value(asked)
     for call in reversed(trace.calls[-_MOST_CALLS:]):
         sent = list((call.args or {}).values())
+        # The case no longer says whose card or phone it was, so another's would give another result.
+        if placeholder_numbers(sent) & placeholder_numbers(asked):
+            continue
         for name, value in () if names_run_time_value(call.name) else result_values(call):
             # Where a value has no name, only the question says what it is.
             varies = names_run_time_value(name) if name else asks_live_value

@@ -15,6 +15,7 @@ from evalkit.core.result import Result
 from evalkit.core.trace import Trace
 from evalkit.errors import UsageError, collect_problems
 from evalkit.llm import Gateway
+from evalkit.secrets import unnumber
 from evalkit.store.records import to_record
 from evalkit.suite.library import draft_mocks, draft_task
 from evalkit.suite.near_duplicates import Words, words_in
@@ -30,6 +31,8 @@ from evalkit.traces.damage import damage_trace
 _MOST_REPEATS, _MOST_INPUTS = 5, 1000
 # How a part of a message that is not text is spelled in a trace.
 _ATTACHMENT = lazy_regex(r"(?m)^\[\w*(?:image|audio|video|file|document)\w*\]$")
+# A good trace met its tools' schemas as it was logged. A placeholder may not, as where a number is wanted.
+_NO_FAULT = ("nothing_checked", "tool_schema")
 
 
 @dataclass(slots=True)
@@ -107,14 +110,17 @@ class LogDrafter:
 
     def _keep(self, where: str, trace: Trace) -> None:
         self._variation.learn(trace)
+        record = to_record(trace)
         said = [message.text for message in trace.messages if message.role == "user"]
+        # Inputs that differ only in what is masked become one, and its draft is held against them all.
+        said = unnumber(self._gateway.redactor.scan_log(record).apply(said))
         profile, repeats = profile_of(trace), self._repeats.get(digest(said))
         key = words_in("\n".join(said)), profile.path
         is_new = key not in self._by_words and len(self._by_path[profile.path]) < _MOST_INPUTS
         if is_new and repeats is None:
             repeats = self._repeats[digest(said)] = []
         if repeats is not None and (is_new or len(repeats) < _MOST_REPEATS):
-            packed = zlib.compress(to_json(to_record(trace)).encode(), 1)
+            packed = zlib.compress(to_json(record).encode(), 1)
             if len(repeats) < _MOST_REPEATS:
                 repeats.append(packed)
             if is_new:
@@ -138,7 +144,8 @@ class LogDrafter:
         others = (packed for packed in candidate.repeats if packed is not candidate.own)
         stored = [parse_json(zlib.decompress(packed).decode()) for packed in (candidate.own, *others)]
         # Masked first, so that the case that is proven is the one that is written.
-        where, *masked = self._gateway.redactor.mask([candidate.where, *stored])
+        logged = [candidate.where, *stored]
+        where, *masked = self._gateway.redactor.scan_log(logged).apply(logged)
         trace, *repeats = (Trace.model_validate(each) for each in masked)
         record = self._record_of(trace, suggest_expect(trace, repeats, self._variation))
         await self._prove(self._drafts.check(record, trace.tools), trace, repeats)
@@ -174,7 +181,7 @@ class LogDrafter:
         """The case must pass on its good traces, and notice damage to them. A judge is taken on trust."""
         for good in (trace, *repeats):
             checks = (await self._score(case, good)).checks
-            faults = (c for c in checks if c.status in ("fail", "error") and c.name != "nothing_checked")
+            faults = (c for c in checks if c.status in ("fail", "error") and c.name not in _NO_FAULT)
             if fault := next(faults, None):
                 raise LeftOut("no_expectation", f"a good trace of this input would not pass: {fault.reason}")
         if any(expect.judge for expect in case.expects):
@@ -193,5 +200,5 @@ class LogDrafter:
         """Only the first reason is shown, and a secret may be known as one only from its trace."""
         if self._drafts.left_out["not_good"]:
             return ""
-        masked: str = self._gateway.redactor.scan(to_record(trace), reason).apply(reason)
+        masked: str = self._gateway.redactor.scan_log(to_record(trace), reason).apply(reason)
         return masked

@@ -49,8 +49,11 @@ class Pairing:
         if not (said := [message.text for message in (*history, *said_by_user(trace))]):
             return []
         found = self._by_words.get(_plain(said), [])
-        if self._has_masked_input and (masks := self._redactor.scan(to_record(trace))):
-            found = list(dict.fromkeys((*found, *self._by_words.get(_plain(masks.apply(said)), ()))))
+        if self._has_masked_input:
+            # Only a case that was made from logs has its phone numbers masked.
+            record = to_record(trace)
+            for masks in filter(None, (self._redactor.scan(record), self._redactor.scan_log(record))):
+                found = list(dict.fromkeys((*found, *self._by_words.get(_plain(masks.apply(said)), ()))))
         return found
 
     def same_opening(self, sample: Sample) -> list[str]:
