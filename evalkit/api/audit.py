@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from evalkit.api.pipeline.pairing import NO_TASK
 from evalkit.api.pipeline.plan import open_baseline, read_suite, select_cases, start_scoring
 from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.settings import load_settings
@@ -48,9 +49,11 @@ def audit_suite(name: str | None, request: RunRequest, *, judge: bool = False) -
 
 
 def _open_source(settings: Settings, name: str | None) -> StoredRun:
-    """A fresh clone has no run, so its baseline serves."""
-    if not (name or list_runs(settings.runs_folder)) and (baseline := open_baseline(settings)):
-        return baseline
+    """Scored logs are no run of the suite, and a fresh clone has none at all, so its baseline serves."""
+    if not name:
+        runs = map(open_run, reversed(list_runs(settings.runs_folder)))
+        if latest := next((run for run in runs if not run.setup.unasked), None) or open_baseline(settings):
+            return latest
     return open_run(find_run(settings.runs_folder, name))
 
 
@@ -61,7 +64,13 @@ def _find_suite(stored: StoredRun, request: RunRequest, settings: Settings, pool
         suite = read_suite(request, settings, pool.scoring.problems)
         if is_named or not stored.cases or any(case.id in stored.run.cases for case in suite.cases):
             return suite
-    return Suite(tuple(stored.cases.values()), dict.fromkeys(stored.cases, "the run"))
+    cases = tuple(case for case in stored.cases.values() if case.task_digest != NO_TASK)
+    if not cases:
+        raise UsageError(
+            f"{display_path(stored.folder)}: holds logs that were scored with no case, so there is no case "
+            "to audit; use `evalkit run` first, or `evalkit draft` to make cases of the logs"
+        )
+    return Suite(cases, {case.id: "the run" for case in cases})
 
 
 class _Auditor:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from evalkit.api.audit import audit_suite
+from evalkit.api.score import score_traces
 from evalkit.errors import UsageError
 from tests.support.judging import prompt_of, verdicts
 from tests.support.project import case
@@ -171,3 +172,16 @@ def test_the_command_reads_a_baseline_and_names_the_line(project):
     assert "budget  cases/suite.jsonl:2" in done.stdout and '"$words": "shipped"' in done.stdout
     done = project.run("audit", "--case", "call", "--json")
     assert (done.code, done.json["toothless"], done.case("call")["status"]) == (0, [], "sound")
+
+
+def test_scored_logs_are_passed_over(project):
+    reply = {"role": "assistant", "content": "Hello"}
+    log = {"messages": [{"role": "user", "content": "Hi there"}, reply], "tools": [{"name": "look_up"}]}
+    logs = [str(project.cases(log, name="logs.jsonl"))]
+    score_traces(logs, project.request())
+    with pytest.raises(UsageError, match="no case to audit"):
+        audit_suite(None, project.request())
+    project.cases(case("own", "Capital?", expect={"answer": {"$words": "Paris"}}))
+    project.evaluate(lambda input: "Paris")
+    score_traces(logs, project.request())
+    assert [each.id for each in audit_suite(None, project.request()).cases] == ["own"]
