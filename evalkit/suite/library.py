@@ -19,6 +19,7 @@ from evalkit.core.trace import Trace
 from evalkit.errors import UsageError
 from evalkit.files.disk import display_path, save
 from evalkit.files.validation import describe_errors
+from evalkit.secrets.placeholders import renumber
 from evalkit.suite.load import READERS, case_files, read_records
 from evalkit.suite.suite import with_defaults
 from evalkit.suite.yaml_cases import AliasBudget
@@ -132,7 +133,8 @@ def add_case(
 def _identity(case: Case, defaults: Expect) -> str:
     """Two failures are the same if their input and `expect` are, whatever the tools returned."""
     keys = {"input", "turns", "user", "setup", "expect"}
-    return digest(with_defaults(case, defaults).model_dump(mode="json", include=keys))
+    # A stored trace has numbered its placeholders in another order than a log of it would.
+    return digest(renumber(with_defaults(case, defaults).model_dump(mode="json", include=keys)))
 
 
 def append_case(file: Path, record: dict[str, Any]) -> None:

@@ -132,8 +132,9 @@ def _returned_values(trace: Trace, asked: str, variation: Variation) -> Iterator
     asks_live_value = names_live_value(asked)
     for call in reversed(trace.calls[-_MOST_CALLS:]):
         sent = list((call.args or {}).values())
-        # The case no longer says whose card or phone it was, so another's would give another result.
-        if placeholder_numbers(sent) & placeholder_numbers(asked):
+        # Only a masked card or phone says whose result this is, and another's would give another.
+        is_personal = placeholder_numbers(sent) & placeholder_numbers(asked)
+        if is_personal and not pin_arguments(call.args or {}, _given_before(call, trace)):
             continue
         for name, value in () if names_run_time_value(call.name) else result_values(call):
             # Where a value has no name, only the question says what it is.

@@ -164,3 +164,14 @@ def test_a_masked_draft_passes_on_the_logs_of_every_caller(project):
     assert "12345678" not in json.dumps(draft)
     assert draft["tags"] == ["draft", "masked"]
     assert score(project, path) == {draft["id"]: "PP"}
+
+
+def test_a_failure_is_the_same_from_a_log_and_from_its_scored_run(project):
+    bad = logged("I am 13812345678", called("wipe"))
+    bad["messages"].insert(0, {"role": "system", "content": "Bill 4111 1111 1111 1111."})
+    path, settings = project.cases(bad, name="logs.jsonl"), Settings(root=project.root)
+    score(project, path)
+    for names in ([], [str(path)]):
+        triage_failures(settings, names)
+    [record] = map(json.loads, library(project).read_text("utf-8").splitlines())
+    assert unnumber(record["input"]) == "I am [redacted]"
