@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.scoring import call, made, said
@@ -212,3 +214,32 @@ def test_a_key_is_masked_and_the_case_cannot_pass_on_the_mask(imported, tmp_path
     )
     assert key not in (tmp_path / "out.jsonl").read_text()
     assert found.cases[0]["expect"]["unconverted"] == ["similar", "secret"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"defaultTest": {"$ref": "shared.json"}, "tests": [{"assert": [A]}]},
+        {"tests": [{"assert": [A, {"$ref": "shared.json#/assert/0"}]}]},
+        {"base": {"vars": {"x": 1}}, "tests": [{"$ref": "#/base", "assert": [A, B]}]},
+        {"b": B, "both": [A, {"$ref": "#/b"}], "tests": [{"assert": {"$ref": "#/both"}}]},
+        {"tests": "file://tests.json"},
+    ],
+)
+def test_a_reference_gives_its_assertions(imported, tmp_path, keys):
+    (tmp_path / "shared.json").write_text(json.dumps({"assert": [B]}))
+    (tmp_path / "tests.json").write_text(json.dumps([{"assert": [A, {"$ref": "shared.json#/assert/0"}]}]))
+    suite = imported("config.json", {"prompts": ["Hi"]} | keys)
+    assert [suite.outcome(answer) for answer in ("ab", "a", "b")] == ["pass", "fail", "fail"]
+
+
+@pytest.mark.parametrize("reference", ["lost.yaml", "#/lost", "#/defaultTest"])
+def test_a_reference_that_leads_nowhere_is_listed(imported, reference):
+    suite = imported("config.json", config(A) | {"defaultTest": {"$ref": reference}})
+    assert suite.cases[0]["expect"]["unconverted"] == ["$ref"]
+
+
+def test_references_that_multiply_are_refused(refused, monkeypatch):
+    monkeypatch.setattr("evalkit.suite.importers.promptfoo.files.MAX_REFERRED_VALUES", 1000)
+    levels = {f"n{n}": [{"$ref": f"#/n{n + 1}"}] * 10 for n in range(9)}
+    assert "give too much" in refused("config.json", config(A) | levels)

@@ -21,6 +21,7 @@ _UNSUPPORTED = {
     **dict.fromkeys(("transform", "postprocess", "transformVars", "assertScoringFunction"), "it is code"),
     "storeOutputAs": "later tests read this test's output; write them as the `turns` of one case",
     "providerOutput": "promptfoo checks this text and calls no model",
+    "$ref": "what it refers to cannot be read",
     "provider": "the test names a provider of its own",
 }
 
@@ -36,7 +37,7 @@ def recognises(source: Source) -> bool:
 
 def convert(source: Source) -> Iterator[ImportedCase]:
     folder = source.path.parent
-    config = resolve_refs(source.document, source.document) if _is_config(source.document) else {}
+    config = resolve_refs(source.document, source.path) if _is_config(source.document) else {}
     prompts = [] if "input" in source.mapping else read_prompts(config.get("prompts"), folder, source.name)
     if not prompts and "input" not in source.mapping:
         source.note(

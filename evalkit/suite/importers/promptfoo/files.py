@@ -5,6 +5,7 @@ import glob
 import re
 from collections.abc import Iterator
 from copy import copy
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,9 @@ from evalkit.suite.importers.source import (
     read_values,
 )
 from evalkit.text.regexes import lazy_regex
+
+MAX_REFERRED_VALUES = 1_000_000
+MAX_REFERENCE_DEPTH = 20
 
 FILE = "file://"
 _DATA_SUFFIXES = (*JSON_SUFFIXES, *YAML_SUFFIXES)
@@ -67,20 +71,38 @@ def read_file(reference: str, folder: Path) -> Any:
     return values if is_list else values[0]
 
 
-def resolve_refs(value: Any, config: dict[str, Any]) -> Any:
-    """Replace each `{$ref: "#/…"}` that points into the config. Those of a schema stay."""
-    if isinstance(value, dict) and str(value.get("$ref")).startswith("#/"):
-        target: Any = config
-        for key in value["$ref"].split("/")[1:]:
-            target = target.get(key) if isinstance(target, dict) else None
-        return value if target is None else target
-    if isinstance(value, dict):
-        return {key: resolve_refs(item, config) for key, item in value.items()}
-    if isinstance(value, list):
-        # A copy keeps the items' places.
-        value = copy(value)
-        value[:] = [resolve_refs(item, config) for item in value]
-    return value
+def resolve_refs(document: Any, path: Path) -> Any:
+    """Replace each `{$ref: "file#/place"}`. One that leads nowhere or to itself stays, as a schema's must."""
+    read, count = cache(read_file), 0
+
+    def resolve(value: Any, root: Any, path: Path, inside: tuple[int, ...]) -> Any:
+        nonlocal count
+        count += bool(inside)
+        if count > MAX_REFERRED_VALUES or len(inside) > MAX_REFERENCE_DEPTH:
+            raise UsageError(f"{display_path(path)}: its `$ref`s give too much, or nest too deeply; split it")
+        if isinstance(value, list):
+            # A copy keeps the items' places.
+            value = copy(value)
+            value[:] = [resolve(item, root, path, inside) for item in value]
+        if not isinstance(value, dict):
+            return value
+        own = {key: resolve(item, root, path, inside) for key, item in value.items()}
+        if not isinstance(reference := value.get("$ref"), str) or id(value) in inside:
+            return own
+        name, _, pointer = reference.removeprefix(FILE).partition("#")
+        try:
+            target = root = read(name, path.parent) if name else root
+            for key in pointer.split("/")[1:]:
+                target = target[int(key) if isinstance(target, list) else key]
+        except (Unconvertible, LookupError, TypeError, ValueError):
+            return own
+        if not (name or pointer):
+            return own
+        target = resolve(target, root, path.parent / name if name else path, (*inside, id(value)))
+        del own["$ref"]
+        return target | own if isinstance(target, dict) else target
+
+    return resolve(document, document, path, ())
 
 
 def read_tests(tests: Any, folder: Path, where: str, source: Source) -> Iterator[Test]:
@@ -114,7 +136,11 @@ def _unescape(escape: re.Match[str]) -> str:
 
 def _read_test_file(path: Path, sheet_name: str, source: Source) -> Iterator[Test]:
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        yield from (_read_test(where, test, path.parent) for where, test in read_values(path))
+        records = read_values(path)
+        tests = resolve_refs([test for _, test in records], path)
+        yield from (
+            _read_test(where, test, path.parent) for (where, _), test in zip(records, tests, strict=True)
+        )
         return
     table = Source(path, lambda title: title.strip().startswith("__"), notes=source.notes)
     sheets = [s for n, s in enumerate(table.sheets, 1) if sheet_name in ("", s.name, str(n))]
