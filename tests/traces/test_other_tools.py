@@ -16,6 +16,7 @@ from tests.traces.other_tools import (
     claude,
     codex,
     inspect_sample,
+    said,
     tool_result,
     tool_use,
 )
@@ -66,14 +67,26 @@ CALL = {"name": "delete_order", "arguments": {"id": 1}}
         ("claude code", {"type": "something-new", "run": CALL}),
         ("claude code", claude("assistant", [{"type": "robot_arm", "move": {"x": 1}}])),
         ("claude code", claude("assistant", [tool_use("t", "Task", prompt="Look")])),
+        ("claude code", claude("assistant", [tool_use("t", "Workflow", script="tidy")])),
         ("codex", codex("response_item", type="robot_arm", move={"x": 1})),
         ("codex", codex("event_msg", type="exec_command_end", call_id="inner")),
         ("codex", codex("something_new", run=CALL)),
+        ("codex", codex("session_meta", id="s", history_base={"thread_id": "earlier"})),
+        ("codex", codex("event_msg", type="item_completed", item={"type": "SubAgentActivity"})),
+        (
+            "codex",
+            codex("response_item", type="custom_tool_call", name="exec", input="await tools.wipe({})"),
+        ),
         (
             "codex",
             codex("response_item", type="function_call", name="spawn_agent", arguments="{}", call_id="s"),
         ),
         ("openhands sdk", {"id": "9", "source": "agent", "kind": "ACPToolCallEvent", "title": "rm"}),
+        (
+            "openhands sdk",
+            {"id": "9", "source": "agent", "kind": "ActionEvent", "action": {"kind": "TaskAction"}}
+            | {"tool_call_id": "t", "tool_call": {"name": "task", "arguments": "{}"}},
+        ),
         ("langsmith", LOGS["langsmith"][0] | {"child_run_ids": ["lost"]}),
     ],
 )
@@ -148,8 +161,75 @@ def test_a_sub_agents_calls_count_once_in_its_session(read, tmp_path):
     )
 
 
+def test_the_agents_of_a_workflow_count_with_those_that_they_start(read, tmp_path):
+    id = "11111111-1111-4111-8111-111111111111"
+    run = f"p/{id}/subagents/workflows/wf_1"
+    files = {
+        f"p/{id}.jsonl": [
+            claude("user", "Tidy up"),
+            claude("assistant", [tool_use("w", "Workflow", script="tidy")]),
+            claude("user", [tool_result("w", "Launched")]) | {"toolUseResult": {"runId": "wf_1"}},
+            claude("assistant", "Done."),
+        ],
+        f"{run}/journal.jsonl": [{"type": "started", "agentId": agent} for agent in "ab"],
+        f"{run}/agent-a.jsonl": [claude("assistant", [tool_use("r", "Read")])],
+        f"{run}/agent-b.jsonl": [
+            claude("assistant", [tool_use("t", "Agent", prompt="Remove it")]),
+            claude("user", [tool_result("t", [{"type": "text", "text": "Gone\nagentId: c (to go on)"}])]),
+        ],
+        f"p/{id}/subagents/agent-c.jsonl": [claude("assistant", [tool_use("b", "Bash")])],
+        f"p/{id}/workflows/wf_1.json": [{"runId": "wf_1"}],
+        f"p/{id}/tool-results/r.json": [{"rows": 3}],
+    }
+    for name, lines in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("\n".join(json.dumps(line | {"sessionId": id}) for line in lines))
+    [trace] = read_traces(tmp_path / "p")
+    assert (names(trace), trace.unread) == (["Workflow", "Read", "Agent", "Bash"], ())
+    (tmp_path / run / "agent-a.jsonl").unlink()
+    assert "sub-agent that w started" in read_traces(tmp_path / "p")[0].unread[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "end"),
+    [
+        ("codex", codex("event_msg", type="task_complete", error={"message": "Out of credits"})),
+        ("codex", codex("event_msg", type="turn_aborted", reason="interrupted")),
+        ("claude code", claude("user", "[Request interrupted by user]")),
+    ],
+)
+def test_a_last_turn_that_was_cut_short_is_an_error_unless_the_session_goes_on(read, name, end):
+    reply = (
+        codex("response_item", **said("assistant", "Ok")) if name == "codex" else claude("assistant", "Ok")
+    )
+    assert read([*LOGS[name], end])[0].ending == "error"
+    assert read([*LOGS[name], end, reply])[0].ending == "completed"
+
+
+def test_what_a_codex_hook_says_is_no_turn_of_the_users(read):
+    hook = codex("response_item", **said("user", '<hook_prompt hook_run_id="stop:1">Go on</hook_prompt>'))
+    assert asked(read([*LOGS["codex"], hook])[0]) == [ASKED]
+
+
 def atif(*steps, **more):
     return {"schema_version": "ATIF-v1.7", "agent": {"name": "a"}, "steps": list(steps), **more}
+
+
+def test_atif_made_from_another_programs_log_is_read_as_that_log_is(read):
+    script = {"tool_call_id": "e", "function_name": "exec", "arguments": {"input": "tools.wipe({})"}}
+    steps = [
+        {"source": "user", "message": "<environment_context>/app</environment_context>"},
+        {"source": "user", "message": ASKED},
+        {"source": "user", "message": "Look around", "extra": {"is_sidechain": True}},
+        {"source": "agent", "message": "", "tool_calls": [script]},
+    ]
+    [trace] = read([atif(*steps, agent={"name": "codex"})])
+    assert (asked(trace), trace.calls_captured) == ([ASKED], False)
+
+
+def test_an_openhands_condensation_with_no_summary_hides_no_call(read):
+    event = {"id": "9", "source": "environment", "kind": "Condensation", "forgotten_event_ids": ["1"]}
+    assert read([*LOGS["openhands sdk"], event])[0].calls_captured
 
 
 def test_atif_is_followed_into_other_files_but_not_out_of_its_folder(read, tmp_path):

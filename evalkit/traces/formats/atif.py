@@ -5,6 +5,7 @@ from typing import Any
 from evalkit.core.message import Usage
 from evalkit.core.trace import Trace
 from evalkit.core.unread import unread_keys
+from evalkit.traces.formats import claude_code, codex
 from evalkit.traces.formats.conversation import Conversation, Entry, tool_call
 from evalkit.traces.formats.format import Format, LoadBeside, has
 from evalkit.traces.shapes import dig, object_list
@@ -12,6 +13,8 @@ from evalkit.traces.usage import make_usage
 
 _KEYS = ("agent", "steps", "subagent_trajectories", "continued_trajectory_ref", "notes", "case", "trial")
 _STEP_KEYS = ("message", "reasoning_content", "observation", "metrics")
+# Harbor keeps as the user's steps what these programs told their own model.
+_INJECTED = {"codex": codex.INJECTED, "claude-code": claude_code.INJECTED}
 
 
 def _holds(record: Any) -> bool:
@@ -66,11 +69,12 @@ def _add_trajectory(log: Conversation, trajectory: Entry, sub_agent: str | None)
     log.look_through(trajectory, _KEYS)
     if name := trajectory.get("continued_trajectory_ref"):
         log.note_unread(f"the rest of the trajectory, in `{name}`,")
-    waiting = _embedded(trajectory)
+    waiting, program = _embedded(trajectory), str(dig(trajectory, "agent", "name"))
     for step in object_list(trajectory["steps"], "steps"):
         if sub_agent and step.get("is_copied_context"):
             continue
-        calls = _add_step(log, step, sub_agent)
+        by = sub_agent or ("sub-agent" if dig(step, "extra", "is_sidechain") else None)
+        calls = _add_step(log, step, by, program)
         for reference in _references(step):
             if agent := next((each for each in waiting if _is_named_by(each, reference)), None):
                 waiting.remove(agent)
@@ -95,14 +99,15 @@ def _add_sub_agent(log: Conversation, agent: Entry) -> None:
     _add_trajectory(log, agent, dig(agent, "agent", "name") or "sub-agent")
 
 
-def _add_step(log: Conversation, step: Entry, sub_agent: str | None) -> list[Any]:
+def _add_step(log: Conversation, step: Entry, sub_agent: str | None, program: str) -> list[Any]:
     """Returns the ids of its calls."""
     source, given = step["source"], bool(step.get("is_copied_context"))
     lists_calls = source == "agent" and step.get("tool_calls")
     log.look_through(step, (*_STEP_KEYS, "tool_calls", "extra") if lists_calls else _STEP_KEYS)
     # Beside calls, `extra` holds details of them. Only what names a tool could be another.
     log.unread += (each for each in unread_keys({"extra": step.get("extra")}, ()) if each.tool)
-    if source == "system" or (source == "user" and sub_agent):
+    is_injected = program in _INJECTED and _INJECTED[program].fullmatch(str(step.get("message")).strip())
+    if source == "system" or (source == "user" and (sub_agent or is_injected)):
         log.add_context(step.get("message"))
     elif source == "user":
         log.add("user", step["message"], given=given)
@@ -113,6 +118,8 @@ def _add_step(log: Conversation, step: Entry, sub_agent: str | None) -> list[Any
             tool_call(call.get("tool_call_id"), call.get("function_name"), call.get("arguments"))
             for call in object_list(step.get("tool_calls"), "tool_calls")
         ]
+        for call in calls if program == "codex" else ():
+            codex.note_script(log, call["function"]["name"], call["function"]["arguments"])
         log.add(
             "assistant",
             step.get("message"),

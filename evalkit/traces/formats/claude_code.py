@@ -5,12 +5,13 @@ from typing import Any
 
 from evalkit.core.trace import Ending, Trace
 from evalkit.text.jsontext import as_text
+from evalkit.traces.calls import result_text
 from evalkit.traces.formats.conversation import Conversation, Entry
 from evalkit.traces.formats.format import Format, LoadBeside, has
 from evalkit.traces.messages import read_message
 from evalkit.traces.shapes import dig, first
 
-_INJECTED = re.compile(
+INJECTED = re.compile(
     r"""<(system-reminder|local-command-\w+|bash-\w+|ide_\w+|task-notification|user-prompt-submit-hook)>.*>
       | \[Request\ interrupted\ by\ user[^\]]*\]""",
     re.VERBOSE | re.DOTALL,
@@ -23,7 +24,8 @@ _BOOKKEEPING = (
     "progress",
     "stream_event",
 )
-_STARTS_AN_AGENT = ("Task", "Agent")
+_STARTS_AN_AGENT = ("Task", "Agent", "Workflow")
+_AGENT_ID = re.compile(r"^agentId: (\w+)", re.MULTILINE)
 _READ_KEYS = ("message", "toolUseResult", "tool_use_result", "slug", "gitBranch", "cwd", "todos")
 
 
@@ -36,13 +38,32 @@ def _holds(record: Any) -> bool:
     return is_of_a_session or has(record, "leafUuid", "isSnapshotUpdate")
 
 
-def _with_sub_agent(line: Entry, load: LoadBeside) -> list[Any]:
+def _with_sub_agents(line: Entry, load: LoadBeside) -> list[Any]:
     """A sub-agent's lines are in a file of their own. They go before the line that gives its result."""
-    if not (agent := dig(line, "toolUseResult", "agentId")):
-        return [line]
-    name = f"agent-{agent}.jsonl"
-    lines = load(f"{line.get('sessionId')}/subagents/{name}") or load(name)
-    return [*(each | {"isSidechain": True, "agentId": agent} for each in lines), line]
+    folder = f"{line.get('sessionId')}/subagents"
+    if run := dig(line, "toolUseResult", "runId"):
+        folder += f"/workflows/{run}"
+        agents = [agent for row in load(f"{folder}/journal.jsonl") if (agent := row.get("agentId"))]
+    else:
+        agents = _agent_named_in(line)
+    files = {
+        agent: load(f"{folder}/agent-{agent}.jsonl") or load(f"agent-{agent}.jsonl")
+        for agent in dict.fromkeys(agents)
+    }
+    # The call that started them counts as read only if every file is there.
+    call_id = dig(_parts(line)[0], "tool_use_id") if files and all(files.values()) else None
+    marks = {"isSidechain": True, "parent_tool_use_id": call_id}
+    inner = (each | marks | {"agentId": agent} for agent, lines in files.items() for each in lines)
+    return [*(nested for each in inner for nested in _with_sub_agents(each, load)), line]
+
+
+def _agent_named_in(line: Entry) -> list[Any]:
+    """In a sub-agent's own file, only the text of a result names the agent that it started in turn."""
+    if agent := dig(line, "toolUseResult", "agentId"):
+        return [agent]
+    if not (line.get("isSidechain") and line.get("type") == "user"):
+        return []
+    return _AGENT_ID.findall("\n".join(result_text(dig(part, "content") or "") for part in _parts(line)))[-1:]
 
 
 def _read(line: Entry) -> list[Entry]:
@@ -119,7 +140,7 @@ class _Session:
 
     def _add_message(self, line: Entry, by_sub_agent: bool) -> None:
         if by_sub_agent:
-            self._seen |= {str(line.get(key)) for key in ("agentId", "parent_tool_use_id")}
+            self._seen |= {str(line[key]) for key in ("agentId", "parent_tool_use_id") if line.get(key)}
         else:
             if self._id is None:
                 # The prompt is not logged, and this much of it is known.
@@ -161,6 +182,8 @@ class _Session:
         text = _text(line)
         if by_sub_agent:
             self._seen.add(text)
+        elif text.startswith("[Request interrupted by user"):
+            self.log.end(Ending.ERROR, "the last turn was interrupted")
         if by_sub_agent or results or line.get("isMeta") or line.get("isCompactSummary") or _is_clear(line):
             self.log.add_context(rest)
             return
@@ -169,7 +192,7 @@ class _Session:
             last = self.log.entries[-1]
             last["role"] = "system" if "<command-name>" in as_text(last["content"]) else last["role"]
         self._replies.clear()
-        self.log.add_user_parts(rest, _INJECTED)
+        self.log.add_user_parts(rest, INJECTED)
 
     def _note_sub_agent(self, call_id: str, outcome: Any) -> None:
         if dig(outcome, "totalToolUseCount") == 0 or outcome == "User rejected tool use":
@@ -188,4 +211,4 @@ def _session_id(line: Entry) -> Any:
     return first(line, "sessionId", "session_id")
 
 
-CLAUDE_CODE = Format("a Claude Code session", _holds, _read, _join, _with_sub_agent, is_event_log=True)
+CLAUDE_CODE = Format("a Claude Code session", _holds, _read, _join, _with_sub_agents, is_event_log=True)

@@ -11,14 +11,15 @@ from evalkit.traces.shapes import dig, first
 from evalkit.traces.usage import make_usage
 
 _LINES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
-_INJECTED = re.compile(
+INJECTED = re.compile(
     r"""<(environment_context|\w*instructions|turn_aborted|user_shell_command|user_action|skill
-         |subagent_notification|recommended_plugins)>.*>
+         |subagent_notification|recommended_plugins|hook_prompt)(\ [^<>]*)?>.*>
       | \#\ AGENTS\.md\ instructions.*""",
     re.VERBOSE | re.DOTALL,
 )
 # Events that tell of a tool's run, by the id of its call.
 _OF_A_TOOL = re.compile(r"exec_command|command_execution|patch_apply|file_change|tool_call")
+_SUB_AGENT = "the rollout of a sub-agent, which is a file of its own,"
 # Events that repeat what was said, and those of a search, whose item has no id.
 _REPEATS = re.compile(r"(user|agent)_(message|reasoning)|reasoning|(task|turn)_(started|complete)|web_search")
 
@@ -51,6 +52,8 @@ def _join(lines: list[tuple[str, Entry]]) -> list[Trace]:
 def _add_line(log: Conversation, kind: str, payload: Entry) -> None:
     if kind == "session_meta":
         log.add_context(dig(payload, "base_instructions", "text") or payload.get("instructions"))
+        if payload.get("history_base"):
+            log.note_unread("the earlier turns, which are in another rollout,")
     elif kind == "turn_context":
         log.fields["model"] = payload.get("model")
     elif kind == "compacted":
@@ -66,12 +69,20 @@ def _add_line(log: Conversation, kind: str, payload: Entry) -> None:
 def _add_item(log: Conversation, item: Entry) -> None:
     if item.get("role") == "user":
         content = item["content"]
-        log.add_user_parts(content if isinstance(content, list) else [content], _INJECTED)
+        log.add_user_parts(content if isinstance(content, list) else [content], INJECTED)
     elif item.get("type") != "ghost_snapshot":
         log.entries.append({key: value for key, value in item.items() if key != "end_turn"})
-        log.end(Ending.COMPLETED)
+        if item.get("role") == "assistant" or "name" in item:
+            log.end(Ending.COMPLETED)
         if item.get("name") == "spawn_agent":
-            log.note_unread("the rollout of a sub-agent, which is a file of its own,")
+            log.note_unread(_SUB_AGENT)
+        note_script(log, item.get("name"), item.get("input"))
+
+
+def note_script(log: Conversation, tool: Any, arguments: Any) -> None:
+    """In code mode the model calls `exec` with a script, and the script calls the tools."""
+    if tool == "exec" and "tools" in str(arguments):
+        log.note_unread("the script of `exec`, which calls other tools,")
 
 
 def _add_event(log: Conversation, event: Entry) -> None:
@@ -88,6 +99,12 @@ def _add_event(log: Conversation, event: Entry) -> None:
             )
     elif kind == "error":
         log.end(Ending.ERROR, event.get("message"))
+    elif kind in ("task_complete", "turn_complete") and (error := event.get("error")):
+        log.end(Ending.ERROR, dig(error, "message") or error)
+    elif kind == "turn_aborted":
+        log.end(Ending.ERROR, "the last turn was interrupted")
+    elif kind == "sub_agent_activity":
+        log.note_unread(_SUB_AGENT)
     elif _OF_A_TOOL.search(kind):
         if inner.get("source") != "user_shell":
             log.note_unread(f"the event `{kind}`", first(inner, "call_id", "callId", "id"))

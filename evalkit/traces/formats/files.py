@@ -20,6 +20,10 @@ _PACKED = (".gz", ".zip", ".zst", ".parquet")
 _NO_LOG = re.compile(
     r"agent-.*\.meta\.json|sessions-index\.json|base_state\.json|(listing|eval-set|preds)\.json"
 )
+# What Claude Code keeps in a session's folder, besides the logs of its sub-agents.
+_OF_A_SESSION = re.compile(
+    r".*/[\da-f-]{36}/(tool-results/.*|workflows/.*|subagents/workflows/[^/]+/journal\.jsonl)"
+)
 # OpenHands' SDK keeps each event of a conversation in a file of its own.
 _ONE_EVENT = re.compile(r"event-\d{5,}-[\w-]+\.json")
 # A sub-agent's log, or the rest of one. It is read with the file that refers to it, if there is one.
@@ -33,7 +37,7 @@ def find_logs(path: Path) -> list[Path]:
     files = (
         file.parent if _ONE_EVENT.fullmatch(file.name) else file
         for file in path.rglob("*")
-        if file.suffix.lower() in _SUFFIXES and file.is_file() and not _NO_LOG.fullmatch(file.name)
+        if file.suffix.lower() in _SUFFIXES and file.is_file() and not _is_no_log(file)
     )
     visible = {
         file for file in files if not any(part.startswith(".") for part in file.relative_to(path).parts)
@@ -41,6 +45,10 @@ def find_logs(path: Path) -> list[Path]:
     if not visible:
         raise UsageError(f"{display_path(path)}: holds no file of traces ({', '.join(_SUFFIXES)})")
     return sorted(visible, key=lambda file: (bool(_PART_OF_ANOTHER.fullmatch(file.name)), file))
+
+
+def _is_no_log(file: Path) -> bool:
+    return bool(_NO_LOG.fullmatch(file.name) or _OF_A_SESSION.fullmatch(file.absolute().as_posix()))
 
 
 def read_records(path: Path) -> Iterator[tuple[str, Any]]:

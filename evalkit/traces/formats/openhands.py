@@ -4,14 +4,15 @@ from typing import Any
 
 from evalkit.core.trace import Ending, Trace
 from evalkit.traces.formats.conversation import Conversation, Entry, tool_call
-from evalkit.traces.formats.format import Format, has, has_all
+from evalkit.traces.formats.format import Format, has_all
 from evalkit.traces.shapes import dig, first, object_list
 
 _NO_CALLS = ("null", "recall", "change_agent_state", "condensation", "condensation_request", "loop_recovery")
 _SDK_BOOKKEEPING = (
-    *("ConversationStateUpdateEvent", "CondensationRequest", "LLMCompletionLogEvent", "HookExecutionEvent"),
+    *("ConversationStateUpdateEvent", "LLMCompletionLogEvent", "HookExecutionEvent"),
     *("PauseEvent", "InterruptEvent", "TokenEvent", "StreamingDeltaEvent", "SecurityAnalysisEvent"),
 )
+_SDK_STARTS_AGENTS = ("DelegateAction", "TaskAction", "WorkflowAction")
 
 
 def _is_event(record: Any) -> bool:
@@ -147,8 +148,8 @@ class _Run:
             self._add_sdk_result(event)
         elif kind == "ConversationErrorEvent":
             self.stop(f"{event.get('code')}: {event.get('detail')}")
-        elif kind.startswith("Condensation") and has(event, "summary"):
-            self.log.add_context(event["summary"])
+        elif kind.startswith("Condensation"):
+            self.log.add_context(event.get("summary"))
         elif kind not in _SDK_BOOKKEEPING:
             self.log.note_unread(f"the event `{kind}`")
 
@@ -163,6 +164,8 @@ class _Run:
         self._replies[key]["tool_calls"].append(
             tool_call(event["tool_call_id"], made["name"], made["arguments"])
         )
+        if dig(event, "action", "kind") in _SDK_STARTS_AGENTS:
+            self.log.note_unread("the events of a sub-agent, which are a folder of their own,")
         if event.get("tool_name") == "finish":
             self._calls[event["id"]] = event["tool_call_id"]
             self._finish(event["id"], dig(event, "action", "message"))
