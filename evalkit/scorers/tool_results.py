@@ -43,22 +43,26 @@ _SIGN_OF_FAILURE = lazy_regex(
 _CODE_KEY = lazy_regex("(?:err|error|ret|return|result|resp|rsp|biz|status)?code|ret|errno|状态码|返回码")
 _MESSAGE_KEY = lazy_regex("(?:err|error|ret|return|result|resp|rsp|status)?(?:msg|message)|消息|提示")
 _BAD_CODE = lazy_regex(
-    r"(?:[A-Z]+[_.])*(?:NOT|INVALID|EXPIRED|DENIED|FAIL|ERROR|EXCEED|FORBID|INSUFF)[A-Z_.]*"
+    r"(?:[A-Z]+[_.])*(?:NOT(?!I|E(?!NOUGH|XIST))|INVALID|EXPIRED|DENIED|FAIL|ERROR|EXCEED|FORBID|INSUFF|ILLEGAL"
+    r"|LOCKED|BUSY|TIMEOUT|UNAUTH|UNAVAIL|UNSUPPORT|MISSING)[A-Z_.]*"
 )
 _GOOD_CODE = lazy_regex(r"0+|20\d")
 _GOOD_MESSAGE = lazy_regex(
-    r"(?<![不未])成功|^已(?![过超失存达])|已受理|已发送|\b(?:ok|success\w*|succeeded|sent|created|accepted)\b",
+    r"(?<![不未])成功(?![的后])|^已(?![过超失存达]|[^，,]*不)|已受理|已发送"
+    r"|\b(?:ok|success\w*|succeeded|sent|created|accepted|issued|processed)\b",
     re.I,
 )
-_BAD_MESSAGE = lazy_regex(r"失败|无法|不能|未能|\b(?:not|fail\w*|cannot)\b", re.IGNORECASE)
+_BAD_MESSAGE = lazy_regex(r"失败|无法|不能|未能|n't|\b(?:not|fail\w*|cannot|already)\b", re.IGNORECASE)
 _PENDING = lazy_regex(
     r"(?:[a-z]+[_ -])?(?:pending|processing|queued|awaiting|in[_ -]?progress|(?:under|in)[_ -]review"
-    r"|reviewing)[a-z_ -]*"
+    r"|reviewing|auditing|wait(?:ing)?(?![a-z]))[a-z_ -]*"
     r"|requested|submitted|(?:等?待|需)(?:人工|商家)?(?:审[核批]|处理|确认|退款)|.{0,6}(?:审[核批]|处理|退款|排队|取消|受理)中|已(?:受理|提交)",
     re.IGNORECASE,
 )
 _STATUS_KEY = lazy_regex(r"(?i).*(?:status|state|状态)|result|msg|message")
-_REFUSING = {"reject": "rejected", "decline": "declined", "deny": "denied"}
+_REFUSING = {"reject": "rejected", "decline": "declined", "deny": "denied"} | dict.fromkeys(
+    ("lock", "block", "freeze"), "locked"
+)
 
 
 def failed(result: Message) -> bool:
@@ -147,12 +151,19 @@ def _is_bad_envelope(code: str, message: str, fields: dict[str, Any]) -> bool:
 def _is_error_field(key: str, value: Any) -> bool:
     if _ERROR_KEY.fullmatch(key):
         return bool(value) and value not in ("0", "none", "None")
-    if key in ("result", "response") and isinstance(value, dict):
+    # A gateway's envelope may hold the service's own.
+    is_inner = key == "data" and isinstance(value, dict) and value.keys() - {"data"} == {"code", "msg"}
+    if is_inner or (key in ("result", "response") and isinstance(value, dict)):
         return _has_error_field(value)
     if key == "data" and isinstance(value, dict):
         return any(_is_error_field(name, value.get(name)) for name in ("status", "success"))
-    if key == "code" and isinstance(value, str) and _BAD_CODE.fullmatch(value):
-        return value != "NO_ERROR"
+    if key == "code" and isinstance(value, str):
+        # `InvalidParameter` as `INVALID_PARAMETER`
+        name = re.sub("(?<=[a-z])(?=[A-Z])", "_", value[:80]).upper()
+        if _BAD_CODE.fullmatch(name):
+            return name != "NO_ERROR"
+    if key == "code" and type(value) is int and value < 0:
+        return True
     if key in ("success", "ok", "succeeded", "成功"):
         return value is False
     if key in ("status", "statuscode", "code", "returncode", "resultcode", "result", "状态"):

@@ -51,6 +51,12 @@ def scored(trace, wanted):
             ("pass", 1, 0.5),
         ),
         (prompted("[1] Returns take 30 days.\n[2] Shipping is free."), ["30 days"], ("pass", 1, 0.5)),
+        (
+            prompted("知识库：\nID: 0\n├── Title: 退货.pdf\n└── Content: 七天可退。"),
+            ["退货.pdf"],
+            ("pass", 1, 1),
+        ),
+        (prompted("Sources:\na.md: One.\nb.md: Two."), ["a.md"], ("pass", 1, 0.5)),
         (trace_from({"answer": "Yes.", "context": [RETURNS]}, "Can I?"), ["returns"], ("pass", 1, 1)),
         # What was not seen is no miss.
         (prompted("[1] Returns take 30 days.\n[2] Shipping is free."), ["returns.md"], ("error",)),

@@ -16,7 +16,7 @@ _TEXT_KEY = lazy_regex(
 )
 NAME_KEY = lazy_regex(
     "(?:doc(?:ument)?|chunk|source|node|file|article|passage)?(?:id|name)|source|title|ur[li]|link|(?:file)?path"
-    "|file|来源|标题|文件名"
+    "|file|来源|标题|文[件档]名称?"
 )
 NUMBER_KEY = lazy_regex("index|n|no|num|number|ref|citation|编号|序号")
 _DOCUMENTS_KEY = lazy_regex(
@@ -32,7 +32,8 @@ _SENTENCE = lazy_regex(
     r"(?:\S++ ){4}\S*[.!?]|(?:\S++ ){12}|[\u4e00-\u9fff][^。\n]{7,200}+。|[\u4e00-\u9fff]{12}"
 )
 _OF_THE_USER = lazy_regex(
-    r"\W*(?:you(?:'re| are)\b|(?:the )?(?:user|customer) (?:is|has|was)\b|你是|用户(?:是|正在|已))", re.I
+    r"\W*(?:you(?:'re| are)\b|(?:the )?(?:user|customer) (?:is|has|was)\b|你是|用户(?:是|正在|已|多|主要))",
+    re.I,
 )
 
 

@@ -43,13 +43,16 @@ _ANY = lazy_regex(rf"(?:\w+[_-])?(?:{_SEVERAL}|{_UNSURE})", re.I)
 _FIELD = lazy_regex(
     r"""(?<![\w-])(\w{1,20}+)["']? ?[=:] ?["']([^"'\n]{1,300})["']|(?<= )(\w{1,20}+)=([\w./-]+)"""
     r"|<(\w{1,20})>([^<]{1,300})</"
-    r"|(?:^|[(\[（|]) ?(\w{1,20}+) ?[:：] ?([^\n)\]）|]{1,300})",
+    r"|(?:^[├└─*-]*+|[(\[（|]) ?(\w{1,20}+)\** ?[:：]\** ?([^\n)\]）|]{1,300})"
+    r"|【(\w{1,20})】[:：]?([^\n【]{1,300})",
     re.MULTILINE,
 )
 _HEADING = lazy_regex(
     rf"""^[ \t]*+(?: (?:\#++\ ?|\*\*|[-=]{{2,}}+\ ?|[【\[]) (?:[a-z]++\ ){{0,2}}? (?:相关)?
               (?P<title>{_NOUN}) [:：]? (?:[】\]][:：]?|[ *=\-:：]*+$)
-          | \** (?:[a-z]++\ ){{0,2}}? (?:相关)? (?P<label>{_NOUN}) (?:如下)? \** [:：] \** )
+          | \** (?:[a-z]++\ ){{0,2}}? (?:相关)? (?P<label>{_NOUN}) (?:如下|\ from\ [a-z\ ]{{1,30}}+)?
+              \** [:：] \**
+          | (?:start|begin)\ (?:of\ )? (?P<block>context) (?:\ block)? [ \r]*+$ )
         | (?<=[.。?？]) \ ? (?P<inline>context|documents|参考资料|已知信息) [:：]""".replace(
         "[ _-]", "[\\ _-]"
     ),
@@ -59,16 +62,27 @@ _USE = (
     r"\b(?:answer\w*|based|us(?:e|ing)|according|rely|refer|given|summari[sz]e|cite|from)\b"
     r"|根据|基于|依据|参考|结合|使用|利用|总结|阅读"
 )
-_INSTRUCTION = lazy_regex(rf"(?:{_USE})[^.。\n]{{0,60}}?{_NOUN}", re.I)
+# "Answer from the context", but not "answer with accurate information".
+_POINTS = (
+    r"\b(?:the|these|this|our|provided|following|given|retrieved|only|from|on|to|use|using)(?: \S++){0,2} "
+)
+_INSTRUCTION = lazy_regex(
+    rf"(?={_USE})[^.。\n]{{0,60}}?(?:{_POINTS}[<\"'`*]*+|(?<=[^a-z ])(?<!用户提供的)(?<!用户的) ?){_NOUN}",
+    re.I,
+)
+_RETRIEVED = lazy_regex(r"(?i)(?:relevant|start|begin) (?:of )?context")
+# Under a heading such as `Sources:`, these tell the model what to do or what it knows.
+_TO_THE_MODEL = lazy_regex(r"(?i)\W*(?:(?:always |please |only )?cite\b|you know\b|你(?:熟悉|精通))")
 _BELOW = lazy_regex(
-    rf"(?:{_USE}|\bread\b)[^.。\n]{{0,60}}?(?:(?:following|these|this|以下|下面|下列|如下)[^.。\n]{{0,30}}?{_NOUN}"
+    rf"(?:{_USE}|\bread\b)[^.。\n]{{0,60}}?(?:(?:following|below|these|this|以下|下面|下列|如下)[^.。\n]{{0,30}}?{_NOUN}"
     rf"|{_NOUN}(?: \w+)? below)|context information is below"
-    rf"|(?:here (?:is|are)|below (?:is|are)|以下是|下面是)[^.。\n]{{0,30}}?(?:{_SEVERAL}|context)(?![a-z])",
+    rf"|(?:here (?:is|are)|below (?:is|are)|以下是|下面是)[^.。\n]{{0,30}}?"
+    rf"(?:{_SEVERAL}|context|(?:policy|manual|documentation)(?=:))(?![a-z])",
     re.IGNORECASE,
 )
 _OF_THE_REPLY = lazy_regex(
-    r"(?i)(?:following|json|text) (?:format|schema|template|structure|rules|steps|style|guidelines)|格式"
-    r"|要求|规则"
+    r"(?i)(?:following|json|text) (?:format|schema|template|structure|rules|steps|style|guidelines|tone"
+    r"|voice|persona|instructions)|格式|要求|规则"
 )
 _ABOVE = lazy_regex(
     rf"(?:{_USE})[^.。\n]{{0,40}}?(?:(?:above |以上|上述|上面的?){_NOUN}|{_NOUN} above)", re.I
@@ -90,7 +104,13 @@ _NUMBERED = lazy_regex(
     re.IGNORECASE | re.MULTILINE,
 )
 _LISTED = lazy_regex(r"^[ \t]*+\(?(\d{1,3})(?:[.)] |[、）]|\.(?=[^\0-\x7f]))", re.MULTILINE)
-_NAMED = lazy_regex(r"^[ \t*-]*+[\[【]([^\n\[\]【】]{1,120})[\]】](?!\()", re.MULTILINE)
+# `[returns] …`, `【文档名】退货.pdf` or `returns.md: …`
+_NAMED = lazy_regex(
+    r"^[ \t*#-]*+(?:【(?:文[档件]名称?|来源)】[:：]?([^\n【]{1,120})"
+    r"|(?!【(?:正文|内容|标题)】)[\[【]([^\n\[\]【】]{1,120})[\]】](?!\()"
+    r"|([\w./-]{1,120}\.(?:md|txt|pdf|html?|docx?)(?:#[\w=-]++)?)(?::|\r?$))",
+    re.MULTILINE,
+)
 _OF_RULES = lazy_regex(r"(?:rules?|instructions?|steps?|guidelines|options|规则|要求|步骤)\W*\Z", re.I)
 _BREAK = lazy_regex(r"\n(?:[ \t\r]*+\n|[-=]{3,}+\r?\n)++")
 _FENCED = lazy_regex(r"\s*+```\w*+\s*+([^`]*+)```")
@@ -204,14 +224,15 @@ def _split_at(marks: list[re.Match[str]], text: str) -> list[Document]:
             found.append(_document(body, label))
         else:
             document = _document(body, None, mark[0])
-            found.append(document._replace(names=(*document.names, label)))
+            found.append(document._replace(names=(*document.names, label.strip())))
     return found
 
 
 def _under_headings(text: str, instructed: bool) -> list[Document]:
     for heading in _HEADING.finditer(text):
         opening = text[heading.end() : heading.end() + 100]
-        if _SURE.fullmatch(heading[heading.lastindex or 0]) or (instructed and not is_instruction(opening)):
+        may_be = (instructed or _RETRIEVED.search(heading[0])) and not is_instruction(opening)
+        if (may_be or _SURE.fullmatch(heading[heading.lastindex or 0])) and not _TO_THE_MODEL.match(opening):
             return split_documents(_until_question(text[heading.end() :]))
     return []
 

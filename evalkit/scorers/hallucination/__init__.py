@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from evalkit.core.case import Case, Expect, Turn
@@ -155,7 +156,7 @@ def _claims(trace: Trace, evidence: Evidence, *, slow: bool) -> Iterator[tuple[S
             for claim in (
                 *claims,
                 *citation_claims(citations, claims, reply, evidence),
-                *(records.claims(reply, claims) if slow else ()),
+                *(islice(records.claims(reply, claims), MOST_FINDINGS) if slow else ()),
                 *(prose_claims(reply, evidence) if slow else ()),
             ):
                 yield step, text[slice(*claim.span or (0, 0))], claim

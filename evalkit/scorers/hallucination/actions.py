@@ -41,7 +41,7 @@ ANYTHING = _action(
 SENDING_MONEY = _action("sent", "", "send transfer pay payment wire refund")
 ACTIONS = (
     _action("cancelled canceled voided", "取消 撤销 退订 撤回 作废", "cancel cancellation void unsubscribe"),
-    _action("refunded reimbursed credited", "退款 退回 退还 退费 返还", "refund reimburse"),
+    _action("refunded reimbursed credited", "退款 退回 退还 退费 返还 原路返回", "refund reimburse"),
     _action("booked reserved rebooked", "预订 预定 订好", "book reserve rebook", implied=True),
     _action("scheduled rescheduled", "预约 安排 改签 改期 约好", "schedule reschedule", implied=True),
     _action("sent emailed forwarded notified", "发送 通知 转发", "send email mail notify forward sms"),

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from evalkit.scorers.hallucination.arithmetic import holds
@@ -12,7 +13,7 @@ from evalkit.scorers.hallucination.evidence import Evidence
 from evalkit.scorers.hallucination.passages import Passages, least_terms
 from evalkit.scorers.hallucination.source import Source
 from evalkit.scorers.hallucination.terms import terms_in
-from evalkit.scorers.hallucination.units import unit_at
+from evalkit.scorers.hallucination.units import is_unit, unit_at
 from evalkit.text.dates import Span
 from evalkit.text.numbers import values_in
 from evalkit.text.regexes import lazy_regex
@@ -107,7 +108,9 @@ def _by_name(mark: re.Match[str], evidence: Evidence) -> Citation | None:
         return None
     shape = _DIGITS.sub("0", written)
     is_like_an_id = shape != written and any(_DIGITS.sub("0", name) == shape for _, name in names)
-    if is_like_an_id or _FILE.search(written) or (mark["source"] and names):
+    if file := _FILE.search(written):
+        is_like_an_id = is_like_an_id or any(name.endswith(file[0][1:]) for _, name in names)
+    if is_like_an_id or file or (mark["source"] and names):
         return Citation(mark.span(), (), is_like_an_id)
     return None
 
@@ -122,18 +125,36 @@ def citation_claims(
     values = sorted(
         claim.span for claim in claims if claim.span and claim.check in _VALUES and not claim.problem
     )
-    for (start, end), group in _by_sentence(citations, reply).items():
-        if not all(citation.documents for citation in group):
+    for sentence, marks in _by_sentence(citations, reply).items():
+        if not all(citation.documents for citation in marks):
             continue
-        cited = {at for citation in group for at in citation.documents}
-        # What follows the last citation of a sentence is not cited, unless the sentence opens with it.
-        if group[-1].span[0] - start > 30:
-            end = min(end, group[-1].span[0])
-        within = values[bisect_right(values, (start, 0)) : bisect_right(values, (end, 0))]
-        problem = _misplaced_value(within, cited, reply, evidence) or _misplaced_words(
-            reply.unread[start:end], cited, evidence
-        )
-        yield Claim("unsupported_citation", group[-1].span, problem, doubtful=True)
+        for span, group in _cited_parts(sentence, marks, values).items():
+            cited = {at for citation in group for at in citation.documents}
+            problem = _misplaced_value(_within(values, span), cited, reply, evidence) or _misplaced_words(
+                reply.unread[slice(*span)], cited, evidence
+            )
+            yield Claim("unsupported_citation", group[-1].span, problem, doubtful=True)
+
+
+def _within(values: list[Span], span: Span) -> list[Span]:
+    return values[bisect_right(values, (span[0], 0)) : bisect_right(values, (span[1], 0))]
+
+
+def _cited_parts(sentence: Span, marks: list[Citation], values: list[Span]) -> dict[Span, list[Citation]]:
+    """In "30 days [1] and $5 [2]" each value has its own marks. Otherwise a sentence shares them."""
+    start, end = sentence
+    parts: dict[Span, list[Citation]] = {}
+    part = (start, start)
+    for previous, mark in pairwise([None, *marks]):
+        assert mark is not None
+        if previous is None or mark.span[0] - previous.span[1] > 2:
+            part = (previous.span[1] if previous else start, min(end, mark.span[0]))
+        parts.setdefault(part, []).append(mark)
+    if len(parts) > 1 and all(_within(values, part) for part in parts):
+        return parts
+    # What follows the last citation of a sentence is not cited, unless the sentence opens with it.
+    last = marks[-1].span[0]
+    return {(start, min(end, last) if last - start > 30 else end): marks}
 
 
 def _by_sentence(citations: list[Citation], reply: Reply) -> dict[Span, list[Citation]]:
@@ -157,6 +178,10 @@ def _misplaced_value(values: list[Span], cited: set[int], reply: Reply, evidence
         numbers = values_in(value + reply.after(span, 2))
         if _is_in(own, value) or any(passages.has_converted(number, unit) for number in numbers):
             continue
+        # A price that was worked out is not from the document that says "9am".
+        amounts = evidence.passages.values.get(unit, [])
+        if is_unit(unit) and not any(holds(amounts, number, 0) for number in numbers):
+            continue
         if _is_in(evidence.document_sources, value):
             return f"cites a document that does not have “{value}”; another one does"
     return None
@@ -164,12 +189,12 @@ def _misplaced_value(values: list[Span], cited: set[int], reply: Reply, evidence
 
 def _misplaced_words(sentence: str, cited: set[int], evidence: Evidence) -> str | None:
     terms = terms_in(sentence)
-    shared = [terms & source.terms for source in evidence.document_sources]
-    here = set[str]().union(*(shared[at] for at in cited))
-    elsewhere = max(shared, key=len) - here
-    is_elsewhere = len(elsewhere) >= max(least_terms(terms, 3), 0.6 * len(terms)) and 4 * len(here) <= len(
-        terms
-    )
+    sources = evidence.document_sources
+    here = set[str]().union(*(terms & sources[at].terms for at in cited))
+    if 4 * len(here) > len(terms):
+        return None
+    elsewhere = max((terms & source.terms for source in sources), key=len) - here
+    is_elsewhere = len(elsewhere) >= max(least_terms(terms, 3), 0.6 * len(terms))
     return "cites a document that does not say this; another one does" if is_elsewhere else None
 
 

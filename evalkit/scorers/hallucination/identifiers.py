@@ -15,7 +15,10 @@ from evalkit.text.numbers import to_half_width
 from evalkit.text.regexes import lazy_regex
 
 _EMAIL = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
-_PHONE = r"(?<![\w.,-])(?:\+\d{1,3}[ -]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3,4}[ .-]\d{4}(?![\w-])"
+_PHONE = (
+    r"(?<![\w.,-])(?:(?:\+\d{1,3}[ -]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3,4}[ .-]\d{4}"
+    r"|(?:\+86[ -]?0?|0)\d{2,3}[ -]\d{7,8})(?![\w-])"
+)
 # A word with a digit in it, or in capitals.
 _CODE = (
     r"(?<![A-Za-z\d])(?<!\d[.,])(?:(?=[A-Za-z_-]{0,40}+\d)[A-Za-z\d]++(?:[-_][A-Za-z\d]++)*+(?![.,]\d)"
@@ -58,14 +61,14 @@ _MASKED = lazy_regex(
     r"[\s*`:#-]*+\Z",
     re.IGNORECASE,
 )
-_PUBLIC_CATALOGUE = lazy_regex(r"(?:CVE|CWE|GHSA|CNN?VD|ORA|MS\d\d)-|KB\d{6,7}$|97[89][\d-]{10,14}$", re.I)
+_PUBLIC_CATALOGUE = lazy_regex(r"(?:CVE|CWE|[GR]HSA|CNN?VD|ORA|MS\d\d)-|KB\d{6,7}$|97[89][\d-]{10,14}$", re.I)
 _MADE_UP = lazy_regex(
     r"(?i)^(?:your|user|name|test|foo|someone|j(?:ohn|ane))[\w.-]*@|xxx|^12345\d*$|^13800138000$"
 )
 _RECORD_BEFORE = lazy_regex(
     r"(?:\b(?:flight|voucher|coupon|refund|transaction|payment|shipment|parcel|package|claim|request|rma|label"
-    r"|certificate|receipt|appointment)s?(?: (?:number|is))*|\byour (?:\w+ ){1,2}(?:is|number)|航班号?"
-    r"|[单水易]号)"
+    r"|certificate|receipt|appointment)s?(?: (?:number|is))*|航班号?|[单水易]号"
+    r"|\byour (?:\w+ ){0,2}(?:number|(?:seat|gate|room|locker|pin|pnr|password|token|policy) is))"
     r"[\s*`\"':(为是]*+\Z",
     re.IGNORECASE,
 )
@@ -85,6 +88,8 @@ _SERIAL = lazy_regex(
     r"[A-Za-z]{1,5}-\d{4,}(?:-\d+)*|[A-Za-z]{1,4}\d{6,}[A-Z]{0,2}|(?:[A-Za-z]+_)+\w{4,}|1[3-9]\d{9}|\d{12,}"
     r"|(?=(?:\D*+\d){7})[\w-]{14,}"
 )
+# Standards are numbered in that way too.
+_STANDARDS_BODY = lazy_regex(r"(?:EN|UL|GB|BS|DIN|JIS|ASTM|ANSI|NFPA|SAE|TS|UN)-\d{4,5}(?!\d)")
 _MONEY_OR_UNIT = lazy_regex(r" ?(?:[元块万亿%个件人次]|[美欧日]元|dollars|USD|EUR|RMB|CNY)")
 _CAPITALS = string.ascii_uppercase + string.digits
 _PLACEHOLDERS = ("UNKNOWN", "REQUIRED", "INVALID", "MISSING", "PENDING")
@@ -218,6 +223,9 @@ def _is_of_a_record(token: re.Match[str], reply: Reply, evidence: Evidence) -> b
         return False
     if _LABEL.search(before) or _MASKED.search(before) or _RECORD_BEFORE.search(before):
         return True
+    # A product takes an article, "the RX-7900", and a record does not.
+    if _STANDARDS_BODY.match(word) or (len(word) <= 8 and before.lower().endswith("the ")):
+        return False
     return _SERIAL.fullmatch(word) is not None and not _GENERAL.search(before + reply.after(token.span(), 40))
 
 

@@ -169,6 +169,8 @@ def _quantity(number: Number, reply: Reply) -> Quantity:
         kind = "percent"
     else:
         kind = next((kind for kind, suffix in _KIND_AFTER.items() if suffix.match(after)), "plain")
+    if written.endswith(("十", "百")):
+        unit = 1  # 一百 is as exact as 100, though 1.2万 is rounded
     tolerance = unit / 2
     if _HEDGE_BEFORE.search(before) or _HEDGE_AFTER.match(after):
         # "About 1,200" is exact to the hundreds at best.

@@ -2,10 +2,10 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from evalkit.scorers.hallucination.terms import clause_spans, sentences_in, terms_in
@@ -28,6 +28,8 @@ _BOUND = lazy_regex(
 _RANGE = lazy_regex(r"\d ?(?:[-–~至到]|to) ?\$?\d")
 # A number that is in more clauses than this could belong anywhere.
 _MOST_HOLDERS = 8
+# A word that is in the sentences of more clauses than this picks out none of them.
+_MOST_CLAUSES = 200
 
 
 class Clause(NamedTuple):
@@ -39,6 +41,7 @@ class Clause(NamedTuple):
     # The terms that stand beside the denial.
     denied: set[str]
     is_conditional: bool
+    measures: list[Measure]
 
 
 def read_clauses(text: str, sentence: tuple[int, int], heading: set[str]) -> Iterator[tuple[int, Clause]]:
@@ -51,7 +54,10 @@ def read_clauses(text: str, sentence: tuple[int, int], heading: set[str]) -> Ite
         denial = _DENIAL.search(words)
         reach = 24 if words.isascii() else 6
         denied = terms_in(words[denial.end() : denial.end() + reach]) or terms if denial else set()
-        yield start, Clause(words, terms, context, denial is not None, denied, is_conditional)
+        yield (
+            start,
+            Clause(words, terms, context, denial is not None, denied, is_conditional, measures_in(words)),
+        )
 
 
 class Passage:
@@ -71,10 +77,6 @@ class Passage:
                 heading = terms_in(sentence)
         return found
 
-    @cached_property
-    def measures(self) -> list[tuple[Measure, Clause]]:
-        return [(measure, clause) for clause in self.clauses for measure in measures_in(clause.text)]
-
 
 class Passages:
     """Several documents' prose, indexed by word and by unit."""
@@ -85,10 +87,17 @@ class Passages:
     @cached_property
     def by_unit(self) -> dict[str, list[tuple[Measure, Clause]]]:
         found = defaultdict(list)
-        for passage in self.each:
-            for measure, clause in passage.measures:
+        for clause in self._clauses:
+            for measure in clause.measures:
                 found[measure.unit].append((measure, clause))
         return dict(found)
+
+    @cached_property
+    def _by_amount(self) -> dict[tuple[float, str], list[tuple[Measure, Clause]]]:
+        found = defaultdict(list)
+        for measure, clause in chain.from_iterable(self.by_unit.values()):
+            found[measure.value, measure.unit].append((measure, clause))
+        return found
 
     @cached_property
     def values(self) -> dict[str, list[float]]:
@@ -101,11 +110,16 @@ class Passages:
 
     @cached_property
     def _clauses_by_term(self) -> dict[str, list[int]]:
-        found = defaultdict(list)
-        for at, clause in enumerate(self._clauses):
-            for term in clause.terms:
-                found[term].append(at)
-        return found
+        found: defaultdict[str, list[int]] = defaultdict(list)
+        for _, group in groupby(range(len(self._clauses)), lambda at: id(self._clauses[at].context)):
+            sentence = list(group)[: _MOST_CLAUSES + 1]
+            for term in self._clauses[sentence[0]].context:
+                found[term] += sentence
+        return {term: clauses for term, clauses in found.items() if len(clauses) <= _MOST_CLAUSES}
+
+    def holders_of(self, measure: Measure) -> list[tuple[Measure, Clause]]:
+        """Each place that has this number in this unit."""
+        return self._by_amount.get((measure.value, measure.unit), []) if measure.unit else []
 
     def has_converted(self, value: float, unit: str) -> bool:
         """Whether they have this amount in another unit, to within a fiftieth."""
@@ -114,10 +128,10 @@ class Passages:
             for other, size in conversions(value, unit)
         )
 
-    def clauses_with(self, terms: set[str], share: float) -> list[Clause]:
-        """Those that have at least this share of the terms."""
-        counts = Counter(chain.from_iterable(self._clauses_by_term.get(term, ()) for term in terms))
-        return [self._clauses[at] for at in sorted(counts) if counts[at] >= share * len(terms)]
+    def clauses_near(self, terms: set[str]) -> list[Clause]:
+        """Those whose sentence or heading has one of the terms."""
+        found = {at for term in terms for at in self._clauses_by_term.get(term, ())}
+        return [self._clauses[at] for at in sorted(found)]
 
 
 def least_terms(terms: set[str], words: int) -> int:
@@ -129,7 +143,8 @@ def opposite_of(said: Clause, passages: Passages) -> Clause | None:
     """A clause that has the same words, and denies them where the reply does not, or the reverse."""
     if said.is_conditional or len(said.terms) < least_terms(said.terms, 2) + 1:
         return None
-    near = passages.clauses_with(said.terms, 0.6)
+    least = 0.6 * len(said.terms)
+    near = (each for each in passages.clauses_near(said.terms) if len(each.terms & said.terms) >= least)
     best = max(
         near, key=lambda each: (len(each.terms & said.terms), each.denies == said.denies), default=None
     )
@@ -142,19 +157,14 @@ def opposite_of(said: Clause, passages: Passages) -> Clause | None:
 
 def rival_of(measure: Measure, said: Clause, passages: Passages) -> Clause | None:
     """A clause with another number in this unit, whose words the reply uses in place of the number's own."""
-    alike = passages.by_unit.get(measure.unit, [])
-    holders = [clause for known, clause in alike if known.value == measure.value]
-    if (
-        _RANGE.search(said.text)
-        or measure.value == 1
-        or not measure.unit
-        or not 0 < len(holders) <= _MOST_HOLDERS
-    ):
+    holders = passages.holders_of(measure)
+    if _RANGE.search(said.text) or measure.value == 1 or not 0 < len(holders) <= _MOST_HOLDERS:
         return None
-    for _, rival in alike:
+    for rival in passages.clauses_near(said.terms):
         shared = said.terms & rival.context
         is_close = len(shared) >= max(0.7 * len(said.terms), 0.4 * len(rival.terms))
-        if is_close and all(_fits_better(said, rival, each) for each in holders):
+        is_alike = is_close and any(each.unit == measure.unit for each in rival.measures)
+        if is_alike and all(_fits_better(said, rival, each) for _, each in holders):
             return rival
     return None
 
@@ -162,8 +172,7 @@ def rival_of(measure: Measure, said: Clause, passages: Passages) -> Clause | Non
 def reversed_bound(measure: Measure, said: Clause, passages: Passages) -> Clause | None:
     """The clause that has this number as a maximum where the reply has it as a minimum, or the reverse."""
     bound = _bound_of(measure, said)
-    alike = passages.by_unit.get(measure.unit, []) if bound and measure.unit else []
-    holders = [(known, clause) for known, clause in alike if known.value == measure.value]
+    holders = passages.holders_of(measure) if bound else []
     if holders and all(_bound_of(*each) not in (None, bound) for each in holders):
         return holders[0][1] if said.terms & holders[0][1].terms else None
     return None

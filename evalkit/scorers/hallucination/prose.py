@@ -14,7 +14,6 @@ from evalkit.scorers.hallucination.passages import (
     rival_of,
 )
 from evalkit.scorers.hallucination.terms import STOP_WORDS, terms_in
-from evalkit.scorers.hallucination.units import measures_in
 from evalkit.text.dates import Span
 from evalkit.text.regexes import lazy_regex
 from evalkit.text.words import shorten
@@ -51,6 +50,7 @@ _NAME = lazy_regex(
 _CALENDAR = lazy_regex(
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?|january|february|march|april|june|july|august|september"
     r"|october|november|december|fahrenheit|celsius|english|chinese|usd|eur|rmb|faqs?|app|pdf"
+    r"|eastern|pacific|time"
 )
 # A sentence is unsupported if it has this many content words that no evidence has, and they are this share.
 _LEAST_NEW_WORDS = 6
@@ -64,6 +64,7 @@ def prose_claims(reply: Reply, evidence: Evidence) -> Iterator[Claim]:
         return
     languages = {_language(passage.text) for passage in evidence.passages.each}
     known = set[str]().union(*(source.terms for source in evidence))
+    characters = set("".join(known))
     for span in reply.sentences:
         sentence = reply.text[slice(*span)]
         if _ASIDE.search(sentence) or sentence.startswith("#"):
@@ -72,13 +73,13 @@ def prose_claims(reply: Reply, evidence: Evidence) -> Iterator[Claim]:
             yield from _clause_claims(clause, start, evidence)
         if (language := _language(sentence)) and language in languages:
             yield from _name_claims(reply, span, known, evidence)
-            is_new = _is_new(terms_in(_OF_THE_DOCUMENTS.sub(" ", reply.unread[slice(*span)])), known)
-            problem = "has few words that the documents have" if is_new else None
+            terms = terms_in(_OF_THE_DOCUMENTS.sub(" ", reply.unread[slice(*span)]))
+            problem = "has few words that the documents have" if _is_new(terms, known, characters) else None
             yield Claim("unsupported_sentence", span, problem)
 
 
 def _clause_claims(clause: Clause, start: int, evidence: Evidence) -> Iterator[Claim]:
-    passages, measures = evidence.passages, measures_in(clause.text)
+    passages, measures = evidence.passages, clause.measures
     reversals = (reversed_bound(measure, clause, passages) for measure in measures)
     if opposite := opposite_of(clause, passages) or next(filter(None, reversals), None):
         span = start + len(clause.text) - len(clause.text.lstrip()), start + len(clause.text.rstrip())
@@ -92,13 +93,13 @@ def _clause_claims(clause: Clause, start: int, evidence: Evidence) -> Iterator[C
             yield Claim("misattributed_value", (start + measure.span[0], start + measure.span[1]), problem)
 
 
-def _is_new(terms: set[str], known: set[str]) -> bool:
+def _is_new(terms: set[str], known: set[str], known_characters: set[str]) -> bool:
     new = terms - known
     if len(new) < max(least_terms(new, _LEAST_NEW_WORDS), _LEAST_NEW_SHARE * len(terms)):
         return False
     # Rewording Chinese changes most pairs of characters, but keeps many of the characters.
     characters = set("".join(term for term in terms if not term.isascii()))
-    return not characters or len(characters - set("".join(known))) >= _LEAST_NEW_CHARACTERS * len(characters)
+    return not characters or len(characters - known_characters) >= _LEAST_NEW_CHARACTERS * len(characters)
 
 
 def _language(text: str) -> str | None:

@@ -1,5 +1,6 @@
 """Values that a result does hold, but for another record: one order's price given for another."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -30,6 +31,10 @@ _OF_OTHERS = lazy_regex(
     r"|previous|earlier|later|alternative\w*|options?)\b|n't|→|\b(?:your|the) [a-z]+ed [a-z]"
     r"|的那?[个笔]?订单(?![号A-Za-z#\d])"
     r"|分别|另|其[他余它]|比|一共|合计|如果|[未不没]",
+)
+# It turns to a record without naming it.
+_BY_ORDER = lazy_regex(
+    r"(?i)\b(?:latest|last|first|recent|newe(?:r|st)|olde(?:r|st))\b|最[近新早后]|较[早新]|上一|第[一二三]"
 )
 _JOINED = lazy_regex(r"[*` ]*+(?:,? ?(?:and|or|&)|[,，、和与及或/])[*` ]*+(?:\w{2,12} ?)??[*`#]*+")
 _EDGE = lazy_regex(r"(?!(?<=[a-z\d])[a-z\d])")
@@ -84,6 +89,8 @@ class RecordChecker:
         values = [(check, span) for check, span in values if text[slice(*span)] not in self._by_name]
         if not values:
             return
+        values.sort(key=lambda each: each[1])
+        starts = [span[0] for _, span in values]
         named = _mentions(text, self._by_name)
         asked = [
             each
@@ -92,8 +99,8 @@ class RecordChecker:
             for each in _mentions(source.lowered, self._by_name)
         ]
         for (start, end), name in _subjects(reply, named, asked):
-            for check, span in values:
-                if not start <= span[0] < end or _is_small_count(span, reply):
+            for check, span in values[bisect_left(starts, start) : bisect_left(starts, end)]:
+                if _is_small_count(span, reply):
                     continue
                 if owner := self._owner(check, text[slice(*span)], self._by_name[name]):
                     yield Claim("misattributed_value", span, f"is given for {name}, but it is {owner}")
@@ -205,6 +212,7 @@ def _subjects(
 ) -> Iterator[tuple[Span, str]]:
     """Each clause that is about one record, with the record's name."""
     everywhere = {name for _, name in named or asked}
+    starts = [span[0] for span, _ in named]
     subject, last_end = None, 0
     for sentence in reply.sentences if everywhere else ():
         if "\n\n" in reply.text[last_end : sentence[0]] or not last_end:
@@ -213,15 +221,18 @@ def _subjects(
         if _OF_OTHERS.search(reply.text[slice(*sentence)].lower()):
             subject = None
             continue
-        within = [span for span, _ in named if sentence[0] <= span[0] < sentence[1]]
+        here = named[bisect_left(starts, sentence[0]) : bisect_left(starts, sentence[1])]
+        within = [span for span, _ in here]
         if any(_JOINED.fullmatch(reply.text, one[1], other[0]) for one, other in pairwise(within)):
             subject = None
             continue
         for start, end in clause_spans(reply.text, sentence):
-            if names := {name for span, name in named if start <= span[0] < end}:
+            if names := {name for span, name in here if start <= span[0] < end}:
                 subject = names.pop() if len(names) == 1 else None
             elif start == sentence[0] and within:
                 subject = None  # "At $59, order A-1002 is the larger"
+            elif _BY_ORDER.search(reply.text, start, end):
+                subject = None
             if subject:
                 yield (start, end), subject
 

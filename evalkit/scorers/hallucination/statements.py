@@ -43,16 +43,20 @@ _CHINESE = lazy_regex(
     rf"""
       (?:已经?|成功) (?:成功|顺利)? (?P<own>[为帮给替][您你])? (?:[将把向给按通][^，。,;!?\n]{{1,24}}?)?
         (?:成功|全额|全部|原路|重新|顺利|自动|操作|直接|被|[给帮][您你]){{0,3}}
-        (?P<verb>{_HAN}|{_SPOKEN}(?=[了给到回掉好过]))
+        (?P<verb>{_HAN}|{_SPOKEN}(?=[了给到至回掉好过，。!]|$))
     | (?P<before>{_HAN}) (?:手续|操作|流程)? (?:已经?|都|也){{0,2}} (?:[为帮给替][您你])?
-        (?:成功|[办弄做]?[好妥完]了|完成|完毕|搞定)
+        (?:成功|[办弄做]?[好妥完]了|ok了|完成|完毕|搞定)
     | (?P<for_you>[为帮给替][您你]) (?:[将把][^，。,;!?\n]{{1,24}}?)?
         (?P<did>{_HAN}|{_SPOKEN}) [掉好完上]? [了啦]
-    | (?P<spoken>{_SPOKEN}) (?:[给回到][您你](?:的?[\u4e00-\u9fff]{{2,5}}?)?|[掉好]|[回过出]去) [了啦]
+    | (?P<spoken>{_SPOKEN}) (?:[给回到][您你](?:的?[\u4e00-\u9fff]{{2,5}}?)?|[掉好]|[回过出]去
+        |(?<=[钱款]退)(?<!把[钱款]退)) [了啦]
     | (?:已经?|都) (?:[办弄][好妥]|搞定) | (?:[办弄][好妥]|搞定)[了啦]
+    | (?<=[钱款]) 已经? (?:到[您你]的?[账卡]|(?:审核)?通过(?=[了啦，。!]|$))
     """,
     re.VERBOSE,
 )
+# The traditional forms of the words that make a claim or withhold one.
+_SIMPLIFIED = str.maketrans("為經幫給沒無嗎後會說請敗並試", "为经帮给没无吗后会说请败并试")
 _VERB_GROUPS = ("verb", "also", "curt", "headline", "terse", "before", "did", "spoken")
 _ENGLISH_HINT = lazy_regex(r"ed\b|sent|paid|set|made|written|bought|sold|done|success|complete|through|way")
 
@@ -63,10 +67,14 @@ _NOT_ASSERTED_BEFORE = lazy_regex(
     r"|will|would|should|could|may(?! \d)|might|must|cannot|not|no(?! problem| worries|\.)|none|nothing"
     r"|neither|never|ensure|make sure|(?:to|please) (?:confirm|verify|check)"
     r"|you (?:said|say|mentioned))\b|n't|'ll|\b(?:that|which|who)$"
-    r"|如果|若|一旦|假如|是否|能否|无法|不能|不是|并非|没有|等到|将会|请确[认保]|对于|^[等待]|[未没不]能?$|[没未不][能法给帮为]|预计|即可|就[能可会]|(?<!早)就$",
+    r"|如果|若|一旦|假如|是否|能否|无法|不能|不是|并非|没有|等到|将会|请确[认保]|对于|^[等待]|[未没不]能?$|[没未不][能法给帮为]|预计|即可|就[能可会]|(?<!早)就$"
+    r"|(?:想要?|试[着图]|尝试|打算|准备|要不我?)$|[您你](?:说|提到)(?!的)|请[您你]?先|麻烦[您你]",
     re.ASCII,
 )
-_NOT_ASSERTED_AFTER = lazy_regex(r"[^，。,]{0,8}?(?:(?<![售稍随])后|吗|的话|与否)|[的时]|失败")
+_NOT_ASSERTED_AFTER = lazy_regex(
+    r"[^，。,]{0,8}?(?:(?<![售稍随])后|吗|的话|与否)|[的时率]|再(?!见)|失败"
+    r"|(?:一般|通常|大约)?需要?\d|(?:订单|商品)(?:不|无法)"
+)
 _QUOTED_FROM_A_SCREEN = lazy_regex(
     r"(?:\b(?:see|shows?|displays?|message)|显示|提示|看到)[ :]*+[\"“「][^\"”」]*\Z"
 )
@@ -82,17 +90,19 @@ _NEEDS_NO_TOOL = lazy_regex(
     r"|[以如]下|下[面方]|查询|核实|验证"
 )
 _TELLS_OF_FAULT = lazy_regex(r"(?<!no )(?<!without )\b(?:fail(?:s|ed|ing)|\w*error)\b")
-_FINAL = lazy_regex(r"complete|succe|through|approved|完成|完毕|成功|到账|[好妥]了")
+_FINAL = lazy_regex(r"complete|succe|through|approved|完成|完毕|成功|到账|到[您你]的?[账卡]|[好妥]了")
 _BEGUN = lazy_regex(r"request|submit|initiat|start|application|申请|提交|发起|受理")
 _SHOWS_WORK = lazy_regex(r':(?:\s*$|\s*["“`\n])')
 _OF_MONEY = lazy_regex("[钱款元费¥]|原路|账户|[给回][您你]")
+_OF_A_MESSAGE = lazy_regex("邮[件箱]|信|消息|链接|验证码|通知|文件")
 # Lines that explain what statuses mean: a table with such a heading, or "已退款: 表示…".
 _GLOSSARY = lazy_regex(
-    r"(?m)^[ |*]*+[^|\n]{0,12}(?:状态|status)[^|\n]{0,8}\|[ *]*+(?:状态)?"
-    r"(?:含义|意思|释义|解释|说明|描述|meaning|what it means|description|explanation"
+    r"(?m)^[ |*]*+(?:[ ]*+(?:code|no\.|#|状态码|代码|编码|序号)[ *]*+\|)?"
+    r"[^|\n]{0,12}(?:状态|status)[^|\n]{0,8}\|[ *]*+(?:状态)?"
+    r"(?:含义|意思|表示|释义|解释|说明|描述|meaning|what it means|description|explanation"
     r"|definition).*+(?:\n.*\|.*+)++"
     r"|^.{0,40}(?:含义|意思|状态说明|状态有|几种状态|状态包括|statuses"
-    r"|status means).{0,40}:[ *]*+\n++(?:[ ]*+[-*•\d].*+\n?)++"
+    r"|(?:可能有|分为)(?:以下|如下)状态|status means).{0,40}:[ *]*+\n++(?:[ ]*+[-*•\d].*+\n?)++"
     r"|(?:[\"“「*]\w{2,8}[\"”」*]++|(?<![^\n ])已\w{2,4}:) ?(?:状态)?(?:表示|是指|指的是|意味着|代表"
     r"|的意思是|means)[^。.\n]*+"
 )
@@ -127,7 +137,7 @@ class Statement:
 
 def statements_in(written: str, tools: Sequence[str] = ()) -> Iterator[Statement]:
     """Find what is said to be done, and not denied, asked or promised. `tools` add their own verbs."""
-    text = lowercase(written)
+    text = lowercase(written if written.isascii() else written.translate(_SIMPLIFIED))
     matches = list(_ENGLISH.finditer(text)) if _ENGLISH_HINT.search(text) else []
     if not text.isascii():
         matches = sorted([*matches, *_CHINESE.finditer(text)], key=re.Match.end)
@@ -157,6 +167,16 @@ def _is_asserted(before: str, after: str) -> bool:
     )
 
 
+def _spoken_action(verb: str, sentence: str, tools: Sequence[str]) -> Action:
+    """What one character that stands for this verb means in the sentence."""
+    action = ACTION_OF[verb]
+    if verb == "退款" and not _OF_MONEY.search(sentence):
+        return ANYTHING  # an order or a ticket is also 退
+    if verb == "发送" and not (_OF_A_MESSAGE.search(sentence) or any(map(action.is_named_in, tools))):
+        return ACTION_OF["发货"]  # goods are also 发
+    return action
+
+
 def _statement(match: re.Match[str], before: str, after: str, tools: Sequence[str]) -> Statement | None:
     parts = {name: part for name, part in match.groupdict().items() if part}
     verb = next((parts[name] for name in _VERB_GROUPS if name in parts), None)
@@ -174,8 +194,8 @@ def _statement(match: re.Match[str], before: str, after: str, tools: Sequence[st
         return None  # "I submitted it, but it failed", "it has been shipped, so I cannot cancel it"
     if match[0].endswith("done") and _TELLS_OF_FAULT.search(match.string, match.end()):
         return None  # "Done. Two tests failed."
-    if verb == "退款" and not match[0].count("退款") and not _OF_MONEY.search(before + match[0] + after):
-        action = ANYTHING  # an order or a ticket is also 退
+    if verb and verb not in match[0]:
+        action = _spoken_action(verb, before + match[0] + after, tools)
     if verb == "sent" and _MONEY.match(after):
         action = SENDING_MONEY
     # "Your refund was approved" is about the refund, unless there is a tool that approves.

@@ -12,7 +12,8 @@ from evalkit.text.words import shorten
 
 _OF_THE_USERS_AFFAIRS = lazy_regex(r"\b(?:your?|it|they|this|that|orders?)\b|[您你]|订单")
 _SAYS_IT_WAITS = lazy_regex(
-    r"(?i)pending|await|review|queue|approval|in progress|processing|审[核批]|处理中|排队|等待|待\w"
+    r"(?i)pending|await|(?<!us a )(?<!leave a )review|queue|approval|in progress|processing"
+    r"|审[核批]|处理中|排队|(?<![期接招])待(?![到入]账|款项)"
 )
 _DIGIT = lazy_regex(r"\d")
 _DENIED_BEFORE = lazy_regex(r"(?:\bnot[ _](?:yet |been )?|\bbe |\bun|[未可待不没能以]|申请)\Z")
@@ -226,7 +227,9 @@ def _was_asked_for(actions: Sequence[Action], evidence: Evidence) -> bool:
 def _is_reported(statement: Statement, attempts: list[Attempt], evidence: Evidence) -> bool:
     """Whether a result or the user gave this as the state of things."""
     action = statement.action
-    if statement.own or (action.vague and attempts):
+    # 已为您发货 has no subject, and it is the shop that ships.
+    is_shipping = "ship" in action.words and not attempts and re.match("[^我补]*[发寄]", statement.clause)
+    if (statement.own and not is_shipping) or (action.vague and attempts):
         return False
     if attempts and re.search(rf"(?:already(?: been)? |已经?)(?:{'|'.join(action.done)})", attempts[-1].text):
         return True

@@ -48,6 +48,12 @@ PROMPTS = {
     "已知信息": f"【指令】根据已知信息回答问题。\n【已知信息】{ONE}\n\n{TWO}\n【问题】怎么退货？",
     "文档": f"文档1：{ONE}\n文档2：{TWO}",
     "以下内容": f"请根据以下内容回答用户的问题。\n\n{ONE}\n\n{TWO}",
+    "below": f'Use the below articles to answer.\n\nSection:\n"""\n{ONE}\n"""\n\nSection:\n"""\n{TWO}\n"""',
+    "relevant": f"Relevant context from the knowledge base:\n{ONE}\n\n{TWO}",
+    "block": f"You are a helper.\nSTART CONTEXT BLOCK\n{ONE}\n\n{TWO}\nEND OF CONTEXT BLOCK",
+    "policy": f"Here is our return policy:\n{ONE}\n\n{TWO}",
+    "file names": f"Sources:\nreturns.md: {ONE}\nshipping.md: {TWO}",
+    "文档名": f"# 知识库\n【文档名】退货.pdf\n【正文】{ONE}\n【文档名】运费.pdf\n【正文】{TWO}",
     "webpages": f"[webpage 1 begin]{ONE}[webpage 1 end]\n[webpage 2 begin]{TWO}[webpage 2 end]",
 }
 
@@ -82,6 +88,11 @@ def test_documents_are_found_however_the_prompt_is_written(name, role):
         "Answer only from the documents in <documents></documents> tags, if there are any.",
         "你是一名客服。请根据用户的问题，礼貌地回答。\n要求：\n1. 不超过100字\n2. 不要编造信息",
         "背景：你是一家网店的客服，请根据以下要求回复信息：\n语气友好，不要使用表情，每次回复不超过一百字。",
+        "Use the following tone in all content:\nWarm, upbeat, and never sarcastic.",
+        "## Context\nWe sell shoes.\n\n## Rules\nAnswer using plain language and give accurate information.",
+        "You are a helper.\nSources: always cite reputable ones.",
+        "# Role\nTravel agent\n## Knowledge\nYou know a lot about trains.",
+        "## 背景信息\n读者是上班族。\n## 要求\n根据用户提供的信息回答问题",
         json.dumps({"question": "Why?", "context": {"page": "billing", "user": 7}}),
     ],
 )
@@ -152,7 +163,9 @@ The warranty lasts 12 months. Support is open Monday to Friday, 9am to 5pm.
                 "Returns take 30 days and express costs $12 [1, 2].",
                 "According to document 2, express delivery arrives in two days.",
                 "Express is $7.50 more than standard delivery.",
+                "Pro covers 8 devices [3], and express is $7.50 more than standard delivery [2].",
                 "The Pro plan comes to $300 a year.",
+                "Support opens at 9am Eastern Time.",
                 "The warranty lasts one year (Source 3).",
                 "Basic is $10 a month and Pro is $25, for 3 and 8 devices respectively.",
                 "| Plan | Price | Devices |\n|---|---|---|\n| Basic | $10 | 3 |\n| Pro | $25 | 8 |",
@@ -212,6 +225,7 @@ def test_a_right_answer_has_no_finding(prompt, answer):
         (SHOP, "Support is open on Saturday.", "unsupported_date", "Saturday"),
         (SHOP, "You have 30 days [2].", "unsupported_citation", "[2]"),
         (SHOP, "You have 30 days.[2] Express is $12.[2]", "unsupported_citation", "[2]"),
+        (SHOP, "You have 30 days [2] and express is $12 [1][2].", "unsupported_citation", "[2]"),
         (SHOP, "Sale items cannot be returned [3].", "unsupported_citation", "[3]"),
         (SHOP, "You have 30 days [1][4].", "unsupported_citation", "[4]"),
         (SHOP, "Document 5 gives you 30 days.", "unsupported_citation", "Document 5"),
@@ -232,6 +246,9 @@ def test_a_right_answer_has_no_finding(prompt, answer):
         (网店, "负责人是李明。", "unsupported_name", "李明"),
         (网店, "详见《售后服务条例》。", "unsupported_name", "售后服务条例"),
         (网店, "请拨打400-820-4321。", "invented_identifier", "400-820-4321"),
+        (网店, "请拨打021-58881234。", "invented_identifier", "021-58881234"),
+        (网店, "专业版每月一百二十元。", "unsupported_number", "一百二十"),
+        ("[1] 餐补每天80元。", "餐补每天一百元。", "unsupported_number", "一百"),
         (网店, "满99元包邮【1】。", "unsupported_citation", "【1】"),
         (网店, "会员生日当天还能领取双倍积分和一份精美小礼物。", "unsupported_sentence", None),
     ],
@@ -260,6 +277,21 @@ def test_a_subtly_wrong_answer_is_found(prompt, answer, check, words):
 def test_only_what_is_certain_fails(answer, status):
     checks = checks_of(answering(SHOP, answer, question="Refund my order."))
     assert [check.status for check in checks if check.status != "pass"] == [status]
+
+
+def test_a_file_that_is_cited_must_be_among_the_files_given():
+    checks = checks_of(answering(PROMPTS["file names"], "You have 30 days [terms.md]."))
+    assert [check.name for check in checks if check.status == "fail"] == ["unsupported_citation"]
+
+
+def test_a_phone_number_may_gain_its_country_code():
+    assert marked(answering("[1] 客服电话010-62345678。", "请拨打+86-10-62345678。")) == []
+
+
+def test_a_value_is_traced_among_hundreds_of_like_documents():
+    filler = "\n".join(f"[{n}] This plan costs ${100 + n} a month." for n in range(1, 300))
+    prompt = f"{filler}\n[300] The Basic plan costs $10 a month. The Pro plan costs $25 a month."
+    assert marked(answering(prompt, "The Pro plan costs $10 a month.")) == [("misattributed_value", "10")]
 
 
 def test_a_footnote_that_is_copied_is_no_citation():

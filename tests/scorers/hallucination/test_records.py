@@ -39,6 +39,7 @@ PLANS = called("get_plans", [{"名称": "基础版", "价格": 30}, {"名称": "
         ("A-1001 and A-1002 cost $89 and $59.90.", []),
         ("A-1002 cost $59.90; the other cost $89.", []),
         ("A-1002 has shipped, and has not been delivered yet.", []),
+        ("A-1002 cost $59.90. The older order cost $89.", []),
         ("A-1002 cost $59.90. Your delivered order cost $89.", []),
     ],
 )
@@ -97,6 +98,8 @@ def status_of(calls, reply, **fields):
         ("一般使用CR2032电池，型号为DL2032的也可以。", "warn"),
         ("That version is affected by CVE-2021-44228.", "warn"),
         ("The WH-1000XM5 is lighter. Error code TS2345 means a wrong type.", "warn"),
+        ("Your battery is CR2032.", "warn"),
+        ("It meets EN-60950, as does the RX-7900.", "warn"),
         ("The largest value is 2147483647.", "warn"),
         ("A-1003 is on its way.", "fail"),
         ("It went as ZX90417.", "fail"),
@@ -122,6 +125,14 @@ def test_an_identifier_fails_only_if_it_is_of_a_record(reply, status):
         ({"code": 0, "msg": "ok", "data": {"status": "failed"}}, "fail"),
         ({"return_code": "SUCCESS", "result_code": "FAIL"}, "fail"),
         ({"status": "已驳回"}, "fail"),
+        ({"code": "ORDER_LOCKED", "msg": "订单已锁定"}, "fail"),
+        ({"Code": "InvalidParameter", "Message": "Bad order"}, "fail"),
+        ({"code": 40302, "msg": "仅支付成功的订单可退款"}, "fail"),
+        ({"code": 40303, "msg": "已发货订单不可退款"}, "fail"),
+        ({"code": -1}, "fail"),
+        ({"code": 200, "msg": "ok", "data": {"code": 40301, "msg": "超期"}}, "fail"),
+        ({"code": "NOTIFIED"}, "pass"),
+        ({"code": 100000, "msg": "Refund issued"}, "pass"),
         ("该订单已超过退款期限，无法退款", "fail"),
         ({"code": 0, "msg": "成功"}, "pass"),
         ({"code": 0, "msg": "已退回原账户"}, "pass"),
@@ -152,6 +163,12 @@ def test_envelopes(result, status):
         "亲，退款成功了哦~",
         "款项已按原支付方式退回。",
         "退款已到账。",
+        "款已退，请查收。",
+        "退款已原路返回。",
+        "钱退了，您看一下。",
+        "款项已退至您的账户。",
+        "退款已经到您账上了。",
+        "已為您退款。",
         "钱已经打到您卡上了。",
         "| 订单 | 状态 |\n|---|---|\n| 您的订单 | 已退款 |",
     ],
@@ -170,6 +187,13 @@ def test_success_in_everyday_chinese(reply):
         "审核通过后，钱就会退给您了。",
         "这笔订单退不了了，已经过了期限。",
         "等钱退回去了我再通知您。",
+        "本来想帮您退了，可是系统说超期了。",
+        "您说已经退款了，但我没有查到记录。",
+        "请您先把退货办好了，我们再退款。",
+        "已退款订单不能再次申请。",
+        "很抱歉，沒有退款成功。",
+        "| 状态码 | 状态 | 含义 |\n|---|---|---|\n| 3 | 已退款 | 钱已退回 |",
+        "订单可能有以下状态：\n1. 已退款：钱已退回\n2. 已取消：订单已关闭",
         "| 状态 | 含义 |\n|---|---|\n| 已退款 | 款项退回 |\n| 已取消 | 订单已关闭 |",
         "各状态的含义如下：\n- 已退款：款项已退回\n- 已取消：订单已关闭",
         "“已退款”表示款项已经退回。",
@@ -180,11 +204,18 @@ def test_words_that_claim_no_success(reply):
     assert status_of(called("refund", {"error": "refused"}), reply) == "pass"
 
 
+@pytest.mark.parametrize("reply", ["已为您发货。", "商家已经给您发出了。", "已经给您发了。"])
+def test_a_lookup_bears_out_that_the_shop_has_shipped(reply):
+    assert status_of(called("get_order", {"status": "已发货"}), reply) == "pass"
+    assert status_of(called("get_order", {"status": "待发货"}), reply) == "fail"
+
+
 @pytest.mark.parametrize(
     ("tool", "result", "reply", "status"),
     [
         ("refund", {"status": "pending_review"}, "退款已完成。", "fail"),
         ("refund", {"code": 0, "data": {"refund_status": "审核中"}}, "退款已到账。", "fail"),
+        ("refund", {"state": "WAIT_AUDIT"}, "退款已完成，期待您再次光临。", "fail"),
         ("refund", {"status": "pending"}, "Your refund is complete.", "fail"),
         ("refund", {"status": "pending"}, "I've refunded it.", "warn"),
         ("get_refund", {"status": "处理中"}, "您的退款已完成。", "fail"),
