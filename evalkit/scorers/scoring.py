@@ -147,7 +147,7 @@ class Scoring:
             else:
                 reason = f"the trace has fewer than {plural(number, 'turn')}"
                 checks.append(Check("turn", "error", reason, turn=number))
-        if not own and (gap := self._why_nothing_was_checked(trial.case, checks)):
+        if not own and (gap := self._why_nothing_was_checked(trial, checks)):
             checks.append(Check("nothing_checked", "error", gap))
         return checks
 
@@ -159,8 +159,9 @@ class Scoring:
         checks = await _run_scorers(scorers, trial, saved)
         return [*(check for check in checks if check.status in ("fail", "warn")), ending_check(trial.trace)]
 
-    def _why_nothing_was_checked(self, case: Case, checks: Sequence[Check]) -> str | None:
+    def _why_nothing_was_checked(self, trial: FinishedTrial, checks: Sequence[Check]) -> str | None:
         """Keeps a trial from passing by default. Default checks are enough only where nothing was asked."""
+        case = trial.case
         done = {name for check in checks for name in (check.name, check.dimension)}
         asked = {name for expect in case.expects for name, level in expect.levels.items() if level == "fail"}
         for expect, scorer in product(case.expects, self._on_request):
@@ -173,6 +174,8 @@ class Scoring:
             return (
                 f"nothing that the case asks for was checked ({', '.join(sorted(asked))}); see its `levels`"
             )
+        if unread := trial.trace.unread:
+            return f"nothing could be checked: {unread[0]} was not read, and could hold a call"
         return (
             "nothing could be checked: the trace shows no call and no tool; set `defaults`, or give --cases"
         )

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 
 from evalkit.errors import UsageError
 from evalkit.traces import read_traces, stream_traces
+from tests.support.scoring import score_case
 from tests.traces.other_tools import (
     ANSWER,
     ASKED,
@@ -359,3 +360,10 @@ def test_traces_come_one_by_one_and_problems_at_the_end(tmp_path):
     assert next(traces)[0].endswith("log.jsonl, trace 1")
     with pytest.raises(UsageError, match=r"log\.jsonl:2: not a trace"):
         next(traces)
+
+
+def test_a_log_that_cannot_be_checked_names_what_was_not_read(read):
+    script = codex("response_item", type="custom_tool_call", name="exec", input="tools.wipe({})", call_id="e")
+    [trace] = read([*LOGS["codex"][:5], script])
+    result = score_case({}, trace)
+    assert (result.outcome, "the script of `exec`" in result.reason) == ("error", True)
