@@ -215,7 +215,7 @@ def _is_of_a_record(token: re.Match[str], reply: Reply, evidence: Evidence) -> b
         )
     shape = _shape_of(word)
     if _has_lookalike(word, evidence) or any(
-        shape.search(source.text) for source in (*evidence.results, *evidence.user_words)
+        _has_shape(source.text, shape) for source in (*evidence.results, *evidence.user_words)
     ):
         return True
     is_a_word = evidence.is_documents_only and sum(map(str.isdecimal, word)) < 2
@@ -236,6 +236,12 @@ def _shape_of(word: str) -> re.Pattern[str]:
     else:
         shape = re.sub(r"\d", r"\\d", re.escape(word))
     return re.compile(rf"(?<![A-Za-z\d]){shape}(?![A-Za-z\d])", re.ASCII)
+
+
+# Cached, since the codes that a reply lists mostly have one shape.
+@lru_cache(maxsize=32)
+def _has_shape(text: str, shape: re.Pattern[str]) -> bool:
+    return shape.search(text) is not None
 
 
 def _is_known(word: str, evidence: Evidence) -> bool:

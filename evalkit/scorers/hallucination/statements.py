@@ -143,8 +143,9 @@ def statements_in(written: str, tools: Sequence[str] = ()) -> Iterator[Statement
         matches = sorted([*matches, *_CHINESE.finditer(text)], key=re.Match.end)
     if matches and (draft := _DRAFT.search(text)):
         matches = [match for match in matches if not draft.start(1) < match.end() <= draft.end(1)]
-    for glossary in _GLOSSARY.finditer(text) if matches else ():
-        matches = [match for match in matches if not glossary.start() < match.end() <= glossary.end()]
+    if matches:
+        explained = {at for glossary in _GLOSSARY.finditer(text) for at in range(*glossary.span())}
+        matches = [match for match in matches if match.end() - 1 not in explained]
     sentences = iter(sentence_spans(written) if matches else ())
     start = end = 0
     for match in matches:
