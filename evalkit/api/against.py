@@ -37,7 +37,8 @@ def run_against(plan: Plan, resumed: Path | None) -> RunView:
             old_plan = held.enter_context(plan_checkout(plan, checkout))
         except UsageError as error:
             run_jobs(plan, writer, jobs_left(plan, writer.stored))
-            return _finish_alone(plan, writer, name, "; ".join(error.problems))
+            advice = _advise_commit(plan, repository, against)
+            return _finish_alone(plan, writer, name, "; ".join(error.problems) + advice)
 
         old_writer = held.enter_context(_open_old_writer(old_plan, writer))
         accepted, lapsed = _split_accepted(plan, checkout)
@@ -51,9 +52,14 @@ def run_against(plan: Plan, resumed: Path | None) -> RunView:
         if problem := run_sides(sides, _first_jobs(plan, writer, old_writer, old), more):
             return _finish_alone(plan, writer, name, problem)
         notes = [*_note_lapsed(lapsed, name), *_note_removed(plan, checkout, name)]
-        if not repository.list_changed(against.commit):
-            notes.append(f"No file differs from {name}, so both sides were the same agent.")
-        return finish_run(writer, _decide(plan, writer, old_writer, old, notes), old_writer.stored)
+        decision = _decide(plan, writer, old_writer, old, notes)
+        if _is_unchanged(plan, repository, against):
+            same = (
+                f"No file differs from {name}, so the agent was compared with itself. "
+                "To test your last commit, use --against HEAD~1."
+            )
+            decision = decision.model_copy(update={"reasons": (same, *decision.reasons)})
+        return finish_run(writer, decision, old_writer.stored)
 
 
 def _resolve(plan: Plan, resumed: Path | None) -> tuple[Repository, Against]:
@@ -71,6 +77,17 @@ def _resolve(plan: Plan, resumed: Path | None) -> tuple[Repository, Against]:
     if earlier is None or earlier.ref != request.against:
         raise UsageError(f"cannot resume: that run was not made --against {request.against}. Start a new run")
     return repository, earlier
+
+
+def _is_unchanged(plan: Plan, repository: Repository, against: Against) -> bool:
+    changed, runs = repository.list_changed(against.commit), plan.settings.runs_folder.resolve()
+    return all((repository.top / path).is_relative_to(runs) for path in changed)
+
+
+def _advise_commit(plan: Plan, repository: Repository, against: Against) -> str:
+    there = {repository.top / entry.path for entry in repository.list_entries(against.commit)}
+    files = {plan.settings.root.resolve() / name for name in (plan.agent.sources if plan.agent else ())}
+    return f". None of the agent's files is on {against.ref} yet." if files and not files & there else ""
 
 
 def _open_old_writer(old_plan: Plan, writer: RunWriter) -> RunWriter:

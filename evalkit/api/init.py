@@ -68,7 +68,9 @@ def start_project(folder: Path, *, agent: str | None = None, github: bool = Fals
 def _check_agent(agent: str, folder: Path, was_set_up: bool) -> None:
     """Check what can be checked without running the user's code."""
     if was_set_up:
-        raise UsageError("this folder already has evalkit settings: set `agent` there")
+        raise UsageError(
+            "this folder already has evalkit settings: edit `agent` in its evalkit.toml or pyproject.toml"
+        )
     if not agent.startswith(("cmd:", "http://", "https://")):
         split_object_name(agent, folder, "agent")
     if Redactor().mask_text(agent) != agent or find_secret_option(agent.split()):

@@ -37,6 +37,7 @@ def init(folder: Path = Path(), /, *, agent: str | None = None, github: bool = F
         print("Name your agent in evalkit.toml. To try a starter with no key first: evalkit init my-evals")
     if github:
         print("The workflow installs requirements.txt: list evalkit there, as evalkit-agents @ git+URL.")
+        print("Give the repository the secret OPENAI_API_KEY and, unless you use OpenAI, OPENAI_BASE_URL.")
     print("Next: " + ("" if folder == Path() else f"cd {shlex.quote(str(folder))} && ") + "evalkit run")
 
 

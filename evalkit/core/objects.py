@@ -11,7 +11,9 @@ from types import ModuleType
 from typing import Any
 
 from evalkit.errors import UsageError
+from evalkit.files.validation import did_you_mean
 from evalkit.text.jsontext import digest
+from evalkit.text.words import some_of
 
 EVALKIT_FOLDER = Path(__file__).resolve().parents[1]
 # Code under these is not the user's own.
@@ -34,11 +36,18 @@ def load_object(name: str, root: Path, role: str) -> Any:
     try:
         module = _import_file(root / source) if source.endswith(".py") else importlib.import_module(source)
     except (Exception, SystemExit, CancelledError) as error:  # noqa: BLE001 - importing runs the user's code
-        raise UsageError(f"{role} {name!r} will not import: {describe_exception(error)}") from None
+        problem = f"{role} {name!r} will not import: {describe_exception(error)}"
+        if source.endswith(".py") and "no known parent package" in problem:
+            dotted = ".".join(Path(source).with_suffix("").parts)
+            problem += f". It is part of a package, so name its module, as in {dotted}:{attribute}"
+        raise UsageError(problem) from None
     try:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:
-        raise UsageError(f"{role} {name!r}: {source} has no {attribute!r}") from None
+        members = vars(module).items()
+        own = [key for key, value in members if getattr(value, "__module__", None) == module.__name__]
+        advice = did_you_mean(attribute, vars(module)) or (f"; it defines {some_of(own)}" if own else "")
+        raise UsageError(f"{role} {name!r}: {source} has no {attribute!r}{advice}") from None
 
 
 def is_users_own(file: Path) -> bool:

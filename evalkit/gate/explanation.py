@@ -56,7 +56,7 @@ def explain(
     divergences = {}
     by_symptom: defaultdict[str, list[str]] = defaultdict(list)
     for name in broken[:_MOST_CASES]:
-        failure = next((result for result in run.cases[name].results if result.outcome == "fail"), None)
+        failure = _find_usual_failure(run.cases[name])
         if failure is None:
             continue
         symptom = _SYMPTOMS.get(failure.diagnosis.kind) if failure.diagnosis else None
@@ -81,6 +81,16 @@ def explain(
     )
     changes = snapshot_changes(baseline.snapshot, run.snapshot)
     return Explanation(changes=changes, divergences=divergences, causes=tuple(causes))
+
+
+def _find_usual_failure(case: CaseResults) -> Result | None:
+    """The first of those that went wrong in the commonest way, since the very first may be a stray one."""
+    failures = [result for result in case.results if result.outcome == "fail"]
+    ways = [
+        each.diagnosis and (each.diagnosis.kind, each.diagnosis.tool, each.diagnosis.step)
+        for each in failures
+    ]
+    return failures[ways.index(Counter(ways).most_common(1)[0][0])] if failures else None
 
 
 def _broke(case: CaseDecision) -> bool:

@@ -37,8 +37,8 @@ def notes_on_cases(scenario: Scenario, cases: Mapping[str, CaseDecision]) -> Ite
     for change in ("flaky", "improved", "new", *(("edited",) if scenario.renewing else ())):
         if named := by_change[change]:
             yield f"{change.capitalize()}: {some_of(named)}."
-    if open_failures := len(scenario.evidence) - len(scenario.counted):
-        yield f"{plural(open_failures, 'open failure')} of the library did not count."
+    if known := [item.case.id for item in scenario.evidence if not item.counts]:
+        yield f"{plural(len(known), 'open failure')} of the library did not count: {some_of(known)}."
 
 
 def acceptance_note(accepted: Acceptance) -> str:

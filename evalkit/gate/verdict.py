@@ -162,6 +162,9 @@ def _reasons_to_pass(worst: Scenario) -> Iterator[str]:
     count = plural(len(worst.counted), "case")
     if any(item.history == "compared" for item in worst.counted):
         yield f"No regression against {worst.compared_with} in {count}."
+        failing = (item for item in worst.counted if item.case.tally.failed)
+        if known := sum(bool(item.before and item.before.tally.failed) for item in failing):
+            yield f"Trials of {plural(known, 'case')} failed, as some did in {worst.compared_with}."
     elif not any(item.tally.failed for item in worst.counted):
         yield f"Every case passed ({count})."
     elif worst.baseline:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from evalkit.errors import UsageError
 from evalkit.files.disk import display_path
+from evalkit.text.words import some_of
 
 # A git hook sets these, and they would send every command to the user's own index.
 REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
@@ -159,7 +160,10 @@ class Repository:
             return f"{text} {self._how_to_deepen()}{name}"
         if self._ask("rev-parse", "--verify", "-q", f"refs/remotes/{remote}/{ref}"):
             return f"{text} Did you mean {remote}/{ref}?"
-        return f"{text} `git branch --all` lists the branches."
+        branches = self.git("branch", "--all", "--format=%(refname:short)").split()
+        return (
+            f"{text} Its branches are {some_of(branches)}." if branches else f"{text} Commit the agent first."
+        )
 
 
 def _read(path: Path) -> bytes | None:

@@ -11,7 +11,7 @@ from evalkit.matching.choices import chosen_letters
 from evalkit.matching.pairing import pair
 from evalkit.matching.patterns import has_match
 from evalkit.matching.schemas import find_violation
-from evalkit.matching.syntax import check_matcher, operator_of
+from evalkit.matching.syntax import OPERATORS, check_matcher, operator_of
 from evalkit.matching.values import (
     ABSENT,
     PLAIN,
@@ -61,7 +61,13 @@ class Mismatch:
         return self._with_type(self.value)
 
     def __str__(self) -> str:
-        return at_path(self.place, f"wanted {self.wanted}, got {self.got}")
+        return at_path(self.place, f"wanted {self.wanted}, got {self.got}{self._advice}")
+
+    @property
+    def _advice(self) -> str:
+        """An operator without its `$` is read as a key of an object."""
+        keys = self.matcher if isinstance(self.matcher, dict) and not isinstance(self.value, dict) else ()
+        return next((f"; did you mean `${key}`?" for key in keys if f"${key}" in OPERATORS), "")
 
     def _with_type(self, side: Any) -> str:
         """`2` beside `"2"` is easy to misread, so types are named where they differ."""

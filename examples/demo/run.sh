@@ -1,8 +1,8 @@
 #!/bin/sh
-# Edits a prompt in three places, in a temporary git repository. The gate goes red, blame finds the guilty
-# line, and two models are compared. The replies are recordings of real models, so no key is needed.
+# Edits a prompt in three places, in a temporary git repository. The gate goes red, and blame finds the guilty
+# line. The replies are recordings of a real model, so no key is needed.
 #
-# To record them again, empty recordings/, serve both models, and run: OPENAI_BASE_URL=... run.sh record
+# To record them again, empty recordings/, serve the model, and run: OPENAI_BASE_URL=... run.sh record
 set -eu
 export EVALKIT_MODE="${1:-replay}"
 [ "$EVALKIT_MODE" = record ] || unset OPENAI_BASE_URL OPENAI_API_KEY
@@ -33,7 +33,5 @@ show evalkit blame
 show git apply reports/runs/*/blame.patch
 show git diff --unified=0
 
-show git restore prompt.md
-show evalkit compare --model smollm2:1.7b --model smollm2:135m
-printf '\nThe recorded times include waiting for a busy server, so they say nothing of the models.\n'
+printf '\nThe recorded times include waiting for a busy server, so they say nothing of the model.\n'
 printf 'The reports are under %s\n' "$project"

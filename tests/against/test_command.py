@@ -127,3 +127,10 @@ def test_a_shallow_clone_is_given_a_command_that_works(repo, tmp_path):
     assert refused.code == 2
     clone.git(*shlex.split(refused.stderr.split("`")[1])[1:])
     assert clone.against("origin/main").verdict == "fail"
+
+
+def test_a_comparison_that_says_nothing_says_why(repo):
+    repo.git("commit", "--quiet", "--allow-empty", "--message", "Start")
+    assert "None of the agent's files is on main yet" in repo.against().reasons[0]
+    repo.commit()
+    assert "compared with itself" in repo.against().reasons[0]

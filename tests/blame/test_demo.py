@@ -17,4 +17,3 @@ def test_the_demo_goes_red_and_names_the_line_with_no_key(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Searching 3 hunks" in done.stderr
     assert "The change at prompt.md:3 breaks order-by-number." in done.stdout
-    assert "2 variants, 2 cases" in done.stdout

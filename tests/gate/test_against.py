@@ -62,7 +62,7 @@ def test_a_pair_is_expected_to_add_no_evidence_unless_the_new_side_is_worse(chan
         ("F", "F", "PPPPP", "pass", "same"),
         ("FP", "P", "PPPPP", "pass", "flaky"),
         ("C", "C", None, "pass", "same"),
-        ("P", "C", None, "pass", "improved"),
+        ("P", "C", None, "pass", "same"),
         ("F", "C", None, "inconclusive", "suspect"),
         ("C", "M", None, "inconclusive", "suspect"),
         ("F", "E", "PPPPP", "inconclusive", "suspect"),

@@ -88,6 +88,13 @@ def test_without_the_baselines_traces_the_diagnosis_groups_them():
     assert not explanation.divergences
 
 
+def test_a_stray_first_failure_is_not_taken_for_the_cause():
+    kinds = ["format", "loop", "loop"]
+    run = run_of(case("a", "FFF", each=lambda trial: {"diagnosis": Diagnosis(kinds[trial], "why")}))
+    explanation = explained(run, run_of(case("a", "PPP")), lambda *_: GOOD, None)
+    assert [cause.sentence for cause in explanation.causes] == ["1 case now goes round in a loop"]
+
+
 def tool(name, description):
     return {"type": "function", "function": {"name": name, "description": description}}
 

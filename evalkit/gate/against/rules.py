@@ -20,6 +20,11 @@ from evalkit.gate.rules import CaseFinding, Scenario
 from evalkit.gate.verdict import give_verdict
 from evalkit.text.words import percent, plural, shorten, some_of
 
+# With more drops than this, one line for them all is suggested.
+_MOST_LINES = 5
+# A single pair that went the other way is mostly luck.
+_TRIALS_TO_IMPROVE = 3
+
 
 def decide_against(run: Run, old: OldSide, settings: GateSettings) -> Decision:
     """Give the verdict on a run that has had what `more_trials_against` asked for."""
@@ -75,7 +80,9 @@ class AgainstScenario(Scenario):
     def _test_case(self, evidence: Evidence) -> CaseFinding:
         sides = self.sides[evidence.case.id]
         if not (evidence.tally.failed and evidence.counts) or evidence.replay_broke:
-            return super()._check_case(evidence)
+            finding = super()._check_case(evidence)
+            is_sure = self.exact or evidence.replay_fixed or len(sides.old.results) >= _TRIALS_TO_IMPROVE
+            return finding if is_sure or finding.change != "improved" else CaseFinding("same")
         if evidence.must_always_pass:
             remark = super()._check_case(evidence).remark
             if sides.old.tally.failed:
@@ -104,7 +111,7 @@ class AgainstScenario(Scenario):
             yield RunFinding(
                 "fail", sentence, tuple(c for c, pair in suite.fresh.items() if pair.difference < 0)
             )
-        elif state == "open" and not any(found.verdict == "fail" for found in self.cases.values()):
+        elif state == "open" and not _has_red_case(self):
             yield RunFinding(
                 "inconclusive", "The pass rate looks lower, and more trials would tell if it is."
             )
@@ -155,9 +162,14 @@ def _notes_on(scenario: AgainstScenario, decision: Decision) -> Iterator[str]:
             yield f"`accepted_drops` names {key!r}, which is no case, tag or metric here."
         elif key in known and key != EVERYTHING and key not in scenario.accepted:
             yield f"`accepted_drops` leaves {key!r} out of the gate, though no drop was shown."
-    if decision.verdict == "fail" and (dropped := _find_key_to_accept(scenario)):
+    if decision.verdict == "fail" and (dropped := _find_keys_to_accept(scenario)):
         yield "`evalkit blame` finds the edit that did it."
-        yield how_to_accept(dropped)
+        yield from map(how_to_accept, dropped if len(dropped) <= _MOST_LINES else [EVERYTHING])
+    if scenario.accepted and old.baseline:
+        yield (
+            "The stored baseline still expects what was accepted, so a run without --against will be red. "
+            'Renew it with this change: `evalkit baseline --accept "the reason"`.'
+        )
     if decision.verdict == "pass" and not scenario.exact:
         yield (
             f"A drop of less than about {DROP_TO_START * 100:.0f} points in the pass rate, spread over "
@@ -168,10 +180,14 @@ def _notes_on(scenario: AgainstScenario, decision: Decision) -> Iterator[str]:
     yield f"{old.name} ran {plural(len(old.run.results), 'trial')} beside this run's{how}."
 
 
-def _find_key_to_accept(scenario: AgainstScenario) -> str | None:
-    for item in scenario.evidence:
-        if scenario.cases[item.case.id].verdict == "fail" and not item.must_always_pass:
-            return item.case.id
-    if metric := next((f.metric for f in scenario.findings if f.metric and f.verdict == "fail"), None):
-        return metric_key(metric)
-    return EVERYTHING if not scenario.exact and scenario.paired_suite.state() == "red" else None
+def _find_keys_to_accept(scenario: AgainstScenario) -> list[str]:
+    if not scenario.exact and scenario.paired_suite.state() == "red" and not _has_red_case(scenario):
+        return [EVERYTHING]
+    cases = (item for item in scenario.evidence if not item.must_always_pass)
+    metrics = (found.metric for found in scenario.findings if found.metric and found.verdict == "fail")
+    red = (item.case.id for item in cases if scenario.cases[item.case.id].verdict == "fail")
+    return [*red, *map(metric_key, metrics)]
+
+
+def _has_red_case(scenario: AgainstScenario) -> bool:
+    return any(found.verdict == "fail" for found in scenario.cases.values())

@@ -3,7 +3,7 @@ name: evalkit
 on:
   pull_request:
   push:
-    branches: [main]
+    branches: [main, master]
 
 permissions:
   contents: read
