@@ -1,12 +1,12 @@
 """`--dry-run`: what a run would take, going by the baseline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.request import RunRequest
 from evalkit.api.pipeline.start import jobs_left, plan_run
-from evalkit.core.message import Usage, total_usage
+from evalkit.core.message import Usage
 from evalkit.core.result import Result
 from evalkit.store import open_run
 from evalkit.text.words import plural
@@ -62,4 +62,4 @@ def _usage(result: Result, model: str | None, plan: Plan) -> Usage | None:
     agents = result.usage
     if agents and model:
         agents = plan.gateway.prices.add_cost(agents.model_copy(update={"cost": None}), model)
-    return total_usage([agents, *filter(None, (result.judge_usage, result.simulated_user_usage))])
+    return replace(result, usage=agents).paid

@@ -52,6 +52,7 @@ def test_json_is_all_of_standard_output_and_blocked_agents_do_not_hold_the_proce
         "errors": 0,
         "change": None,
         "dimensions": {"completion": "pass"},
+        "metrics": {},
     }
     assert (project.root / done.json["report"]).is_file()
     assert "4/4 trials: 2 passed, 2 failed" in done.stderr

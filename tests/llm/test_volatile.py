@@ -40,6 +40,8 @@ class Clock:
 def clock(monkeypatch):
     clock = Clock()
     monkeypatch.setattr(time, "time", lambda: clock.now.timestamp())
+    # How long the tests have run must not widen what counts as now.
+    monkeypatch.setattr("evalkit.llm.volatile._STARTED", time.monotonic())
     return clock
 
 

@@ -4,7 +4,7 @@ from evalkit.report.html import chart_process
 from evalkit.store import open_run, writer
 from tests.support.project import case
 
-CHART = ("trend_chart", ([("周一", 0.5), ("<b>", 1.0)],))
+CHART = ("trend_chart", ([("周一", 0.5, "s", ""), ("<b>", 1.0, "s", "")],))
 
 
 def test_charts_from_the_second_process_are_those_drawn_here(monkeypatch):
