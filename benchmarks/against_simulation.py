@@ -98,7 +98,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=1000, help="for each row; 0 skips the table")
     parser.add_argument("--baselines", type=int, default=100, help="kept baselines; 0 skips their table")
-    parser.add_argument("--runs", type=int, default=50, help="against each kept baseline")
+    parser.add_argument("--runs", type=int, default=100, help="against each kept baseline")
     parser.add_argument("--no-baseline", action="store_true", help="the first table, with none stored")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
