@@ -11,6 +11,7 @@ from evalkit.api.pipeline.plan import Plan, open_baseline
 from evalkit.api.pipeline.run_jobs import Jobs, run_jobs, run_sides
 from evalkit.api.pipeline.start import jobs_left, open_writer
 from evalkit.core.run import Decision
+from evalkit.core.settings import Settings
 from evalkit.errors import UsageError
 from evalkit.gate import explain
 from evalkit.gate.against import OldSide, decide_against, more_trials_against
@@ -41,7 +42,8 @@ def run_against(plan: Plan, resumed: Path | None) -> RunView:
             return _finish_alone(plan, writer, name, "; ".join(error.problems) + advice)
 
         old_writer = held.enter_context(_open_old_writer(old_plan, writer))
-        accepted, lapsed = _split_accepted(plan, checkout)
+        old_settings = read_checkout_settings(plan, checkout)
+        accepted, lapsed = _split_accepted(plan, old_settings)
         old = OldSide(name, old_writer.stored.run, baseline.run if baseline else None, accepted)
 
         def more() -> list[Job]:
@@ -51,7 +53,7 @@ def run_against(plan: Plan, resumed: Path | None) -> RunView:
         sides = [(plan, writer), (old_plan, old_writer)]
         if problem := run_sides(sides, _first_jobs(plan, writer, old_writer, old), more):
             return _finish_alone(plan, writer, name, problem)
-        notes = [*_note_lapsed(lapsed, name), *_note_removed(plan, checkout, name)]
+        notes = [*_note_lapsed(lapsed, name), *_note_removed(plan, checkout, old_settings, name)]
         decision = _decide(plan, writer, old_writer, old, notes)
         if _is_unchanged(plan, repository, against):
             same = (
@@ -98,9 +100,9 @@ def _open_old_writer(old_plan: Plan, writer: RunWriter) -> RunWriter:
     return RunWriter.create(folder, run, old_plan.suite.cases, redactor)
 
 
-def _split_accepted(plan: Plan, checkout: Checkout) -> tuple[dict[str, str], list[str]]:
+def _split_accepted(plan: Plan, old: Settings) -> tuple[dict[str, str], list[str]]:
     """The lines that hold, and the keys of those that have lapsed because the old side has them too."""
-    lines, merged = plan.settings.accepted_drops, read_checkout_settings(plan, checkout).accepted_drops
+    lines, merged = plan.settings.accepted_drops, old.accepted_drops
     holding = {key: reason for key, reason in lines.items() if merged.get(key) != reason}
     return holding, [key for key in lines if key not in holding]
 
@@ -150,11 +152,10 @@ def _note_lapsed(keys: list[str], name: str) -> Iterator[str]:
         yield f"These `accepted_drops` are on {name} too, so they have lapsed and can go: {some_of(keys)}."
 
 
-def _note_removed(plan: Plan, checkout: Checkout, name: str) -> Iterator[str]:
+def _note_removed(plan: Plan, checkout: Checkout, old: Settings, name: str) -> Iterator[str]:
     if plan.suite.filtered:
         return
     with suppress(UsageError):
-        own = read_checkout_settings(plan, checkout)
-        paths = [checkout.locate(path) for path in own.case_paths]
-        if lost := [case.id for case in load_suite(paths, own.defaults).cases if case.id not in plan.cases]:
+        paths = [checkout.locate(path) for path in old.case_paths]
+        if lost := [case.id for case in load_suite(paths, old.defaults).cases if case.id not in plan.cases]:
             yield f"This change removes {plural(len(lost), 'case')} that {name} has: {some_of(lost)}."

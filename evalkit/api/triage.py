@@ -1,7 +1,6 @@
 """`evalkit failures add --all`: score many traces, group the failures by cause, and add a few of each."""
 
 import asyncio
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,13 +28,13 @@ from evalkit.scorers.causes import Cause, describe_causes, find_cause, group_cau
 from evalkit.scorers.hallucination import SLOW_CHECKS
 from evalkit.secrets import unnumber
 from evalkit.store import StoredRun, find_run
-from evalkit.store.records import to_record
+from evalkit.store.records import compress, decompress, to_record
 from evalkit.suite import load_suite
 from evalkit.suite.library import NotAdded, draft_task, library_file, read_library
 from evalkit.suite.load import case_files
 from evalkit.suite.suite import with_defaults
 from evalkit.suite.variety import Profile, profile_of, varied_first
-from evalkit.text.jsontext import digest, parse_json, to_json
+from evalkit.text.jsontext import digest
 from evalkit.text.words import shorten
 
 MOST_GROUPS = 15
@@ -57,7 +56,7 @@ class _Candidate:
     run: StoredRun | None
 
     def trace(self) -> Trace:
-        return self.trace_type.model_validate(parse_json(zlib.decompress(self.packed).decode()))
+        return self.trace_type.model_validate(decompress(self.packed))
 
 
 def triage_failures(
@@ -138,7 +137,7 @@ class _Failures:
         if asked not in self.candidates[cause]:
             profile = profile_of(trace)
             profile = profile._replace(path=(*profile.path, cause.tool + cause.detail))
-            packed = zlib.compress(to_json(to_record(trace)).encode(), 1)
+            packed = compress(to_record(trace))
             brief = Result(result.case, result.trial, "fail", {}, diagnosis=result.diagnosis)
             self.candidates[cause][asked] = _Candidate(
                 sample.where, profile, packed, type(trace), brief, case, run

@@ -38,8 +38,7 @@ class Evidence:
 
     @property
     def counts(self) -> bool:
-        """False for an open failure of the library, which is only reported."""
-        return self.case.failure_status != "open"
+        return is_gated(self.case)
 
     @property
     def must_always_pass(self) -> bool:
@@ -60,6 +59,11 @@ class Evidence:
     def tested(self) -> bool:
         """It takes part in the tests of the suite and of suspects."""
         return self.planned is not None and self.counts and not self.must_always_pass
+
+
+def is_gated(case: CaseResults) -> bool:
+    """False for an open failure of the library, which is only reported."""
+    return case.failure_status != "open"
 
 
 def must_always_pass(case: CaseResults) -> bool:

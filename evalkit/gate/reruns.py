@@ -10,7 +10,7 @@ from evalkit.gate.rules import check_case
 from evalkit.gate.significance import NewCaseTest, SuiteTest, SuspectTest, Thresholds, mostly_passed
 
 # A case with this many errors is given up: whatever is down is likely to stay down.
-_MOST_ERRORS = 3
+MOST_ERRORS = 3
 # Once a run is red, reruns only name the cases. They stop at one pass, or at this many if that is more.
 _RERUNS_WHEN_RED = 500
 
@@ -58,7 +58,7 @@ def _count_reruns(evidence: Evidence, thresholds: Thresholds) -> int:
         return test.next_reruns() if state == "open" else 0
     # Its errors were counted as passes. It is settled only if it would be with them as failures, too.
     at_worst = test.with_passes_failed(errors).state()
-    return int(errors < _MOST_ERRORS and state != "red" and "open" in (state, at_worst))
+    return int(errors < MOST_ERRORS and state != "red" and "open" in (state, at_worst))
 
 
 def _test_of(evidence: Evidence, thresholds: Thresholds) -> NewCaseTest | SuspectTest | None:

@@ -1,6 +1,7 @@
 """Converts typed values to and from JSON records, masks those, and keeps them as lines in files."""
 
 import json
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -16,7 +17,7 @@ from evalkit.core.trace import Trace
 from evalkit.errors import UsageError
 from evalkit.files.disk import display_path
 from evalkit.secrets import Redactor
-from evalkit.text.jsontext import fix_surrogates
+from evalkit.text.jsontext import fix_surrogates, parse_json, to_json
 
 Record = dict[str, Any]
 T = TypeVar("T")
@@ -158,3 +159,12 @@ def _describe_damage(error: Exception) -> str:
     else:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
     return f"is damaged ({cause}); restore it, or write it again"
+
+
+def compress(record: Any) -> bytes:
+    """For holding thousands of traces in memory."""
+    return zlib.compress(to_json(record).encode(), 1)
+
+
+def decompress(packed: bytes) -> Any:
+    return parse_json(zlib.decompress(packed).decode())

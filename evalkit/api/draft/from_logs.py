@@ -1,6 +1,5 @@
 """Drafts cases from good traces, with no model."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,13 +15,13 @@ from evalkit.core.trace import Trace
 from evalkit.errors import UsageError, collect_problems
 from evalkit.llm import Gateway
 from evalkit.secrets import unnumber
-from evalkit.store.records import to_record
+from evalkit.store.records import compress, decompress, to_record
 from evalkit.suite.library import draft_mocks, draft_task
 from evalkit.suite.near_duplicates import Words, words_in
 from evalkit.suite.suggestion import suggest_expect
 from evalkit.suite.variety import Profile, profile_of, varied_first
 from evalkit.suite.varying import Variation
-from evalkit.text.jsontext import digest, parse_json, to_json
+from evalkit.text.jsontext import digest
 from evalkit.text.plain import is_blank
 from evalkit.text.regexes import lazy_regex
 from evalkit.traces.damage import damage_trace
@@ -120,7 +119,7 @@ class LogDrafter:
         if is_new and repeats is None:
             repeats = self._repeats[digest(said)] = []
         if repeats is not None and (is_new or len(repeats) < _MOST_REPEATS):
-            packed = zlib.compress(to_json(record).encode(), 1)
+            packed = compress(record)
             if len(repeats) < _MOST_REPEATS:
                 repeats.append(packed)
             if is_new:
@@ -142,7 +141,7 @@ class LogDrafter:
 
     async def _add(self, candidate: _Candidate) -> None:
         others = (packed for packed in candidate.repeats if packed is not candidate.own)
-        stored = [parse_json(zlib.decompress(packed).decode()) for packed in (candidate.own, *others)]
+        stored = [decompress(packed) for packed in (candidate.own, *others)]
         # Masked first, so that the case that is proven is the one that is written.
         logged = [candidate.where, *stored]
         where, *masked = self._gateway.redactor.scan_log(logged).apply(logged)

@@ -10,10 +10,9 @@ from evalkit.core.settings import GateSettings
 from evalkit.gate.against.accepted import find_acceptance
 from evalkit.gate.against.sides import OldSide, Sides, gather_sides
 from evalkit.gate.against.significance import CaseState, CaseTest, Levels, SuiteTest
-from evalkit.gate.evidence import must_always_pass
+from evalkit.gate.evidence import is_gated, must_always_pass
+from evalkit.gate.reruns import MOST_ERRORS
 
-# A case with this many errors is given up: whatever is down is likely to stay down.
-_MOST_ERRORS = 3
 # The old side must show that it can pass. It gets this many tries, on cases that the new side passed.
 _MOST_PROBES = 3
 # Pairs are run for so many cases at a time, since a few that are red settle the verdict.
@@ -56,10 +55,6 @@ def find_planned_cases(run: Run, old: OldSide, settings: GateSettings) -> list[s
     return [case.id for case in run.cases.values() if not old.is_described(case)]
 
 
-def is_gated(case: CaseResults) -> bool:
-    return case.failure_status != "open"
-
-
 def is_in_suite_test(case: CaseResults, old: OldSide) -> bool:
     return is_gated(case) and not must_always_pass(case) and find_acceptance(case, old.accepted) is None
 
@@ -94,7 +89,7 @@ def _find_reruns(
         views = [best, gather_sides(case, old, optimistic=False)] if best.errors else [best]
         is_exact = exact or must_always_pass(case)
         states = [settle_exactly(each) if is_exact else CaseTest(each, levels.case).state() for each in views]
-        if states[0] == "red" or best.errors >= _MOST_ERRORS:
+        if states[0] == "red" or best.errors >= MOST_ERRORS:
             is_red |= states[0] == "red" and find_acceptance(case, old.accepted) is None
             continue
         number = _next_number(best)

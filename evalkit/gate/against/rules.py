@@ -10,10 +10,10 @@ from evalkit.core.run import Decision, Run
 from evalkit.core.settings import GateSettings
 from evalkit.gate.against.accepted import EVERYTHING, find_acceptance, how_to_accept, metric_key
 from evalkit.gate.against.drift import describe_drift
-from evalkit.gate.against.reruns import is_gated, is_in_suite_test, settle_exactly
+from evalkit.gate.against.reruns import is_in_suite_test, settle_exactly
 from evalkit.gate.against.sides import OldSide, gather_sides
 from evalkit.gate.against.significance import DROP_TO_START, CaseTest, Levels, SuiteTest
-from evalkit.gate.evidence import Evidence
+from evalkit.gate.evidence import Evidence, is_gated
 from evalkit.gate.limits import RunFinding
 from evalkit.gate.notes import notes_on_cases
 from evalkit.gate.rules import CaseFinding, Scenario
